@@ -1,0 +1,73 @@
+/* The stores of one task, or the local copy of one table: a write-back cache over one LMDB environment.
+ * Called only from the run loop.
+ *
+ * A write goes through four stages. It is *undoable* until accepted; *changed* until a checkpoint takes it;
+ * *dirty* until it is flushed into the engine's open transaction; and on disk once saved. Only checkpointed
+ * writes are ever saved, so the local copy is never ahead of the changelog. It may well be behind.
+ *
+ * All but undo, accept and the functions of neap/store.h are called between calls, with nothing undoable. */
+#ifndef NEAP_STATE_H
+#define NEAP_STATE_H
+
+#include "neap/clock.h"
+#include "neap/job.h"
+#include "neap/store.h"
+
+typedef struct neap_state neap_state;
+
+/* Opens or creates the file at `path`, or with NULL a temporary one that no crash leaves behind. A damaged
+ * copy is logged and replaced by an empty one; one of a newer format is refused. Stores that it holds and
+ * `specs` does not name are dropped. Copies what it needs of `specs`. */
+neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int count,
+                            const neap_clock *clock, neap_error *error);
+/* Drops all that is not saved. */
+void neap_state_close(neap_state *state);
+/* Goes back to the last save, and clears a fault; if the fault was damage, goes back to empty. */
+bool neap_state_revert(neap_state *state, neap_error *error);
+/* Goes back to empty, with no label. Stores keep their addresses through both. */
+bool neap_state_wipe(neap_state *state, neap_error *error);
+
+neap_store *neap_state_store(neap_state *state, int index);
+/* The most that a key and value may take together, in the changelog's form. */
+void neap_store_set_limit(neap_store *store, size_t max_record_bytes);
+
+/* The first engine error since the last revert, or NULL. `damage` tells a bad file from, say, a full disk. */
+const char *neap_state_fault(const neap_state *state, bool *damage);
+
+/* Keeps, or takes back, every write since the last of these two. Both are trivial when there was none. */
+void neap_state_accept(neap_state *state);
+void neap_state_undo(neap_state *state);
+
+/* Moves dirty entries into the open transaction for as long as that stays small; the rest stay dirty. */
+bool neap_state_flush(neap_state *state, neap_error *error);
+
+/* Memory held by the cache, and by the open transaction; and the size of what a checkpoint would take. */
+size_t neap_state_memory_bytes(const neap_state *state);
+size_t neap_state_changed_bytes(const neap_state *state);
+
+/* Appends each changed key once, with its value or as a tombstone, as packed pairs in the changelog's form.
+ * Every such key starts with 'k', and each value with a format version. Returns them to unchanged. */
+bool neap_store_take_changes(neap_store *store, neap_buffer *pairs, neap_error *error);
+/* Applies one such pair, as dirty but not changed or undoable. Refuses a newer or malformed value. */
+bool neap_store_restore(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error);
+/* The same for a table's row, whose key and value are plain; a nil value deletes. */
+bool neap_store_load(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error);
+/* How many keys it holds, expired ones too. After a restore or a load, valid only from the next save on. */
+int64_t neap_store_count(const neap_store *store);
+
+/* Writes all dirty entries and then `label` to disk, durably. Nothing may be changed, and all that was taken
+ * must be committed. A crash midway leaves the old label and some newer entries, which a replay from that
+ * label puts right. */
+bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error);
+/* That of the last save, or nil; valid until the next call on the state. */
+neap_bytes neap_state_label(const neap_state *state);
+
+/* Frees most of the cache. After a save that costs nothing; otherwise dirty entries and the list of changed
+ * keys spill into the open transaction. */
+bool neap_state_shrink(neap_state *state, neap_error *error);
+
+/* Deletes expired entries among the next `budget` of a scan that goes round each store that has a TTL. These
+ * are changes like any other. True if it found so many that it should be called again soon. */
+bool neap_state_expire(neap_state *state, size_t budget);
+
+#endif

@@ -1,0 +1,74 @@
+/* The run loop: one container's tasks, over a system, a host and a clock. One thread drives it.
+ *
+ * A driver calls neap_container_step until the container is done, and between steps waits for the returned
+ * deadline or the system's descriptor. It may stop or reload the container between any two steps. */
+#ifndef NEAP_CONTAINER_H
+#define NEAP_CONTAINER_H
+
+#include "neap/clock.h"
+#include "neap/host.h"
+#include "neap/metrics.h"
+#include "neap/system.h"
+
+typedef struct {
+    neap_job *job; /* The container takes over these three. */
+    neap_host *host;
+    neap_system *system;
+    const neap_clock *clock;
+    const char *processor_id;
+    const char *state_folder; /* NULL keeps local copies in unnamed temporary files. */
+    bool stop_at_head;        /* The end of the inputs is not the end of the stream: --until caught-up. */
+} neap_container_options;
+
+neap_container *neap_container_create(const neap_container_options *options);
+/* Runs no stop step and writes nothing, so on a running container it is a crash. */
+void neap_container_destroy(neap_container *container);
+
+/* Does a bounded amount of what is due. Returns the monotonic time at which to step again: NEAP_NEVER, or
+ * NEAP_AT_ONCE when there may be more to do. */
+#define NEAP_AT_ONCE INT64_MIN
+int64_t neap_container_step(neap_container *container);
+/* Begins a clean stop, which further steps complete. */
+void neap_container_stop(neap_container *container);
+bool neap_container_is_done(const neap_container *container);
+/* The first error, which is already in the log; NULL unless the job has failed. */
+const char *neap_container_failure(const neap_container *container);
+
+/* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
+ * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
+bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,
+                           neap_error *error);
+/* Logs and counts a reload whose code did not even load. */
+void neap_container_refuse_reload(neap_container *container, const char *reason, int64_t began_us);
+
+/* The code that runs now. */
+const neap_job *neap_container_job(const neap_container *container);
+neap_host *neap_container_host(const neap_container *container);
+
+const neap_clock *neap_container_clock(const neap_container *container);
+neap_metrics *neap_container_metrics(const neap_container *container);
+const char *neap_container_processor_id(const neap_container *container);
+/* The tasks assigned now, in order of partition. */
+size_t neap_container_task_count(const neap_container *container);
+neap_task *neap_container_task(const neap_container *container, size_t index);
+/* The system's `partition_count` and `horizon`. */
+int32_t neap_container_partition_count(const neap_container *container, int source);
+int64_t neap_container_horizon(const neap_container *container, int32_t partition);
+
+/* A recent picture of the container, for any thread. */
+typedef struct {
+    bool healthy; /* It has not failed. */
+    bool ready;   /* It has its assignment, and every task is restored and none is held. */
+    /* The caller frees it. Secrets are masked, and absent things are null:
+     * {"job", "id", "processor_id", "guarantee", "state": "starting|running|stopping|stopped|failed",
+     *  "started_ms", "code_hash", "messages_in", "messages_out", "errors", "lag",
+     *  "last_reload": {"at_ms", "ok", "error", "pause_ms"},
+     *  "tasks": [{"name", "partition", "state": "restoring|starting|running|retrying|held|ended|closing",
+     *             "lag", "error", "restore": {"done", "total"},
+     *             "inputs": [{"stream", "topic", "offset", "checkpoint", "lag"}]}]} */
+    char *json;
+} neap_status;
+
+neap_status neap_container_status(neap_container *container);
+
+#endif

@@ -1,0 +1,153 @@
+/* A validated job: its descriptor with config layered over it and every default applied. Immutable.
+ *
+ * The descriptor arrives as JSON. Besides the user's fields it has "version" (1), "directory" (where its
+ * modules were found) and "plan", which is what the host learnt by loading the code:
+ *
+ *   "plan": { "methods": ["init", "process"], "operator_state": false,
+ *             "repartitions": [{"id": "by-page", "key": "string", "value": "json"}] } */
+#ifndef NEAP_JOB_H
+#define NEAP_JOB_H
+
+#include "neap/bytes.h"
+#include "neap/error.h"
+#include "neap/log.h"
+
+#define NEAP_TIMER_STORE "__timers"       /* Present when the task has on_timer. */
+#define NEAP_OPERATOR_STORE "__operators" /* Present when the plan asks for operator state. */
+
+typedef enum {
+    NEAP_SERDE_STRING,
+    NEAP_SERDE_JSON,
+    NEAP_SERDE_MSGPACK,
+    NEAP_SERDE_INTEGER,
+    NEAP_SERDE_MODULE
+} neap_serde_kind;
+
+typedef struct {
+    neap_serde_kind kind;
+    const char *name; /* "json", or the module's name. */
+} neap_serde;
+
+typedef enum { NEAP_RESET_FAIL, NEAP_RESET_OLDEST, NEAP_RESET_UPCOMING } neap_reset;
+
+typedef enum {
+    NEAP_STREAM_INPUT,
+    NEAP_STREAM_REPARTITION, /* Both a source and an output; Neap creates it with a partition per task. */
+    NEAP_STREAM_CHANGELOG,
+    NEAP_STREAM_TABLE,
+    NEAP_STREAM_GLOBAL_TABLE,
+    NEAP_STREAM_OUTPUT
+} neap_stream_role;
+
+typedef struct {
+    neap_stream_role role;
+    const char *id;    /* For a changelog, the store's name. */
+    const char *topic; /* NULL for an output whose sends name their topics. */
+    neap_serde key, value;
+    neap_reset offset_default, on_offset_gap;
+    int64_t priority;
+    bool bootstrap;
+} neap_stream;
+
+typedef struct {
+    const char *name;
+    bool integer_keys;
+    bool reserved; /* One of Neap's own, above. */
+    neap_serde value;
+    int64_t ttl_ms; /* 0 for none. */
+    int source;     /* Its changelog. */
+} neap_store_spec;
+
+typedef enum { NEAP_TABLE_TOPIC, NEAP_TABLE_STORE, NEAP_TABLE_REMOTE } neap_table_kind;
+
+typedef struct {
+    const char *id;
+    neap_table_kind kind;
+    int source; /* TOPIC */
+    int store;  /* STORE */
+    const char *module;
+    int64_t cache_size, cache_ttl_ms; /* REMOTE; 0 for no cache, and for no expiry. */
+} neap_table_spec;
+
+typedef enum { NEAP_POLICY_FAIL, NEAP_POLICY_SKIP, NEAP_POLICY_DEAD_LETTER, NEAP_POLICY_HOLD } neap_policy;
+
+/* The methods that the task's module has, as bits. */
+typedef enum {
+    NEAP_HAS_PUT = 1 << 0,
+    NEAP_HAS_WINDOW = 1 << 1,
+    NEAP_HAS_FLUSH = 1 << 2,
+    NEAP_HAS_PRE_COMMIT = 1 << 3,
+    NEAP_HAS_ON_TIMER = 1 << 4,
+    NEAP_HAS_ON_INPUT_END = 1 << 5
+} neap_method;
+
+typedef struct {
+    const char *key, *value; /* Numbers and booleans as text; a list with commas between its items. */
+} neap_setting;
+
+typedef struct {
+    const char *name, *id;
+    const char *group;                                                           /* <name>-<id> */
+    const char *task_module, *streams_module, *container_context, *task_context; /* NULL when absent. */
+    unsigned methods;
+
+    /* All that is read: the `input_count` inputs (users' by id, then repartitions by id), then a changelog
+     * for each store, then tables' topics. A reload never changes these. */
+    const neap_stream *sources;
+    int source_count, input_count;
+    const neap_stream *outputs; /* Users' by id, then repartitions. */
+    int output_count;
+    const neap_store_spec *stores; /* By name. A job has state if it has any. */
+    int store_count;
+    const neap_table_spec *tables;
+    int table_count;
+
+    const neap_setting *settings; /* Every key that is set or has a default, sorted. */
+    size_t setting_count;
+
+    const char *processor_id; /* NULL when not set. */
+    bool exactly_once;
+    bool flush_on_idle;
+    neap_policy on_error;
+    int dead_letter_output; /* -1 for none. */
+    int64_t commit_ms, window_ms, callback_timeout_ms, probation_ms;
+    int64_t shutdown_ms; /* task.shutdown.ms (30000): how long a stop waits for its last checkpoint. */
+    int64_t batch_size, batch_bytes, batch_linger_ms;
+    int64_t lua_memory_mb;
+    int64_t cache_mb; /* state.cache.mb (64): the write cache of all stores and tables in a container. */
+    neap_log_level log_level;
+    bool log_json;
+} neap_job;
+
+/* Config from outside the job file, later over earlier, and the memory of what each ${...} gave, so that
+ * a reload sees the values from the start. */
+typedef struct neap_overrides neap_overrides;
+
+neap_overrides *neap_overrides_create(void);
+void neap_overrides_destroy(neap_overrides *overrides);
+/* Adds the keys of a JSON object. `origin` names it in errors. */
+bool neap_overrides_add_json(neap_overrides *overrides, neap_bytes json, const char *origin,
+                             neap_error *error);
+void neap_overrides_set(neap_overrides *overrides, const char *key, const char *value);
+
+typedef struct {
+    neap_overrides *overrides; /* May be NULL. */
+    bool expand;               /* False leaves ${...} alone, and does not judge the values that hold one. */
+    bool hold_by_default;      /* task.on.error is `hold` unless it is set. */
+} neap_job_options;
+
+/* NULL if the job is invalid. Passes secrets to neap_log_hide. */
+neap_job *neap_job_parse(neap_bytes descriptor_json, const neap_job_options *options, neap_error *error);
+void neap_job_destroy(neap_job *job);
+
+/* The descriptor with its overrides, as indented JSON that parses to the same job, but with literal secrets
+ * masked. Nothing is expanded. The caller frees it. */
+char *neap_job_describe(const neap_job *job);
+
+/* NULL when the key is not set. */
+const char *neap_job_setting(const neap_job *job, const char *key);
+
+/* False if going from `running` to `next` needs a restart; `error` then says "restart needed" and why. */
+bool neap_job_can_reload(const neap_job *running, const neap_job *next, neap_error *error);
+
+#endif

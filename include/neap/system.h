@@ -1,0 +1,170 @@
+/* Where records come from and go to: Kafka, files or memory.
+ *
+ * Called only from the run loop. A system never calls the runtime and never blocks, except where noted: slow
+ * work is started by a call and answered by an event. Each step of the loop takes all events from `poll`,
+ * then peeks at the readers that it could use. After a step that popped nothing, the loop sleeps until
+ * `descriptor` is readable or `wake_in_ms` has passed.
+ *
+ * A task is named by its partition number, and a topic that is read by its index in the job's sources. The
+ * job that a system was created with outlives it, but outputs may change on reload: they arrive by
+ * `destination`. */
+#ifndef NEAP_SYSTEM_H
+#define NEAP_SYSTEM_H
+
+#include "neap/error.h"
+#include "neap/job.h"
+#include "neap/record.h"
+
+typedef struct neap_system neap_system;
+typedef struct neap_reader neap_reader; /* Each system casts this to a type of its own. */
+
+#define NEAP_NO_OFFSET ((int64_t)-1)
+#define NEAP_UNKNOWN_END INT64_MAX
+
+typedef enum {
+    NEAP_READ_RECORD,
+    NEAP_READ_BEHIND, /* None yet, but a backlog is on its way, or nothing has been heard so far. */
+    NEAP_READ_QUIET,  /* None, and probably at the head: only markers or an open transaction may remain. */
+    NEAP_READ_HEAD,   /* None: all that has been written so far was read. */
+    NEAP_READ_END,    /* None, ever again. Only inputs and tables' files end, never repartitions. */
+    NEAP_READ_GAP     /* The position is no longer in the log. */
+} neap_read;
+
+/* One partition of one source. The runtime names it; `locate` fills in the rest. */
+typedef struct {
+    int source;
+    int32_t partition;
+    int64_t oldest;
+    int64_t end;        /* After the last record, committed or not, as of after `checkpoint` was read. A
+                           file that cannot tell cheaply gives NEAP_UNKNOWN_END. */
+    int64_t checkpoint; /* Inputs only: the committed, stable offset, or NEAP_NO_OFFSET. */
+    char *metadata;     /* What was committed with it, or NULL. The runtime frees it. */
+    int64_t tombstone_retention_ms; /* Changelogs only; NEAP_NEVER if tombstones stay. */
+} neap_location;
+
+typedef struct {
+    int source;
+    int32_t partition;
+    int64_t offset; /* The next to read. */
+    const char *metadata;
+} neap_position;
+
+/* What one task adds to one changelog. */
+typedef struct {
+    int source;
+    int32_t partition;
+    neap_bytes pairs;    /* Keys and values, packed; a nil value is a tombstone. Never empty. */
+    int64_t last_offset; /* Set by the system on success: where the last pair went. */
+} neap_changes;
+
+/* Waits until all output sent before it is acknowledged, and then records positions and changes together or
+ * not at all. Tasks that it does not name keep their checkpoints. With no positions it only waits. */
+typedef struct {
+    const neap_position *positions;
+    size_t position_count;
+    neap_changes *changes;
+    size_t changes_count;
+} neap_commit;
+
+typedef enum {
+    /* These tasks are ours too. The first assignment is announced even if it is empty. */
+    NEAP_EVENT_ASSIGNED,
+    /* These tasks must go, and may checkpoint first. No other of these three events comes before `release`.
+     */
+    NEAP_EVENT_REVOKED,
+    /* Like REVOKED, but others may own them already: a commit in flight is answered soon, and never retried.
+     */
+    NEAP_EVENT_LOST,
+    NEAP_EVENT_LOCATED,
+    NEAP_EVENT_COMMITTED,
+    /* The commit may or may not have happened. The runtime locates its tasks again, and learns which. */
+    NEAP_EVENT_COMMIT_FAILED,
+    /* Some output will never arrive. Every commit fails until `abort`, and all tasks restart. */
+    NEAP_EVENT_OUTPUT_LOST,
+    /* A source's partition count changed; `partition_count` now gives the new one. */
+    NEAP_EVENT_RESIZED,
+    /* The job cannot go on. Commits are still answered, so that what came before can be checkpointed. */
+    NEAP_EVENT_FAILED
+} neap_event_kind;
+
+/* Its pointers hold until the next `poll`. */
+typedef struct {
+    neap_event_kind kind;
+    const int32_t *partitions;
+    size_t partition_count;
+    const char *message; /* The cause, for COMMIT_FAILED, OUTPUT_LOST and FAILED. */
+} neap_event;
+
+/* A topic that can be written. The system owns it, extends it, and keeps it until it is destroyed. */
+typedef struct {
+    const char *topic;
+    int32_t partition_count; /* May grow during `poll`. */
+    size_t max_record_bytes; /* A record whose neap_record_size is within this is sure to be accepted. */
+} neap_destination;
+
+typedef enum { NEAP_FOUND, NEAP_NOT_FOUND, NEAP_UNAVAILABLE } neap_lookup;
+
+typedef struct {
+    /* Makes progress, and gives the next event; false when there is none. */
+    bool (*poll)(neap_system *system, neap_event *event);
+    /* 0 when another step would find work that `descriptor` does not announce; NEAP_NEVER for no deadline. */
+    int64_t (*wake_in_ms)(neap_system *system);
+    /* The tasks of the last REVOKED or LOST event have stopped. */
+    void (*release)(neap_system *system);
+
+    /* 0 for a source with no partitions, such as a file that was not given. */
+    int32_t (*partition_count)(neap_system *system, int source);
+    /* In a bounded run, a number that says how far a task's inputs reach in this container. It is the same in
+     * containers that saw the same ends, and greater in a later run that has more to read. */
+    int64_t (*horizon)(neap_system *system, int32_t partition);
+    /* Answered by LOCATED, however long that takes. One at a time; the runtime keeps the array until then. */
+    void (*locate)(neap_system *system, neap_location *locations, size_t count);
+
+    /* Starts at the first record at or after `offset`; a failure arrives as FAILED. On files, an `offset` of
+     * NEAP_UNKNOWN_END passes over all that is there now. Readers see committed records only. */
+    neap_reader *(*open)(neap_system *system, int source, int32_t partition, int64_t offset);
+    void (*close)(neap_system *system, neap_reader *reader);
+    /* Gives the same record until `pop`; it stays valid until then, or `close`. The runtime may leave a
+     * reader alone for any length of time, and that must neither stall the others nor take unbounded memory.
+     */
+    neap_read (*peek)(neap_reader *reader, const neap_record **record);
+    void (*pop)(neap_reader *reader);
+    /* The next offset to read. When no record waits, it is past any transaction markers that were skipped. */
+    int64_t (*position)(neap_reader *reader);
+    /* How many records are not popped yet, at least roughly: exact when it is 0 or 1, and -1 if unknown. */
+    int64_t (*lag)(neap_reader *reader);
+
+    /* Finds where `output` (or a changelog, for its size limit) writes: `topic` is the stream's own or one
+     * that a send named. Copies what it needs. The first call for a topic may block for a few seconds. */
+    neap_lookup (*destination)(neap_system *system, const neap_stream *output, const char *topic,
+                               neap_destination **destination, neap_error *error);
+    /* Copies the record, whose partition is valid, into a buffer that leaves in full batches. False when
+     * there is no room, and also during a commit that covers output: the runtime tries again after a wake-up.
+     */
+    bool (*send)(neap_system *system, neap_destination *destination, const neap_record *record);
+    /* Makes all that was sent leave now. */
+    void (*flush)(neap_system *system);
+    /* Answered by COMMITTED or COMMIT_FAILED. One at a time; the runtime keeps `commit` until then. */
+    void (*commit)(neap_system *system, neap_commit *commit);
+    /* All tasks are going back to their checkpoints: takes back the output since the last commit where that
+     * is possible, and forgets lost output. Never called with a commit in flight. */
+    void (*abort)(neap_system *system);
+
+    /* Leaves the group. All readers are closed; a `locate` or `commit` may be in flight. May block briefly.
+     */
+    void (*destroy)(neap_system *system);
+} neap_system_methods;
+
+struct neap_system {
+    const neap_system_methods *methods;
+    int descriptor; /* -1 for none. */
+    /* A commit also seals the output sent before it, so it must cover every task. */
+    bool commits_cover_output;
+    /* A changelog holds only the latest commit that named it, from `oldest` on: the local copy is the state,
+     * and is saved at each checkpoint. */
+    bool short_changelogs;
+    /* The order of processing must depend on positions alone, so that a resumed run repeats it. */
+    bool replayable;
+};
+
+#endif

@@ -1,0 +1,22 @@
+/* Small helpers for text that people read. */
+#ifndef NEAP_TEXT_H
+#define NEAP_TEXT_H
+
+#include "neap/bytes.h"
+
+/* The length of the UTF-8 character that starts the `size` bytes at `text`, or 0 if they are invalid. */
+size_t neap_utf8_width(const char *text, size_t size);
+/* How many leading bytes are valid UTF-8. */
+size_t neap_utf8_prefix(neap_bytes text);
+/* Appends `text` with each invalid byte written as \xNN. */
+void neap_text_repair(neap_buffer *out, neap_bytes text);
+/* Appends a short, quoted, one-line view of any bytes, and keeps a NUL after it. */
+void neap_text_preview(neap_buffer *out, neap_bytes text);
+/* The known name that is fewest edits away from `name`; NULL if there are none. */
+const char *neap_text_nearest(const char *name, const char *const *known, size_t count);
+
+/* Fills `id` with 16 random hexadecimal digits and a NUL. */
+#define NEAP_ID_SIZE 17
+void neap_text_random_id(char id[NEAP_ID_SIZE]);
+
+#endif
