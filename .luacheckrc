@@ -1,0 +1,8 @@
+std = "lua54"
+max_line_length = 120
+-- Callbacks have fixed signatures, and read best with every parameter named.
+unused_args = false
+exclude_files = { "build*/" }
+
+files["**/*_spec.lua"] = { std = "+busted" }
+files["spec/support"] = { std = "+busted" }

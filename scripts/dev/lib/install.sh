@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# Installs what the scripts need and the machine lacks. Source common.sh first.
+
+declare -A PACKAGES=(
+    [build]="build-essential cmake pkg-config liblua5.4-dev librdkafka-dev libjansson-dev liblmdb-dev
+             libmpack-dev libmicrohttpd-dev uthash-dev libbsd-dev libmimalloc-dev"
+    [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
+            curl openssl"
+    [kafka]="default-jre-headless maven"
+    [lint]="clang-format clang-tidy lua-check shellcheck python3-venv jq git"
+    [fuzz]="clang libclang-rt-dev"
+    [bench]="default-jdk-headless maven python3-venv"
+)
+
+# These are often installed some other way; then the command is enough.
+declare -A PROVIDED_BY_COMMAND=(
+    [default-jre-headless]=java [default-jdk-headless]=javac [maven]=mvn [cmake]=cmake
+    [pkg-config]=pkg-config [shellcheck]=shellcheck [jq]=jq [curl]=curl [git]=git
+)
+
+has_package() {
+    local command=${PROVIDED_BY_COMMAND[$1]:-}
+    [[ -n $command ]] && command -v "$command" >/dev/null && return
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+# install_packages PURPOSE...: the keys of PACKAGES.
+install_packages() {
+    local purpose package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    for purpose; do
+        for package in ${PACKAGES[$purpose]}; do
+            has_package "$package" || missing+=("$package")
+        done
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        say "This system has no apt-get. Going on as if it had the equivalents of: ${missing[*]}"
+        return
+    fi
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "run this as root, then try again: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "Installing Debian packages: ${missing[*]}"
+    "${apt[@]}" update >&2 || say "Could not refresh the package lists; trying with the old ones"
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+        die "could not install: ${missing[*]}"
+}
+
+# cached NAME VERSION COMMAND...: prints a folder in the cache, which `COMMAND... FOLDER` fills the
+# first time that this VERSION (any text) is asked for. Callers may race.
+cached() {
+    local dir
+    dir=$CACHE/$1-$(cksum <<<"$2" | cut -d ' ' -f 1)
+    shift 2
+    if [[ ! -e $dir/.complete ]]; then
+        mkdir -p "$CACHE"
+        (
+            flock 9
+            [[ -e $dir/.complete ]] && exit
+            rm -rf "$dir"
+            "$@" "$dir" >&2 && touch "$dir/.complete"
+        ) 9>"$dir.lock" || die "could not prepare $dir"
+    fi
+    echo "$dir"
+}
+
+fetch_jars() {
+    say "Fetching the jars in ${1#"$ROOT"/} from Maven Central, once"
+    mvn --batch-mode --quiet --file "$1" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
+        -DincludeScope=runtime -DoutputDirectory="$2"
+}
+
+# install_jars NAME POM: prints the folder that holds the POM's dependencies.
+install_jars() { cached "$1" "$(<"$2")" fetch_jars "$2"; }
+
+make_venv() {
+    say "Installing the Python packages in ${1#"$ROOT"/}, once"
+    python3 -m venv "$2" && "$2/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+}
+
+# install_venv NAME REQUIREMENTS: prints the folder of a Python environment with those packages.
+install_venv() { cached "$1" "$(<"$2")" make_venv "$2"; }
+
+make_conda_environment() {
+    command -v micromamba >/dev/null || die "install ${1%%=*}, or micromamba so that it can be fetched from conda-forge"
+    say "Installing $1 from conda-forge, once"
+    micromamba create --yes --quiet --prefix "$2" --channel conda-forge "$1"
+}
+
+# install_conda PACKAGE[=VERSION]: prints the folder of an environment with that package.
+install_conda() { cached "${1%%=*}" "$1" make_conda_environment "$1"; }
