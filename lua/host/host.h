@@ -1,0 +1,64 @@
+/* The Lua host: one generation of a job's code, in a Lua state of its own. One thread uses all hosts.
+ *
+ * A driver calls neap_lua_load, parses the descriptor with neap_job_parse, calls neap_lua_prepare, and hands
+ * both to a container. Until then it releases the host with `host->methods->destroy`. Every function here
+ * also takes a host that the container respawned. Plain data crosses as MessagePack, empty standing for nil.
+ */
+#ifndef NEAP_LUA_HOST_H
+#define NEAP_LUA_HOST_H
+
+#include <lua.h>
+
+#include "neap/clock.h"
+#include "neap/host.h"
+
+/* Source text that stands in for a module's file. The name "job" stands in for the job file. */
+typedef struct {
+    const char *name;
+    neap_bytes source;
+} neap_stand_in;
+
+/* Told of an absolute path. It must not call the host. */
+typedef void neap_file_visitor(void *argument, const char *path);
+
+typedef struct {
+    /* A job file, a folder with a job.lua, or a described .json, whose modules are looked for beside it and
+     * then in its "directory". With a stand-in for "job", it need not exist. */
+    const char *path;
+    const neap_clock *clock;        /* Outlives the host. NULL is the machine's. */
+    const neap_stand_in *stand_ins; /* Copied. Of two with one name, the later counts. */
+    size_t stand_in_count;
+    /* Optional. Called just before the host tries to open any file, whether or not it exists and whether or
+     * not the load succeeds; also later, for a `require` inside a call, and by respawned hosts. */
+    neap_file_visitor *before_open;
+    void *before_open_argument;
+    /* The limits while the job file itself is loaded, before its config is known; 0 for the defaults. On a
+     * reload, pass the running job's. */
+    int64_t timeout_ms, memory_mb;
+} neap_lua_options;
+
+/* Runs the job file, and loads its task or plans its streams. NULL on failure. */
+neap_host *neap_lua_load(const neap_lua_options *options, neap_error *error);
+/* The JSON for neap_job_parse. It lives as long as the host. */
+neap_bytes neap_lua_descriptor(const neap_host *host);
+/* Loads and checks every other module that `job` names: factories, serdes and remote tables. The host keeps
+ * no pointer to `job`. A failure means that the job is invalid. */
+bool neap_lua_prepare(neap_host *host, const neap_job *job, neap_error *error);
+
+/* Visits every file that the host has read so far, and every path that it looked for in vain. */
+void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument);
+
+/* Runs `source`, a chunk or an expression, in the job's state, and appends its first result to `result`. */
+bool neap_lua_eval(neap_host *host, neap_bytes source, neap_buffer *result, neap_error *error);
+/* Append to `out` what `serde` makes of plain data that is not nil, and of bytes that are not nil. `topic`,
+ * which may be NULL, goes to a module's serde. */
+bool neap_lua_encode(neap_host *host, neap_serde serde, const char *topic, neap_bytes data, neap_buffer *out,
+                     neap_error *error);
+bool neap_lua_decode(neap_host *host, neap_serde serde, const char *topic, neap_bytes bytes, neap_buffer *out,
+                     neap_error *error);
+
+/* Lets any Lua state require Neap's embedded modules, "neap" included. It leaves `print` and the paths alone,
+ * does nothing the second time, and raises when out of memory. */
+void neap_lua_install(lua_State *L);
+
+#endif
