@@ -1,0 +1,42 @@
+/* Lua values to and from JSON and MessagePack. Called from the thread that owns the Lua state.
+ *
+ * Plain data is booleans, numbers, strings, tables of plain data, `neap.json.null` and big numbers. Tables
+ * are read raw, and their keys are written sorted, so equal values give equal bytes.
+ *
+ * A fault in the data is reported in `error`, with its path, and leaves the stack and `out` as they were.
+ * Encoding never raises and runs no Lua code. Decoding raises when Lua has no memory left, and leaks nothing
+ * then; it may run finalizers, so the bytes must not be in a buffer that a script can cause to change. */
+#ifndef NEAP_CODECS_H
+#define NEAP_CODECS_H
+
+#include <lua.h>
+
+#include "neap/bytes.h"
+#include "neap/error.h"
+
+/* Encoding stops at these, so that a table which holds one subtable many times over is refused quickly. */
+#define NEAP_ENCODED_BYTES_LIMIT (64 * NEAP_MIB)
+#define NEAP_ENCODED_TABLES_LIMIT 4000000
+
+/* One Lua state's sentinels, caches and scratch memory. The state owns it. */
+typedef struct neap_codecs neap_codecs;
+
+/* Finds the state's codecs, or makes them, which may raise. The pointer holds for all of the state's
+ * coroutines until it is closed: keep it. */
+neap_codecs *neap_codecs_open(lua_State *L);
+
+/* A lua_CFunction that pushes the `neap.json` module: encode, decode, array and null. */
+int neap_json_open(lua_State *L);
+
+/* Encoders append the value at `index` to `out`; nil is written as null. Decoders push one value, never nil.
+ */
+bool neap_json_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_json_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
+bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
+
+/* Plain data crosses between states as MessagePack, with no bytes at all for nil. */
+bool neap_plain_pack(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_plain_unpack(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
+
+#endif
