@@ -1,0 +1,51 @@
+/* What a test can do to a memory cluster, beyond neap/systems.h: all that goes wrong on a real one.
+ *
+ * Call these between two steps of a container. Nothing here is random, so a test can replay any run. */
+#ifndef NEAP_MEMORY_FAULTS_H
+#define NEAP_MEMORY_FAULTS_H
+
+#include "neap/systems.h"
+
+typedef enum {
+    NEAP_COMMIT_SUCCEEDS,
+    NEAP_COMMIT_ABORTS,
+    NEAP_COMMIT_UNKNOWN /* It happens, but is answered by COMMIT_FAILED. */
+} neap_commit_fate;
+
+/* One container's troubles; zeroed is none. A hold lasts until the test clears it. */
+typedef struct {
+    bool hold_locate;
+    bool hold_commit;     /* A commit does not reach the cluster. */
+    bool hold_answer;     /* It does, but its answer does not come back. */
+    bool hold_assignment; /* No news of tasks arrives, not even of their loss. */
+    bool hold_reads;      /* Readers say BEHIND. */
+    bool producer_full;
+    bool lose_delivery;           /* The next output to leave never arrives. Clears itself. */
+    neap_commit_fate next_commit; /* Clears itself. */
+    size_t batch_records;         /* How many make a full batch; 0 for the usual number. */
+} neap_faults;
+
+/* Valid as long as the system. */
+neap_faults *neap_cluster_faults(neap_system *system);
+
+/* The group gives up on a member, as after a session timeout: its tasks are free to be assigned at once, and
+ * its commits are refused until it has released them. Like a broker, the cluster then trusts it again, and
+ * checks no commit against who owns what. */
+void neap_cluster_expel(neap_system *system);
+/* Whether a commit was started and has not been answered. */
+bool neap_cluster_is_committing(const neap_system *system);
+
+/* From now on changelogs' records are stamped by `clock`, and compaction drops their older tombstones. */
+void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms);
+/* Keeps only the last record of each key. Offsets stay as they are. */
+void neap_cluster_compact(neap_cluster *cluster, const char *topic);
+/* Drops the records before `offset`, as retention does. */
+void neap_cluster_truncate(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset);
+/* Deletes a topic and makes it again, empty and counting from 0. */
+void neap_cluster_recreate(neap_cluster *cluster, const char *topic);
+/* Raises a topic's partition count. New tasks go to the first container. */
+void neap_cluster_grow(neap_cluster *cluster, const char *topic, int32_t partitions);
+/* Replaces a checkpoint and drops its metadata, as Kafka's tools do. NEAP_NO_OFFSET expires it. */
+void neap_cluster_reset(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset);
+
+#endif

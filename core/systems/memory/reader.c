@@ -1,0 +1,90 @@
+/* Reads one log. */
+#include "cluster.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+typedef struct {
+    memory_member *member;
+    const memory_log *log;
+    int source;
+    int64_t position;
+    neap_record record;
+    bool holding;
+} memory_reader;
+
+neap_reader *neap_memory_open(neap_system *system, int source, int32_t partition, int64_t offset)
+{
+    memory_member *member = (memory_member *)system;
+    const memory_topic *topic = member->sources[source].topic;
+    assert(partition < topic->partition_count);
+
+    memory_reader *reader = neap_alloc(1, sizeof *reader);
+    reader->member = member;
+    reader->log = topic->logs[partition];
+    reader->source = source;
+    reader->position = offset == NEAP_UNKNOWN_END ? reader->log->end : offset;
+    return (neap_reader *)reader;
+}
+
+void neap_memory_close(neap_system *system, neap_reader *handle)
+{
+    (void)system;
+    free(handle);
+}
+
+static bool is_bounded(const memory_reader *reader)
+{
+    const memory_member *member = reader->member;
+    return member->cluster->inputs_ended && member->sources[reader->source].role == NEAP_STREAM_INPUT;
+}
+
+static int64_t end_of(const memory_reader *reader)
+{
+    return is_bounded(reader) ? reader->log->bound : reader->log->end;
+}
+
+neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
+{
+    memory_reader *reader = (memory_reader *)handle;
+    const memory_log *log = reader->log;
+    if (!reader->holding) {
+        if (reader->member->faults.hold_reads)
+            return NEAP_READ_BEHIND;
+        if (reader->position < log->oldest || reader->position > log->end)
+            return NEAP_READ_GAP;
+
+        size_t index = neap_memory_seek(log, reader->position);
+        int64_t end = end_of(reader);
+        if (index == log->count || log->records[index]->offset >= end) {
+            reader->position = reader->position > end ? reader->position : end;
+            return is_bounded(reader) ? NEAP_READ_END : NEAP_READ_HEAD;
+        }
+        reader->record = *log->records[index];
+        reader->record.source = (int16_t)reader->source;
+        reader->holding = true;
+    }
+    *record = &reader->record;
+    return NEAP_READ_RECORD;
+}
+
+void neap_memory_pop(neap_reader *handle)
+{
+    memory_reader *reader = (memory_reader *)handle;
+    assert(reader->holding);
+    reader->holding = false;
+    reader->position = reader->record.offset + 1;
+}
+
+int64_t neap_memory_position(neap_reader *handle)
+{
+    return ((memory_reader *)handle)->position;
+}
+
+int64_t neap_memory_lag(neap_reader *handle)
+{
+    const memory_reader *reader = (memory_reader *)handle;
+    size_t first = neap_memory_seek(reader->log, reader->position);
+    size_t last = neap_memory_seek(reader->log, end_of(reader));
+    return last > first ? (int64_t)(last - first) : 0;
+}
