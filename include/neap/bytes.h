@@ -2,6 +2,7 @@
 #ifndef NEAP_BYTES_H
 #define NEAP_BYTES_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -69,6 +70,8 @@ void neap_buffer_grow(neap_buffer *buffer, size_t extra);
 void neap_buffer_free(neap_buffer *buffer);
 /* Appends, and keeps a NUL after the contents. */
 __attribute__((format(printf, 2, 3))) void neap_buffer_printf(neap_buffer *buffer, const char *format, ...);
+__attribute__((format(printf, 2, 0))) void neap_buffer_vprintf(neap_buffer *buffer, const char *format,
+                                                               va_list arguments);
 
 /* Returns room for `extra` bytes at the end; the caller adds what it wrote to `size`. */
 static inline char *neap_buffer_reserve(neap_buffer *buffer, size_t extra)

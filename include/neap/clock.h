@@ -17,6 +17,8 @@ int64_t neap_clock_wall_ms(const neap_clock *clock);
 int64_t neap_clock_monotonic_ms(const neap_clock *clock);
 /* The machine's monotonic time, whatever the job's clock. */
 int64_t neap_real_us(void);
+/* Changes every few milliseconds, and is cheap enough to read for each message. */
+int64_t neap_real_tick(void);
 
 /* `time_ms + delay_ms`, which stops at NEAP_NEVER. */
 static inline int64_t neap_time_after(int64_t time_ms, int64_t delay_ms)

@@ -10,6 +10,8 @@ size_t neap_utf8_width(const char *text, size_t size);
 size_t neap_utf8_prefix(neap_bytes text);
 /* Appends `text` with each invalid byte written as \xNN. */
 void neap_text_repair(neap_buffer *out, neap_bytes text);
+/* The same, and control characters other than tabs are escaped too. */
+void neap_text_printable(neap_buffer *out, neap_bytes text);
 /* Appends a short, quoted, one-line view of any bytes, and keeps a NUL after it. */
 void neap_text_preview(neap_buffer *out, neap_bytes text);
 /* The known name that is fewest edits away from `name`; NULL if there are none. */
