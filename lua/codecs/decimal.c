@@ -1,0 +1,236 @@
+/* Floats of everyday size are converted in 128-bit integers, with no rounding on the way. The C library does
+ * the others, from and to text that has no decimal point for a locale to change. */
+#include "codecs/decimal.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "neap/json_text.h"
+
+/* No midpoint between two floats has more significant digits. */
+#define DECIDING_DIGITS 770
+#define HIGHEST_POWER_OF_FIVE 27 /* That fits in 63 bits. */
+
+/* digits * 10^exponent */
+typedef struct {
+    uint64_t digits;
+    int exponent;
+} decimal;
+
+static bool is_digit(char byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
+static uint64_t power_of_five(int exponent)
+{
+    static const uint32_t small[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
+    static const uint64_t large[] = {1, 390625, 152587890625, 59604644775390625};
+    return large[exponent / 8] * small[exponent % 8];
+}
+
+static bool float_by_integers(decimal exact, double *number)
+{
+    int magnitude = abs(exact.exponent);
+    if (magnitude > HIGHEST_POWER_OF_FIVE)
+        return false;
+    uint64_t fives = power_of_five(magnitude);
+    if (FLT_EVAL_METHOD == 0 && exact.digits >> DBL_MANT_DIG == 0 && magnitude <= 22) {
+        /* Both operands are exact, so the one operation rounds correctly. */
+        double tens = (double)(int64_t)fives * (1 << magnitude);
+        *number = exact.exponent < 0 ? (double)exact.digits / tens : (double)exact.digits * tens;
+        return true;
+    }
+#ifdef __SIZEOF_INT128__
+    if (exact.exponent >= 0) {
+        *number = ldexp((double)((__uint128_t)exact.digits * fives), exact.exponent);
+        return true;
+    }
+    /* The quotient has 63 or 64 bits. Its last stands for any remainder, which is all that rounding needs. */
+    int shift = __builtin_clzll(exact.digits) + 63 - __builtin_clzll(fives);
+    __uint128_t dividend = (__uint128_t)exact.digits << shift;
+    uint64_t quotient = (uint64_t)(dividend / fives);
+    quotient |= (__uint128_t)quotient * fives != dividend;
+    *number = ldexp((double)quotient, exact.exponent - shift);
+    return true;
+#else
+    return false;
+#endif
+}
+
+/* Reads the digits from `at` to `end` as one integer, and scales it by 10^exponent. */
+static double float_by_library(const char *at, const char *end, int64_t exponent)
+{
+    char text[DECIDING_DIGITS + 32];
+    size_t size = 0;
+    for (; at < end; at++) {
+        if (!is_digit(*at) || (size == 0 && *at == '0'))
+            continue;
+        if (size <= DECIDING_DIGITS) {
+            text[size++] = *at;
+        } else {
+            exponent++;
+            if (*at != '0')
+                text[DECIDING_DIGITS] = '1';
+        }
+    }
+    (void)snprintf(text + size, sizeof text - size, "e%lld", (long long)exponent);
+    return strtod(text, NULL);
+}
+
+static int64_t read_exponent(const char *at, const char *end)
+{
+    int64_t exponent = 0;
+    bool negative = end - at > 1 && at[1] == '-';
+    for (; at < end; at++)
+        if (is_digit(*at) && exponent < INT64_MAX / 100)
+            exponent = exponent * 10 + (*at - '0');
+    return negative ? -exponent : exponent;
+}
+
+bool neap_decimal_parse(neap_bytes text, double *number)
+{
+    bool negative = *text.data == '-';
+    const char *at = text.data + negative, *end = text.data + text.size, *point = NULL;
+    uint64_t digits = 0;
+    size_t significant = 0;
+    for (; at < end && (is_digit(*at) || *at == '.'); at++) {
+        if (*at == '.') {
+            point = at;
+        } else {
+            digits = digits * 10 + (uint64_t)(*at - '0');
+            significant += significant > 0 || *at != '0';
+        }
+    }
+    int64_t exponent = read_exponent(at, end) - (point ? at - point - 1 : 0);
+
+    double magnitude = 0;
+    bool small = significant <= 19 && exponent > -1000 && exponent < 1000;
+    if (significant > 0 && !(small && float_by_integers((decimal){digits, (int)exponent}, &magnitude)))
+        magnitude = float_by_library(text.data, at, exponent);
+    *number = negative ? -magnitude : magnitude;
+    return significant == 0 || (magnitude > 0 && magnitude <= DBL_MAX);
+}
+
+#ifdef __SIZEOF_INT128__
+/* The integers from `lowest` to `highest`, times 10^exponent, all read back as one float. */
+typedef struct {
+    uint64_t lowest, highest;
+    uint64_t unit; /* The product of what they have been divided by. */
+    int exponent;
+} candidates;
+
+static inline bool drop_digits(candidates *range, uint64_t divisor, int count)
+{
+    uint64_t lowest = (range->lowest + divisor - 1) / divisor, highest = range->highest / divisor;
+    if (lowest > highest)
+        return false;
+    *range = (candidates){lowest, highest, range->unit * divisor, range->exponent + count};
+    return true;
+}
+
+static bool shortest_by_integers(double number, decimal *shortest)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    uint64_t fraction = bits & ((UINT64_C(1) << 52) - 1), mantissa = fraction | UINT64_C(1) << 52;
+    int binary_exponent = (int)(bits >> 52) - 1023;
+
+    /* Times 10^scale, the number has 17 or 18 digits before the point. 1233 / 4096 is log10(2). */
+    int scale = 16 - ((binary_exponent + 4096) * 1233 / 4096 - 1233);
+    int shift = 54 - binary_exponent - scale;
+    if (scale < 0 || scale > HIGHEST_POWER_OF_FIVE || shift < 0)
+        return false;
+
+    /* In quarters of the last place. The gap below a power of two is half as wide, and a midpoint reads back
+     * as the float with the even mantissa. */
+    __uint128_t fives = power_of_five(scale), scaled = 4 * mantissa * fives;
+    __uint128_t below = scaled - (fraction ? 2 : 1) * fives + (mantissa & 1);
+    __uint128_t above = scaled + 2 * fives - (mantissa & 1);
+    candidates range = {(uint64_t)((below - 1) >> shift) + 1, (uint64_t)(above >> shift), 1, -scale};
+    if (drop_digits(&range, 10, 1)) {
+        while (drop_digits(&range, 100000000, 8))
+            ;
+        drop_digits(&range, 10000, 4);
+        drop_digits(&range, 100, 2);
+        drop_digits(&range, 10, 1);
+    }
+
+    uint64_t nearest = range.lowest;
+    for (; nearest < range.highest; nearest++) {
+        __uint128_t twice_midpoint = (__uint128_t)((2 * nearest + 1) * range.unit) << shift;
+        if (2 * scaled < twice_midpoint + (nearest % 2 == 0))
+            break;
+    }
+    *shortest = (decimal){nearest, range.exponent};
+    return true;
+}
+#else
+#define shortest_by_integers(number, shortest) false
+#endif
+
+static bool reads_back(decimal candidate, double number)
+{
+    char text[48];
+    (void)snprintf(text, sizeof text, "%llue%d", (unsigned long long)candidate.digits, candidate.exponent);
+    return strtod(text, NULL) == number;
+}
+
+static decimal shortest_by_library(double number)
+{
+    decimal found;
+    for (int precision = number < DBL_MIN ? 0 : DBL_DIG - 1;; precision++) {
+        char text[48], *at = text;
+        (void)snprintf(text, sizeof text, "%.*e", precision, number);
+        for (found.digits = 0; *at != 'e'; at++)
+            if (is_digit(*at))
+                found.digits = found.digits * 10 + (uint64_t)(*at - '0');
+        found.exponent = (int)strtol(at + 1, NULL, 10) - precision;
+        if (precision == DBL_DECIMAL_DIG - 1 || reads_back(found, number))
+            break;
+        found.digits++; /* Above a power of two there is more room, so the next may do. */
+        if (reads_back(found, number))
+            break;
+    }
+    while (found.digits % 10 == 0)
+        found = (decimal){found.digits / 10, found.exponent + 1};
+    return found;
+}
+
+/* Puts `size` bytes of `text` into the buffer at `position`. */
+static void insert(neap_buffer *out, size_t position, const char *text, size_t size)
+{
+    neap_buffer_reserve(out, size);
+    memmove(out->data + position + size, out->data + position, out->size - position);
+    memcpy(out->data + position, text, size);
+    out->size += size;
+}
+
+void neap_decimal_append(neap_buffer *out, double number)
+{
+    if (signbit(number))
+        neap_buffer_append_byte(out, '-');
+    number = fabs(number);
+    decimal shortest = {0, 0};
+    if (number > 0 && !shortest_by_integers(number, &shortest))
+        shortest = shortest_by_library(number);
+
+    size_t start = out->size;
+    neap_json_append_integer(out, (int64_t)shortest.digits);
+    int length = (int)(out->size - start), before_point = length + shortest.exponent;
+    if (before_point < -3 || before_point > 16) {
+        if (length > 1)
+            insert(out, start + 1, ".", 1);
+        neap_buffer_append(out, "e+", before_point > 0 ? 2 : 1);
+        neap_json_append_integer(out, before_point - 1);
+    } else if (before_point <= 0) {
+        insert(out, start, "0.000", (size_t)(2 - before_point));
+    } else if (before_point < length) {
+        insert(out, start + (size_t)before_point, ".", 1);
+    } else {
+        neap_buffer_append(out, "000000000000000", (size_t)shortest.exponent);
+        neap_buffer_append(out, ".0", 2);
+    }
+}
