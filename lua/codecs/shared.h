@@ -50,41 +50,6 @@ static inline void neap_codecs_recycle(neap_buffer *buffer)
         neap_buffer_free(buffer);
 }
 
-/* Pushes a string that is likely to come again, which spares Lua's hashing. `keys` is the stack index of the
- * table under `keys_ref`. Returns the key's slot, or one that all other lengths share. */
-static inline neap_key_slot *neap_codecs_push_key(neap_codecs *codecs, lua_State *L, int keys, neap_bytes key)
-{
-    uint64_t head = 0, tail = 0;
-    if (key.size == 0 || key.size > 16) {
-        lua_pushlstring(L, key.data, key.size);
-        return &codecs->keys[0];
-    }
-    /* Two loads that may overlap cover every byte. */
-    if (key.size >= 8) {
-        memcpy(&head, key.data, 8);
-        memcpy(&tail, key.data + key.size - 8, 8);
-    } else if (key.size >= 4) {
-        memcpy(&head, key.data, 4);
-        memcpy(&tail, key.data + key.size - 4, 4);
-    } else {
-        const unsigned char *bytes = (const unsigned char *)key.data;
-        head = (uint64_t)bytes[0] << 16 | (uint64_t)bytes[key.size / 2] << 8 | bytes[key.size - 1];
-    }
-
-    uint64_t hash = (head * 31 + tail + key.size) * UINT64_C(0x9E3779B97F4A7C15);
-    int number = (int)(hash >> (64 - NEAP_KEY_SLOT_BITS));
-    neap_key_slot *slot = &codecs->keys[number];
-    if (slot->head == head && slot->tail == tail && slot->size == key.size) {
-        lua_rawgeti(L, keys, number + 1);
-    } else {
-        lua_pushlstring(L, key.data, key.size);
-        lua_pushvalue(L, -1);
-        lua_rawseti(L, keys, number + 1);
-        *slot = (neap_key_slot){head, tail, (uint32_t)key.size, slot->members};
-    }
-    return slot;
-}
-
 /* As a fault unwinds, each level puts its step in front of the path. These return false. */
 __attribute__((cold)) bool neap_path_add_name(neap_codecs *codecs, neap_bytes name);
 __attribute__((cold, format(printf, 2, 3))) bool neap_path_add(neap_codecs *codecs, const char *format, ...);
