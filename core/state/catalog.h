@@ -1,0 +1,73 @@
+/* The layout of a local copy. It is one LMDB database, whose keys start with a two-byte number: 0 for the
+ * catalog, and from 1 on for the sections, each of which is one store. The catalog is written with every
+ * transaction. It holds the format's version, the label, and what each section should add up to. */
+#ifndef NEAP_CATALOG_H
+#define NEAP_CATALOG_H
+
+#include <lmdb.h>
+
+#include "hash.h"
+#include "neap/store.h"
+
+#define NEAP_COPY_VERSION 1
+#define NEAP_CATALOG_SECTION (-1)
+#define NEAP_SECTION_PREFIX 2
+/* Room for the longest key and one more byte, which makes the least key after it. */
+#define NEAP_ENGINE_KEY_ROOM (NEAP_SECTION_PREFIX + NEAP_RESERVED_KEY_LIMIT + 1)
+
+typedef struct {
+    char *name;
+    int64_t count;
+    uint64_t checksum; /* The sum of neap_catalog_checksum over its entries, so order does not matter. */
+} neap_section;
+
+typedef struct {
+    neap_section *sections;
+    int section_count;
+    neap_bytes label; /* Owned; nil before the first save. */
+} neap_catalog;
+
+typedef enum {
+    NEAP_CATALOG_READ,
+    NEAP_CATALOG_NONE,
+    NEAP_CATALOG_DAMAGED,
+    NEAP_CATALOG_NEWER
+} neap_catalog_result;
+
+/* Fills a zeroed catalog, which must be freed whatever the result. NONE means that the file is empty. */
+neap_catalog_result neap_catalog_read(neap_catalog *catalog, MDB_cursor *cursor, size_t file_bytes);
+/* Writes it with `label` in place of its own. Returns LMDB's code. */
+int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, MDB_cursor *cursor);
+void neap_catalog_set_label(neap_catalog *catalog, neap_bytes label);
+void neap_catalog_free(neap_catalog *catalog);
+
+static inline uint64_t neap_catalog_checksum(neap_bytes key, neap_bytes value)
+{
+    return neap_hash(value, neap_hash(key, 0));
+}
+
+static inline MDB_val neap_section_key(char room[NEAP_ENGINE_KEY_ROOM], int section, neap_bytes key)
+{
+    room[0] = (char)((section + 1) >> 8);
+    room[1] = (char)(section + 1);
+    if (key.size)
+        memcpy(room + NEAP_SECTION_PREFIX, key.data, key.size);
+    return (MDB_val){NEAP_SECTION_PREFIX + key.size, room};
+}
+
+/* The reverse of that; nil if the key belongs to another section. */
+static inline neap_bytes neap_section_strip(int section, MDB_val key)
+{
+    const unsigned char *bytes = key.mv_data;
+    if (key.mv_size < NEAP_SECTION_PREFIX || key.mv_size >= NEAP_ENGINE_KEY_ROOM ||
+        (bytes[0] << 8 | bytes[1]) != section + 1)
+        return NEAP_NIL;
+    return (neap_bytes){(const char *)bytes + NEAP_SECTION_PREFIX, key.mv_size - NEAP_SECTION_PREFIX};
+}
+
+static inline neap_bytes neap_bytes_of_val(MDB_val val)
+{
+    return (neap_bytes){val.mv_data, val.mv_size};
+}
+
+#endif

@@ -1,0 +1,21 @@
+/* Some of a cache's entries, in the order of their keys. Zeroed is empty. */
+#ifndef NEAP_ENTRY_INDEX_H
+#define NEAP_ENTRY_INDEX_H
+
+#include <bsd/sys/tree.h>
+
+#include "cache.h"
+
+typedef struct {
+    RB_HEAD(neap_index_tree, neap_index_node) tree;
+    size_t bytes; /* The memory that it takes. */
+} neap_entry_index;
+
+/* The entry must not be in it for the first, and must be for the second. */
+void neap_entry_index_add(neap_entry_index *index, const neap_entry *entry);
+void neap_entry_index_remove(neap_entry_index *index, const neap_entry *entry);
+/* The first entry at `from` or after it; with `after`, only after it. NULL when there is none. */
+const neap_entry *neap_entry_index_seek(const neap_entry_index *index, neap_bytes from, bool after);
+void neap_entry_index_clear(neap_entry_index *index);
+
+#endif

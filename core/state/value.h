@@ -1,0 +1,47 @@
+/* The form that a store's value has in the cache, the engine and the changelog: one byte with the format's
+ * version, the time of writing if that byte's top bit is set, and then the user's bytes. So none is empty. */
+#ifndef NEAP_VALUE_H
+#define NEAP_VALUE_H
+
+#include "neap/bytes.h"
+#include "neap/error.h"
+
+#define NEAP_VALUE_VERSION 1
+#define NEAP_VALUE_TIMED 0x80
+#define NEAP_VALUE_HEAD_LIMIT 9
+#define NEAP_CHANGELOG_KEY_TAG 'k'
+
+/* Both build a head, and return it. */
+static inline neap_bytes neap_value_plain_head(void)
+{
+    static const char head = NEAP_VALUE_VERSION;
+    return (neap_bytes){&head, 1};
+}
+
+static inline neap_bytes neap_value_timed_head(char head[NEAP_VALUE_HEAD_LIMIT], int64_t written_ms)
+{
+    head[0] = (char)(NEAP_VALUE_VERSION | NEAP_VALUE_TIMED);
+    neap_int64_write(head + 1, written_ms);
+    return (neap_bytes){head, NEAP_VALUE_HEAD_LIMIT};
+}
+
+/* Refuses a newer or malformed value. The functions after it take only values that pass. */
+bool neap_value_check(neap_bytes value, neap_error *error);
+
+static inline bool neap_value_is_timed(neap_bytes value)
+{
+    return value.data[0] & NEAP_VALUE_TIMED;
+}
+
+static inline int64_t neap_value_written_ms(neap_bytes timed_value)
+{
+    return neap_int64_read(timed_value.data + 1);
+}
+
+static inline neap_bytes neap_value_body(neap_bytes value)
+{
+    size_t head = neap_value_is_timed(value) ? NEAP_VALUE_HEAD_LIMIT : 1;
+    return (neap_bytes){value.data + head, value.size - head};
+}
+
+#endif
