@@ -1,0 +1,176 @@
+"""One run of each kind. A run returns its figures only after the job's results have been verified."""
+
+import shutil
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from .broker import Broker
+from .contenders import Contender, Job
+from .plan import LATENCY_RATES, LINGER_MS, ROUNDS_PER_WINDOW, WORKLOADS, Dataset, Sizes, Workload
+from .process import BenchError, Process
+
+Figures = dict[str, float]
+
+AUDITED = replace(WORKLOADS["count"], task="count_audited")
+TASK_READY = "bench: task ready"
+RELOADS_PER_RUN = 9
+STALL_S = 60
+
+
+@dataclass(frozen=True)
+class Reading:
+    outputs: int
+    at: float
+    cpu: float
+    compiler: float
+
+
+def readings_at(marks: list[int], counts: Iterator[int], process: Process) -> list[Reading]:
+    """Reads the process's clocks as its output passes each of the marks."""
+    readings: list[Reading] = []
+    latest, latest_at = 0, time.monotonic()
+    for outputs in counts:
+        process.sample()
+        now = time.monotonic()
+        if outputs > latest:
+            latest, latest_at = outputs, now
+        elif now - latest_at > STALL_S:
+            raise process.failure(f"it stalled after {outputs} of {marks[-1]} records")
+        while outputs >= marks[len(readings)]:
+            readings.append(Reading(outputs, now, process.cpu_seconds(), process.compiler_seconds()))
+            if len(readings) == len(marks):
+                return readings
+    raise BenchError("the probe stopped watching the output")
+
+
+def measured_span(workload: Workload, data: Dataset, outputs: int) -> tuple[int, int]:
+    """From a third of the output, which is warm-up, to just short of the end, where buffers drain."""
+    if workload.rule != "window":
+        return outputs // 3, outputs * 19 // 20
+    # Panes leave in bursts, so both ends are put in the middle of one.
+    return outputs // data.keys // 3 * data.keys + data.keys // 2, outputs - data.keys + data.keys // 2
+
+
+def throughput(broker: Broker, contender: Contender, workload: Workload, data: Dataset) -> Figures:
+    outputs = int(broker.probe("expect", workload.rule, data.messages, data.keys))
+    low, high = measured_span(workload, data, outputs)
+    job = Job(broker, contender, workload, broker.input_topic(data), data.partitions)
+    with job, broker.watch(job.output) as counts, job.start() as process:
+        first, start, end, _ = readings_at([1, low, high, outputs], counts, process)
+        broker.probe("verify", job.output, workload.rule, data.messages, data.keys)
+        process.sample()
+        memory_mb = process.peak_memory_mb()
+
+    if start.at == end.at:  # So few messages that they left together.
+        start, low = Reading(0, process.started, 0, 0), 0
+    if workload.rule == "window":
+        messages = float((high - low) * ROUNDS_PER_WINDOW)
+    else:
+        messages = (end.outputs - start.outputs) * data.messages / outputs
+    compiler = end.compiler - start.compiler
+    cpu = end.cpu - start.cpu - compiler
+    return {
+        "cpu_us": cpu / messages * 1e6,
+        "per_cpu_second": messages / cpu,
+        "per_second": messages / (end.at - start.at),
+        "memory_mb": memory_mb,
+        "anonymous_mb": process.peak_anonymous_mb,
+        "first_output_s": first.at - process.started,
+        "measured_s": end.at - start.at,
+        "compiler_s": compiler,
+    }
+
+
+def latency(broker: Broker, contender: Contender, sizes: Sizes) -> Figures:
+    """Neap keeps the settings of its throughput runs. The others get their best for latency: no linger."""
+    linger_ms = LINGER_MS if contender.name == "neap" else 0
+    figures = {}
+    with Job(broker, contender, WORKLOADS["forward"], linger_ms=linger_ms) as job, job.start() as process:
+
+        def send(rate: int, seconds: float) -> list[float]:
+            percentiles = broker.probe("latency", job.input, job.output, rate, int(rate * seconds))
+            process.sample()
+            return [float(word) for word in percentiles.split()]
+
+        if sizes.warm_up_seconds:
+            on_jvm = contender.name in ("kafka-streams", "samza")
+            send(max(LATENCY_RATES), sizes.warm_up_seconds * (2 if on_jvm else 0.2))
+        for rate in LATENCY_RATES:
+            seconds = sizes.latency_seconds * (1 if rate == min(LATENCY_RATES) else 0.4)
+            figures[f"p50_ms_at_{rate}"], figures[f"p99_ms_at_{rate}"] = send(rate, seconds)
+    return figures
+
+
+def count_everything(broker: Broker, job: Job, process: Process, data: Dataset) -> None:
+    with broker.watch(job.output) as counts:
+        readings_at([data.messages], counts, process)
+    broker.probe("verify", job.output, AUDITED.rule, data.messages, data.keys)
+
+
+def audit(job: Job, data: Dataset) -> tuple[float, float]:
+    """Starts the job again and checks its whole state. Returns the seconds to be ready, and anonymous MB."""
+    with job.start(BENCH_AUDIT="1") as process:
+        ready = process.wait_for(TASK_READY, data.partitions)
+        process.sample()
+        process.stop()
+    tallies = [match for _, match in process.matches(r"bench: (\d+) keys total (\d+)")]
+    keys, total = (sum(int(tally[group]) for tally in tallies) for group in (1, 2))
+    if (keys, total) != (data.keys, data.messages):
+        raise process.failure(f"its state has {keys} keys that total {total}, for {data}")
+    return ready - process.started, process.peak_anonymous_mb
+
+
+def idle(broker: Broker, neap: Contender, data: Dataset, seconds: float) -> Figures:
+    with Job(broker, neap, AUDITED, broker.input_topic(data)) as job, job.start() as process:
+        count_everything(broker, job, process, data)
+        time.sleep(min(seconds, 2))  # The last checkpoint is still to come.
+        before = process.cpu_seconds()
+        time.sleep(seconds)
+        process.sample()
+        return {"core_percent": (process.cpu_seconds() - before) / seconds * 100}
+
+
+def state(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator[Figures]:
+    """The state is built once. Each run restarts the job with its local copy, and then without."""
+    with Job(broker, neap, AUDITED, broker.input_topic(data)) as job:
+        with job.start() as process:
+            count_everything(broker, job, process, data)
+            process.stop()
+        for _ in range(runs):
+            restart_s, restart_mb = audit(job, data)
+            shutil.rmtree(job.state_folder)
+            restore_s, restore_mb = audit(job, data)
+            anonymous_mb = max(process.peak_anonymous_mb, restart_mb, restore_mb)
+            yield {"restart_s": restart_s, "restore_s": restore_s, "anonymous_mb": anonymous_mb}
+
+
+def reload(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator[Figures]:
+    """Both pauses are timed from outside: from the signal until the last task's `init` has run again."""
+    with Job(broker, neap, AUDITED, broker.input_topic(data)) as job:
+        with job.start() as process:
+            count_everything(broker, job, process, data)
+            process.stop()
+        for _ in range(runs):
+            with job.start() as process:
+                pauses = []
+                process.wait_for(TASK_READY, data.partitions)
+                for generation in range(2, RELOADS_PER_RUN + 2):
+                    time.sleep(0.1)
+                    signalled = time.monotonic()
+                    process.reload()
+                    pauses.append(process.wait_for(TASK_READY, generation * data.partitions) - signalled)
+                time.sleep(0.1)
+                signalled = time.monotonic()
+                process.stop()
+                stop_s = time.monotonic() - signalled
+            logged = [float(match[1]) for _, match in process.matches(r"(?i)reloaded.*?([\d.]+) ms")]
+            if len(logged) != RELOADS_PER_RUN:
+                raise process.failure(f"it logged {len(logged)} of {RELOADS_PER_RUN} reloads")
+            start_s, _ = audit(job, data)
+            yield {
+                "reload_ms": statistics.median(pauses) * 1e3,
+                "logged_reload_ms": statistics.median(logged),
+                "stop_and_start_ms": (stop_s + start_s) * 1e3,
+            }

@@ -1,0 +1,129 @@
+"""What is measured, and at what sizes."""
+
+from dataclasses import dataclass, replace
+
+PARTITIONS = 8
+LINGER_MS = 100
+COMMIT_MS = {"at_least_once": 1000, "exactly_once": 100}
+LATENCY_RATES = (10_000, 100)
+
+# As in probe/events.h: each key has this many events in a window.
+ROUNDS_PER_WINDOW = 5
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    task: str
+    rule: str  # What the probe checks the output against.
+    keys: int = 100_000
+    guarantee: str = "at_least_once"
+
+    @property
+    def has_state(self) -> bool:
+        return self.rule in ("count", "window")
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload("forward", "forward", "forward"),
+        Workload("filter", "filter", "filter"),
+        Workload("count", "count", "count"),
+        Workload("count-eos", "count", "count", guarantee="exactly_once"),
+        Workload("count-10m", "count", "count", keys=10_000_000),
+        Workload("count-10m-eos", "count", "count", keys=10_000_000, guarantee="exactly_once"),
+        Workload("window", "window", "window", keys=10_000),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    messages: int
+    keys: int
+    partitions: int = PARTITIONS
+
+    @staticmethod
+    def of(workload: Workload, messages: int) -> "Dataset":
+        """Windowed input is cut to whole windows, with fewer keys if there would not be four windows."""
+        if workload.rule != "window":
+            return Dataset(messages, workload.keys)
+        keys = min(workload.keys, messages // (4 * ROUNDS_PER_WINDOW))
+        return Dataset(messages - messages % (keys * ROUNDS_PER_WINDOW), keys)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    runs: int
+    stateless_messages: int
+    stateful_messages: int
+    wide_messages: int  # For the workloads whose keys are drawn from ten million.
+    quix_divisor: int  # Quix Streams gets this many times fewer messages.
+    scaling_messages: int  # The smaller side of each comparison.
+    state_keys: int  # The larger side.
+    reload_keys: int
+    latency_seconds: float
+    warm_up_seconds: float
+    idle_seconds: float
+
+    def messages(self, workload: Workload, contender: str) -> int:
+        if workload.keys > 1_000_000:
+            messages = self.wide_messages
+        else:
+            messages = self.stateful_messages if workload.has_state else self.stateless_messages
+        return messages // self.quix_divisor if contender == "quix" else messages
+
+    def with_messages(self, messages: int) -> "Sizes":
+        return replace(
+            self,
+            stateless_messages=messages,
+            stateful_messages=messages,
+            wide_messages=messages,
+            quix_divisor=1,
+            scaling_messages=messages,
+            state_keys=messages,
+            reload_keys=messages,
+        )
+
+
+STANDARD = Sizes(
+    runs=3,
+    stateless_messages=3_000_000,
+    stateful_messages=2_000_000,
+    wide_messages=1_000_000,
+    quix_divisor=10,
+    scaling_messages=500_000,
+    state_keys=10_000_000,
+    reload_keys=1_000_000,
+    latency_seconds=5,
+    warm_up_seconds=5,
+    idle_seconds=10,
+)
+
+PROFILES = {
+    "smoke": replace(STANDARD.with_messages(20_000), runs=1, latency_seconds=0.2, warm_up_seconds=0, idle_seconds=0.5),
+    "quick": replace(
+        STANDARD,
+        runs=1,
+        stateless_messages=1_500_000,
+        stateful_messages=1_000_000,
+        wide_messages=500_000,
+        scaling_messages=200_000,
+        state_keys=1_000_000,
+        latency_seconds=3,
+        warm_up_seconds=3,
+        idle_seconds=3,
+    ),
+    "standard": STANDARD,
+    "long": replace(
+        STANDARD,
+        runs=5,
+        stateless_messages=10_000_000,
+        stateful_messages=5_000_000,
+        wide_messages=12_000_000,
+        scaling_messages=1_000_000,
+        latency_seconds=20,
+        warm_up_seconds=30,
+    ),
+}

@@ -1,0 +1,123 @@
+"""Results as Markdown tables, which also line up in a terminal."""
+
+import math
+import re
+from pathlib import Path
+
+from .chart import draw_chart
+from .contenders import NAMES
+from .process import BenchError
+from .results import Case, Results
+from .targets import Target, judge
+
+COST = {"per_cpu_second": "Per CPU-second", "cpu_us": "CPU µs each", "per_second": "Per second", "memory_mb": "Peak MB"}
+
+# For each section: its heading, the columns that tell its cases apart, and its figures.
+TABLES = {
+    "throughput": (
+        "Throughput",
+        ("Workload", "Contender", "Messages", "Keys"),
+        COST | {"first_output_s": "First output, s"},
+    ),
+    "latency": (
+        "Latency, in milliseconds",
+        ("Contender",),
+        {f"{rank}_ms_at_{rate}": f"{rank} at {rate:,}/s" for rate in (100, 10_000) for rank in ("p50", "p99")},
+    ),
+    "idle": ("An idle container", ("Workload", "Partitions"), {"core_percent": "% of a core"}),
+    "scaling": ("Scaling", ("Workload", "Messages", "Partitions"), COST),
+    "streams": ("The streams API", ("Workload", "Messages", "Keys"), COST),
+    "state": (
+        "Large state",
+        ("Keys",),
+        {"restart_s": "Restart, s", "restore_s": "Full restore, s", "anonymous_mb": "Peak anonymous MB"},
+    ),
+    "reload": (
+        "Reload, in milliseconds",
+        ("Keys",),
+        {"reload_ms": "Reload", "logged_reload_ms": "Pause that Neap logs", "stop_and_start_ms": "Stop and start"},
+    ),
+}
+
+# Where a peer is better than Neap by one of these, the report says so.
+CONTESTS = {
+    ("throughput", "cpu_us"): "CPU per message",
+    ("throughput", "per_second"): "messages per second",
+    ("throughput", "memory_mb"): "peak memory",
+    ("throughput", "first_output_s"): "time to first output",
+    **{("latency", figure): title for figure, title in TABLES["latency"][2].items()},
+}
+
+
+def rounded(value: float) -> str:
+    """To three significant digits."""
+    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+def table(heading: str, rows: list[list[str]]) -> str:
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    lines = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+    return f"### {heading}\n\n" + "\n".join(lines)
+
+
+def case_row(case: Case) -> list[str]:
+    _, columns, figures = TABLES[case.section]
+    labels = {
+        "Workload": case.workload,
+        "Contender": NAMES[case.contender],
+        "Messages": f"{case.messages:,}",
+        "Keys": f"{case.keys:,}",
+        "Partitions": str(case.partitions),
+    }
+    row = [labels[column] for column in columns]
+    for figure in figures:
+        spread = f" ±{case.spread(figure):.0%}" if len(case.runs) > 1 else ""
+        row.append(rounded(case.median(figure)) + spread if case.runs else "failed")
+    return row
+
+
+def target_row(target: Target) -> list[str]:
+    bounds = (("at least", target.at_least), ("at most", target.at_most))
+    aim = ", ".join(f"{word} {bound:g}{target.unit}" for word, bound in bounds if bound is not None)
+    return [target.claim, rounded(target.value) + target.unit, aim, "met" if target.met else "short"]
+
+
+def peer_wins(results: Results) -> list[list[str]]:
+    rows = []
+    for (section, figure), title in CONTESTS.items():
+        for peer in results.measured(section):
+            neap = results.find(section, peer.workload)
+            if not neap or peer.contender in ("neap", "floor"):
+                continue
+            theirs, ours = peer.median(figure), neap.median(figure)
+            if theirs > ours if figure == "per_second" else theirs < ours:
+                rows.append([NAMES[peer.contender], f"{peer.workload}: {title}", rounded(theirs), rounded(ours)])
+    return rows
+
+
+def markdown(results: Results) -> str:
+    parts = []
+    for section, (heading, columns, figures) in TABLES.items():
+        if rows := [case_row(case) for case in results.cases if case.section == section]:
+            parts.append(table(heading, [[*columns, *figures.values()], *rows]))
+    if rows := peer_wins(results):
+        parts.append(table("Where a peer wins", [["Peer", "Figure", "The peer's", "Neap's"], *rows]))
+    if rows := [target_row(target) for target in judge(results)]:
+        parts.append(table("Targets", [["Measure", "Result", "Target", "Verdict"], *rows]))
+    return "\n\n".join(parts)
+
+
+def update_page(results: Results, page: Path) -> None:
+    """Replaces the marked part of the page, and draws the chart beside it."""
+    chart = page.with_suffix(".svg")
+    setup = table("Hardware and versions", [["Part", "Description"], *map(list, results.setup.items())])
+    body = f"\n\n![Messages per CPU-second, by workload]({chart.name})\n\n{markdown(results)}\n\n{setup}\n\n"
+    text, found = re.subn(
+        r"(<!-- results.*?-->).*(<!-- end of results -->)", lambda m: m[1] + body + m[2], page.read_text(), flags=re.S
+    )
+    if not found:
+        raise BenchError(f"{page} has lost its <!-- results --> and <!-- end of results --> marks")
+    chart.write_text(draw_chart(results))
+    page.write_text(text)

@@ -1,0 +1,135 @@
+"""The benchmark's sections: which runs each makes, and in what order."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from . import measure
+from .broker import Broker
+from .contenders import Contender, supports
+from .measure import Figures
+from .plan import PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
+from .process import BenchError
+from .results import Case, Results
+
+Trial = tuple[Case, Callable[[], Figures]]
+
+
+def record(case: Case, runs: Iterable[Figures]) -> None:
+    """A failure costs this case its figures, and the benchmark goes on."""
+    label = f"{case.section} {case.workload} {case.contender}"
+    try:
+        for figures in runs:
+            case.runs.append(figures)
+            shown = "  ".join(f"{name}={value:.{0 if value > 999 else 2}f}" for name, value in figures.items())
+            print(f"{label}: {shown}", file=sys.stderr)
+    except BenchError as error:
+        case.runs.clear()
+        case.errors.append(str(error))
+        print(f"{label}: FAILED: {error}", file=sys.stderr)
+
+
+def once(run: Callable[[], Figures]) -> Iterator[Figures]:
+    yield run()
+
+
+@dataclass
+class Bench:
+    broker: Broker
+    contenders: dict[str, Contender]
+    workloads: list[Workload]
+    sizes: Sizes
+    results: Results
+
+    def _case(self, section: str, workload: str, contender: str, data: Dataset) -> Case:
+        case = Case(section, workload, contender, data.messages, min(data.keys, data.messages), data.partitions)
+        self.results.cases.append(case)
+        return case
+
+    def _throughput(self, section: str, workload: Workload, data: Dataset, contender: str = "neap") -> Trial:
+        run = partial(measure.throughput, self.broker, self.contenders[contender], workload, data)
+        return self._case(section, workload.name, contender, data), run
+
+    def _interleave(self, trials: list[Trial]) -> None:
+        """Runs take turns, so that a slow spell of the machine falls on all alike."""
+        for _ in range(self.sizes.runs):
+            for case, run in trials:
+                if not case.errors:
+                    record(case, once(run))
+
+    def throughput(self) -> None:
+        for workload in self.workloads:
+            self._interleave(
+                [
+                    self._throughput(
+                        "throughput", workload, Dataset.of(workload, self.sizes.messages(workload, name)), name
+                    )
+                    for name in self.contenders
+                    if supports(name, workload)
+                ]
+            )
+
+    def latency(self) -> None:
+        self._interleave(
+            [
+                (
+                    self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)),
+                    partial(measure.latency, self.broker, contender, self.sizes),
+                )
+                for name, contender in self.contenders.items()
+            ]
+        )
+
+    def idle(self) -> None:
+        data = Dataset(1000, 1000)
+        run = partial(measure.idle, self.broker, self.contenders["neap"], data, self.sizes.idle_seconds)
+        record(self._case("idle", "count", "neap", data), once(run))
+
+    def scaling(self) -> None:
+        count = WORKLOADS["count"]
+        base = Dataset.of(count, self.sizes.scaling_messages)
+        variants = {
+            "count": base,
+            "count, 10x messages": replace(base, messages=10 * base.messages),
+            "count, 10x partitions": replace(base, partitions=10 * base.partitions),
+        }
+        self._interleave(
+            [self._throughput("scaling", replace(count, name=name), data) for name, data in variants.items()]
+        )
+
+    def streams(self) -> None:
+        by_hand, window = WORKLOADS["filter"], WORKLOADS["window"]
+        messages = self.sizes.stateful_messages
+        many = Dataset.of(replace(window, keys=10 * window.keys), messages).keys // 10 * 10
+        workloads = [
+            replace(by_hand, name="filter, by hand"),
+            replace(by_hand, name="filter, streams API", task="filter_graph"),
+            replace(window, keys=many // 10),
+            replace(window, name="window, 10x open windows", keys=many),
+        ]
+        self._interleave([self._throughput("streams", each, Dataset.of(each, messages)) for each in workloads])
+
+    def _with_state(self, section: str, run: Callable[..., Iterator[Figures]], small: int, large: int) -> None:
+        for name, keys in (("small", small), ("large", large)):
+            data = Dataset(keys, keys)
+            runs = run(self.broker, self.contenders["neap"], data, self.sizes.runs)
+            record(self._case(section, name, "neap", data), runs)
+
+    def state(self) -> None:
+        self._with_state("state", measure.state, self.sizes.state_keys // 10, self.sizes.state_keys)
+
+    def reload(self) -> None:
+        self._with_state("reload", measure.reload, 1000, self.sizes.reload_keys)
+
+
+SECTIONS: dict[str, Callable[[Bench], None]] = {
+    "throughput": Bench.throughput,
+    "latency": Bench.latency,
+    "idle": Bench.idle,
+    "scaling": Bench.scaling,
+    "streams": Bench.streams,
+    "state": Bench.state,
+    "reload": Bench.reload,
+}
+SECTIONS_WITH_PEERS = ("throughput", "latency")

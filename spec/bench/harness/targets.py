@@ -1,0 +1,104 @@
+"""What Neap aims for, judged from the medians of one benchmark. A target with a missing side is left out."""
+
+import math
+from dataclasses import dataclass
+
+from .plan import WORKLOADS
+from .results import Case, Results
+
+
+@dataclass(frozen=True)
+class Target:
+    claim: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or -math.inf) <= self.value <= (math.inf if self.at_most is None else self.at_most)
+
+
+Side = tuple[Case | None, str]
+
+
+class Judge:
+    def __init__(self, results: Results) -> None:
+        self.find = results.find
+        self.targets: list[Target] = []
+
+    def ratio(self, claim: str, top: Side, bottom: Side, low: float | None = None, high: float | None = None) -> None:
+        if top[0] and bottom[0]:
+            self.targets.append(Target(claim, top[0].median(top[1]) / bottom[0].median(bottom[1]), "x", low, high))
+
+    def limit(self, claim: str, side: Side, unit: str, high: float) -> None:
+        if side[0]:
+            self.targets.append(Target(claim, side[0].median(side[1]), unit, at_most=high))
+
+    def throughput(self) -> None:
+        def cost(workload: str, contender: str = "neap", figure: str = "cpu_us") -> Side:
+            return self.find("throughput", workload, contender), figure
+
+        floor = cost("forward", "floor")
+        self.ratio("forward: CPU per message, to the C loop's (required)", cost("forward"), floor, high=1.5)
+        self.ratio("forward: CPU per message, to the C loop's (tuned)", cost("forward"), floor, high=1.25)
+        self.ratio("filter: CPU per message, to the C loop's", cost("filter"), floor, high=3)
+        for name, workload in WORKLOADS.items():
+            claim = f"{name}: messages per CPU-second, to Kafka Streams'"
+            self.ratio(claim, cost(name, "kafka-streams"), cost(name), low=2 if workload.has_state else 1)
+        for name in [name for name in WORKLOADS if name != "forward"]:
+            self.ratio(f"{name}: messages per CPU-second, to Quix Streams'", cost(name, "quix"), cost(name), low=5)
+        for what, figure, times in (("peak memory", "memory_mb", 8), ("time to first output", "first_output_s", 5)):
+            theirs, ours = cost("count", "kafka-streams", figure), cost("count", "neap", figure)
+            self.ratio(f"count: Kafka Streams' {what}, to Neap's", theirs, ours, low=times)
+
+    def latency(self) -> None:
+        neap = self.find("latency", "forward")
+        for contender, whose, allowed_ms in (("floor", "the C loop's", 2), ("kafka-streams", "Kafka Streams'", 0)):
+            if neap and (peer := self.find("latency", "forward", contender)):
+                excess = neap.median("p99_ms_at_100") - peer.median("p99_ms_at_100")
+                self.targets.append(Target(f"p99 at 100 a second, less {whose}", excess, " ms", at_most=allowed_ms))
+        self.limit("CPU of an idle container, of one core", (self.find("idle", "count"), "core_percent"), "%", 1)
+
+    def scaling(self) -> None:
+        base = self.find("scaling", "count")
+        for what in ("messages", "partitions"):
+            larger = self.find("scaling", f"count, 10x {what}")
+            self.ratio(f"Ten times the {what}: CPU per message", (larger, "cpu_us"), (base, "cpu_us"), 0.75, 1.25)
+        longer = self.find("scaling", "count, 10x messages")
+        self.ratio("Ten times the messages: peak memory", (longer, "memory_mb"), (base, "memory_mb"), high=1.1)
+
+    def streams(self) -> None:
+        def cost(workload: str) -> Side:
+            return self.find("streams", workload), "cpu_us"
+
+        claim = "Streams API: CPU per message, to a task's"
+        self.ratio(claim, cost("filter, streams API"), cost("filter, by hand"), high=1.25)
+        claim = "Ten times the open windows: CPU per message"
+        self.ratio(claim, cost("window, 10x open windows"), cost("window"), high=2)
+
+    def state(self) -> None:
+        small, large = self.find("state", "small"), self.find("state", "large")
+        keys = f"{large.keys:,} keys" if large else ""
+        self.limit(f"Anonymous memory with {keys}", (large, "anonymous_mb"), " MB", 256)
+        self.ratio(f"Full restore of {keys}, to a restart", (large, "restore_s"), (large, "restart_s"), low=20)
+        self.ratio("Ten times the keys: time to restore", (large, "restore_s"), (small, "restore_s"), high=15)
+
+    def reload(self) -> None:
+        small, large = self.find("reload", "small"), self.find("reload", "large")
+        keys = f"{large.keys:,} keys" if large else ""
+        self.ratio("Stop and start, to a reload", (small, "stop_and_start_ms"), (small, "reload_ms"), low=20)
+        self.limit("A reload's pause", (small, "reload_ms"), " ms", 10)
+        self.ratio(f"A reload with {keys}, to one with 1,000", (large, "reload_ms"), (small, "reload_ms"), high=1.5)
+
+
+def judge(results: Results) -> list[Target]:
+    verdicts = Judge(results)
+    verdicts.throughput()
+    verdicts.latency()
+    verdicts.scaling()
+    verdicts.streams()
+    verdicts.state()
+    verdicts.reload()
+    return verdicts.targets

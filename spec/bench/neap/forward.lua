@@ -1,0 +1,7 @@
+local Forward = {}
+
+function Forward:process(envelope, collector)
+  collector:forward("results", envelope)
+end
+
+return Forward

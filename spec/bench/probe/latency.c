@@ -1,0 +1,107 @@
+#include "client.h"
+#include "events.h"
+#include "probe.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define KEYS 100000
+
+/* The first events, one for each partition, are not timed: they wait for the job and its connections. */
+typedef struct {
+    rd_kafka_t *producer;
+    rd_kafka_topic_t *topic;
+    int partitions;
+    int64_t total;
+    int64_t per_second;
+    _Atomic double *sent_ms; /* By id. Zero before it is sent, and again once it has arrived. */
+} trial;
+
+static void send_event(trial *run, int64_t id)
+{
+    event view = event_make(id, KEYS);
+    event_name key = event_user(view.user);
+    char json[EVENT_JSON_SIZE];
+    size_t size = event_to_json(&view, json);
+    int32_t partition = id < run->partitions ? (int32_t)id : RD_KAFKA_PARTITION_UA;
+    run->sent_ms[id] = now_ms();
+    client_send(run->producer, run->topic, partition, key.text, strlen(key.text), json, size, 0);
+}
+
+/* It keeps to its schedule whatever comes back, so a stall counts against every message that it delays. */
+static void *send_steadily(void *argument)
+{
+    trial *run = argument;
+    double start_ms = now_ms();
+    for (int64_t id = run->partitions; id < run->total; id++) {
+        double wait_ms = start_ms + (id - run->partitions) * 1e3 / run->per_second - now_ms();
+        if (wait_ms > 0)
+            usleep((useconds_t)(wait_ms * 1e3));
+        send_event(run, id);
+    }
+    return NULL;
+}
+
+/* Returns the latency of the next record to arrive. */
+static double receive(trial *run, rd_kafka_t *consumer)
+{
+    rd_kafka_message_t *record = rd_kafka_consumer_poll(consumer, 2 * REQUEST_TIMEOUT_MS);
+    double arrived_ms = now_ms();
+    if (!record)
+        fail("a message never arrived");
+    check_kafka(record->err, "reading the output");
+    int64_t id = event_id_of_copy(record->payload, record->len, KEYS);
+    double sent_ms = id >= 0 && id < run->total ? atomic_exchange(&run->sent_ms[id], 0) : 0;
+    if (sent_ms == 0)
+        fail("a wrong or repeated record at offset %" PRId64, record->offset);
+    rd_kafka_message_destroy(record);
+    return arrived_ms - sent_ms;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void probe_latency(const char *input, const char *output, int64_t per_second, int64_t messages)
+{
+    rd_kafka_t *consumer = client_consumer((const char *[]){NULL});
+    rd_kafka_topic_partition_list_t *ends = client_partitions(consumer, output, 0);
+    client_find_ends(consumer, ends);
+    check_kafka(rd_kafka_assign(consumer, ends), output);
+
+    trial run = {.producer = client_producer((const char *[]){"linger.ms", "0", NULL}),
+                 .per_second = per_second};
+    run.topic = rd_kafka_topic_new(run.producer, input, NULL);
+    run.partitions = client_partitions(run.producer, input, 0)->cnt;
+    run.total = run.partitions + messages;
+    run.sent_ms = calloc(run.total, sizeof *run.sent_ms);
+    double *latencies_ms = calloc(messages, sizeof *latencies_ms);
+    if (!run.sent_ms || !latencies_ms)
+        fail("out of memory");
+
+    for (int id = 0; id < run.partitions; id++)
+        send_event(&run, id);
+    for (int id = 0; id < run.partitions; id++)
+        receive(&run, consumer);
+    /* A partition that started late joins the fetch only when the long poll in flight ends. */
+    usleep(600000);
+
+    pthread_t sender;
+    if (pthread_create(&sender, NULL, send_steadily, &run) != 0)
+        fail("cannot start a thread");
+    for (int64_t i = 0; i < messages; i++)
+        latencies_ms[i] = receive(&run, consumer);
+    pthread_join(sender, NULL);
+
+    qsort(latencies_ms, messages, sizeof *latencies_ms, ascending);
+    printf("%.3f %.3f\n", latencies_ms[(messages - 1) / 2], latencies_ms[(messages - 1) * 99 / 100]);
+    free(latencies_ms);
+    free((void *)run.sent_ms);
+}

@@ -1,0 +1,28 @@
+/* The probe's commands: all that the benchmark does to Kafka itself. Results go to standard output. */
+#ifndef BENCH_PROBE_H
+#define BENCH_PROBE_H
+
+#include <stdint.h>
+
+/* Returns once every partition has a leader. */
+void probe_create(const char *topic, int partitions);
+
+/* Deletes every topic that has `text` in its name. */
+void probe_delete(const char *text);
+
+void probe_load(const char *topic, int64_t messages, int64_t keys);
+
+/* Prints the sum of the topic's end offsets, 50 times a second, until it is ended. */
+_Noreturn void probe_watch(const char *topic);
+
+/* `rule` is forward, filter, count or window. Prints how many records that workload must send. */
+void probe_expect(const char *rule, int64_t messages, int64_t keys);
+
+/* Fails unless a read_committed reader finds each of those records once, right, and in order. */
+void probe_verify(const char *topic, const char *rule, int64_t messages, int64_t keys);
+
+/* Sends events at a steady rate, and prints the median and the 99th percentile of the milliseconds until
+ * each arrives, unchanged, in `output`. */
+void probe_latency(const char *input, const char *output, int64_t per_second, int64_t messages);
+
+#endif
