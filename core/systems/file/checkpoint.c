@@ -1,0 +1,277 @@
+#include "checkpoint.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "disk.h"
+
+#define MAGIC "NEAPCKPT"
+#define WORD sizeof(int64_t)
+#define LARGEST_COUNT (INT64_MAX / 2) /* Leaves room to count on. */
+
+static neap_part *add_part(neap_part **link)
+{
+    *link = neap_alloc(1, sizeof **link);
+    (*link)->offset = -1;
+    return *link;
+}
+
+neap_part *neap_checkpoint_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
+                                int32_t partition)
+{
+    neap_part **link = &checkpoint->parts;
+    for (; *link; link = &(*link)->next)
+        if ((*link)->partition == partition && (*link)->kind == kind && strcmp((*link)->id, id) == 0)
+            return *link;
+    neap_part *part = add_part(link);
+    part->kind = kind;
+    part->id = neap_strdup(id);
+    part->partition = partition;
+    return part;
+}
+
+void neap_checkpoint_free(neap_file_checkpoint *checkpoint)
+{
+    while (checkpoint->parts) {
+        neap_part *part = checkpoint->parts;
+        checkpoint->parts = part->next;
+        free(part->id);
+        free(part->note);
+        neap_buffer_free(&part->records);
+        free(part);
+    }
+}
+
+/* Seven bits to a byte, low bits first. */
+static void put_number(neap_buffer *out, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        neap_buffer_append_byte(out, (char)(number | 0x80));
+    neap_buffer_append_byte(out, (char)number);
+}
+
+static bool take_number(neap_bytes *in, uint64_t *number)
+{
+    *number = 0;
+    for (int shift = 0; shift < 64 && in->size > 0; shift += 7) {
+        unsigned char byte = (unsigned char)*in->data++;
+        in->size--;
+        *number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static bool take_count(neap_bytes *in, int64_t *count, int64_t largest)
+{
+    uint64_t number;
+    bool taken = take_number(in, &number) && number <= (uint64_t)largest;
+    *count = (int64_t)number;
+    return taken;
+}
+
+static void put_bytes(neap_buffer *out, neap_bytes bytes)
+{
+    put_number(out, bytes.data ? bytes.size + 1 : 0);
+    if (bytes.data)
+        neap_buffer_append(out, bytes.data, bytes.size);
+}
+
+static bool take_bytes(neap_bytes *in, neap_bytes *bytes)
+{
+    uint64_t size;
+    if (!take_number(in, &size) || size > in->size + 1)
+        return false;
+    *bytes = size ? (neap_bytes){in->data, size - 1} : NEAP_NIL;
+    *in = (neap_bytes){in->data + bytes->size, in->size - bytes->size};
+    return true;
+}
+
+static bool take_text(neap_bytes *in, char **text)
+{
+    neap_bytes bytes;
+    if (!take_bytes(in, &bytes))
+        return false;
+    if (bytes.data)
+        *text = memcpy(neap_alloc(bytes.size + 1, 1), bytes.data, bytes.size);
+    return true;
+}
+
+void neap_stored_append(neap_buffer *records, const neap_record *record)
+{
+    size_t header_count = 0;
+    neap_bytes name, value;
+    for (neap_bytes rest = record->headers; neap_pairs_next(&rest, &name, &value);)
+        header_count++;
+
+    put_bytes(records, record->key);
+    put_bytes(records, record->value);
+    put_number(records, (uint64_t)record->timestamp_ms);
+    put_number(records, header_count << 1 | record->timestamp_is_local);
+    for (neap_bytes rest = record->headers; neap_pairs_next(&rest, &name, &value);) {
+        put_bytes(records, name);
+        put_bytes(records, value);
+    }
+}
+
+bool neap_stored_next(neap_bytes *records, neap_record *record, neap_buffer *headers)
+{
+    uint64_t timestamp, shape;
+    if (!take_bytes(records, &record->key) || !take_bytes(records, &record->value) ||
+        !take_number(records, &timestamp) || !take_number(records, &shape))
+        return false;
+    record->timestamp_ms = (int64_t)timestamp;
+    record->timestamp_is_local = shape & 1;
+    record->headers = NEAP_NIL;
+    if (headers)
+        headers->size = 0;
+    for (uint64_t left = shape >> 1; left > 0; left--) {
+        neap_bytes name, value;
+        if (!take_bytes(records, &name) || !take_bytes(records, &value))
+            return false;
+        if (headers) {
+            neap_pairs_append(headers, name, value);
+            record->headers = neap_buffer_bytes(headers);
+        }
+    }
+    return true;
+}
+
+static void put_part(neap_buffer *out, const neap_part *part)
+{
+    put_number(out, part->kind);
+    put_bytes(out, neap_bytes_of(part->id));
+    put_number(out, (uint64_t)part->partition);
+    put_number(out, (uint64_t)part->offset + 1);
+    put_bytes(out, neap_bytes_of(part->note));
+    put_number(out, (uint64_t)part->mark.byte);
+    put_number(out, (uint64_t)part->mark.line);
+    put_number(out, part->mark.mid_line);
+    put_number(out, part->fingerprint);
+    put_number(out, part->first_checksum);
+    put_number(out, (uint64_t)part->oldest);
+    put_bytes(out, neap_buffer_bytes(&part->records));
+}
+
+static bool take_part(neap_bytes *in, neap_part *part)
+{
+    int64_t kind, partition, next_offset, mid_line;
+    neap_bytes records;
+    if (!take_count(in, &kind, NEAP_PART_OUTPUT) || !take_text(in, &part->id) || !part->id ||
+        !take_count(in, &partition, INT32_MAX) || !take_count(in, &next_offset, INT64_MAX) ||
+        !take_text(in, &part->note) || !take_count(in, &part->mark.byte, LARGEST_COUNT) ||
+        !take_count(in, &part->mark.line, LARGEST_COUNT) || !take_count(in, &mid_line, 1) ||
+        !take_number(in, &part->fingerprint) || !take_number(in, &part->first_checksum) ||
+        !take_count(in, &part->oldest, LARGEST_COUNT) || !take_bytes(in, &records) || !records.data)
+        return false;
+    part->kind = (neap_part_kind)kind;
+    part->partition = (int32_t)partition;
+    part->offset = next_offset - 1;
+    part->mark.mid_line = mid_line;
+    neap_buffer_append(&part->records, records.data, records.size);
+
+    neap_record record;
+    for (part->end = part->oldest; records.size > 0; part->end++)
+        if (!neap_stored_next(&records, &record, NULL))
+            return false;
+    return true;
+}
+
+static void put_word(neap_buffer *out, int64_t word)
+{
+    neap_int64_write(neap_buffer_reserve(out, WORD), word);
+    out->size += WORD;
+}
+
+void neap_checkpoint_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out)
+{
+    neap_buffer_append(out, MAGIC, WORD);
+    put_word(out, NEAP_CHECKPOINT_VERSION);
+    put_number(out, (uint64_t)checkpoint->horizon);
+    put_number(out, checkpoint->input_bytes);
+    for (const neap_part *part = checkpoint->parts; part; part = part->next)
+        put_part(out, part);
+    put_word(out, (int64_t)neap_checksum(neap_buffer_bytes(out)));
+}
+
+static bool refuse_damage(neap_error *error)
+{
+    return neap_fail(error,
+                     "it is damaged; restore the state folder from a copy, or delete it to start over");
+}
+
+bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, neap_error *error)
+{
+    if (bytes.size < 3 * WORD || memcmp(bytes.data, MAGIC, WORD) != 0)
+        return refuse_damage(error);
+    int64_t version = neap_int64_read(bytes.data + WORD);
+    if (version > NEAP_CHECKPOINT_VERSION)
+        return neap_fail(error,
+                         "a newer Neap wrote it, in format %" PRId64 ", and this one reads format %d; "
+                         "upgrade Neap, or use another --state-dir",
+                         version, NEAP_CHECKPOINT_VERSION);
+
+    neap_bytes summed = {bytes.data, bytes.size - WORD}, in = {bytes.data + 2 * WORD, bytes.size - 3 * WORD};
+    if (version != NEAP_CHECKPOINT_VERSION ||
+        neap_checksum(summed) != (uint64_t)neap_int64_read(summed.data + summed.size) ||
+        !take_count(&in, &checkpoint->horizon, LARGEST_COUNT) || !take_number(&in, &checkpoint->input_bytes))
+        return refuse_damage(error);
+    for (neap_part **link = &checkpoint->parts; in.size > 0; link = &(*link)->next)
+        if (!take_part(&in, add_part(link)))
+            return refuse_damage(error);
+    return true;
+}
+
+static bool read_all(int descriptor, neap_buffer *out)
+{
+    for (;;) {
+        ssize_t size = read(descriptor, neap_buffer_reserve(out, NEAP_MIB), NEAP_MIB);
+        if (size == 0 || (size < 0 && errno != EINTR))
+            return size == 0;
+        out->size += size > 0 ? (size_t)size : 0;
+    }
+}
+
+bool neap_checkpoint_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
+{
+    char *path = neap_format("%s/checkpoint", folder);
+    neap_buffer bytes = {0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    bool loaded = descriptor >= 0 && read_all(descriptor, &bytes)
+                      ? neap_checkpoint_decode(checkpoint, neap_buffer_bytes(&bytes), error)
+                      : errno == ENOENT || neap_fail(error, "%s", strerror(errno));
+    if (!loaded)
+        neap_error_set(error, "cannot resume from the checkpoint %s: %s", path, error->message);
+    if (descriptor >= 0)
+        close(descriptor);
+    neap_buffer_free(&bytes);
+    free(path);
+    return loaded;
+}
+
+bool neap_checkpoint_save(const neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
+{
+    char *path = neap_format("%s/checkpoint", folder), *draft = neap_format("%s.new", path);
+    neap_buffer bytes = {0};
+    neap_checkpoint_encode(checkpoint, &bytes);
+
+    int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    bool saved = descriptor >= 0 && neap_disk_write(descriptor, neap_buffer_bytes(&bytes)) &&
+                 fdatasync(descriptor) == 0 && rename(draft, path) == 0 && neap_disk_sync_name(path);
+    if (!saved) {
+        neap_error_set(error, "cannot write the checkpoint %s: %s; the next run resumes from the last one",
+                       path, strerror(errno));
+        unlink(draft);
+    }
+    if (descriptor >= 0)
+        close(descriptor);
+    neap_buffer_free(&bytes);
+    free(draft);
+    free(path);
+    return saved;
+}

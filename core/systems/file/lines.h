@@ -1,0 +1,48 @@
+/* Splits a file or a pipe into lines of UTF-8, and never waits for a pipe.
+ *
+ * Blank lines are passed over. A line comes without its BOM, CR or newline, and UTF-16 is converted. */
+#ifndef NEAP_FILE_LINES_H
+#define NEAP_FILE_LINES_H
+
+#include "neap/bytes.h"
+#include "neap/error.h"
+
+#define NEAP_LINE_LIMIT (64 * NEAP_MIB)
+
+/* A place between two lines. Zeroed is the start. */
+typedef struct {
+    int64_t byte;
+    int64_t line;  /* How many came before, blank ones too. */
+    bool mid_line; /* The file ended here with no newline, so only one may follow. */
+} neap_line_mark;
+
+typedef enum { NEAP_TEXT_UNKNOWN, NEAP_TEXT_UTF8, NEAP_TEXT_UTF16LE, NEAP_TEXT_UTF16BE } neap_encoding;
+
+/* The caller sets the first three fields, zeroes the rest, and owns the descriptor. */
+typedef struct {
+    int descriptor;
+    bool seekable; /* Read by position, so several readers can share the descriptor. */
+    bool follow;   /* The end of a seekable file is only a pause. */
+
+    neap_line_mark mark; /* After the last line given. */
+    neap_encoding encoding;
+    bool ended;
+    neap_buffer raw, converted;
+    size_t start, scanned; /* In `raw`: where `mark` is, and how far past it no newline was found. */
+} neap_lines;
+
+typedef enum { NEAP_LINE_READY, NEAP_LINE_PENDING, NEAP_LINE_END, NEAP_LINE_FAULT } neap_line_result;
+
+/* `line` holds until the next call. A fault is in the line after `mark`; its message does not say where. */
+neap_line_result neap_lines_next(neap_lines *lines, neap_bytes *line, neap_error *error);
+/* Seekable files only. */
+void neap_lines_seek(neap_lines *lines, neap_line_mark mark);
+/* How many lines could be had now: 0, 1, or 2 for more. -1 if a pipe holds bytes that would tell. */
+int neap_lines_ahead(const neap_lines *lines);
+/* Appends the text after `mark` that has been read already. */
+void neap_lines_preview(const neap_lines *lines, neap_buffer *out);
+/* The position in the file after the last byte that was read. */
+int64_t neap_lines_bytes_read(const neap_lines *lines);
+void neap_lines_free(neap_lines *lines);
+
+#endif

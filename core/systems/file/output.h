@@ -1,0 +1,37 @@
+/* One file that outputs are written to, through a buffer of whole lines.
+ *
+ * A write waits for a slow reader at the other end of a pipe: that is the job's back-pressure. */
+#ifndef NEAP_FILE_OUTPUT_H
+#define NEAP_FILE_OUTPUT_H
+
+#include <sys/stat.h>
+
+#include "checkpoint.h"
+
+typedef struct neap_file_output {
+    struct neap_file_output *next;
+    char *name; /* Its path, or "standard output". */
+    int descriptor;
+    struct stat identity;
+    bool is_standard;
+    neap_part *part; /* NULL unless it is a regular file of ours, which can be cut back. */
+    neap_buffer pending;
+    int64_t length; /* Without `pending`. */
+    bool failed;    /* Nothing more is written, so that no line follows a torn one. */
+    bool pipe_closed;
+} neap_file_output;
+
+/* Creates the file if need be, but leaves its contents alone. NULL on failure. */
+neap_file_output *neap_file_output_open(const char *path, neap_error *error);
+void neap_file_output_close(neap_file_output *output);
+
+/* Ties a regular file to its part of the checkpoint, and fails if that describes another. Writes nothing. */
+bool neap_file_output_resume(neap_file_output *output, neap_file_checkpoint *checkpoint, const char *id,
+                             int32_t partition, neap_error *error);
+/* Takes back all since the last commit, where that is possible. */
+bool neap_file_output_rewind(neap_file_output *output, neap_error *error);
+bool neap_file_output_flush(neap_file_output *output, neap_error *error);
+/* Flushes, and notes the length in its part. With `durable`, waits for the disk. */
+bool neap_file_output_commit(neap_file_output *output, bool durable, neap_error *error);
+
+#endif

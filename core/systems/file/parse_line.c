@@ -1,0 +1,360 @@
+#include "formats.h"
+
+#include "neap/json_text.h"
+#include "neap/text.h"
+
+typedef struct {
+    neap_line_parser *parser;
+    neap_bytes line;
+    neap_json_cursor cursor;
+    neap_record *record;
+    neap_error *error;
+    neap_bytes header_name, header_value;
+    unsigned seen; /* A bit for each field so far. */
+} parse;
+
+typedef enum {
+    FIELD_KEY = 1 << 0,
+    FIELD_VALUE = 1 << 1,
+    FIELD_TIMESTAMP = 1 << 2,
+    FIELD_HEADERS = 1 << 3,
+} field_bit;
+
+static bool refuse_syntax(parse *state)
+{
+    const neap_json_cursor *cursor = &state->cursor;
+    size_t column = (size_t)(cursor->at - state->line.data) + 1;
+    if (cursor->at < cursor->end && neap_utf8_width(cursor->at, (size_t)(cursor->end - cursor->at)) == 0)
+        return neap_fail(state->error,
+                         "byte %zu (0x%02x) is not UTF-8; if the file is in Latin-1, convert it with "
+                         "`iconv -f latin1 -t UTF-8`",
+                         column, (unsigned char)*cursor->at);
+    return neap_fail(state->error, "invalid JSON at byte %zu: %s", column, cursor->problem);
+}
+
+static bool expect(parse *state, char byte, const char *problem)
+{
+    if (neap_json_take(&state->cursor, byte))
+        return true;
+    (void)neap_json_refuse(&state->cursor, problem);
+    return refuse_syntax(state);
+}
+
+static bool read_text(parse *state, neap_bytes *text)
+{
+    return neap_json_skip_value(&state->cursor, text) || refuse_syntax(state);
+}
+
+/* Unescapes one escape, or the two of a surrogate pair. */
+static bool read_escape(neap_json_cursor *cursor, neap_buffer *out)
+{
+    char quoted[sizeof "\"\\uD83D\\uDE00\""] = "\"";
+    size_t left = (size_t)(cursor->end - cursor->at), size = 2;
+    if (left >= 6 && cursor->at[1] == 'u')
+        size = left >= 12 && (cursor->at[2] | 0x20) == 'd' && cursor->at[3] >= '8' ? 12 : 6;
+    if (size > left)
+        return neap_json_refuse(cursor, "an escape is cut short");
+    memcpy(quoted + 1, cursor->at, size);
+    quoted[size + 1] = '"';
+
+    neap_json_cursor inner = neap_json_cursor_of((neap_bytes){quoted, size + 2});
+    if (!neap_json_read_string(&inner, out) || inner.at != inner.end)
+        return neap_json_refuse(cursor, "invalid escape");
+    cursor->at += size;
+    return true;
+}
+
+/* kcat escapes only what ASCII needs, and prints every other byte as it is, UTF-8 or not. */
+static bool read_kcat_string(neap_json_cursor *cursor, neap_buffer *out)
+{
+    if (!neap_json_take(cursor, '"'))
+        return neap_json_refuse(cursor, "expected a string");
+    for (;;) {
+        const char *stop = neap_json_plain_end(cursor->at, cursor->end);
+        neap_buffer_append(out, cursor->at, (size_t)(stop - cursor->at));
+        cursor->at = stop;
+        if (stop == cursor->end)
+            return neap_json_refuse(cursor, "expected '\"'");
+        if (*stop == '"')
+            return neap_json_take(cursor, '"');
+        if (*stop != '\\')
+            neap_buffer_append_byte(out, *cursor->at++);
+        else if (!read_escape(cursor, out))
+            return false;
+    }
+}
+
+static bool read_string(parse *state, neap_buffer *storage, neap_bytes *bytes)
+{
+    storage->size = 0;
+    bool read = state->parser->format == NEAP_FORMAT_KCAT ? read_kcat_string(&state->cursor, storage)
+                                                          : neap_json_read_string(&state->cursor, storage);
+    *bytes = neap_buffer_bytes(storage);
+    return read || refuse_syntax(state);
+}
+
+static bool is(neap_bytes text, const char *word)
+{
+    return neap_bytes_equal(text, neap_bytes_of(word));
+}
+
+/* A string is its bytes, null is nil, and anything else is its own text. */
+static bool read_bytes(parse *state, neap_buffer *storage, neap_bytes *bytes)
+{
+    if (neap_json_peek(&state->cursor) == '"')
+        return read_string(state, storage, bytes);
+    if (!read_text(state, bytes))
+        return false;
+    if (is(*bytes, "null"))
+        *bytes = NEAP_NIL;
+    return true;
+}
+
+static bool read_base64(parse *state, const char *what, neap_buffer *storage, neap_bytes *bytes)
+{
+    bool quoted = neap_json_peek(&state->cursor) == '"';
+    if (!read_bytes(state, &state->parser->field, bytes))
+        return false;
+    if (!bytes->data)
+        return true;
+    storage->size = 0;
+    if (!quoted || !neap_base64_decode(storage, *bytes))
+        return neap_fail(state->error, "\"%s_base64\" is not a string in base64", what);
+    *bytes = neap_buffer_bytes(storage);
+    return true;
+}
+
+static bool to_integer(neap_bytes text, int64_t *number)
+{
+    bool negative = text.size > 0 && text.data[0] == '-';
+    *number = 0;
+    for (size_t i = negative; i < text.size; i++) {
+        int digit = text.data[i] - '0';
+        if (digit < 0 || digit > 9 || __builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, negative ? -digit : digit, number))
+            return false;
+    }
+    return text.size > (size_t)negative;
+}
+
+static bool pack_integer(neap_buffer *storage, neap_bytes *text)
+{
+    int64_t number;
+    if (!to_integer(*text, &number))
+        return false;
+    storage->size = 0;
+    neap_int64_write(neap_buffer_reserve(storage, sizeof number), number);
+    *text = (neap_bytes){storage->data, sizeof number};
+    return true;
+}
+
+/* Turns a key or a value in its JSON form into the bytes that its serde would write. */
+static bool read_by_serde(parse *state, const char *what, neap_serde_kind serde, neap_buffer *storage,
+                          neap_bytes *bytes)
+{
+    if (serde == NEAP_SERDE_JSON)
+        return read_text(state, bytes);
+    if (!read_bytes(state, storage, bytes))
+        return false;
+    if (bytes->data && serde == NEAP_SERDE_INTEGER && !pack_integer(storage, bytes))
+        return neap_fail(state->error, "\"%s\" must be a 64-bit integer, since its serde is integer", what);
+    if (bytes->data && serde == NEAP_SERDE_MSGPACK)
+        return neap_fail(state->error,
+                         "the serde of \"%s\" is msgpack, so give its bytes as \"%s_base64\"; or read the "
+                         "file as JSON with --set streams.<id>.%s=json",
+                         what, what, what);
+    return true;
+}
+
+static bool read_object(parse *state, bool (*read_member)(parse *state, neap_bytes name))
+{
+    if (!expect(state, '{', "expected '{'"))
+        return false;
+    if (neap_json_take(&state->cursor, '}'))
+        return true;
+    do {
+        neap_bytes name;
+        if (!read_string(state, &state->parser->field, &name) || !expect(state, ':', "expected ':'") ||
+            !read_member(state, name))
+            return false;
+    } while (neap_json_take(&state->cursor, ','));
+    return expect(state, '}', "expected ',' or '}'");
+}
+
+static bool refuse_field(parse *state, neap_bytes name, const char *advice)
+{
+    neap_buffer shown = {0};
+    neap_text_preview(&shown, name);
+    neap_error_set(state->error, "unknown field %s; %s", shown.data, advice);
+    neap_buffer_free(&shown);
+    return false;
+}
+
+static bool read_header_member(parse *state, neap_bytes name)
+{
+    neap_line_parser *parser = state->parser;
+    if (is(name, "name"))
+        return read_bytes(state, &parser->header_name, &state->header_name);
+    if (is(name, "name_base64"))
+        return read_base64(state, "name", &parser->header_name, &state->header_name);
+    if (is(name, "value"))
+        return read_bytes(state, &parser->header_value, &state->header_value);
+    if (is(name, "value_base64"))
+        return read_base64(state, "value", &parser->header_value, &state->header_value);
+    return refuse_field(state, name, "a header has \"name\", and \"value\" or \"value_base64\"");
+}
+
+static bool read_header_value(parse *state, neap_bytes name)
+{
+    neap_bytes value;
+    if (!read_bytes(state, &state->parser->header_value, &value))
+        return false;
+    neap_pairs_append(&state->parser->headers, name, value);
+    return true;
+}
+
+/* One {"name", "value"} object, or a name and a value in turn, as kcat lists them. */
+static bool read_listed_header(parse *state)
+{
+    state->header_name = state->header_value = NEAP_NIL;
+    if (neap_json_peek(&state->cursor) == '"')
+        return read_string(state, &state->parser->header_name, &state->header_name) &&
+               expect(state, ',', "expected the header's value") &&
+               read_header_value(state, state->header_name);
+    if (!read_object(state, read_header_member))
+        return false;
+    if (!state->header_name.data)
+        return neap_fail(state->error, "a header has no \"name\"");
+    neap_pairs_append(&state->parser->headers, state->header_name, state->header_value);
+    return true;
+}
+
+static bool read_headers(parse *state)
+{
+    if (neap_json_peek(&state->cursor) == '{')
+        return read_object(state, read_header_value);
+    if (!neap_json_take(&state->cursor, '[')) {
+        neap_bytes text;
+        return read_text(state, &text) &&
+               (is(text, "null") ||
+                neap_fail(state->error, "\"headers\" must be a list of {\"name\": ..., \"value\": ...}"));
+    }
+    if (neap_json_take(&state->cursor, ']'))
+        return true;
+    do {
+        if (!read_listed_header(state))
+            return false;
+    } while (neap_json_take(&state->cursor, ','));
+    return expect(state, ']', "expected ',' or ']'");
+}
+
+static bool read_timestamp(parse *state)
+{
+    neap_bytes text;
+    if (!read_text(state, &text))
+        return false;
+    /* kcat prints -1 for a record that has none. */
+    if (is(text, "null") || (state->parser->format == NEAP_FORMAT_KCAT && is(text, "-1")))
+        return true;
+    state->record->timestamp_is_local = false;
+    return (to_integer(text, &state->record->timestamp_ms) && state->record->timestamp_ms != INT64_MIN) ||
+           neap_fail(state->error, "the timestamp must be a whole number of milliseconds since 1970");
+}
+
+static bool claim(parse *state, field_bit field, const char *what)
+{
+    if (state->seen & field)
+        return neap_fail(state->error, "the record gives its %s twice", what);
+    state->seen |= field;
+    return true;
+}
+
+static bool read_record_member(parse *state, neap_bytes name)
+{
+    neap_line_parser *parser = state->parser;
+    neap_record *record = state->record;
+    if (is(name, "key"))
+        return claim(state, FIELD_KEY, "key") &&
+               read_by_serde(state, "key", parser->key_serde, &parser->key, &record->key);
+    if (is(name, "value"))
+        return claim(state, FIELD_VALUE, "value") &&
+               read_by_serde(state, "value", parser->value_serde, &parser->value, &record->value);
+    if (is(name, "timestamp"))
+        return claim(state, FIELD_TIMESTAMP, "timestamp") && read_timestamp(state);
+    if (is(name, "headers"))
+        return claim(state, FIELD_HEADERS, "headers") && read_headers(state);
+    if (is(name, "key_base64"))
+        return claim(state, FIELD_KEY, "key") && read_base64(state, "key", &parser->key, &record->key);
+    if (is(name, "value_base64"))
+        return claim(state, FIELD_VALUE, "value") &&
+               read_base64(state, "value", &parser->value, &record->value);
+
+    neap_bytes ignored;
+    if (is(name, "stream") || is(name, "topic") || is(name, "partition") || is(name, "offset"))
+        return read_text(state, &ignored);
+    if (is(name, "tstype") || is(name, "payload"))
+        return refuse_field(state, name, "for what kcat prints, use --input-format kcat");
+    return refuse_field(state, name,
+                        "a record has \"key\", \"value\", \"timestamp\" and \"headers\". An input of bare "
+                        "values needs --input-format values");
+}
+
+static bool read_kcat_member(parse *state, neap_bytes name)
+{
+    neap_line_parser *parser = state->parser;
+    if (is(name, "key"))
+        return claim(state, FIELD_KEY, "key") && read_bytes(state, &parser->key, &state->record->key);
+    if (is(name, "payload"))
+        return claim(state, FIELD_VALUE, "payload") &&
+               read_bytes(state, &parser->value, &state->record->value);
+    if (is(name, "ts"))
+        return claim(state, FIELD_TIMESTAMP, "timestamp") && read_timestamp(state);
+    if (is(name, "headers"))
+        return claim(state, FIELD_HEADERS, "headers") && read_headers(state);
+    neap_bytes ignored;
+    return read_text(state, &ignored);
+}
+
+bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *record, neap_error *error)
+{
+    record->key = record->value = record->headers = NEAP_NIL;
+    record->timestamp_is_local = true;
+    if (parser->format == NEAP_FORMAT_VALUES) {
+        record->value = line;
+        /* Eight digits would otherwise pass for the eight bytes of some other number. */
+        if (parser->value_serde == NEAP_SERDE_INTEGER)
+            (void)pack_integer(&parser->value, &record->value);
+        return true;
+    }
+
+    parse state = {.parser = parser,
+                   .line = line,
+                   .cursor = neap_json_cursor_of(line),
+                   .record = record,
+                   .error = error};
+    bool kcat = parser->format == NEAP_FORMAT_KCAT;
+    parser->headers.size = 0;
+    if (neap_json_peek(&state.cursor) != '{')
+        return neap_fail(error, "expected a JSON object, %s",
+                         kcat ? "as `kcat -C -J` prints" : "such as {\"key\": \"a\", \"value\": 1}");
+    if (!read_object(&state, kcat ? read_kcat_member : read_record_member))
+        return false;
+    if (neap_json_peek(&state.cursor) >= 0) {
+        (void)neap_json_refuse(&state.cursor, "more follows the record; give one to a line");
+        return refuse_syntax(&state);
+    }
+    if (kcat && !(state.seen & FIELD_VALUE))
+        return neap_fail(error,
+                         "it has no \"payload\", so `kcat -C -J` did not print it; check --input-format");
+    if (parser->headers.size > 0)
+        record->headers = neap_buffer_bytes(&parser->headers);
+    return true;
+}
+
+void neap_line_parser_free(neap_line_parser *parser)
+{
+    neap_buffer *buffers[] = {&parser->key,         &parser->value,        &parser->headers,
+                              &parser->header_name, &parser->header_value, &parser->field};
+    for (size_t i = 0; i < NEAP_COUNT(buffers); i++)
+        neap_buffer_free(buffers[i]);
+}

@@ -1,0 +1,91 @@
+#include "queue.h"
+
+static neap_bytes records_from(const neap_file_queue *queue, size_t cursor)
+{
+    neap_bytes all = neap_buffer_bytes(&queue->part->records);
+    return (neap_bytes){all.data + cursor, all.size - cursor};
+}
+
+/* Walks from the oldest record until it reaches `*offset` or `byte_limit`, and gives the place of both kinds.
+ */
+static size_t walk(const neap_file_queue *queue, int64_t *offset, size_t byte_limit)
+{
+    const neap_part *part = queue->part;
+    neap_bytes rest = records_from(queue, 0);
+    int64_t reached = part->oldest;
+    for (neap_record record; reached < *offset && part->records.size - rest.size < byte_limit; reached++)
+        if (!neap_stored_next(&rest, &record, NULL))
+            break;
+    *offset = reached;
+    return part->records.size - rest.size;
+}
+
+void neap_file_queue_append(neap_file_queue *queue, const neap_record *record)
+{
+    neap_stored_append(&queue->part->records, record);
+    queue->part->end++;
+}
+
+bool neap_file_queue_seek(neap_file_queue *queue, int64_t offset)
+{
+    queue->position = offset;
+    queue->cursor = queue->next_cursor = walk(queue, &queue->position, SIZE_MAX);
+    return queue->position == offset;
+}
+
+bool neap_file_queue_read(neap_file_queue *queue, neap_record *record)
+{
+    neap_bytes rest = records_from(queue, queue->cursor);
+    if (!neap_stored_next(&rest, record, &queue->headers))
+        return false;
+    queue->next_cursor = queue->part->records.size - rest.size;
+    record->offset = queue->position;
+    neap_record borrowed = *record;
+    neap_record_copy(record, &borrowed, neap_buffer_reserve(&queue->copy, neap_record_size(record)));
+    return true;
+}
+
+static void drop_front(neap_file_queue *queue, int64_t offset, size_t byte_limit)
+{
+    neap_part *part = queue->part;
+    size_t dropped = walk(queue, &offset, byte_limit);
+    if (dropped == 0)
+        return;
+    part->oldest = offset;
+    part->records.size -= dropped;
+    memmove(part->records.data, part->records.data + dropped, part->records.size);
+    if (queue->position < offset) {
+        (void)neap_file_queue_seek(queue, offset);
+    } else {
+        queue->cursor -= dropped;
+        queue->next_cursor -= dropped;
+    }
+}
+
+void neap_file_queue_advance(neap_file_queue *queue)
+{
+    queue->cursor = queue->next_cursor;
+    queue->position++;
+    /* Waiting until half is read keeps the cost of moving the rest in proportion. */
+    if (queue->cursor / 2 > queue->rewind_bytes && queue->cursor > queue->part->records.size / 2)
+        drop_front(queue, queue->position - 1, queue->cursor - queue->rewind_bytes);
+}
+
+void neap_file_queue_drop_before(neap_file_queue *queue, int64_t offset)
+{
+    drop_front(queue, offset, SIZE_MAX);
+}
+
+void neap_file_queue_drop_from(neap_file_queue *queue, int64_t offset)
+{
+    queue->part->records.size = walk(queue, &offset, SIZE_MAX);
+    queue->part->end = offset;
+    if (queue->position > offset)
+        (void)neap_file_queue_seek(queue, offset);
+}
+
+void neap_file_queue_free(neap_file_queue *queue)
+{
+    neap_buffer_free(&queue->copy);
+    neap_buffer_free(&queue->headers);
+}
