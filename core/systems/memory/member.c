@@ -190,12 +190,13 @@ static int32_t partition_count(neap_system *system, int source)
 static int64_t horizon(neap_system *system, int32_t partition)
 {
     const memory_member *member = (memory_member *)system;
+    if (!member->cluster->inputs_ended)
+        return INT64_MAX;
     int64_t reach = 0;
     for (int i = 0; i < member->source_count; i++) {
         if (member->sources[i].role != NEAP_STREAM_INPUT || partition >= member->sources[i].partition_count)
             continue;
-        const memory_log *log = log_at(member, i, partition);
-        reach = neap_time_after(reach, member->cluster->inputs_ended ? log->bound : log->end);
+        reach = neap_time_after(reach, log_at(member, i, partition)->bound);
     }
     return reach;
 }
