@@ -1,0 +1,72 @@
+-- The script's functions and function objects: how they are called, initialised and closed.
+local functions = {}
+
+---Hands a message to the next operator. Headers travel as the envelope that has them, until someone looks.
+---@alias neap.streams.Push fun(value: any, key: any, timestamp: integer, headers: neap.streams.Headers)
+---@alias neap.streams.Headers neap.Envelope|{ name: string, value: string? }[]|nil
+
+---@param timestamp integer
+---@param headers neap.streams.Headers
+---@return neap.Meta
+local function new_meta(timestamp, headers)
+  if type(headers) == "userdata" then
+    return { timestamp = timestamp, headers = (headers --[[@as neap.Envelope]]).headers }
+  end
+  return { timestamp = timestamp, headers = headers --[[@as table?]] or {} }
+end
+
+---Turns a function or an object into a function. Most take no `meta`, and then none is built.
+---@param given any
+---@param meta_position integer? # which of its arguments `meta` is
+---@return function fn
+---@return false|fun(timestamp: integer, headers: neap.streams.Headers): neap.Meta new_meta
+function functions.adapt(given, meta_position)
+  local is_object = type(given) == "table"
+  local target = is_object and given.apply or given
+  local info = debug.getinfo(target, "u")
+  local sees_meta = meta_position ~= nil and (info.isvararg or info.nparams >= meta_position + (is_object and 1 or 0))
+  local fn = is_object and function(...) return target(given, ...) end or given
+  return fn, sees_meta and new_meta
+end
+
+---Closes objects from last to first, all of them even if some raise.
+---@param objects table[]
+---@return boolean ok
+---@return any first_error
+function functions.close(objects)
+  local all_ok, first_error = true, nil
+  for i = #objects, 1, -1 do
+    if objects[i].close then
+      local ok, problem = pcall(objects[i].close, objects[i])
+      if all_ok and not ok then all_ok, first_error = false, problem end
+    end
+  end
+  return all_ok, first_error
+end
+
+---Initialises each object once, in graph order. If one raises, those before it are closed.
+---@param nodes neap.streams.Node[]
+---@param context neap.Context
+---@return table[] objects
+function functions.init(nodes, context)
+  local objects, seen, finished = {}, {}, false
+  -- Unlike pcall, this leaves the error its traceback.
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      if not finished then functions.close(objects) end
+    end,
+  })
+  for _, node in ipairs(nodes) do
+    for _, object in ipairs(node.functions) do
+      if type(object) == "table" and not seen[object] then
+        seen[object] = true
+        if object.init then object:init(context) end
+        objects[#objects + 1] = object
+      end
+    end
+  end
+  finished = true
+  return objects
+end
+
+return functions

@@ -1,0 +1,137 @@
+-- The streams API. A graph is compiled into an ordinary task, so the core knows nothing of operators.
+local neap = require "neap"
+local analysis = require "neap.streams.analysis"
+local checks = require "neap.streams.checks"
+local functions = require "neap.streams.functions"
+local graph = require "neap.streams.graph"
+local Run = require "neap.streams.run"
+local State = require "neap.streams.state"
+local wiring = require "neap.streams.wiring"
+
+local streams = {}
+
+---@class neap.streams.Plan
+---@field repartitions { id: string, key: string, value: string }[]
+---@field operator_state boolean
+
+---@class neap.streams.Task
+---@field nodes neap.streams.Node[]
+---@field run neap.streams.Run
+---@field readers table<string, fun(envelope: neap.Envelope)>
+---@field only_reader fun(envelope: neap.Envelope)|false # saves asking each envelope for its stream
+---@field objects table[]
+
+local KEEPS_STATE = { window = true, join = true, partition_by = true }
+
+local function ignore() end
+
+---@param task neap.streams.Task
+---@param envelope neap.Envelope
+---@param collector neap.Collector
+---@param coordinator neap.Coordinator
+local function process_stateless(task, envelope, collector, coordinator)
+  local run = task.run
+  run.collector, run.coordinator = collector, coordinator
+  return (task.only_reader or task.readers[envelope.stream] or ignore)(envelope)
+end
+
+---@param task neap.streams.Task
+---@param envelope neap.Envelope
+---@param collector neap.Collector
+---@param coordinator neap.Coordinator
+local function process(task, envelope, collector, coordinator)
+  local run, read = task.run, task.only_reader or task.readers[envelope.stream] or ignore
+  run:begin(collector, coordinator)
+  read(envelope)
+  if run.journaled > 0 then run:commit() end
+end
+
+---@param task neap.streams.Task
+---@param stream string
+---@param final boolean
+---@param collector neap.Collector
+---@param coordinator neap.Coordinator
+local function on_input_end(task, stream, final, collector, coordinator)
+  local run = task.run
+  run:begin(collector, coordinator)
+  run:set(run, "final", final)
+  for _, node in ipairs(task.nodes) do
+    if node.kind == "input" and node.id == stream then run:set(run.parts[node], "ended", true) end
+    if node.kind == "partition_by" then (run.parts[node] --[[@as neap.streams.Receiver]]):review() end
+  end
+  run:settle()
+  run:commit()
+end
+
+---@param nodes neap.streams.Node[]
+---@param descriptor table
+---@return neap.streams.Plan plan
+---@return string? only_input # if the task reads nothing else
+local function make_plan(nodes, descriptor)
+  local plan, read, count = { repartitions = {}, operator_state = false }, {}, 0
+  for _, node in ipairs(nodes) do
+    plan.operator_state = plan.operator_state or KEEPS_STATE[node.kind] == true
+    if node.kind == "input" then read[node.id] = true end
+    if node.kind == "partition_by" then
+      table.insert(plan.repartitions, { id = node.id, key = node.settings.key, value = node.settings.value })
+    end
+  end
+  for id in pairs(descriptor.inputs) do
+    count = count + 1
+    if not read[id] then
+      neap.log.warn(("the graph does not read the input '%s', so its messages are ignored"):format(id))
+    end
+  end
+  return plan, count == 1 and #plan.repartitions == 0 and next(read) or nil
+end
+
+---Runs `build` once to plan the job, and gives a task module that runs it again for each task.
+---@param build fun(graph: neap.Graph)
+---@param descriptor table
+---@return table module
+---@return neap.streams.Plan plan
+function streams.compile(build, descriptor)
+  if type(build) ~= "function" then
+    error(("the streams module '%s' must return a function that builds the graph, not %s")
+      :format(descriptor.streams, checks.show(build)), 0)
+  end
+  local planned = graph.build(build, descriptor)
+  if #planned == 0 then
+    local info = debug.getinfo(build, "S")
+    error(("%s:%d: the graph is empty; start one with graph:input(ID)"):format(info.short_src, info.linedefined), 0)
+  end
+  local plan, only_input = make_plan(planned, descriptor)
+  local Task = { process = process_stateless }
+
+  ---@param task neap.streams.Task
+  ---@param context neap.Context
+  function Task.init(task, context)
+    task.nodes = graph.build(build, descriptor)
+    graph.expect_same(task.nodes, planned)
+    analysis.annotate(task.nodes)
+    task.run = Run.new(context, plan.operator_state and State.open(context) or nil)
+    task.readers = wiring.connect(task.nodes, task.run)
+    task.only_reader = task.readers[only_input] or false
+    if plan.operator_state then
+      -- The last run may have left windows that only time will close.
+      task.run:wake(neap.now_ms())
+      task.run:commit()
+    end
+    task.objects = functions.init(task.nodes, context)
+  end
+
+  ---@param task neap.streams.Task
+  function Task.close(task)
+    local ok, problem = functions.close(task.objects)
+    if not ok then error(problem, 0) end
+  end
+
+  if plan.operator_state then
+    Task.process, Task.on_input_end = process, on_input_end
+    ---@param task neap.streams.Task
+    function Task.flush(task) task.run:save() end
+  end
+  return Task, plan
+end
+
+return streams

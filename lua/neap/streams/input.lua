@@ -1,0 +1,117 @@
+-- Where one of the job's inputs enters the graph, and gets its timestamps and its watermark.
+local neap = require "neap"
+local checks = require "neap.streams.checks"
+local functions = require "neap.streams.functions"
+local Run = require "neap.streams.run"
+local State = require "neap.streams.state"
+local watermark = require "neap.streams.watermark"
+
+local input = {}
+
+local LIMIT_MS = checks.TIME_LIMIT_MS
+
+---@param node neap.streams.Node
+---@return (fun(envelope: neap.Envelope, value: any, key: any): integer)?
+local function time_extractor(node)
+  if not node.functions[1] then return nil end
+  local fn, meta = functions.adapt(node.functions[1], 3)
+  local number_type = math.type
+  return function(envelope, value, key)
+    local time = fn(value, key, meta and meta(envelope.timestamp, envelope))
+    if number_type(time) == "integer" and time >= -LIMIT_MS and time <= LIMIT_MS then return time end
+    if type(time) ~= "number" or time ~= time or time < -LIMIT_MS or time > LIMIT_MS then
+      node:refuse("the timestamp must be a number of milliseconds since 1970, not " .. checks.show(time))
+    end
+    return math.floor(time)
+  end
+end
+
+---Follows how long the input has been silent, in steps of the idle_ms values downstream.
+---@param run neap.streams.Run
+---@param part neap.streams.Input
+---@param idle_limits integer[]
+---@return function hear # to call for each message
+local function watch_silence(run, part, idle_limits)
+  local heard_ms = neap.now_ms()
+  run:follow(function()
+    if part.ended then return end
+    local now_ms = neap.now_ms()
+    for _, idle_ms in ipairs(idle_limits) do
+      if idle_ms > part.silent_ms then
+        if now_ms < heard_ms + idle_ms then return run:wake(heard_ms + idle_ms) end
+        if run.timer ~= "caught up" then return run:wake(now_ms + (run.timer and Run.POLL_MS or 0)) end
+        run:set(part, "silent_ms", idle_ms)
+      end
+    end
+  end)
+  return function()
+    heard_ms = neap.now_ms()
+    if part.silent_ms > 0 then
+      run:set(part, "silent_ms", 0)
+      run.unsettled = true
+    end
+  end
+end
+
+---@param node neap.streams.Node
+---@param push neap.streams.Push
+---@return fun(envelope: neap.Envelope)
+local function without_watermark(node, push)
+  local extract = time_extractor(node)
+  if not extract then
+    return function(envelope) return push(envelope.value, envelope.key, envelope.timestamp, envelope) end
+  end
+  return function(envelope)
+    local value, key = envelope.value, envelope.key
+    return push(value, key, value == nil and envelope.timestamp or extract(envelope, value, key), envelope)
+  end
+end
+
+---@param node neap.streams.Node
+---@param run neap.streams.Run
+---@param ordinal integer # a graph may read one input more than once
+---@return neap.streams.Input
+function input.open(node, run, ordinal)
+  local idle_limits = node.demand.idle_limits
+  local partitions = run.context.container.model:partition_count(node.id)
+  local saved = { highest = watermark.NONE }
+
+  ---@class neap.streams.Input: neap.streams.Part
+  ---@field present boolean # whether this task has a partition of it
+  ---@field silent_ms integer
+  local part = { present = run.context.task.model.changelog_partition < partitions, ended = false, silent_ms = 0 }
+
+  function part.read(idle_ms)
+    if part.ended and run.final or not part.present then return watermark.ENDED end
+    if idle_ms > 0 and part.silent_ms >= idle_ms then return watermark.IDLE end
+    return saved.highest
+  end
+
+  if #idle_limits == 0 then
+    function part.connect(push) return without_watermark(node, push) end
+    return part
+  end
+
+  saved = run:keep(State.prefix("", "I") .. ordinal .. ":" .. node.id, saved)
+  local extract = time_extractor(node)
+  local hear = #idle_limits > 1 and part.present and watch_silence(run, part, idle_limits)
+
+  function part.connect(push)
+    return function(envelope)
+      local value, key = envelope.value, envelope.key
+      local timestamp = extract and value ~= nil and extract(envelope, value, key) or envelope.timestamp
+      if hear then hear() end
+      push(value, key, timestamp, envelope)
+      -- Beside a timestamp function, a tombstone's time is from another clock, which in a backfill is far ahead.
+      if timestamp > saved.highest and (value ~= nil or not extract) then
+        run:set(saved, "highest", timestamp)
+        run:settle(envelope)
+      elseif run.unsettled then
+        run:settle(envelope)
+      end
+    end
+  end
+  return part
+end
+
+return input

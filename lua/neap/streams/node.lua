@@ -1,0 +1,61 @@
+-- One operator of a graph, as the script declared it.
+
+---@class neap.streams.Node
+---@field kind string # the method that built it
+---@field id string? # its own id, or that of its input, output or table
+---@field where string # FILE:LINE
+---@field index integer # its place in the order of building
+---@field parents neap.streams.Node[]
+---@field children { node: neap.streams.Node, side: integer }[]
+---@field functions any[] # the script's functions or objects, in the order of the method's arguments
+---@field settings table<string, any> # plain values that must be the same in every task
+---@field feeds neap.streams.Node[] # the nearest inputs, windows and repartitions upstream, which have watermarks
+---@field sources neap.streams.Node[] # the nearest inputs and repartitions upstream
+---@field stamped boolean # whether its messages' timestamps may differ from those of the records being read
+---@field lead_ms integer # how far windows may have moved its messages' timestamps ahead
+---@field demand neap.streams.Demand
+local Node = {}
+Node.__index = Node
+
+---@param kind string
+---@param id any
+---@param where string
+---@return neap.streams.Node
+function Node.new(kind, id, where)
+  local node = { kind = kind, id = id, where = where, parents = {}, children = {}, functions = {}, settings = {} }
+  return setmetatable(node, Node)
+end
+
+---@return string
+function Node:name()
+  return type(self.id) == "string" and ("%s '%s'"):format(self.kind, self.id) or self.kind
+end
+
+---Puts the operator and the line that built it before a message.
+---@param message string
+---@return string
+function Node:say(message)
+  return ("%s: %s: %s"):format(self.where, self:name(), message)
+end
+
+---Raises, if there is a problem.
+---@param problem string|false|nil
+function Node:refuse(problem)
+  if problem then error(self:say(problem), 0) end
+end
+
+---All that two runs of the build function must agree on.
+---@return string
+function Node:signature()
+  local details = {}
+  for name, value in pairs(self.settings) do
+    details[#details + 1] = ("%s = %s"):format(name, value)
+  end
+  table.sort(details)
+  for _, parent in ipairs(self.parents) do
+    details[#details + 1] = "after operator " .. parent.index
+  end
+  return #details > 0 and ("%s (%s)"):format(self:name(), table.concat(details, ", ")) or self:name()
+end
+
+return Node

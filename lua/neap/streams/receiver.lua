@@ -1,0 +1,150 @@
+-- The side of partition_by that reads: it passes messages on, and makes one watermark of all senders' notes.
+--
+-- A sender that has ended says how far into the inputs it reached. That counts only if it is as far as this run
+-- goes, so the notes of an earlier run are ignored, and those from before a crash or a move still hold.
+local neap = require "neap"
+local notes = require "neap.streams.notes"
+local State = require "neap.streams.state"
+local watermark = require "neap.streams.watermark"
+
+---@class neap.streams.Receiver: neap.streams.Part
+---@field node neap.streams.Node
+---@field run neap.streams.Run
+---@field senders { marks: table<integer, integer>, reach: integer?, final: boolean? }[] # from partition 0 on
+---@field idle_ms table<integer, integer> # by sender. Not stored: a backlog may have grown while the job was down.
+---@field started_ms integer
+---@field horizons integer[] # by sender: the reach that ends it in this run
+---@field marks table<integer, integer> # by idle_ms
+---@field reach integer? # the senders' together, once each has one
+local Receiver = {}
+Receiver.__index = Receiver
+
+---The reach at which each task that can send to `node` ends in this run.
+---@param node neap.streams.Node
+---@param model neap.ContainerModel
+---@return integer[]
+local function horizons_of(node, model)
+  local count, relayed, reads_input = 0, 0, false
+  for _, source in ipairs(node.sources) do
+    count = math.max(count, model:partition_count(source.id))
+    reads_input = reads_input or source.kind == "input"
+    for _, horizon in ipairs(source.kind == "input" and {} or horizons_of(source, model)) do
+      relayed = notes.add_reach(relayed, horizon)
+    end
+  end
+  local horizons = {}
+  for i = 1, count do
+    horizons[i] = notes.add_reach(relayed, reads_input and model:horizon(i - 1) or 0)
+  end
+  return horizons
+end
+
+---@param node neap.streams.Node
+---@param run neap.streams.Run
+---@return neap.streams.Receiver
+function Receiver.open(node, run)
+  local self = setmetatable({
+    node = node,
+    run = run,
+    senders = run:keep(State.prefix(node.id, "R"), {}),
+    idle_ms = {},
+    started_ms = neap.now_ms(),
+    horizons = horizons_of(node, run.context.container.model),
+    marks = {},
+    ended = false,
+  }, Receiver)
+  for i = 1, #self.horizons do
+    local sender = self.senders[i] or { marks = {} }
+    -- The end of a pipe that was being followed says nothing about later runs.
+    if sender.reach == math.maxinteger then sender.reach = nil end
+    self.senders[i] = sender
+  end
+  function self.read(idle_ms) return self.marks[idle_ms] end
+  self:combine_marks()
+  return self
+end
+
+function Receiver:combine_marks()
+  for _, idle_ms in ipairs(self.node.demand.idle_limits) do
+    local lowest = watermark.ENDED
+    for i, horizon in ipairs(self.horizons) do
+      local sender = self.senders[i]
+      if not (sender.final and sender.reach and sender.reach >= horizon) then
+        local is_idle = idle_ms > 0 and (self.idle_ms[i] or 0) >= idle_ms
+        local mark = math.max(sender.marks[idle_ms] or watermark.NONE, sender.marks[0] or watermark.NONE)
+        lowest = math.min(lowest, is_idle and watermark.IDLE or mark)
+      end
+    end
+    if lowest ~= self.marks[idle_ms] then self.run:set(self.marks, idle_ms, lowest) end
+  end
+end
+
+-- A reach short of the horizon is passed on too. Containers that saw different ends would otherwise wait for each
+-- other across two repartitions; this way the one with the nearer end finishes, and the other takes over its tasks.
+function Receiver:check_end()
+  local run, complete = self.run, true
+  if run.final == nil or self.ended then return end
+  ---@type integer?
+  local reach = 0
+  for i, horizon in ipairs(self.horizons) do
+    local sender = self.senders[i]
+    if not reach or not sender.reach or run.final and not sender.final then
+      reach, complete = nil, false
+    else
+      reach, complete = notes.add_reach(reach, sender.reach), complete and sender.reach >= horizon
+    end
+  end
+  run:set(self, "reach", reach)
+  if complete then
+    run:set(self, "ended", true)
+    run.coordinator:end_input(self.node.id)
+  end
+end
+
+---To call when one of the job's inputs has ended, as only then are the horizons sure to be known.
+function Receiver:review()
+  self.run:set(self, "horizons", horizons_of(self.node, self.run.context.container.model))
+  self:combine_marks()
+  self:check_end()
+end
+
+---@param note neap.streams.Note
+function Receiver:heed(note)
+  local run, i = self.run, note.sender + 1
+  local sender = self.senders[i]
+  if not sender then return end
+  for _, mark in ipairs(note.marks) do
+    if mark[2] > (sender.marks[mark[1]] or watermark.NONE) then run:set(sender.marks, mark[1], mark[2]) end
+  end
+  run:set(self.idle_ms, i, note.idle_ms and note.sent_ms >= self.started_ms and note.idle_ms or nil)
+  -- A note with no reach means that the sender is at work again.
+  if not note.reach or not sender.reach or note.reach > sender.reach or note.reach == sender.reach and note.final then
+    run:set(sender, "reach", note.reach)
+    run:set(sender, "final", note.final)
+  end
+  self:combine_marks()
+  self:check_end()
+  run:settle()
+end
+
+---@param push neap.streams.Push
+---@return fun(envelope: neap.Envelope)
+function Receiver:entry(push)
+  local run, HEADER = self.run, notes.HEADER
+  return function(envelope)
+    local text = envelope:header(HEADER)
+    if text then
+      local note = notes.parse(self.node, text)
+      if note.sender then self:heed(note) end
+      if not note.message then return end
+      local headers = envelope.headers
+      headers = #headers > 1 and table.move(headers, 1, #headers - 1, 1, {}) or nil
+      push(envelope.value, envelope.key, note.timestamp or envelope.timestamp, headers)
+    else
+      push(envelope.value, envelope.key, envelope.timestamp, envelope)
+    end
+    if run.unsettled then run:settle() end
+  end
+end
+
+return Receiver

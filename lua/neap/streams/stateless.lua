@@ -1,0 +1,85 @@
+-- The operators that keep nothing. Each becomes one closure, which calls the next.
+local neap = require "neap"
+local checks = require "neap.streams.checks"
+local functions = require "neap.streams.functions"
+
+-- Brokers refuse a record that is stamped more than an hour ahead.
+local FUTURE_LIMIT_MS = 30 * 60 * 1000
+
+---@type table<string, fun(node: neap.streams.Node, run: neap.streams.Run, push: neap.streams.Push): neap.streams.Push>
+local stateless = {}
+
+function stateless.merge(_, _, push)
+  return push
+end
+
+function stateless.filter(node, _, push)
+  local fn, meta = functions.adapt(node.functions[1], 3)
+  return function(value, key, timestamp, headers)
+    if fn(value, key, meta and meta(timestamp, headers)) then return push(value, key, timestamp, headers) end
+  end
+end
+
+function stateless.map(node, _, push)
+  local fn, meta = functions.adapt(node.functions[1], 3)
+  return function(value, key, timestamp, headers)
+    local mapped = fn(value, key, meta and meta(timestamp, headers))
+    if mapped ~= nil then return push(mapped, key, timestamp, headers) end
+  end
+end
+
+function stateless.flat_map(node, _, push)
+  local fn, meta = functions.adapt(node.functions[1], 3)
+  return function(value, key, timestamp, headers)
+    local list = fn(value, key, meta and meta(timestamp, headers))
+    if list == nil then return end
+    if type(list) ~= "table" then
+      node:refuse("the function must return a list, not " .. checks.show(list))
+    elseif list[1] == nil and next(list) ~= nil then
+      node:refuse "the function must return a list, not a table of fields; wrap a single value as { value }"
+    end
+    for i = 1, #list do
+      if list[i] ~= nil then push(list[i], key, timestamp, headers) end
+    end
+  end
+end
+
+function stateless.join_table(node, run, push)
+  local fn, meta = functions.adapt(node.functions[1], 4)
+  local rows = run.context.task:table(node.id)
+  return function(value, key, timestamp, headers)
+    local row = nil
+    if key ~= nil then row = rows:get(key) end
+    local joined = fn(value, row, key, meta and meta(timestamp, headers))
+    if joined ~= nil then return push(joined, key, timestamp, headers) end
+  end
+end
+
+function stateless.sink(node, run)
+  local fn, meta = functions.adapt(node.functions[1], 5)
+  return function(value, key, timestamp, headers)
+    fn(value, key, run.collector, run.coordinator, meta and meta(timestamp, headers))
+  end
+end
+
+function stateless.send_to(node, run)
+  local output, lead_ms, options = node.id --[[@as string]], node.lead_ms, {}
+  if not node.stamped then
+    return function(value, key, _, headers)
+      options.headers = headers
+      run.collector:send(output, key, value, options)
+    end
+  end
+  return function(value, key, timestamp, headers)
+    if lead_ms > FUTURE_LIMIT_MS then
+      -- The pane of a long window that closed early is stamped with the window's end, which is yet to come.
+      local now_ms = neap.now_ms()
+      local ahead_ms = timestamp - now_ms - FUTURE_LIMIT_MS
+      if ahead_ms > 0 and ahead_ms <= lead_ms then timestamp = now_ms end
+    end
+    options.timestamp, options.headers = timestamp >= 0 and timestamp or nil, headers
+    run.collector:send(output, key, value, options)
+  end
+end
+
+return stateless

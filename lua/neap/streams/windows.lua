@@ -1,0 +1,87 @@
+-- Window specs: plain descriptions that `stream:window` takes.
+local checks = require "neap.streams.checks"
+
+local windows = {}
+
+local OPTIONS = { time = true, grace_ms = true, idle_ms = true, late = true }
+-- A message is folded into every hopping window that holds it.
+local OVERLAP_LIMIT = 10000
+
+local Spec = { __name = "neap.WindowSpec" }
+
+---@param options any
+---@return string? problem
+local function check_options(options)
+  local problem = checks.options(options, OPTIONS)
+  if problem or not options then return problem end
+  if options.time ~= nil and options.time ~= "event" and options.time ~= "processing" then
+    return "time must be 'event' or 'processing', not " .. checks.show(options.time)
+  end
+  if options.late ~= nil and type(options.late) ~= "string" then
+    return "late must be the id of an output, not " .. checks.show(options.late)
+  end
+  return checks.patience(options)
+end
+
+---@param kind "tumbling"|"hopping"|"session"
+---@param problem string? # with the durations
+---@param length_ms number
+---@param step_ms number
+---@param options neap.WindowOptions?
+---@return neap.WindowSpec
+local function new_spec(kind, problem, length_ms, step_ms, options)
+  problem = problem or check_options(options)
+  if problem then error(("neap.%s: %s"):format(kind, problem), 3) end
+  options = options or {}
+  return setmetatable({
+    kind = kind,
+    length_ms = math.tointeger(length_ms),
+    step_ms = math.tointeger(step_ms),
+    time = options.time or "event",
+    grace_ms = math.tointeger(options.grace_ms or 0),
+    idle_ms = math.tointeger(options.idle_ms or 0),
+    late = options.late,
+  }, Spec)
+end
+
+-- The parentheses below prevent tail calls, which would hide the script's line from `error`.
+
+---Windows of `ms` that follow one another, aligned to the epoch.
+---@param ms integer
+---@param options? neap.WindowOptions
+---@return neap.WindowSpec
+function windows.tumbling(ms, options)
+  return (new_spec("tumbling", checks.duration("the length", ms, 1), ms, ms, options))
+end
+
+---Windows of `ms` that start every `step_ms`, aligned to the epoch.
+---@param ms integer
+---@param step_ms integer
+---@param options? neap.WindowOptions
+---@return neap.WindowSpec
+function windows.hopping(ms, step_ms, options)
+  local problem = checks.duration("the length", ms, 1) or checks.duration("the step", step_ms, 1)
+  if not problem and step_ms > ms then
+    problem = ("a step of %d ms is longer than the window of %d ms, so messages would be left out"):format(step_ms, ms)
+  elseif not problem and ms // step_ms > OVERLAP_LIMIT then
+    problem = ("each message would be in %d windows, and the limit is %d; use a longer step")
+      :format(ms // step_ms, OVERLAP_LIMIT)
+  end
+  return (new_spec("hopping", problem, ms, step_ms, options))
+end
+
+---Windows that last until a key has had no message for `gap_ms`.
+---@param gap_ms integer
+---@param options? neap.WindowOptions
+---@return neap.WindowSpec
+function windows.session(gap_ms, options)
+  return (new_spec("session", checks.duration("the gap", gap_ms, 1), gap_ms, 1, options))
+end
+
+---@param value any
+---@return boolean
+function windows.is_spec(value)
+  return getmetatable(value) == Spec
+end
+
+return windows
