@@ -90,14 +90,14 @@ class Sizes:
 STANDARD = Sizes(
     runs=3,
     stateless_messages=3_000_000,
-    stateful_messages=2_000_000,
+    stateful_messages=1_500_000,
     wide_messages=1_000_000,
-    quix_divisor=10,
+    quix_divisor=15,
     scaling_messages=500_000,
     state_keys=10_000_000,
     reload_keys=1_000_000,
-    latency_seconds=5,
-    warm_up_seconds=5,
+    latency_seconds=4,
+    warm_up_seconds=4,
     idle_seconds=10,
 )
 
@@ -107,8 +107,8 @@ PROFILES = {
         STANDARD,
         runs=1,
         stateless_messages=1_500_000,
-        stateful_messages=1_000_000,
-        wide_messages=500_000,
+        stateful_messages=600_000,
+        wide_messages=400_000,
         scaling_messages=200_000,
         state_keys=1_000_000,
         latency_seconds=3,
@@ -119,6 +119,7 @@ PROFILES = {
     "long": replace(
         STANDARD,
         runs=5,
+        quix_divisor=5,
         stateless_messages=10_000_000,
         stateful_messages=5_000_000,
         wide_messages=12_000_000,
