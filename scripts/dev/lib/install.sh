@@ -3,11 +3,11 @@
 
 declare -A PACKAGES=(
     [build]="build-essential cmake pkg-config liblua5.4-dev librdkafka-dev libjansson-dev liblmdb-dev
-             libmpack-dev libmicrohttpd-dev uthash-dev libbsd-dev libmimalloc-dev"
+             libmicrohttpd-dev uthash-dev libbsd-dev libmimalloc-dev"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
-            curl openssl"
+            curl openssl chromium"
     [kafka]="default-jre-headless maven"
-    [lint]="clang-format clang-tidy lua-check shellcheck python3-venv jq git"
+    [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv jq git"
     [fuzz]="clang libclang-rt-dev"
     [bench]="default-jdk-headless maven python3-venv"
 )
@@ -15,7 +15,7 @@ declare -A PACKAGES=(
 # These are often installed some other way; then the command is enough.
 declare -A PROVIDED_BY_COMMAND=(
     [default-jre-headless]=java [default-jdk-headless]=javac [maven]=mvn [cmake]=cmake
-    [pkg-config]=pkg-config [shellcheck]=shellcheck [jq]=jq [curl]=curl [git]=git
+    [pkg-config]=pkg-config [chromium]=chromium [shellcheck]=shellcheck [jq]=jq [curl]=curl [git]=git
 )
 
 has_package() {
@@ -63,6 +63,20 @@ cached() {
         ) 9>"$dir.lock" || die "could not prepare $dir"
     fi
     echo "$dir"
+}
+
+unpack_promtool() {
+    say "Unpacking promtool from Debian's prometheus package, once"
+    mkdir -p "$1" && cd "$1" && apt-get -qq download prometheus &&
+        dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components 3 ./usr/bin/promtool && rm prometheus_*.deb
+}
+
+# Puts promtool on the PATH. Installing its package would also start a Prometheus server.
+install_promtool() {
+    local dir
+    command -v promtool >/dev/null || ! command -v apt-get >/dev/null || {
+        dir=$(cached promtool 1 unpack_promtool) && PATH=$dir:$PATH
+    }
 }
 
 fetch_jars() {

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define KEYS 100000
+/* Events leave in a group each tick. A request for each would saturate a small broker, and time only that. */
+#define TICK_MS 5
 
 /* The first events, one for each partition, are not timed: they wait for the job and its connections. */
 typedef struct {
@@ -39,7 +41,8 @@ static void *send_steadily(void *argument)
     trial *run = argument;
     double start_ms = now_ms();
     for (int64_t id = run->partitions; id < run->total; id++) {
-        double wait_ms = start_ms + (id - run->partitions) * 1e3 / run->per_second - now_ms();
+        int64_t tick = (id - run->partitions) * 1000 / run->per_second / TICK_MS;
+        double wait_ms = start_ms + tick * TICK_MS - now_ms();
         if (wait_ms > 0)
             usleep((useconds_t)(wait_ms * 1e3));
         send_event(run, id);
