@@ -35,6 +35,8 @@ typedef struct {
     /* The limits while the job file itself is loaded, before its config is known; 0 for the defaults. On a
      * reload, pass the running job's. */
     int64_t timeout_ms, memory_mb;
+    /* Optional. Replaces the allocator, and with it the memory limit. Its first argument is NULL. */
+    lua_Alloc allocate;
 } neap_lua_options;
 
 /* Runs the job file, and loads its task or plans its streams. NULL on failure. */
@@ -56,6 +58,9 @@ bool neap_lua_encode(neap_host *host, neap_serde serde, const char *topic, neap_
                      neap_error *error);
 bool neap_lua_decode(neap_host *host, neap_serde serde, const char *topic, neap_bytes bytes, neap_buffer *out,
                      neap_error *error);
+
+/* For a log sink: whether the entry that it is being given on this thread is a script's own. */
+bool neap_lua_script_is_logging(void);
 
 /* Lets any Lua state require Neap's embedded modules, "neap" included. It leaves `print` and the paths alone,
  * does nothing the second time, and raises when out of memory. */

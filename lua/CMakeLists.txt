@@ -1,0 +1,64 @@
+pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
+
+file(GLOB codec_sources CONFIGURE_DEPENDS codecs/*.c)
+add_library(neap_codecs STATIC ${codec_sources})
+target_include_directories(neap_codecs PUBLIC . ${LUA_INCLUDE_DIRS})
+target_link_libraries(neap_codecs PUBLIC neap_core PRIVATE m)
+
+# Neap's Lua modules are embedded in both products, and also laid out under lib/ for plain busted.
+file(GLOB_RECURSE lua_modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} neap/*.lua)
+list(FILTER lua_modules EXCLUDE REGEX "^neap/meta/")
+add_custom_command(
+  OUTPUT embedded.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} "-DMODULES=${lua_modules}" -DOUTPUT=embedded.c
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake ${lua_modules}
+  VERBATIM)
+set(laid_out "")
+foreach(module ${lua_modules})
+  set(copy ${PROJECT_BINARY_DIR}/lib/${module})
+  add_custom_command(
+    OUTPUT ${copy}
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${copy}
+    DEPENDS ${module}
+    VERBATIM)
+  list(APPEND laid_out ${copy})
+endforeach()
+
+file(GLOB host_sources CONFIGURE_DEPENDS host/*.c bindings/*.c)
+add_library(neap_host STATIC ${host_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c)
+target_link_libraries(neap_host PUBLIC neap_codecs Threads::Threads)
+
+file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.c)
+add_library(neap_testing OBJECT ${testing_sources})
+target_link_libraries(neap_testing PUBLIC neap_host)
+
+# The interpreter that loads this module supplies Lua. It is never unloaded, as the watchdog runs its code.
+add_library(neap_module MODULE ${laid_out})
+set_target_properties(neap_module PROPERTIES PREFIX "" OUTPUT_NAME core
+                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/neap)
+target_link_libraries(neap_module PRIVATE neap_testing)
+target_link_options(neap_module PRIVATE LINKER:-z,nodelete)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(neap ${cli_sources})
+set_target_properties(neap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(neap PRIVATE neap_testing neap_io neap_core)
+
+# A static Lua is quicker to call. All of it is linked and exported, for the C modules that scripts load.
+list(GET LUA_LIBRARIES 0 lua_library)
+find_library(LUA_ARCHIVE lib${lua_library}.a HINTS ${LUA_LIBRARY_DIRS})
+if(LUA_ARCHIVE)
+  target_link_libraries(neap PRIVATE -Wl,--whole-archive ${LUA_ARCHIVE} -Wl,--no-whole-archive m ${CMAKE_DL_LIBS})
+  set_target_properties(neap PROPERTIES ENABLE_EXPORTS ON)
+else()
+  target_link_libraries(neap PRIVATE PkgConfig::LUA)
+endif()
+
+# mimalloc replaces malloc in the whole process, which the sanitizers must do themselves.
+find_library(MIMALLOC mimalloc)
+if(MIMALLOC AND NOT NEAP_SANITIZE AND NOT NEAP_FUZZ)
+  target_link_libraries(neap PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
+endif()
+
+include(cli/cli.cmake OPTIONAL)

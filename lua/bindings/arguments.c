@@ -1,0 +1,67 @@
+/* Conversions and refusals that several bindings need. */
+#include <math.h>
+
+#include "bindings/bindings.h"
+
+neap_bytes neap_check_bytes(lua_State *L, int index)
+{
+    luaL_checktype(L, index, LUA_TSTRING);
+    return neap_to_bytes(L, index);
+}
+
+int64_t neap_check_ms(lua_State *L, int index)
+{
+    int64_t whole;
+    if (neap_to_integer(L, index, &whole))
+        return whole;
+    luaL_checktype(L, index, LUA_TNUMBER);
+    double rounded = ceil(lua_tonumber(L, index));
+    luaL_argcheck(L, !isnan(rounded), index, "milliseconds expected, got NaN");
+    return rounded >= 0x1p63 ? INT64_MAX : rounded <= -0x1p63 ? INT64_MIN : (int64_t)rounded;
+}
+
+void neap_push_list(lua_State *L, size_t count)
+{
+    if (count > 0) {
+        lua_createtable(L, (int)count, 0);
+        return;
+    }
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JSON);
+    lua_getfield(L, -1, "array");
+    lua_remove(L, -2);
+    lua_newtable(L);
+    lua_call(L, 1, 1);
+}
+
+neap_lua_name neap_name_intern(lua_State *L, const char *text)
+{
+    const char *kept = lua_pushstring(L, text);
+    return (neap_lua_name){kept, luaL_ref(L, LUA_REGISTRYINDEX)};
+}
+
+int neap_refuse_name(lua_State *L, int index, const char *what, neap_name_source *name_at, int count)
+{
+    const neap_job *job = neap_lua_host_of(L)->job;
+    const char *unknown = luaL_tolstring(L, index, NULL);
+    neap_error known = {""};
+    for (int i = 0; i < count; i++)
+        if (name_at(job, i))
+            neap_error_set(&known, "%s%s'%s'", known.message, *known.message ? ", " : "", name_at(job, i));
+    return luaL_error(L, "unknown %s '%s'; the job declares %s", what, unknown,
+                      *known.message ? known.message : "none");
+}
+
+static const char *input_name(const neap_job *job, int position)
+{
+    return job->sources[position].id;
+}
+
+int neap_check_input(lua_State *L, int index)
+{
+    const neap_job *job = neap_lua_host_of(L)->job;
+    neap_bytes name = neap_check_bytes(L, index);
+    for (int i = 0; i < job->input_count; i++)
+        if (neap_bytes_equal(name, neap_bytes_of(job->sources[i].id)))
+            return i;
+    return neap_refuse_name(L, index, "input", input_name, job->input_count);
+}

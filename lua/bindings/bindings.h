@@ -1,0 +1,178 @@
+/* The userdata that scripts see. Every function here may raise, unless it says otherwise.
+ *
+ * A handle starts with its type, so checking an argument needs no look-up. One that belongs to a task keeps
+ * that task's neap_lua_task alive as its first user value, and raises once the host has broken the link. */
+#ifndef NEAP_LUA_BINDINGS_H
+#define NEAP_LUA_BINDINGS_H
+
+#include "host/state.h"
+
+/* Handles */
+
+typedef struct {
+    const char *name; /* For errors: "collector". */
+    const luaL_Reg *methods;
+    const luaL_Reg *fields; /* Each pushes its value, given the handle at index 1, which is checked. */
+    const luaL_Reg *metamethods;
+} neap_handle_type;
+
+typedef struct {
+    const neap_handle_type *type;
+    neap_lua_task *owner; /* NULL for one that lasts as long as the container. */
+} neap_handle;
+
+/* A second user value, which is the type's to use. */
+#define NEAP_HANDLE_EXTRA 2
+
+/* Pushes a zeroed userdata of `size` bytes that starts with a neap_handle. */
+void *neap_handle_push(lua_State *L, const neap_handle_type *type, size_t size, neap_lua_task *owner);
+/* Pushes the metatable that all handles of a type share. */
+void neap_handle_push_metatable(lua_State *L, const neap_handle_type *type);
+/* For a field whose value is a handle with the same owner: makes it once, and keeps it in the extra value. */
+int neap_handle_push_part(lua_State *L, void (*make)(lua_State *L, neap_lua_task *owner));
+bool neap_is_handle(lua_State *L, int index);
+/* Raises for the first argument, which is of another type or belongs to a task that has ended. */
+_Noreturn void neap_handle_refuse(lua_State *L, const neap_handle_type *type);
+/* Raises for a name that a handle with fields does not have. */
+int neap_handle_refuse_field(lua_State *L, const char *type_name, const char *const *known, size_t count);
+
+/* NULL for any other value. Never raises. */
+static inline void *neap_handle_test(lua_State *L, int index, const neap_handle_type *type)
+{
+    neap_handle *handle = lua_touserdata(L, index);
+    return handle && lua_rawlen(L, index) >= sizeof *handle && handle->type == type ? handle : NULL;
+}
+
+/* The first argument. */
+static inline void *neap_handle_check(lua_State *L, const neap_handle_type *type)
+{
+    neap_handle *handle = neap_handle_test(L, 1, type);
+    if (!handle || (handle->owner && !handle->owner->task))
+        neap_handle_refuse(L, type);
+    return handle;
+}
+
+/* Raises inside a finalizer, which may run in the middle of another binding. */
+void neap_handle_check_settled(lua_State *L, const neap_handle *handle);
+/* The task of a handle that is about to have an effect. Raises unless the task's call is in progress. */
+neap_task *neap_handle_acting_task(lua_State *L, const neap_handle *handle);
+
+/* Arguments */
+
+static inline neap_bytes neap_to_bytes(lua_State *L, int index)
+{
+    neap_bytes bytes;
+    bytes.data = lua_tolstring(L, index, &bytes.size);
+    return bytes;
+}
+
+/* Pushes nil for nil. */
+static inline void neap_push_bytes(lua_State *L, neap_bytes bytes)
+{
+    if (bytes.data)
+        lua_pushlstring(L, bytes.data, bytes.size);
+    else
+        lua_pushnil(L);
+}
+
+/* Takes a number with a whole value, but no string. */
+static inline bool neap_to_integer(lua_State *L, int index, int64_t *number)
+{
+    int is_integer = 0;
+    *number = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &is_integer) : 0;
+    return is_integer;
+}
+
+/* Takes a string, but no number. */
+neap_bytes neap_check_bytes(lua_State *L, int index);
+/* Takes any number but NaN, and rounds it up. */
+int64_t neap_check_ms(lua_State *L, int index);
+/* Pushes a table for `count` items, which is an array in JSON even if it is empty. */
+void neap_push_list(lua_State *L, size_t count);
+neap_lua_name neap_name_intern(lua_State *L, const char *text);
+
+/* Gives the name at `position` in a list, or NULL for one that users should not hear of. */
+typedef const char *neap_name_source(const neap_job *job, int position);
+/* Raises for the unknown name at `index`, listing the known ones. `what` is "store", say. */
+int neap_refuse_name(lua_State *L, int index, const char *what, neap_name_source *name_at, int count);
+/* The input that the argument names. */
+int neap_check_input(lua_State *L, int index);
+
+/* Serdes. Both raise what a module's serde raises, except that decoding reports a plain error in `error`. */
+
+/* For a value that is not nil. The bytes are in `scratch` or in a string on the stack, which may grow. */
+bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, neap_buffer *scratch,
+                       neap_bytes *bytes, neap_error *error);
+/* Pushes one value if it succeeds. It has finished with `bytes` before any script but a finalizer runs. */
+bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
+                       neap_error *error);
+
+/* Headers, as a list of { name = , value = }. Packing runs no script. */
+
+void neap_headers_push(lua_State *L, neap_bytes headers);
+void neap_headers_pack(lua_State *L, int index, neap_buffer *headers);
+
+/* Positions */
+
+/* Pushes { stream = , topic = , partition = }. */
+void neap_stream_partition_push(lua_State *L, int source, int32_t partition);
+/* Pushes the list for pre_commit, whose entries also have an offset. */
+void neap_offsets_push(lua_State *L, const neap_task *task, const int64_t *offsets);
+/* Applies what pre_commit returned, which is on top of the stack. */
+void neap_offsets_lower(lua_State *L, const neap_task *task, int64_t *offsets);
+/* The input of the task that the value at `index` names. */
+int neap_check_stream_partition(lua_State *L, int index, const neap_task *task);
+
+/* Envelopes */
+
+/* Once for each job, before the others. */
+void neap_envelope_prepare(lua_State *L);
+void neap_envelope_push(lua_State *L, const neap_record *record);
+void neap_envelope_push_decoded(lua_State *L, const neap_record *record);
+/* NULL for any other value. Never raises. */
+const neap_record *neap_envelope_test(lua_State *L, int index);
+const neap_record *neap_envelope_check(lua_State *L, int index);
+
+/* Retries */
+
+#define NEAP_SEND_RETRY_MS 1000
+
+typedef struct {
+    neap_handle handle;
+    int64_t delay_ms;
+    char reason[];
+} neap_retry;
+
+/* neap.retry. It works in any Lua state. */
+int neap_retry_create(lua_State *L);
+/* NULL for any other value. Never raises. */
+const neap_retry *neap_retry_test(lua_State *L, int index);
+
+/* The other handles */
+
+#define NEAP_SCOPE_TASK "current_task"
+#define NEAP_SCOPE_ALL "all_tasks_in_container"
+
+void neap_collector_push(lua_State *L, neap_lua_task *task);
+void neap_coordinator_push(lua_State *L, neap_lua_task *task);
+void neap_scheduler_push(lua_State *L, neap_lua_task *task);
+void neap_context_push(lua_State *L, neap_lua_task *task);
+void neap_task_context_push(lua_State *L, neap_lua_task *task);
+void neap_job_context_push(lua_State *L);
+void neap_container_context_push(lua_State *L);
+void neap_config_push(lua_State *L, neap_lua_task *owner);
+void neap_container_model_push(lua_State *L, neap_lua_task *owner);
+/* With no `owner`, the model outlives its task. */
+void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner);
+/* With no `task`, the container's registry. */
+void neap_registry_push(lua_State *L, neap_lua_task *task);
+void neap_metric_push(lua_State *L, neap_metric *metric, neap_lua_task *owner);
+void neap_store_push(lua_State *L, neap_lua_task *task, int store);
+/* For a table that is fed from a topic. */
+void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table);
+/* Starts those that have not started yet, and puts their handles among the task's tables. */
+void neap_remote_tables_start(lua_State *L, neap_lua_task *task);
+/* Closes them all in reverse, and then raises the first error. */
+void neap_remote_tables_close(lua_State *L, const neap_lua_task *task);
+
+#endif

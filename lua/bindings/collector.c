@@ -1,0 +1,153 @@
+/* The collector, through which a task sends. */
+#include "bindings/bindings.h"
+#include "neap/text.h"
+
+typedef struct {
+    int output;
+    const char *topic; /* NULL for the output's own. */
+    neap_record record;
+    int headers_index; /* Where the option is on the stack; 0 if there is none. */
+} sending;
+
+static const neap_handle_type collector_type;
+
+static const char *output_name(const neap_job *job, int position)
+{
+    return job->outputs[position].id;
+}
+
+static int check_output(lua_State *L, const neap_lua_host *host)
+{
+    const neap_job *job = host->job;
+    neap_bytes name = neap_to_bytes(L, 2);
+    for (int i = 0; i < job->output_count; i++)
+        if (host->output_ids[i].text == name.data)
+            return i;
+    /* Long strings are not interned. */
+    name = neap_check_bytes(L, 2);
+    for (int i = 0; i < job->output_count; i++)
+        if (neap_bytes_equal(name, neap_bytes_of(job->outputs[i].id)))
+            return i;
+    return neap_refuse_name(L, 2, "output stream", output_name, job->output_count);
+}
+
+/* The option's name and value are on top of the stack. */
+static void read_option(lua_State *L, sending *send)
+{
+    static const char *const known[] = {"partition", "timestamp", "headers", "topic"};
+    const char *name = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+    int64_t number;
+    if (strcmp(name, "timestamp") == 0) {
+        if (!neap_to_integer(L, -1, &number) || number == NEAP_DEFAULT_TIMESTAMP)
+            luaL_error(L, "the timestamp must be a whole number of milliseconds");
+        send->record.timestamp_ms = number;
+        send->record.timestamp_is_local = false;
+    } else if (strcmp(name, "headers") == 0) {
+        lua_copy(L, -1, lua_gettop(L) - 2);
+        send->headers_index = lua_gettop(L) - 2;
+    } else if (strcmp(name, "partition") == 0) {
+        if (!neap_to_integer(L, -1, &number) || number < 0 || number > INT32_MAX)
+            luaL_error(L, "unknown partition %s: partitions are numbered from 0",
+                       luaL_tolstring(L, -1, NULL));
+        send->record.partition = (int32_t)number;
+    } else if (strcmp(name, "topic") == 0) {
+        if (lua_type(L, -1) != LUA_TSTRING || strlen(lua_tostring(L, -1)) != lua_rawlen(L, -1))
+            luaL_error(L, "the topic must be a string, with no NUL in it");
+        lua_copy(L, -1, lua_gettop(L) - 3);
+        send->topic = lua_tostring(L, -1);
+    } else {
+        name = luaL_tolstring(L, -2, NULL);
+        luaL_error(L, "unknown option '%s'; did you mean '%s'?", name,
+                   neap_text_nearest(name, known, NEAP_COUNT(known)));
+    }
+}
+
+static void read_options(lua_State *L, int index, sending *send)
+{
+    if (lua_isnoneornil(L, index))
+        return;
+    luaL_checktype(L, index, LUA_TTABLE);
+    /* Two more slots keep the topic and the headers, whatever a serde does to the table. */
+    lua_settop(L, index + 2);
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+        read_option(L, send);
+}
+
+static neap_bytes encode(lua_State *L, neap_lua_host *host, const sending *send, int index, bool is_key)
+{
+    neap_bytes bytes = NEAP_NIL;
+    if (lua_isnil(L, index))
+        return bytes;
+    const neap_stream *output = &host->job->outputs[send->output];
+    neap_serde serde = is_key ? output->key : output->value;
+    neap_error error;
+    if (!neap_serde_encode(L, serde, send->topic ? send->topic : output->topic, index,
+                           is_key ? &host->key : &host->value, &bytes, &error))
+        luaL_error(L, "cannot send to '%s': cannot encode the %s as %s: %s", output->id,
+                   is_key ? "key" : "value", serde.name, error.message);
+    return bytes;
+}
+
+static int deliver(lua_State *L, neap_lua_host *host, neap_task *task, sending *send)
+{
+    const neap_record *original = send->headers_index ? neap_envelope_test(L, send->headers_index) : NULL;
+    if (original) {
+        send->record.headers = original->headers;
+    } else if (send->headers_index) {
+        neap_headers_pack(L, send->headers_index, &host->headers);
+        send->record.headers = neap_buffer_bytes(&host->headers);
+    }
+    neap_error error;
+    neap_outcome outcome = neap_task_send(task, send->output, send->topic, &send->record, &error);
+    if (outcome == NEAP_OK)
+        return 0;
+    if (outcome == NEAP_RETRY) { /* Even if the script catches this, the call is made again. */
+        host->must_retry = true;
+        host->reason = error;
+    }
+    return luaL_error(L, "%s", error.message);
+}
+
+static int collector_send(lua_State *L)
+{
+    enum { KEY = 3, VALUE, OPTIONS };
+    neap_lua_host *host = neap_lua_host_of(L);
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
+    sending send = {.output = check_output(L, host),
+                    .record = {.partition = NEAP_ANY_PARTITION, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP}};
+    int count = lua_gettop(L);
+    if (count < VALUE) /* Taking the value for the key would send a tombstone. */
+        return luaL_error(
+            L, "send takes a stream, a key and a value; write nil for a key or value that is absent");
+    if (count >= OPTIONS)
+        read_options(L, OPTIONS, &send);
+
+    /* A module's serde may itself send, so it runs before the scratch buffers are filled. */
+    bool value_first = host->job->outputs[send.output].value.kind == NEAP_SERDE_MODULE;
+    if (value_first)
+        send.record.value = encode(L, host, &send, VALUE, false);
+    send.record.key = encode(L, host, &send, KEY, true);
+    if (!value_first)
+        send.record.value = encode(L, host, &send, VALUE, false);
+    return deliver(L, host, task, &send);
+}
+
+static int collector_forward(lua_State *L)
+{
+    neap_lua_host *host = neap_lua_host_of(L);
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
+    sending send = {.output = check_output(L, host), .record = *neap_envelope_check(L, 3)};
+    send.record.partition = NEAP_ANY_PARTITION;
+    read_options(L, 4, &send);
+    return deliver(L, host, task, &send);
+}
+
+static const neap_handle_type collector_type = {
+    .name = "collector",
+    .methods = (const luaL_Reg[]){{"send", collector_send}, {"forward", collector_forward}, {NULL, NULL}},
+};
+
+void neap_collector_push(lua_State *L, neap_lua_task *task)
+{
+    neap_handle_push(L, &collector_type, sizeof(neap_handle), task);
+}

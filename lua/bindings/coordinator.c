@@ -1,0 +1,74 @@
+/* The coordinator, through which a task asks things of its container. */
+#include "bindings/bindings.h"
+
+static const neap_handle_type coordinator_type;
+
+static neap_task *check_task(lua_State *L)
+{
+    return neap_handle_acting_task(L, neap_handle_check(L, &coordinator_type));
+}
+
+static int request_in_scope(lua_State *L, neap_request for_task, neap_request for_all)
+{
+    neap_task *task = check_task(L);
+    const char *scope = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "";
+    bool all = strcmp(scope, NEAP_SCOPE_ALL) == 0;
+    luaL_argcheck(L, all || strcmp(scope, NEAP_SCOPE_TASK) == 0, 2,
+                  "the scope must be neap.CURRENT_TASK or neap.ALL_TASKS_IN_CONTAINER");
+    neap_task_request(task, all ? for_all : for_task);
+    return 0;
+}
+
+static int coordinator_commit(lua_State *L)
+{
+    return request_in_scope(L, NEAP_REQUEST_COMMIT_TASK, NEAP_REQUEST_COMMIT_ALL);
+}
+
+static int coordinator_shutdown(lua_State *L)
+{
+    return request_in_scope(L, NEAP_REQUEST_SHUTDOWN_VOTE, NEAP_REQUEST_SHUTDOWN_ALL);
+}
+
+static int coordinator_flush_producers(lua_State *L)
+{
+    neap_task_request(check_task(L), NEAP_REQUEST_FLUSH_PRODUCERS);
+    return 0;
+}
+
+static int coordinator_flush_state(lua_State *L)
+{
+    neap_task_request(check_task(L), NEAP_REQUEST_FLUSH_STATE);
+    return 0;
+}
+
+static int coordinator_is_caught_up(lua_State *L)
+{
+    const neap_handle *handle = neap_handle_check(L, &coordinator_type);
+    lua_pushboolean(L, neap_task_is_caught_up(handle->owner->task));
+    return 1;
+}
+
+static int coordinator_end_input(lua_State *L)
+{
+    neap_task *task = check_task(L);
+    neap_error error;
+    if (!neap_task_end_input(task, neap_check_input(L, 2), &error))
+        return luaL_error(L, "%s", error.message);
+    return 0;
+}
+
+static const neap_handle_type coordinator_type = {
+    .name = "coordinator",
+    .methods = (const luaL_Reg[]){{"commit", coordinator_commit},
+                                  {"shutdown", coordinator_shutdown},
+                                  {"flush_producers", coordinator_flush_producers},
+                                  {"flush_state", coordinator_flush_state},
+                                  {"is_caught_up", coordinator_is_caught_up},
+                                  {"end_input", coordinator_end_input},
+                                  {NULL, NULL}},
+};
+
+void neap_coordinator_push(lua_State *L, neap_lua_task *task)
+{
+    neap_handle_push(L, &coordinator_type, sizeof(neap_handle), task);
+}

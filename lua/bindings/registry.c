@@ -1,0 +1,81 @@
+/* A metrics registry. A task's adds the label `task` to each of its metrics. */
+#include "bindings/bindings.h"
+
+static const neap_handle_type registry_type;
+
+/* The labels' text stays on the stack. */
+static size_t read_labels(lua_State *L, int index, neap_label *labels, size_t count)
+{
+    if (lua_isnil(L, index))
+        return count;
+    luaL_checktype(L, index, LUA_TTABLE);
+    luaL_checkstack(L, 2 * NEAP_METRIC_LABELS_LIMIT + LUA_MINSTACK, NULL);
+    for (lua_pushnil(L); lua_next(L, index); lua_pushvalue(L, -2)) {
+        if (count == NEAP_METRIC_LABELS_LIMIT)
+            luaL_error(L, "a metric has at most %d labels", NEAP_METRIC_LABELS_LIMIT);
+        if (lua_type(L, -2) != LUA_TSTRING || !(lua_isstring(L, -1) || lua_isboolean(L, -1)))
+            luaL_error(L, "labels map names to strings, numbers or booleans, such as { page = \"home\" }");
+        luaL_tolstring(L, -1, NULL);
+        lua_replace(L, -2);
+        labels[count++] = (neap_label){neap_to_bytes(L, -2), neap_to_bytes(L, -1)};
+    }
+    return count;
+}
+
+static int find_metric(lua_State *L, neap_metric_kind kind)
+{
+    const neap_handle *self = neap_handle_check(L, &registry_type);
+    neap_handle_check_settled(L, self);
+    neap_bytes name = neap_check_bytes(L, 2);
+    lua_settop(L, 3);
+    neap_label labels[NEAP_METRIC_LABELS_LIMIT];
+    size_t count = 0;
+    if (self->owner)
+        labels[count++] =
+            (neap_label){neap_bytes_of("task"), neap_bytes_of(neap_task_name(self->owner->task))};
+    count = read_labels(L, 3, labels, count);
+
+    neap_error error;
+    neap_metric *metric = neap_metrics_get(neap_container_metrics(neap_lua_host_of(L)->container), kind, name,
+                                           labels, count, &error);
+    if (!metric)
+        return luaL_error(L, "%s", error.message);
+
+    lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA); /* The handles that it has given out. */
+    if (lua_rawgetp(L, -1, metric) == LUA_TNIL) {
+        neap_metric_push(L, metric, self->owner);
+        lua_pushvalue(L, -1);
+        lua_rawsetp(L, -4, metric);
+    }
+    return 1;
+}
+
+static int registry_counter(lua_State *L)
+{
+    return find_metric(L, NEAP_COUNTER);
+}
+
+static int registry_gauge(lua_State *L)
+{
+    return find_metric(L, NEAP_GAUGE);
+}
+
+static int registry_histogram(lua_State *L)
+{
+    return find_metric(L, NEAP_HISTOGRAM);
+}
+
+static const neap_handle_type registry_type = {
+    .name = "metrics registry",
+    .methods = (const luaL_Reg[]){{"counter", registry_counter},
+                                  {"gauge", registry_gauge},
+                                  {"histogram", registry_histogram},
+                                  {NULL, NULL}},
+};
+
+void neap_registry_push(lua_State *L, neap_lua_task *task)
+{
+    neap_handle_push(L, &registry_type, sizeof(neap_handle), task);
+    lua_newtable(L);
+    lua_setiuservalue(L, -2, NEAP_HANDLE_EXTRA);
+}

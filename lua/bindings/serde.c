@@ -1,0 +1,107 @@
+/* Lua values to and from the bytes of a key or a value. */
+#include "bindings/bindings.h"
+
+enum { INTEGER_SIZE = 8 };
+
+/* Pushes a function of the serde's module. */
+static void push_function(lua_State *L, neap_serde serde, const char *function)
+{
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, NEAP_LUA_SERDES);
+    if (lua_getfield(L, -1, serde.name) == LUA_TNIL) {
+        lua_pop(L, 1);
+        neap_lua_push_module(L, "serde", serde.name);
+        lua_pushvalue(L, -1);
+        lua_setfield(L, -3, serde.name);
+    }
+    lua_getfield(L, -1, function);
+    lua_replace(L, -3);
+    lua_pop(L, 1);
+}
+
+static bool encode_by_module(lua_State *L, neap_serde serde, const char *topic, int index, neap_bytes *bytes,
+                             neap_error *error)
+{
+    index = lua_absindex(L, index);
+    push_function(L, serde, "encode");
+    lua_pushvalue(L, index);
+    lua_pushstring(L, topic);
+    lua_call(L, 2, 1);
+    if (lua_type(L, -1) != LUA_TSTRING)
+        return neap_fail(error, "its encode must return a string, but returned %s", luaL_typename(L, -1));
+    *bytes = neap_to_bytes(L, -1);
+    return true;
+}
+
+static bool encode_string(lua_State *L, int index, neap_bytes *bytes, neap_error *error)
+{
+    *bytes = neap_to_bytes(L, index); /* A number turns into its text, as elsewhere in Lua. */
+    return bytes->data || neap_fail(error, "it is a %s, not a string", luaL_typename(L, index));
+}
+
+static bool encode_integer(lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    int64_t number;
+    if (!neap_to_integer(L, index, &number))
+        return neap_fail(error, "it is a %s, not an integer",
+                         lua_type(L, index) == LUA_TNUMBER ? "float" : luaL_typename(L, index));
+    neap_int64_write(neap_buffer_reserve(out, INTEGER_SIZE), number);
+    out->size += INTEGER_SIZE;
+    return true;
+}
+
+bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, neap_buffer *scratch,
+                       neap_bytes *bytes, neap_error *error)
+{
+    if (serde.kind == NEAP_SERDE_STRING)
+        return encode_string(L, index, bytes, error);
+    if (serde.kind == NEAP_SERDE_MODULE)
+        return encode_by_module(L, serde, topic, index, bytes, error);
+
+    neap_codecs *codecs = neap_lua_host_of(L)->codecs;
+    scratch->size = 0;
+    bool encoded = serde.kind == NEAP_SERDE_JSON      ? neap_json_encode(codecs, L, index, scratch, error)
+                   : serde.kind == NEAP_SERDE_MSGPACK ? neap_msgpack_encode(codecs, L, index, scratch, error)
+                                                      : encode_integer(L, index, scratch, error);
+    *bytes = neap_buffer_bytes(scratch);
+    return encoded;
+}
+
+static bool decode_by_module(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
+                             neap_error *error)
+{
+    lua_pushcfunction(L, neap_lua_explain);
+    int handler = lua_gettop(L);
+    lua_pushlstring(L, bytes.data, bytes.size);
+    push_function(L, serde, "decode");
+    lua_rotate(L, -2, 1);
+    lua_pushstring(L, topic);
+    int status = lua_pcall(L, 2, 1, handler);
+    lua_remove(L, handler);
+    if (status == LUA_OK)
+        return true;
+    if (status != LUA_ERRRUN || lua_type(L, -1) != LUA_TSTRING)
+        lua_error(L); /* A retry, or a limit: the bytes are not at fault. */
+    neap_error_set(error, "%s", lua_tostring(L, -1));
+    lua_pop(L, 1);
+    return false;
+}
+
+bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
+{
+    switch (serde.kind) {
+    case NEAP_SERDE_JSON:
+        return neap_json_decode(neap_lua_host_of(L)->codecs, L, bytes, error);
+    case NEAP_SERDE_MSGPACK:
+        return neap_msgpack_decode(neap_lua_host_of(L)->codecs, L, bytes, error);
+    case NEAP_SERDE_INTEGER:
+        if (bytes.size != INTEGER_SIZE)
+            return neap_fail(error, "an integer is 8 bytes, big-endian, but there are %zu", bytes.size);
+        lua_pushinteger(L, neap_int64_read(bytes.data));
+        return true;
+    case NEAP_SERDE_MODULE:
+        return decode_by_module(L, serde, topic, bytes, error);
+    default:
+        lua_pushlstring(L, bytes.data, bytes.size);
+        return true;
+    }
+}

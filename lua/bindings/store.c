@@ -1,0 +1,257 @@
+/* A store, or the read-only copy of a table that is fed from a topic. */
+#include "bindings/bindings.h"
+
+typedef struct {
+    neap_handle handle;
+    neap_store *store;
+    const char *name, *topic;
+    neap_serde key, value;
+    size_t key_limit;
+    bool is_table;
+} store_handle;
+
+enum { INTEGER_KEY_SIZE = 8 };
+
+static const neap_handle_type store_type;
+
+static store_handle *check_store(lua_State *L)
+{
+    store_handle *self = neap_handle_check(L, &store_type);
+    neap_handle_check_settled(L, &self->handle);
+    return self;
+}
+
+static int refuse(lua_State *L, const store_handle *self, const char *problem)
+{
+    return luaL_error(L, "%s '%s': %s", self->is_table ? "table" : "store", self->name, problem);
+}
+
+static store_handle *check_writable(lua_State *L)
+{
+    store_handle *self = neap_handle_check(L, &store_type);
+    if (self->is_table)
+        refuse(L, self, "it is read-only, since its topic feeds it");
+    neap_handle_acting_task(L, &self->handle);
+    return self;
+}
+
+/* The key's bytes are in `digits`, on the stack or in the host's scratch. */
+static neap_bytes to_key(lua_State *L, const store_handle *self, int index, char digits[INTEGER_KEY_SIZE])
+{
+    int type = lua_type(L, index);
+    neap_bytes key = NEAP_NIL;
+    int64_t number;
+    neap_error error;
+    if (self->key.kind == NEAP_SERDE_STRING) {
+        if (type != LUA_TSTRING)
+            refuse(L, self, lua_pushfstring(L, "a key must be a string, but got %s", lua_typename(L, type)));
+        key = neap_to_bytes(L, index);
+    } else if (self->key.kind == NEAP_SERDE_INTEGER) {
+        if (!neap_to_integer(L, index, &number))
+            refuse(L, self,
+                   lua_pushfstring(L, "a key must be an integer, but got %s",
+                                   type == LUA_TNUMBER ? "a float" : lua_typename(L, type)));
+        neap_key_from_integer(digits, number);
+        key = (neap_bytes){digits, INTEGER_KEY_SIZE};
+    } else if (type <= LUA_TNIL) {
+        refuse(L, self, "a key cannot be nil");
+    } else if (!neap_serde_encode(L, self->key, self->topic, index, &neap_lua_host_of(L)->key, &key,
+                                  &error)) {
+        refuse(L, self, lua_pushfstring(L, "cannot encode the key as %s: %s", self->key.name, error.message));
+    }
+    return key;
+}
+
+static neap_bytes check_key(lua_State *L, const store_handle *self, char digits[INTEGER_KEY_SIZE])
+{
+    neap_bytes key = to_key(L, self, 2, digits);
+    if (key.size > self->key_limit)
+        refuse(L, self,
+               lua_pushfstring(L, "the key is too long: it has %I bytes, and the limit is %I",
+                               (lua_Integer)key.size, (lua_Integer)self->key_limit));
+    return key;
+}
+
+static void push_decoded(lua_State *L, const store_handle *self, neap_bytes bytes, bool is_key)
+{
+    neap_serde serde = is_key ? self->key : self->value;
+    neap_error error;
+    if (!neap_serde_decode(L, serde, self->topic, bytes, &error))
+        refuse(L, self,
+               lua_pushfstring(L, "cannot decode a %s as %s: %s", is_key ? "key" : "value", serde.name,
+                               error.message));
+}
+
+static int store_get(lua_State *L)
+{
+    const store_handle *self = check_store(L);
+    char digits[INTEGER_KEY_SIZE];
+    neap_bytes value;
+    neap_error error;
+    if (!neap_store_get(self->store, check_key(L, self, digits), &value, &error))
+        return refuse(L, self, error.message);
+    if (value.data)
+        push_decoded(L, self, value, false);
+    else
+        lua_pushnil(L);
+    return 1;
+}
+
+static int store_put(lua_State *L)
+{
+    const store_handle *self = check_writable(L);
+    char digits[INTEGER_KEY_SIZE];
+    neap_bytes key = check_key(L, self, digits), value;
+    if (lua_isnoneornil(L, 3))
+        return refuse(L, self, "cannot put nil; use delete to remove a key");
+    neap_error error;
+    if (!neap_serde_encode(L, self->value, self->topic, 3, &neap_lua_host_of(L)->value, &value, &error))
+        return refuse(
+            L, self,
+            lua_pushfstring(L, "cannot encode the value as %s: %s", self->value.name, error.message));
+    if (!neap_store_put(self->store, key, value, &error))
+        return refuse(L, self, error.message);
+    return 0;
+}
+
+static int store_delete(lua_State *L)
+{
+    const store_handle *self = check_writable(L);
+    char digits[INTEGER_KEY_SIZE];
+    neap_error error;
+    if (!neap_store_delete(self->store, check_key(L, self, digits), &error))
+        return refuse(L, self, error.message);
+    return 0;
+}
+
+/* An iterator holds its last key and seeks again, so it has nothing to release. Keys here are stored bytes.
+ */
+#define ITERATOR_STORE lua_upvalueindex(1)
+#define ITERATOR_POSITION lua_upvalueindex(2) /* Nil once it has finished. */
+#define ITERATOR_BOUND lua_upvalueindex(3)    /* The end or the prefix; nil for none. */
+#define ITERATOR_BY_PREFIX lua_upvalueindex(4)
+#define ITERATOR_HAS_BEGUN lua_upvalueindex(5)
+
+static bool is_within_bound(lua_State *L, neap_bytes key)
+{
+    neap_bytes bound = neap_to_bytes(L, ITERATOR_BOUND);
+    if (!bound.data)
+        return true;
+    if (!lua_toboolean(L, ITERATOR_BY_PREFIX))
+        return neap_bytes_compare(key, bound) < 0;
+    return key.size >= bound.size && memcmp(key.data, bound.data, bound.size) == 0;
+}
+
+static int iterator_next(lua_State *L)
+{
+    lua_settop(L, 0);
+    lua_pushvalue(L, ITERATOR_STORE);
+    const store_handle *self = check_store(L);
+    neap_bytes position = neap_to_bytes(L, ITERATOR_POSITION), key = NEAP_NIL, value;
+    neap_error error;
+    if (position.data &&
+        !neap_store_seek(self->store, position, lua_toboolean(L, ITERATOR_HAS_BEGUN), &key, &value, &error))
+        return refuse(L, self, error.message);
+    bool found = key.data && is_within_bound(L, key);
+    neap_push_bytes(L, found ? key : NEAP_NIL);
+    lua_copy(L, 2, ITERATOR_POSITION);
+    if (!found)
+        return 1;
+    lua_pushboolean(L, true);
+    lua_replace(L, ITERATOR_HAS_BEGUN);
+
+    push_decoded(L, self, value, false);
+    if (self->key.kind == NEAP_SERDE_STRING)
+        return 2;
+    key = neap_to_bytes(L, 2); /* A module's serde may have used a store since. */
+    if (self->key.kind == NEAP_SERDE_INTEGER && key.size == INTEGER_KEY_SIZE)
+        lua_pushinteger(L, neap_key_to_integer(key.data));
+    else
+        push_decoded(L, self, key, true);
+    lua_replace(L, 2);
+    return 2;
+}
+
+/* Takes the store, the start and the bound, which are all that is on the stack. */
+static int make_iterator(lua_State *L, bool by_prefix)
+{
+    lua_pushboolean(L, by_prefix);
+    lua_pushboolean(L, false);
+    lua_pushcclosure(L, iterator_next, 5);
+    return 1;
+}
+
+/* Replaces the argument with its stored bytes, or with `otherwise` if it is nil. */
+static void convert_bound(lua_State *L, const store_handle *self, int index, neap_bytes otherwise)
+{
+    char digits[INTEGER_KEY_SIZE];
+    neap_push_bytes(L, lua_isnil(L, index) ? otherwise : to_key(L, self, index, digits));
+    lua_replace(L, index);
+    lua_settop(L, 3);
+}
+
+static int store_range(lua_State *L)
+{
+    const store_handle *self = check_store(L);
+    lua_settop(L, 3);
+    convert_bound(L, self, 2, neap_bytes_of(""));
+    convert_bound(L, self, 3, NEAP_NIL);
+    return make_iterator(L, false);
+}
+
+static int store_all(lua_State *L)
+{
+    check_store(L);
+    lua_settop(L, 1);
+    return store_range(L);
+}
+
+static int store_prefix(lua_State *L)
+{
+    const store_handle *self = check_store(L);
+    if (self->key.kind != NEAP_SERDE_STRING)
+        return refuse(L, self, "prefix needs string keys; use range");
+    neap_check_bytes(L, 2);
+    lua_settop(L, 2);
+    lua_pushvalue(L, 2);
+    return make_iterator(L, true);
+}
+
+static const neap_handle_type store_type = {
+    .name = "store",
+    .methods = (const luaL_Reg[]){{"get", store_get},
+                                  {"put", store_put},
+                                  {"delete", store_delete},
+                                  {"range", store_range},
+                                  {"prefix", store_prefix},
+                                  {"all", store_all},
+                                  {NULL, NULL}},
+};
+
+void neap_store_push(lua_State *L, neap_lua_task *task, int store)
+{
+    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_store_spec *spec = &job->stores[store];
+    store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
+    self->store = neap_task_store(task->task, store);
+    self->name = spec->name;
+    self->topic = job->sources[spec->source].topic;
+    self->key = spec->integer_keys ? (neap_serde){NEAP_SERDE_INTEGER, "integer"}
+                                   : (neap_serde){NEAP_SERDE_STRING, "string"};
+    self->value = spec->value;
+    self->key_limit = spec->reserved ? NEAP_RESERVED_KEY_LIMIT : NEAP_KEY_LIMIT;
+}
+
+void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table)
+{
+    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_stream *source = &job->sources[job->tables[table].source];
+    store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
+    self->store = neap_task_table(task->task, table);
+    self->name = job->tables[table].id;
+    self->topic = source->topic;
+    self->key = source->key;
+    self->value = source->value;
+    self->key_limit = NEAP_KEY_LIMIT;
+    self->is_table = true;
+}

@@ -1,0 +1,141 @@
+/* context.task */
+#include "bindings/bindings.h"
+
+static const neap_handle_type task_context_type;
+
+static neap_lua_task *check_task(lua_State *L)
+{
+    return ((neap_handle *)neap_handle_check(L, &task_context_type))->owner;
+}
+
+static void push_own_model(lua_State *L, neap_lua_task *task)
+{
+    neap_task_model_push(L, task->task, task);
+}
+
+static int task_model(lua_State *L)
+{
+    return neap_handle_push_part(L, push_own_model);
+}
+
+static int task_metrics(lua_State *L)
+{
+    return neap_handle_push_part(L, neap_registry_push);
+}
+
+static int task_scheduler(lua_State *L)
+{
+    return neap_handle_push_part(L, neap_scheduler_push);
+}
+
+/* Leaves the task's handles at index 3. If the argument names one of them, pushes that too. */
+static bool find_handle(lua_State *L, const neap_lua_task *task, neap_lua_slot slot)
+{
+    neap_check_bytes(L, 2);
+    lua_settop(L, 2);
+    neap_lua_push_slot(L, task, slot);
+    lua_pushvalue(L, 2);
+    return lua_rawget(L, 3) != LUA_TNIL;
+}
+
+static int keep_handle(lua_State *L)
+{
+    lua_pushvalue(L, 2);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, 3);
+    return 1;
+}
+
+static bool is_named(lua_State *L, const char *name)
+{
+    return neap_bytes_equal(neap_to_bytes(L, 2), neap_bytes_of(name));
+}
+
+static const char *store_name(const neap_job *job, int position)
+{
+    return job->stores[position].reserved ? NULL : job->stores[position].name;
+}
+
+static int task_store(lua_State *L)
+{
+    neap_lua_task *task = check_task(L);
+    if (find_handle(L, task, NEAP_SLOT_STORES))
+        return 1;
+    const neap_job *job = neap_lua_host_of(L)->job;
+    for (int i = 0; i < job->store_count; i++) {
+        if (is_named(L, job->stores[i].name) && !is_named(L, NEAP_TIMER_STORE)) {
+            neap_store_push(L, task, i);
+            return keep_handle(L);
+        }
+    }
+    return neap_refuse_name(L, 2, "store", store_name, job->store_count);
+}
+
+static const char *table_name(const neap_job *job, int position)
+{
+    return job->tables[position].id;
+}
+
+static int task_table(lua_State *L)
+{
+    neap_lua_task *task = check_task(L);
+    if (find_handle(L, task, NEAP_SLOT_TABLES))
+        return 1;
+    const neap_job *job = neap_lua_host_of(L)->job;
+    for (int i = 0; i < job->table_count; i++) {
+        const neap_table_spec *spec = &job->tables[i];
+        if (!is_named(L, spec->id))
+            continue;
+        if (spec->kind == NEAP_TABLE_REMOTE)
+            return luaL_error(L, "table '%s' has not started yet; remote tables start in order of id",
+                              spec->id);
+        if (spec->kind == NEAP_TABLE_STORE)
+            neap_store_push(L, task, spec->store);
+        else
+            neap_topic_table_push(L, task, i);
+        return keep_handle(L);
+    }
+    return neap_refuse_name(L, 2, "table", table_name, job->table_count);
+}
+
+static int64_t check_starting_offset(lua_State *L, int index)
+{
+    const char *word = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : "";
+    if (strcmp(word, "oldest") == 0)
+        return NEAP_START_OLDEST;
+    if (strcmp(word, "upcoming") == 0)
+        return NEAP_START_UPCOMING;
+    int64_t offset;
+    luaL_argcheck(L, neap_to_integer(L, index, &offset) && offset >= 0, index,
+                  "an offset is an integer from 0, \"oldest\" or \"upcoming\"");
+    return offset;
+}
+
+static int task_set_starting_offset(lua_State *L)
+{
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &task_context_type));
+    int64_t offset = check_starting_offset(L, 3);
+    int source = neap_check_stream_partition(L, 2, task);
+    bool applied;
+    neap_error error;
+    if (!neap_task_start_at(task, source, offset, &applied, &error))
+        return luaL_error(L, "%s", error.message);
+    lua_pushboolean(L, applied);
+    return 1;
+}
+
+static const neap_handle_type task_context_type = {
+    .name = "task context",
+    .methods = (const luaL_Reg[]){{"store", task_store},
+                                  {"table", task_table},
+                                  {"set_starting_offset", task_set_starting_offset},
+                                  {NULL, NULL}},
+    .fields =
+        (const luaL_Reg[]){
+            {"model", task_model}, {"metrics", task_metrics}, {"scheduler", task_scheduler}, {NULL, NULL}},
+};
+
+void neap_task_context_push(lua_State *L, neap_lua_task *task)
+{
+    neap_handle_push(L, &task_context_type, sizeof(neap_handle), task);
+}

@@ -1,0 +1,53 @@
+/* What a task is called and what it reads. It is a copy, so it needs nothing of the task. */
+#include "bindings/bindings.h"
+
+typedef struct {
+    neap_handle handle; /* The extra value is the name. */
+    int32_t partition;
+    bool reads[]; /* One for each input. */
+} task_model;
+
+static int model_name(lua_State *L)
+{
+    lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA);
+    return 1;
+}
+
+static int model_changelog_partition(lua_State *L)
+{
+    lua_pushinteger(L, ((task_model *)lua_touserdata(L, 1))->partition);
+    return 1;
+}
+
+static int model_stream_partitions(lua_State *L)
+{
+    const task_model *self = lua_touserdata(L, 1);
+    neap_push_list(L, 0);
+    lua_Integer count = 0;
+    for (int i = 0; i < neap_lua_host_of(L)->job->input_count; i++) {
+        if (self->reads[i]) {
+            neap_stream_partition_push(L, i, self->partition);
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+    return 1;
+}
+
+static const neap_handle_type task_model_type = {
+    .name = "task model",
+    .fields = (const luaL_Reg[]){{"name", model_name},
+                                 {"stream_partitions", model_stream_partitions},
+                                 {"changelog_partition", model_changelog_partition},
+                                 {NULL, NULL}},
+};
+
+void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner)
+{
+    int input_count = neap_lua_host_of(L)->job->input_count;
+    task_model *self = neap_handle_push(L, &task_model_type, sizeof *self + (size_t)input_count, owner);
+    self->partition = neap_task_partition(task);
+    for (int i = 0; i < input_count; i++)
+        self->reads[i] = neap_task_reads(task, i);
+    lua_pushstring(L, neap_task_name(task));
+    lua_setiuservalue(L, -2, NEAP_HANDLE_EXTRA);
+}

@@ -1,0 +1,253 @@
+/* Makes each kind of call that the runtime asks for. */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "bindings/bindings.h"
+
+/* A call into a task has the task's userdata at the bottom of its stack. */
+enum { TASK_INDEX = 1 };
+
+static const char *const method_names[NEAP_CALL_DISPOSE + 1] = {
+    [NEAP_CALL_INIT] = "init",
+    [NEAP_CALL_RELOAD] = "on_reload",
+    [NEAP_CALL_PROCESS] = "process",
+    [NEAP_CALL_PUT] = "put",
+    [NEAP_CALL_WINDOW] = "window",
+    [NEAP_CALL_TIMER] = "on_timer",
+    [NEAP_CALL_INPUT_END] = "on_input_end",
+    [NEAP_CALL_END_OF_STREAM] = "on_end_of_stream",
+    [NEAP_CALL_FLUSH] = "flush",
+    [NEAP_CALL_PRE_COMMIT] = "pre_commit",
+    [NEAP_CALL_UNLOAD] = "on_unload",
+    [NEAP_CALL_CLOSE] = "close",
+};
+
+void neap_lua_adopt_task(lua_State *L)
+{
+    neap_lua_host *host = neap_lua_host_of(L);
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (size_t kind = 0; kind < NEAP_COUNT(method_names); kind++) {
+        if (!method_names[kind])
+            continue;
+        if (lua_getfield(L, -2, method_names[kind]) != LUA_TNIL) {
+            lua_pushstring(L, method_names[kind]);
+            lua_rawseti(L, -3, ++count);
+        }
+        host->methods[kind] = luaL_ref(L, LUA_REGISTRYINDEX);
+    }
+    lua_rotate(L, -2, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_TASK_MODULE);
+}
+
+/* Makes what depends on the job. `attach` cannot, since it may not fail. */
+static void bind(lua_State *L, neap_lua_host *host)
+{
+    const neap_job *job = host->job;
+    size_t inputs_size = sizeof(neap_lua_name) * ((size_t)job->input_count + 1);
+    host->input_ids = neap_realloc(host->input_ids, inputs_size);
+    host->input_topics = neap_realloc(host->input_topics, inputs_size);
+    host->output_ids =
+        neap_realloc(host->output_ids, sizeof(neap_lua_name) * ((size_t)job->output_count + 1));
+    for (int i = 0; i < job->input_count; i++) {
+        host->input_ids[i] = neap_name_intern(L, job->sources[i].id);
+        host->input_topics[i] = neap_name_intern(L, job->sources[i].topic);
+    }
+    for (int i = 0; i < job->output_count; i++)
+        host->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
+
+    neap_envelope_prepare(L);
+    neap_job_context_push(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
+    neap_container_context_push(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
+    host->is_bound = true;
+}
+
+/* Calls the method of the value on top of the stack, which may be anything that a factory returned. */
+static void call_if_present(lua_State *L, const char *method)
+{
+    int value = lua_gettop(L);
+    bool has_fields =
+        lua_istable(L, value) || (lua_type(L, value) == LUA_TUSERDATA && !neap_is_handle(L, value) &&
+                                  luaL_getmetafield(L, value, "__index") != LUA_TNIL);
+    if (has_fields && lua_getfield(L, value, method) == LUA_TFUNCTION) {
+        lua_pushvalue(L, value);
+        lua_call(L, 1, 0);
+    }
+}
+
+/* Pushes a factory's `create`, and the two arguments that both kinds take. */
+static void push_factory(lua_State *L, const char *name)
+{
+    neap_lua_push_module(L, "factory", name);
+    lua_getfield(L, -1, "create");
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
+}
+
+static void start_container(lua_State *L, const neap_job *job)
+{
+    if (!job->container_context)
+        return;
+    push_factory(L, job->container_context);
+    lua_call(L, 2, 1);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
+    call_if_present(L, "start");
+}
+
+static void create_task(lua_State *L, const neap_lua_host *host, neap_task *core_task)
+{
+    neap_lua_task *task = neap_lua_find_task(host, core_task); /* A retry goes on from where it got to. */
+    if (!task)
+        task = neap_lua_add_task(L, core_task);
+    neap_remote_tables_start(L, task);
+    if (host->job->task_context) {
+        push_factory(L, host->job->task_context);
+        neap_lua_push_slot(L, task, NEAP_SLOT_TASK_CONTEXT);
+        lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
+        lua_call(L, 4, 1);
+        neap_lua_set_slot(L, task, NEAP_SLOT_APPLICATION);
+    }
+    task->is_complete = true;
+}
+
+/* Calls the function below the `count` arguments on the stack, adding the collector and the coordinator. */
+static void call_with_handles(lua_State *L, int count)
+{
+    lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_COLLECTOR);
+    lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_COORDINATOR);
+    lua_call(L, count + 2, 1);
+    if (neap_retry_test(L, -1)) /* Passing over this slip would lose the message. */
+        luaL_error(L, "the task returned a retry, which must be raised: write error(neap.retry(...))");
+}
+
+static void push_batch(lua_State *L, const neap_call *call)
+{
+    lua_createtable(L, (int)call->record_count, 0);
+    for (size_t i = 0; i < call->record_count; i++) {
+        neap_envelope_push_decoded(L, call->records[i]);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+}
+
+static void save(lua_State *L, const neap_lua_host *host, neap_buffer *saved)
+{
+    neap_error error;
+    saved->size = 0;
+    if (!neap_plain_pack(host->codecs, L, -1, saved, &error))
+        luaL_error(L, "on_unload must return plain data: %s", error.message);
+}
+
+static void push_saved(lua_State *L, const neap_lua_host *host, const neap_buffer *saved)
+{
+    neap_error error;
+    if (!neap_plain_unpack(host->codecs, L, saved ? neap_buffer_bytes(saved) : neap_bytes_of(""), &error))
+        luaL_error(L, "cannot read what on_unload saved: %s", error.message);
+}
+
+static void call_method(lua_State *L, const neap_lua_host *host, const neap_call *call)
+{
+    neap_lua_push_reference(L, host->methods[call->kind]);
+    lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_SELF);
+    switch (call->kind) {
+    case NEAP_CALL_PROCESS:
+        neap_envelope_push(L, call->records[0]);
+        call_with_handles(L, 2);
+        break;
+    case NEAP_CALL_PUT:
+        push_batch(L, call);
+        call_with_handles(L, 2);
+        break;
+    case NEAP_CALL_TIMER:
+        lua_pushlstring(L, call->key.data, call->key.size);
+        call_with_handles(L, 2);
+        break;
+    case NEAP_CALL_INPUT_END:
+        neap_lua_push_reference(L, host->input_ids[call->source].reference);
+        lua_pushboolean(L, call->final);
+        call_with_handles(L, 3);
+        break;
+    case NEAP_CALL_WINDOW:
+    case NEAP_CALL_END_OF_STREAM:
+        call_with_handles(L, 1);
+        break;
+    case NEAP_CALL_INIT:
+        lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_CONTEXT);
+        lua_call(L, 2, 0);
+        break;
+    case NEAP_CALL_RELOAD:
+        push_saved(L, host, call->saved);
+        lua_call(L, 2, 0);
+        break;
+    case NEAP_CALL_PRE_COMMIT:
+        neap_offsets_push(L, call->task, call->offsets);
+        lua_call(L, 2, 1);
+        neap_offsets_lower(L, call->task, call->offsets);
+        break;
+    case NEAP_CALL_UNLOAD:
+        lua_call(L, 1, 1);
+        save(L, host, call->saved);
+        break;
+    default:
+        lua_call(L, 1, 0);
+    }
+}
+
+static void call_task(lua_State *L, const neap_lua_host *host, const neap_call *call)
+{
+    const neap_lua_task *task = neap_lua_find_task(host, call->task);
+    if (!task) {
+        assert(call->kind == NEAP_CALL_DISPOSE); /* Its creation ran out of memory. */
+        return;
+    }
+    neap_lua_push_reference(L, task->reference);
+    if (host->methods[call->kind] != LUA_REFNIL) {
+        call_method(L, host, call);
+    } else if (call->kind == NEAP_CALL_DECODE) {
+        neap_envelope_push_decoded(L, call->records[0]);
+    } else if (call->kind == NEAP_CALL_CALLBACK) {
+        lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_CALLBACKS);
+        if (lua_rawgeti(L, -1, call->token) != LUA_TNIL)
+            call_with_handles(L, 0);
+    } else if (call->kind == NEAP_CALL_START || call->kind == NEAP_CALL_STOP) {
+        lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_APPLICATION);
+        call_if_present(L, call->kind == NEAP_CALL_START ? "start" : "stop");
+    } else if (call->kind == NEAP_CALL_DISPOSE) {
+        neap_remote_tables_close(L, task);
+    }
+}
+
+static int dispatch(lua_State *L)
+{
+    neap_lua_host *host = neap_lua_host_of(L);
+    const neap_call *call = host->call;
+    if (!host->is_bound)
+        bind(L, host);
+
+    if (call->kind > NEAP_CALL_CREATE) {
+        call_task(L, host, call);
+    } else if (call->kind == NEAP_CALL_CREATE) {
+        create_task(L, host, call->task);
+    } else if (call->kind == NEAP_CALL_CONTAINER_START) {
+        start_container(L, host->job);
+    } else {
+        lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
+        call_if_present(L, "stop");
+    }
+    return 0;
+}
+
+neap_outcome neap_lua_call(neap_host *base, const neap_call *call, neap_raised *raised)
+{
+    neap_lua_host *host = (neap_lua_host *)base;
+    host->call = call;
+    neap_outcome outcome = neap_lua_enter(host, dispatch, NULL, raised);
+    host->call = NULL;
+    if (outcome == NEAP_RETRY && (call->kind < NEAP_CALL_CREATE || call->kind > NEAP_CALL_UNLOAD)) {
+        neap_lua_refuse_retry(host, raised);
+        return NEAP_RAISED;
+    }
+    return outcome;
+}
