@@ -1,0 +1,336 @@
+#include "reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Few enough records to stay in the processor's cache until they are processed. */
+#define BATCH_COUNT 128
+#define PULL_BYTES (64 * NEAP_KIB)
+/* A fetch that brought less than this was not cut short by a size limit. */
+#define SMALL_BURST_BYTES (64 * NEAP_KIB)
+/* A neglected reader may hold the first amount, or only the second once all together hold the third. */
+#define PARK_BYTES (4 * NEAP_MIB)
+#define CROWDED_PARK_BYTES (256 * NEAP_KIB)
+#define CROWDED_BYTES (16 * NEAP_MIB)
+#define QUEUE_BACKOFF_VERSION 0x02020000
+
+static void on_arrival(rd_kafka_t *client, void *link)
+{
+    (void)client;
+    kafka_link_wake(link);
+}
+
+static const char *given_or_empty(const neap_job *job, const char *name)
+{
+    const char *value = kafka_settings_given(job, KAFKA_FETCHER, name);
+    return value ? value : "";
+}
+
+kafka_fetcher *kafka_fetcher_create(kafka_link *link)
+{
+    kafka_fetcher *fetcher = neap_alloc(1, sizeof *fetcher);
+    fetcher->owner.link = link;
+    fetcher->source_count = link->job->source_count;
+    fetcher->topics = (rd_kafka_topic_t **)neap_alloc((size_t)fetcher->source_count, sizeof *fetcher->topics);
+    fetcher->used = rd_kafka_topic_partition_list_new(0);
+    fetcher->round = 1;
+    fetcher->dry = true;
+    fetcher->client =
+        kafka_client_create(&fetcher->owner, KAFKA_FETCHER, kafka_settings_create(link, KAFKA_FETCHER));
+    if (!fetcher->client)
+        return fetcher;
+
+    fetcher->queue = rd_kafka_queue_get_consumer(fetcher->client);
+    rd_kafka_queue_cb_event_enable(fetcher->queue, on_arrival, link);
+    if (rd_kafka_version() < QUEUE_BACKOFF_VERSION) {
+        fetcher->wake_count = (size_t)kafka_settings_in_use(fetcher->client, "queued.min.messages") / 4 + 1;
+        fetcher->wake_bytes =
+            (size_t)kafka_settings_in_use(fetcher->client, "queued.max.messages.kbytes") * NEAP_KIB / 4;
+        fetcher->username = given_or_empty(link->job, "sasl.username");
+        fetcher->password = given_or_empty(link->job, "sasl.password");
+    }
+    return fetcher;
+}
+
+void kafka_fetcher_destroy(kafka_fetcher *fetcher)
+{
+    for (int i = 0; i < fetcher->source_count; i++)
+        if (fetcher->topics[i])
+            rd_kafka_topic_destroy(fetcher->topics[i]);
+    if (fetcher->client) {
+        rd_kafka_queue_cb_event_enable(fetcher->queue, NULL, NULL);
+        rd_kafka_queue_destroy(fetcher->queue);
+        rd_kafka_destroy(fetcher->client);
+    }
+    rd_kafka_topic_partition_list_destroy(fetcher->used);
+    neap_buffer_free(&fetcher->headers);
+    free((void *)fetcher->topics);
+    free(fetcher);
+}
+
+rd_kafka_t *kafka_fetcher_client(const kafka_fetcher *fetcher)
+{
+    return fetcher->client;
+}
+
+void kafka_fetcher_prepare(kafka_fetcher *fetcher, int source)
+{
+    if (!fetcher->client)
+        return;
+    if (!fetcher->topics[source])
+        fetcher->topics[source] =
+            rd_kafka_topic_new(fetcher->client, fetcher->owner.link->job->sources[source].topic, NULL);
+    kafka_client_look_up(fetcher->client, fetcher->topics[source]);
+}
+
+static kafka_reader *find(const kafka_fetcher *fetcher, const char *topic, int32_t partition)
+{
+    kafka_reader *reader = fetcher->readers;
+    while (reader && (reader->partition != partition || strcmp(reader->topic, topic) != 0))
+        reader = reader->next;
+    return reader;
+}
+
+bool kafka_fetcher_holds(const kafka_fetcher *fetcher, const char *topic, int32_t partition)
+{
+    return find(fetcher, topic, partition) != NULL;
+}
+
+neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, int source, int32_t partition, int64_t offset,
+                                int64_t bound)
+{
+    if (!fetcher->topics[source])
+        kafka_fetcher_prepare(fetcher, source);
+    kafka_reader *reader = neap_alloc(1, sizeof *reader);
+    *reader = (kafka_reader){.fetcher = fetcher,
+                             .next = fetcher->readers,
+                             .topic = fetcher->owner.link->job->sources[source].topic,
+                             .source = source,
+                             .partition = partition,
+                             .fetched = offset,
+                             .bound = bound,
+                             .high = -1};
+    fetcher->readers = reader;
+    fetcher->unassigned = true;
+    return (neap_reader *)reader;
+}
+
+/* Pausing would be simpler, but resuming is slow, and rewinds in older versions. */
+static void unassign(kafka_reader *reader)
+{
+    if (!reader->assigned)
+        return;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, reader->topic, reader->partition);
+    rd_kafka_error_destroy(rd_kafka_incremental_unassign(reader->fetcher->client, list));
+    rd_kafka_topic_partition_list_destroy(list);
+    reader->assigned = false;
+    /* What was prefetched for it may be large, and is dropped unseen. */
+    reader->fetcher->pulled_count = reader->fetcher->wake_count;
+}
+
+void kafka_reader_close(neap_system *system, neap_reader *opaque)
+{
+    (void)system;
+    kafka_reader *reader = (kafka_reader *)opaque;
+    unassign(reader);
+    kafka_reader **slot = &reader->fetcher->readers;
+    while (*slot != reader)
+        slot = &(*slot)->next;
+    *slot = reader->next;
+    neap_queue_clear(&reader->queue);
+    free(reader);
+}
+
+static bool is_finished(const kafka_reader *reader)
+{
+    return reader->gap || reader->broken || reader->fetched >= reader->bound;
+}
+
+/* All at once, or the first partition's long poll would hold up the others. */
+static void assign_waiting(kafka_fetcher *fetcher)
+{
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);
+    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
+        if (reader->assigned || reader->parked || is_finished(reader))
+            continue;
+        rd_kafka_topic_partition_list_add(list, reader->topic, reader->partition)->offset = reader->fetched;
+        reader->assigned = true;
+        reader->quiet = false;
+        reader->current =
+            !rd_kafka_topic_partition_list_find(fetcher->used, reader->topic, reader->partition);
+        if (reader->current)
+            rd_kafka_topic_partition_list_add(fetcher->used, reader->topic, reader->partition);
+    }
+    rd_kafka_error_t *error = list->cnt > 0 ? rd_kafka_incremental_assign(fetcher->client, list) : NULL;
+    if (error)
+        kafka_link_fail(fetcher->owner.link, "cannot start reading: %s", rd_kafka_error_string(error));
+    rd_kafka_error_destroy(error);
+    rd_kafka_topic_partition_list_destroy(list);
+    fetcher->unassigned = false;
+}
+
+static void advance(kafka_reader *reader, int64_t offset)
+{
+    if (offset > reader->fetched)
+        reader->fetched = offset < reader->bound ? offset : reader->bound;
+    reader->current = true;
+}
+
+static neap_bytes pack_headers(kafka_fetcher *fetcher, const rd_kafka_message_t *message)
+{
+    rd_kafka_headers_t *headers;
+    if (rd_kafka_message_headers(message, &headers))
+        return NEAP_NIL;
+    fetcher->headers.size = 0;
+    const char *name;
+    const void *value;
+    size_t size;
+    for (size_t i = 0; !rd_kafka_header_get_all(headers, i, &name, &value, &size); i++)
+        neap_pairs_append(&fetcher->headers, neap_bytes_of(name), (neap_bytes){value, value ? size : 0});
+    return (neap_bytes){fetcher->headers.data, fetcher->headers.size};
+}
+
+static void take_record(kafka_reader *reader, const rd_kafka_message_t *message)
+{
+    if (message->offset >= reader->fetched && message->offset < reader->bound) {
+        neap_record record = {.key = {message->key, message->key_len},
+                              .value = {message->payload, message->len},
+                              .headers = pack_headers(reader->fetcher, message),
+                              .offset = message->offset,
+                              .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
+                              .partition = reader->partition,
+                              .source = (int16_t)reader->source};
+        neap_queue_push(&reader->queue, &record);
+    }
+    advance(reader, message->offset + 1);
+    reader->quiet = false;
+    reader->received = true;
+}
+
+static void take_error(kafka_reader *reader, const rd_kafka_message_t *message)
+{
+    kafka_link *link = reader->fetcher->owner.link;
+    switch (message->err) {
+    case RD_KAFKA_RESP_ERR__PARTITION_EOF:
+        advance(reader, message->offset);
+        reader->quiet = true;
+        reader->received = false;
+        break;
+    case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
+        reader->gap = true;
+        break;
+    case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
+    case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
+    case RD_KAFKA_RESP_ERR__BAD_MSG:
+    case RD_KAFKA_RESP_ERR_INVALID_MSG:
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
+        /* librdkafka would go on after the batch that it could not read. */
+        reader->broken = true;
+        kafka_link_fail(link, "cannot read partition %" PRId32 " of the topic '%s' at offset %" PRId64 ": %s",
+                        reader->partition, reader->topic, reader->fetched, rd_kafka_message_errstr(message));
+        break;
+    default:
+        if (!kafka_client_give_up(link, message->err, "Read", "read the topic '%s'", reader->topic))
+            neap_log(NEAP_LOG_DEBUG, "reading the topic '%s': %s", reader->topic,
+                     rd_kafka_message_errstr(message));
+    }
+}
+
+/* Returns the bytes taken. */
+static size_t distribute(kafka_fetcher *fetcher, rd_kafka_message_t **messages, size_t count)
+{
+    size_t bytes = 0;
+    kafka_reader *reader = NULL;
+    for (size_t i = 0; i < count; i++) {
+        rd_kafka_message_t *message = messages[i];
+        if (!reader || message->partition != reader->partition ||
+            message->rkt != fetcher->topics[reader->source])
+            reader =
+                message->rkt ? find(fetcher, rd_kafka_topic_name(message->rkt), message->partition) : NULL;
+        if (reader && reader->assigned && !is_finished(reader))
+            (message->err ? take_error : take_record)(reader, message);
+        bytes += message->len + message->key_len + sizeof(neap_record);
+        rd_kafka_message_destroy(message);
+    }
+    return bytes;
+}
+
+/* Before 2.2, a broker thread that found the queue full sleeps for a second. Setting the credentials, to what
+ * they are, is the one public call that wakes it without waiting. */
+static void keep_fetching(kafka_fetcher *fetcher, size_t count, size_t bytes)
+{
+    fetcher->pulled_count += count;
+    fetcher->pulled_bytes += bytes;
+    if (fetcher->wake_count == 0 ||
+        (fetcher->pulled_count < fetcher->wake_count && fetcher->pulled_bytes < fetcher->wake_bytes))
+        return;
+    rd_kafka_error_destroy(
+        rd_kafka_sasl_set_credentials(fetcher->client, fetcher->username, fetcher->password));
+    fetcher->pulled_count = fetcher->pulled_bytes = 0;
+}
+
+/* librdkafka reports the end of a partition only after another long poll, which is too late for a flush. */
+static void end_burst(kafka_fetcher *fetcher)
+{
+    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
+        reader->quiet |= reader->received && fetcher->burst_bytes < SMALL_BURST_BYTES;
+        reader->received = false;
+    }
+    fetcher->burst_bytes = 0;
+}
+
+static void pull(kafka_fetcher *fetcher)
+{
+    size_t bytes = 0, waiting = rd_kafka_queue_length(fetcher->queue), count = 0;
+    fetcher->dry = waiting == 0;
+    while (!fetcher->dry && bytes < PULL_BYTES) {
+        rd_kafka_message_t *messages[BATCH_COUNT];
+        ssize_t taken = rd_kafka_consume_batch_queue(fetcher->queue, 0, messages, BATCH_COUNT);
+        taken = taken > 0 ? taken : 0;
+        count += (size_t)taken;
+        bytes += distribute(fetcher, messages, (size_t)taken);
+        fetcher->dry = taken < BATCH_COUNT && rd_kafka_queue_length(fetcher->queue) == 0;
+    }
+    fetcher->wanted = false;
+    fetcher->round++;
+    fetcher->burst_bytes += bytes;
+    if (fetcher->dry && fetcher->burst_bytes > 0)
+        end_burst(fetcher);
+    /* Markers and outdated records fill the queue too, and are dropped unseen. */
+    keep_fetching(fetcher, fetcher->dry && waiting > count ? waiting : count, bytes);
+}
+
+void kafka_fetcher_serve(kafka_fetcher *fetcher)
+{
+    if (!fetcher->client)
+        return;
+    size_t all_bytes = 0, busy_bytes = 0;
+    for (const kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
+        all_bytes += reader->queue.bytes;
+        busy_bytes += reader->popped ? reader->queue.bytes : 0;
+    }
+    size_t park_bytes = all_bytes > CROWDED_BYTES ? CROWDED_PARK_BYTES : PARK_BYTES;
+    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
+        if (reader->parked && reader->queue.bytes < CROWDED_PARK_BYTES / 2) {
+            reader->parked = false;
+            fetcher->unassigned = true;
+        }
+        reader->parked |= !reader->popped && reader->queue.bytes > park_bytes;
+        if (reader->parked || is_finished(reader))
+            unassign(reader);
+        reader->popped = false;
+    }
+    if (fetcher->unassigned)
+        assign_waiting(fetcher);
+    /* With no readers, only errors and outdated records can be waiting. */
+    if ((fetcher->wanted && busy_bytes < PULL_BYTES) || !fetcher->readers)
+        pull(fetcher);
+}
+
+bool kafka_fetcher_is_due(const kafka_fetcher *fetcher)
+{
+    return fetcher->client &&
+           (fetcher->unassigned || (fetcher->wanted && rd_kafka_queue_length(fetcher->queue) > 0));
+}

@@ -1,0 +1,276 @@
+#include "producer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define BATCH_BYTES ((int64_t)(256 * NEAP_KIB))
+#define QUEUE_BYTES ((int64_t)(8 * NEAP_MIB))
+#define USUAL_MESSAGE_BYTES ((int64_t)(1 * NEAP_MIB))
+#define LARGEST_MESSAGE_BYTES ((int64_t)(64 * NEAP_MIB))
+/* The headers of a batch and of its one record. */
+#define FRAMING_BYTES 128
+#define FIRST_FLUSH_MS 4
+#define IDLE_MS 1000
+
+/* Set while this thread is inside `produce`, which reports a refusal twice: by callback too. */
+static _Thread_local bool producing;
+
+static int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+void kafka_producer_init(kafka_producer *producer, kafka_catalog *catalog, kafka_role role)
+{
+    const neap_job *job = catalog->link->job;
+    int64_t batch_bytes = kafka_settings_given_number(job, role, "batch.size", BATCH_BYTES);
+    int64_t message_bytes = USUAL_MESSAGE_BYTES;
+    for (const kafka_topic *topic = catalog->first; topic; topic = topic->next) {
+        if (topic->written) {
+            batch_bytes = smaller(batch_bytes, larger(topic->max_message_bytes, 1));
+            message_bytes = larger(message_bytes, smaller(topic->max_message_bytes, LARGEST_MESSAGE_BYTES));
+        }
+    }
+    message_bytes = kafka_settings_given_number(job, role, "message.max.bytes", message_bytes);
+    int64_t queue_kib = kafka_settings_given_number(job, role, "queue.buffering.max.kbytes",
+                                                    larger(QUEUE_BYTES, message_bytes) / 1024 + 1);
+    *producer = (kafka_producer){.owner.link = catalog->link,
+                                 .catalog = catalog,
+                                 .role = role,
+                                 .batch_bytes = batch_bytes,
+                                 .message_bytes = message_bytes,
+                                 .queue_bytes = queue_kib * 1024};
+    kafka_ledger_init(&producer->ledger);
+    kafka_monitor_init(&producer->monitor);
+}
+
+void kafka_producer_free(kafka_producer *producer)
+{
+    kafka_producer_disconnect(producer);
+    kafka_ledger_free(&producer->ledger);
+    kafka_monitor_free(&producer->monitor);
+}
+
+size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic, neap_error *error)
+{
+    int64_t limit =
+        smaller(topic->max_message_bytes, smaller(producer->message_bytes, producer->queue_bytes));
+    if (limit > FRAMING_BYTES &&
+        topic->max_message_bytes >= smaller(producer->batch_bytes, producer->message_bytes))
+        return (size_t)(limit - FRAMING_BYTES);
+    neap_error_set(error,
+                   "the topic '%s' takes batches of only %" PRId64
+                   " bytes; raise its max.message.bytes, or set "
+                   "kafka.producer.batch.size to no more than that",
+                   topic->name, topic->max_message_bytes);
+    return 0;
+}
+
+static void lose(kafka_producer *producer, const kafka_epoch *epoch, const char *topic,
+                 rd_kafka_resp_err_t code)
+{
+    kafka_link *link = producer->owner.link;
+    if (producer->ledger.lost || link->stopping)
+        return;
+    kafka_client_give_up(link, code, "Write", "write to the topic '%s'", topic);
+    neap_error cause;
+    neap_error_set(&cause, "a record for the topic '%s' was not delivered: %s", topic,
+                   rd_kafka_err2str(code));
+    kafka_ledger_lose(&producer->ledger, epoch->id, cause.message);
+    kafka_link_wake(link);
+}
+
+/* Runs on a broker's thread, so deliveries cost the loop nothing and go on while a script blocks. */
+static rd_kafka_resp_err_t on_acknowledgement(rd_kafka_t *client, rd_kafka_message_t *message, void *argument)
+{
+    (void)client;
+    kafka_producer *producer = argument;
+    kafka_epoch *epoch = message->_private;
+    if (message->err && producing)
+        return RD_KAFKA_RESP_ERR_NO_ERROR;
+    if (message->err)
+        lose(producer, epoch, rd_kafka_topic_name(message->rkt), message->err);
+    else if (epoch->last_offset)
+        *epoch->last_offset = message->offset;
+    kafka_ledger_count(&producer->ledger, epoch);
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *producer,
+                                  char *reason, size_t reason_size)
+{
+    (void)conf, (void)reason, (void)reason_size;
+    return rd_kafka_interceptor_add_on_acknowledgement(client, "neap", on_acknowledgement, producer);
+}
+
+/* Reports of failure hold their messages' room in the queue until they are taken. */
+static void discard_reports(rd_kafka_t *client)
+{
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
+    while (rd_kafka_queue_length(queue) > 0)
+        rd_kafka_event_destroy(rd_kafka_queue_poll(queue, 0));
+    rd_kafka_queue_destroy(queue);
+}
+
+static void on_report(rd_kafka_t *client, void *argument)
+{
+    (void)client;
+    kafka_producer *producer = argument;
+    pthread_cond_broadcast(&producer->monitor.changed);
+}
+
+/* librdkafka ignores linger.ms only while some thread is inside rd_kafka_flush. */
+static void *run_flusher(void *argument)
+{
+    kafka_producer *producer = argument;
+    int slice_ms = FIRST_FLUSH_MS;
+    for (;;) {
+        discard_reports(producer->client);
+        kafka_lock(&producer->monitor);
+        bool settled = kafka_ledger_await(&producer->ledger, producer->flush_through, 0);
+        bool disconnecting = producer->disconnecting;
+        if (settled && !disconnecting)
+            kafka_wait(&producer->monitor, IDLE_MS);
+        kafka_unlock(&producer->monitor);
+        if (disconnecting)
+            return NULL;
+        bool emptied = settled || !rd_kafka_flush(producer->client, slice_ms);
+        slice_ms = emptied ? FIRST_FLUSH_MS : (int)smaller(slice_ms + slice_ms / 4, KAFKA_GLANCE_MS);
+    }
+}
+
+static rd_kafka_topic_t *add_handle(kafka_producer *producer, const kafka_topic *topic)
+{
+    if (topic->index >= producer->topic_count) {
+        producer->topics = (rd_kafka_topic_t **)neap_realloc((void *)producer->topics,
+                                                             (topic->index + 1) * sizeof *producer->topics);
+        while (producer->topic_count <= topic->index)
+            producer->topics[producer->topic_count++] = NULL;
+    }
+    return producer->topics[topic->index] = rd_kafka_topic_new(producer->client, topic->name, NULL);
+}
+
+bool kafka_producer_connect(kafka_producer *producer)
+{
+    rd_kafka_conf_t *conf = kafka_settings_create(producer->owner.link, producer->role);
+    kafka_settings_put_number(conf, "batch.size", producer->batch_bytes);
+    kafka_settings_put_number(conf, "message.max.bytes", producer->message_bytes);
+    kafka_settings_put_number(conf, "queue.buffering.max.kbytes", producer->queue_bytes / 1024);
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
+    rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, producer);
+    producer->client = kafka_client_create(&producer->owner, producer->role, conf);
+    if (!producer->client)
+        return false;
+
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(producer->client);
+    rd_kafka_queue_cb_event_enable(reports, on_report, producer);
+    rd_kafka_queue_destroy(reports);
+    producer->disconnecting = false;
+    producer->flusher = kafka_thread_start("neap:flush", run_flusher, producer);
+
+    /* Otherwise the first record for each topic, and the first transaction, would wait for a timer. */
+    for (const kafka_topic *topic = producer->catalog->first; topic; topic = topic->next)
+        if (topic->written)
+            add_handle(producer, topic);
+    const rd_kafka_metadata_t *metadata;
+    if (producer->topic_count > 0 && !rd_kafka_metadata(producer->client, 0, NULL, &metadata, IDLE_MS))
+        rd_kafka_metadata_destroy(metadata);
+    return true;
+}
+
+void kafka_producer_disconnect(kafka_producer *producer)
+{
+    if (!producer->client)
+        return;
+    kafka_lock(&producer->monitor);
+    producer->disconnecting = true;
+    kafka_unlock_changed(&producer->monitor);
+    rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    pthread_join(producer->flusher, NULL);
+    discard_reports(producer->client);
+
+    for (size_t i = 0; i < producer->topic_count; i++)
+        if (producer->topics[i])
+            rd_kafka_topic_destroy(producer->topics[i]);
+    free((void *)producer->topics);
+    producer->topics = NULL;
+    producer->topic_count = 0;
+    rd_kafka_destroy(producer->client);
+    producer->client = NULL;
+    kafka_ledger_write_off(&producer->ledger);
+}
+
+/* Passed as one list: older versions free headers that were passed one by one twice, if the send is refused.
+ */
+static rd_kafka_headers_t *unpack_headers(neap_bytes pairs)
+{
+    if (pairs.size == 0)
+        return NULL;
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(4);
+    for (neap_bytes name, value; neap_pairs_next(&pairs, &name, &value);)
+        rd_kafka_header_add(headers, name.data ? name.data : "", (ssize_t)name.size, value.data,
+                            (ssize_t)value.size);
+    return headers;
+}
+
+static rd_kafka_resp_err_t produce(kafka_producer *producer, rd_kafka_topic_t *handle,
+                                   const neap_record *record)
+{
+    rd_kafka_headers_t *headers = unpack_headers(record->headers);
+    /* To librdkafka a timestamp of 0 means now, which suits a record that has none. 1 is the nearest to 0. */
+    int64_t timestamp_ms = record->timestamp_ms < 0 ? 0 : larger(record->timestamp_ms, 1);
+    producing = true;
+    rd_kafka_resp_err_t code = rd_kafka_producev(
+        producer->client, RD_KAFKA_V_RKT(handle), RD_KAFKA_V_PARTITION(record->partition),
+        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(record->key.data, record->key.size),
+        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size), RD_KAFKA_V_TIMESTAMP(timestamp_ms),
+        RD_KAFKA_V_OPAQUE(producer->ledger.open), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+    producing = false;
+    if (code && headers)
+        rd_kafka_headers_destroy(headers);
+    return code;
+}
+
+bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, const neap_record *record)
+{
+    rd_kafka_topic_t *handle = topic->index < producer->topic_count ? producer->topics[topic->index] : NULL;
+    if (!handle) {
+        handle = add_handle(producer, topic);
+        kafka_client_look_up(producer->client, handle);
+    }
+    rd_kafka_resp_err_t code = produce(producer, handle, record);
+    switch (code) {
+    case RD_KAFKA_RESP_ERR_NO_ERROR:
+        producer->ledger.sent++;
+        return true;
+    case RD_KAFKA_RESP_ERR__QUEUE_FULL:
+        /* With many partitions, or a small queue, no batch may be full yet. */
+        kafka_producer_flush(producer);
+        return false;
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+        /* The topic has grown, and this handle has not heard. */
+        kafka_client_look_up(producer->client, handle);
+        return false;
+    case RD_KAFKA_RESP_ERR__FATAL:
+        code = rd_kafka_fatal_error(producer->client, NULL, 0);
+        /* fall through */
+    default:
+        lose(producer, producer->ledger.open, topic->name, code);
+        return true;
+    }
+}
+
+int64_t kafka_producer_flush(kafka_producer *producer)
+{
+    int64_t id = kafka_ledger_seal(&producer->ledger);
+    kafka_lock(&producer->monitor);
+    bool news = id > producer->flush_through;
+    producer->flush_through = id;
+    (news ? kafka_unlock_changed : kafka_unlock)(&producer->monitor);
+    return id;
+}

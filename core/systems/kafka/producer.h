@@ -1,0 +1,42 @@
+/* One producer, with the thread that flushes it. Its handle can be replaced after a fatal error.
+ *
+ * One thread at a time has the producer, to send, flush, connect or disconnect; its callers hand it over. */
+#ifndef NEAP_KAFKA_PRODUCER_H
+#define NEAP_KAFKA_PRODUCER_H
+
+#include "catalog.h"
+#include "ledger.h"
+
+typedef struct {
+    kafka_owner owner;
+    kafka_catalog *catalog;
+    kafka_role role;
+    int64_t batch_bytes, message_bytes, queue_bytes;
+    rd_kafka_t *client;        /* NULL while disconnected. */
+    rd_kafka_topic_t **topics; /* By the catalog's index. */
+    size_t topic_count;
+    kafka_ledger ledger;
+
+    pthread_t flusher;
+    kafka_monitor monitor; /* Guards the rest. */
+    int64_t flush_through;
+    bool disconnecting;
+} kafka_producer;
+
+/* Sizes its batches and its queue for the catalog's topics. */
+void kafka_producer_init(kafka_producer *producer, kafka_catalog *catalog, kafka_role role);
+void kafka_producer_free(kafka_producer *producer);
+
+/* Makes a handle, and waits a while for it to learn its topics' leaders. On failure it fails the link. */
+bool kafka_producer_connect(kafka_producer *producer);
+/* Drops whatever is not delivered. */
+void kafka_producer_disconnect(kafka_producer *producer);
+
+/* The largest record that is sure to be accepted; 0, with `error`, if whole batches would not be. */
+size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic, neap_error *error);
+/* False when it should be tried again. A record that is refused for good is a loss in the ledger. */
+bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, const neap_record *record);
+/* Makes all that was sent leave now, without waiting. Returns the ledger's id for it. */
+int64_t kafka_producer_flush(kafka_producer *producer);
+
+#endif

@@ -1,0 +1,258 @@
+#include "surveyor.h"
+
+#include <stdlib.h>
+
+#define FIRST_RETRY_MS 10
+#define LONGEST_RETRY_MS 250
+#define EXPLAIN_AFTER_MS 2000
+#define EXPLAIN_INTERVAL_MS 15000
+/* A group shows its assignments only between rebalances, and a rebalance may be waiting for this container.
+ */
+#define SETTLE_MS 2000
+#define LONGEST_WATCH_MS 300000
+/* A broker that has just started may not know a topic yet. */
+#define MISSING_ROUNDS 3
+
+struct kafka_surveyor {
+    kafka_link *link;
+    kafka_catalog *catalog;
+    kafka_group *group;
+    rd_kafka_t *fetcher;
+    pthread_t thread;
+    int missing_rounds;
+    bool anchor_unchecked; /* Tasks were started without a look at the other members. */
+
+    kafka_monitor monitor; /* Guards the rest. */
+    bool asked;
+    neap_location *locations;
+    size_t count;
+};
+
+typedef enum { ANCHORS_AGREE, ANCHORS_DIFFER, ANCHORS_UNKNOWN } anchor_verdict;
+
+static anchor_verdict judge_members(const rd_kafka_ConsumerGroupDescription_t *description,
+                                    const char *anchor, neap_error *why)
+{
+    if (rd_kafka_ConsumerGroupDescription_error(description) ||
+        rd_kafka_ConsumerGroupDescription_state(description) != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE)
+        return ANCHORS_UNKNOWN;
+    for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(description); i++) {
+        const rd_kafka_MemberDescription_t *member = rd_kafka_ConsumerGroupDescription_member(description, i);
+        const rd_kafka_topic_partition_list_t *held =
+            rd_kafka_MemberAssignment_partitions(rd_kafka_MemberDescription_assignment(member));
+        for (int k = 0; held && k < held->cnt; k++) {
+            if (strcmp(held->elems[k].topic, anchor) == 0)
+                continue;
+            neap_error_set(
+                why,
+                "the member '%s' takes its tasks from the topic '%s', and this container from '%s', so "
+                "a task could have two owners; stop the containers whose inputs are out of date",
+                rd_kafka_MemberDescription_client_id(member), held->elems[k].topic, anchor);
+            return ANCHORS_DIFFER;
+        }
+    }
+    return ANCHORS_AGREE;
+}
+
+static anchor_verdict compare_anchors(kafka_surveyor *surveyor, neap_error *why)
+{
+    rd_kafka_t *client = surveyor->catalog->client;
+    const char *name = surveyor->link->group;
+    kafka_request request = kafka_request_begin(client, KAFKA_REQUEST_MS);
+    rd_kafka_DescribeConsumerGroups(client, &name, 1, request.options, request.queue);
+    rd_kafka_event_t *answer = kafka_request_finish(&request, surveyor->link);
+
+    anchor_verdict verdict = ANCHORS_UNKNOWN;
+    neap_error_set(why, "the group is rebalancing");
+    if (answer && !rd_kafka_event_error(answer)) {
+        size_t count;
+        const rd_kafka_ConsumerGroupDescription_t **groups = rd_kafka_DescribeConsumerGroups_result_groups(
+            rd_kafka_event_DescribeConsumerGroups_result(answer), &count);
+        if (count == 1)
+            verdict = judge_members(groups[0], kafka_group_anchor(surveyor->group)->name, why);
+    }
+    rd_kafka_event_destroy(answer);
+    return verdict;
+}
+
+/* A topic may be read as two sources, and a request may name a partition only once. */
+static rd_kafka_topic_partition_t *entry_for(rd_kafka_topic_partition_list_t *list, const neap_job *job,
+                                             const neap_location *location)
+{
+    const char *topic = job->sources[location->source].topic;
+    rd_kafka_topic_partition_t *entry = rd_kafka_topic_partition_list_find(list, topic, location->partition);
+    return entry ? entry : rd_kafka_topic_partition_list_add(list, topic, location->partition);
+}
+
+static rd_kafka_resp_err_t read_checkpoints(kafka_surveyor *surveyor, rd_kafka_topic_partition_list_t *list)
+{
+    const neap_job *job = surveyor->link->job;
+    for (size_t i = 0; i < surveyor->count; i++)
+        if (surveyor->locations[i].source < job->input_count)
+            entry_for(list, job, &surveyor->locations[i]);
+    if (list->cnt == 0)
+        return RD_KAFKA_RESP_ERR_NO_ERROR;
+    rd_kafka_resp_err_t code = rd_kafka_committed(surveyor->fetcher, list, KAFKA_REQUEST_MS);
+    for (int i = 0; i < list->cnt && !code; i++)
+        code = list->elems[i].err;
+    return code;
+}
+
+static rd_kafka_resp_err_t read_edge(kafka_surveyor *surveyor, int64_t edge)
+{
+    const neap_job *job = surveyor->link->job;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)surveyor->count);
+    for (size_t i = 0; i < surveyor->count; i++)
+        entry_for(list, job, &surveyor->locations[i])->offset = edge;
+    rd_kafka_resp_err_t code = kafka_catalog_resolve(surveyor->catalog, list);
+    for (size_t i = 0; i < surveyor->count && !code; i++) {
+        neap_location *location = &surveyor->locations[i];
+        *(edge == RD_KAFKA_OFFSET_END ? &location->end : &location->oldest) =
+            entry_for(list, job, location)->offset;
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+    return code;
+}
+
+static void fill_checkpoint(kafka_surveyor *surveyor, neap_location *location,
+                            rd_kafka_topic_partition_list_t *checkpoints)
+{
+    const neap_job *job = surveyor->link->job;
+    location->checkpoint = NEAP_NO_OFFSET;
+    location->metadata = NULL;
+    location->tombstone_retention_ms = surveyor->catalog->sources[location->source]->tombstone_retention_ms;
+    if (location->source >= job->input_count)
+        return;
+    const rd_kafka_topic_partition_t *entry = entry_for(checkpoints, job, location);
+    if (entry->offset >= 0)
+        location->checkpoint = entry->offset;
+    if (entry->offset >= 0 && entry->metadata_size > 0)
+        location->metadata = neap_format("%.*s", (int)entry->metadata_size, (const char *)entry->metadata);
+}
+
+static bool try_locate(kafka_surveyor *surveyor, int64_t waited_ms, neap_error *why)
+{
+    anchor_verdict verdict = compare_anchors(surveyor, why);
+    if (verdict == ANCHORS_DIFFER || (verdict == ANCHORS_UNKNOWN && waited_ms < SETTLE_MS))
+        return false;
+    surveyor->anchor_unchecked = verdict == ANCHORS_UNKNOWN;
+
+    /* The ends come last, so that they include all that was committed together with the checkpoints. */
+    rd_kafka_topic_partition_list_t *checkpoints = rd_kafka_topic_partition_list_new((int)surveyor->count);
+    rd_kafka_resp_err_t code = read_checkpoints(surveyor, checkpoints);
+    if (!code)
+        code = read_edge(surveyor, RD_KAFKA_OFFSET_BEGINNING);
+    if (!code)
+        code = read_edge(surveyor, RD_KAFKA_OFFSET_END);
+    for (size_t i = 0; i < surveyor->count && !code; i++)
+        fill_checkpoint(surveyor, &surveyor->locations[i], checkpoints);
+    rd_kafka_topic_partition_list_destroy(checkpoints);
+
+    kafka_client_give_up(surveyor->link, code, "Read", "read the checkpoints of the job's inputs");
+    neap_error_set(why, "%s",
+                   code == RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT
+                       ? "their last owner left a transaction open, which ends at its transaction.timeout.ms"
+                       : rd_kafka_err2str(code));
+    return !code;
+}
+
+static void watch(kafka_surveyor *surveyor)
+{
+    kafka_link *link = surveyor->link;
+    if (kafka_catalog_refresh(surveyor->catalog, KAFKA_REQUEST_MS))
+        return;
+    const kafka_topic *missing = surveyor->catalog->first;
+    while (missing && missing->state != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+        missing = missing->next;
+    surveyor->missing_rounds = missing ? surveyor->missing_rounds + 1 : 0;
+    if (missing && surveyor->missing_rounds >= MISSING_ROUNDS)
+        kafka_link_fail(link, "the topic '%s' was deleted while the job ran", missing->name);
+
+    /* A job with state stops when an input grows. */
+    if (link->job->store_count == 0)
+        kafka_group_join(surveyor->group, surveyor->catalog);
+
+    /* A member that checked before it started came first, so the other one waits. */
+    neap_error why;
+    anchor_verdict verdict = surveyor->anchor_unchecked ? compare_anchors(surveyor, &why) : ANCHORS_AGREE;
+    if (verdict == ANCHORS_DIFFER && link->job->store_count > 0)
+        kafka_link_fail(link, "%s", why.message);
+    else if (verdict == ANCHORS_DIFFER)
+        neap_log(NEAP_LOG_WARN, "%s", why.message);
+    surveyor->anchor_unchecked = verdict != ANCHORS_AGREE;
+}
+
+/* Returns whether a `locate` waits. */
+static bool pause_until(kafka_surveyor *surveyor, int64_t time_ms, bool already_asked)
+{
+    kafka_lock(&surveyor->monitor);
+    if (surveyor->asked == already_asked && !surveyor->link->stopping)
+        kafka_wait(&surveyor->monitor, time_ms - kafka_now_ms());
+    bool asked = surveyor->asked;
+    kafka_unlock(&surveyor->monitor);
+    return asked;
+}
+
+static void *run(void *argument)
+{
+    kafka_surveyor *surveyor = argument;
+    int64_t interval_ms =
+        kafka_settings_in_use(surveyor->catalog->client, "topic.metadata.refresh.interval.ms");
+    interval_ms = interval_ms > 0 ? neap_time_earlier(interval_ms, LONGEST_WATCH_MS) : LONGEST_WATCH_MS;
+    int64_t watch_ms = kafka_now_ms() + interval_ms, asked_ms = 0, explain_ms = 0;
+    bool asked = false;
+    while (!surveyor->link->stopping) {
+        int64_t now_ms = kafka_now_ms();
+        if (now_ms >= watch_ms) {
+            watch(surveyor);
+            watch_ms = kafka_now_ms() + interval_ms;
+        }
+        neap_error why;
+        if (!asked) {
+            asked = pause_until(surveyor, watch_ms, false);
+            asked_ms = kafka_now_ms();
+            explain_ms = asked_ms + EXPLAIN_AFTER_MS;
+        } else if (try_locate(surveyor, now_ms - asked_ms, &why)) {
+            kafka_lock(&surveyor->monitor);
+            asked = surveyor->asked = false;
+            kafka_unlock(&surveyor->monitor);
+            kafka_link_post(surveyor->link, (neap_event){.kind = NEAP_EVENT_LOCATED});
+        } else {
+            if (now_ms >= explain_ms) {
+                neap_log(NEAP_LOG_WARN, "tasks are waiting to start: %s", why.message);
+                explain_ms = now_ms + EXPLAIN_INTERVAL_MS;
+            }
+            int64_t retry_ms = neap_time_earlier(FIRST_RETRY_MS + (now_ms - asked_ms) / 4, LONGEST_RETRY_MS);
+            pause_until(surveyor, kafka_now_ms() + retry_ms, true);
+        }
+    }
+    return NULL;
+}
+
+kafka_surveyor *kafka_surveyor_start(kafka_catalog *catalog, kafka_group *group, rd_kafka_t *fetcher)
+{
+    kafka_surveyor *surveyor = neap_alloc(1, sizeof *surveyor);
+    *surveyor =
+        (kafka_surveyor){.link = catalog->link, .catalog = catalog, .group = group, .fetcher = fetcher};
+    kafka_monitor_init(&surveyor->monitor);
+    surveyor->thread = kafka_thread_start("neap:survey", run, surveyor);
+    return surveyor;
+}
+
+void kafka_surveyor_locate(kafka_surveyor *surveyor, neap_location *locations, size_t count)
+{
+    kafka_lock(&surveyor->monitor);
+    surveyor->asked = true;
+    surveyor->locations = locations;
+    surveyor->count = count;
+    kafka_unlock_changed(&surveyor->monitor);
+}
+
+void kafka_surveyor_destroy(kafka_surveyor *surveyor)
+{
+    kafka_lock(&surveyor->monitor);
+    kafka_unlock_changed(&surveyor->monitor);
+    pthread_join(surveyor->thread, NULL);
+    kafka_monitor_free(&surveyor->monitor);
+    free(surveyor);
+}

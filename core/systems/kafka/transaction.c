@@ -1,0 +1,181 @@
+#include "transaction.h"
+
+#define RETRY_MS 20
+#define QUEUE_RETRY_MS 1
+#define EXPLAIN_INTERVAL_MS 10000
+
+bool kafka_attempt_goes_on(kafka_attempt *attempt)
+{
+    if (attempt->link->stopping)
+        return neap_fail(&attempt->cause, "the container is stopping");
+    if (!kafka_group_holds(attempt->group, attempt->term))
+        return neap_fail(&attempt->cause, "this container has lost its place in the group");
+    return true;
+}
+
+bool kafka_attempt_await(kafka_attempt *attempt, kafka_producer *producer, int64_t id)
+{
+    for (int64_t timeout_ms = 0;; timeout_ms = KAFKA_GLANCE_MS) {
+        /* A loss is recorded before its epoch settles, so it is looked for after. */
+        bool settled = kafka_ledger_await(&producer->ledger, id, timeout_ms);
+        if (kafka_ledger_is_lost(&producer->ledger, &attempt->cause))
+            return false;
+        if (settled)
+            return true;
+        if (!kafka_attempt_goes_on(attempt))
+            return false;
+    }
+}
+
+typedef enum { STEP_DONE, STEP_AGAIN, STEP_FAILED, STEP_HOPELESS } step_result;
+
+/* Takes over `error`. */
+static step_result judge(kafka_link *link, rd_kafka_error_t *error, neap_error *cause)
+{
+    if (!error)
+        return STEP_DONE;
+    rd_kafka_resp_err_t code = rd_kafka_error_code(error);
+    neap_error_set(cause, "%s", rd_kafka_error_string(error));
+    step_result result = STEP_FAILED;
+    if (kafka_client_give_up(link, code, "Write (for inputs, Read)", "use a transaction: %s", cause->message))
+        result = STEP_HOPELESS;
+    else if (rd_kafka_error_is_retriable(error) && code != RD_KAFKA_RESP_ERR__CONFLICT)
+        result = STEP_AGAIN;
+    rd_kafka_error_destroy(error);
+    return result;
+}
+
+/* Calls a step that resumes where its last call timed out, until it ends. */
+static step_result persist(kafka_producer *producer, rd_kafka_error_t *(*step)(rd_kafka_t *, int))
+{
+    kafka_link *link = producer->owner.link;
+    int64_t explain_ms = kafka_now_ms() + EXPLAIN_INTERVAL_MS;
+    for (;;) {
+        neap_error cause;
+        step_result result = judge(link, step(producer->client, KAFKA_GLANCE_MS), &cause);
+        if (result != STEP_AGAIN)
+            return result;
+        if (!kafka_link_sleep(link, 1))
+            return STEP_HOPELESS;
+        if (kafka_now_ms() >= explain_ms) {
+            neap_log(NEAP_LOG_WARN,
+                     "waiting for Kafka's transaction coordinator: %s. On a small cluster, check "
+                     "transaction.state.log.replication.factor",
+                     cause.message);
+            explain_ms = kafka_now_ms() + EXPLAIN_INTERVAL_MS;
+        }
+    }
+}
+
+bool kafka_transaction_restart(kafka_producer *producer)
+{
+    kafka_link *link = producer->owner.link;
+    neap_error cause;
+    step_result result = STEP_FAILED;
+    if (producer->client) {
+        /* This is refused, and so tells what broke the transaction; its records only hear that they were
+         * purged. */
+        result = judge(link, rd_kafka_begin_transaction(producer->client), &cause);
+        if (result != STEP_HOPELESS)
+            result = persist(producer, rd_kafka_abort_transaction);
+    }
+    for (int64_t pause_ms = 0; result != STEP_HOPELESS;
+         pause_ms = neap_time_earlier(pause_ms * 2 + RETRY_MS, 1000)) {
+        if (result == STEP_DONE &&
+            judge(link, rd_kafka_begin_transaction(producer->client), &cause) == STEP_DONE)
+            return true;
+        /* Starting again under the same id makes the brokers finish whatever the old handle left. */
+        kafka_producer_disconnect(producer);
+        if (!kafka_link_sleep(link, pause_ms) || !kafka_producer_connect(producer))
+            return false;
+        result = persist(producer, rd_kafka_init_transactions);
+    }
+    return false;
+}
+
+/* The brokers check the generation here, and nowhere else. From now until the transaction ends, a new owner
+ * finds these offsets unstable, and waits. */
+static bool add_offsets(kafka_producer *producer, kafka_attempt *attempt,
+                        const rd_kafka_topic_partition_list_t *offsets, bool *stale)
+{
+    while (kafka_attempt_goes_on(attempt)) {
+        rd_kafka_consumer_group_metadata_t *credentials =
+            kafka_group_credentials(attempt->group, attempt->term);
+        if (credentials) {
+            rd_kafka_error_t *error = rd_kafka_send_offsets_to_transaction(producer->client, offsets,
+                                                                           credentials, KAFKA_REQUEST_MS);
+            rd_kafka_consumer_group_metadata_destroy(credentials);
+            rd_kafka_resp_err_t code = rd_kafka_error_code(error);
+            *stale = code == RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION ||
+                     code == RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID ||
+                     code == RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS;
+            step_result result = judge(attempt->link, error, &attempt->cause);
+            if (result != STEP_AGAIN)
+                return result == STEP_DONE;
+        }
+        kafka_link_sleep(attempt->link, RETRY_MS);
+    }
+    return false;
+}
+
+/* The changes may be far more than the producer's queue holds. */
+static bool add_pair(kafka_producer *producer, kafka_attempt *attempt, const kafka_topic *topic,
+                     const neap_record *record)
+{
+    while (!kafka_producer_send(producer, topic, record)) {
+        if (!kafka_attempt_goes_on(attempt))
+            return false;
+        kafka_link_sleep(attempt->link, QUEUE_RETRY_MS);
+    }
+    return true;
+}
+
+static bool add_changes(kafka_producer *producer, kafka_attempt *attempt, const neap_changes *changes,
+                        int64_t *last_offset)
+{
+    const kafka_topic *topic = producer->catalog->sources[changes->source];
+    kafka_ledger *ledger = &producer->ledger;
+    neap_record record = {.partition = changes->partition, .timestamp_ms = -1};
+    neap_bytes pairs = changes->pairs;
+    while (neap_pairs_next(&pairs, &record.key, &record.value) && pairs.size > 0)
+        if (!add_pair(producer, attempt, topic, &record))
+            return false;
+
+    /* The last pair has an epoch to itself, which notes its offset. */
+    *last_offset = NEAP_NO_OFFSET;
+    kafka_ledger_seal(ledger);
+    ledger->open->last_offset = last_offset;
+    bool added = add_pair(producer, attempt, topic, &record);
+    kafka_ledger_seal(ledger);
+    ledger->open->last_offset = NULL;
+    return added && !kafka_ledger_is_lost(ledger, &attempt->cause);
+}
+
+bool kafka_transaction_commit(kafka_producer *producer, kafka_attempt *attempt,
+                              const rd_kafka_topic_partition_list_t *offsets, const neap_commit *commit,
+                              int64_t *last_offsets, bool *stale)
+{
+    *stale = false;
+    if (!add_offsets(producer, attempt, offsets, stale))
+        return false;
+    for (size_t i = 0; i < commit->changes_count; i++)
+        if (!add_changes(producer, attempt, &commit->changes[i], &last_offsets[i]))
+            return false;
+    if (!kafka_attempt_await(attempt, producer, kafka_producer_flush(producer)))
+        return false;
+    for (size_t i = 0; i < commit->changes_count; i++)
+        if (last_offsets[i] < 0)
+            return neap_fail(&attempt->cause, "the broker did not say where the changelog ends");
+
+    /* After a timeout the outcome is unknown, and only calling again tells it. */
+    step_result result;
+    do
+        result = judge(attempt->link, rd_kafka_commit_transaction(producer->client, KAFKA_GLANCE_MS),
+                       &attempt->cause);
+    while (result == STEP_AGAIN && kafka_attempt_goes_on(attempt) && kafka_link_sleep(attempt->link, 1));
+    if (result != STEP_DONE)
+        return false;
+    /* Should this fail, so does the next use of the producer. */
+    rd_kafka_error_destroy(rd_kafka_begin_transaction(producer->client));
+    return true;
+}
