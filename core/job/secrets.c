@@ -83,7 +83,7 @@ static neap_bytes url_password(const char *at, const char *end)
     const char *host = skip_until(start, end, "@" SPACES);
     if (*host != '@')
         return NEAP_NIL;
-    for (const char *next; *(next = skip_until(host + 1, end, "@/?#," SPACES)) == '@';)
+    for (const char *next; *(next = skip_until(host + 1, end, "@," SPACES)) == '@';)
         host = next;
     return (neap_bytes){start, (size_t)(host - start)};
 }

@@ -9,3 +9,5 @@ add_custom_command(
   VERBATIM)
 target_sources(neap PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/bundled.c)
 target_link_libraries(neap PRIVATE PkgConfig::JANSSON PkgConfig::RDKAFKA)
+
+include(${CMAKE_CURRENT_LIST_DIR}/install.cmake)
