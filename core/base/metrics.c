@@ -5,6 +5,7 @@
 #include <uthash.h>
 
 #define OWN_PREFIX "neap_"
+#define STREAMS_PREFIX "neap_streams_" /* The streams API is a script like any other. */
 #define TEXT_LIMIT 4096
 
 /* Wide enough for seconds, milliseconds and bytes alike. */
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     UT_hash_handle hh;
     neap_metric_kind kind;
+    const char *help;
     series *members;
     char name[];
 } family;
@@ -95,6 +97,7 @@ static series *add_series(neap_metrics *metrics, const neap_metric *wanted, neap
     if (!named) {
         named = neap_alloc(1, sizeof *named + wanted->name.size + 1);
         named->kind = wanted->kind;
+        named->help = wanted->help;
         memcpy(named->name, wanted->name.data, wanted->name.size);
         HASH_ADD_KEYPTR(hh, metrics->families, named->name, wanted->name.size, named);
     }
@@ -102,7 +105,7 @@ static series *add_series(neap_metrics *metrics, const neap_metric *wanted, neap
                                   .name = {named->name, wanted->name.size},
                                   .labels = added->labels,
                                   .label_count = wanted->label_count,
-                                  .help = wanted->help};
+                                  .help = named->help};
     if (wanted->kind == NEAP_HISTOGRAM)
         added->metric.buckets = neap_alloc(NEAP_HISTOGRAM_BUCKETS, sizeof *added->metric.buckets);
     HASH_ADD_KEYPTR(hh, named->members, neap_buffer_bytes(&added->identity).data, identity.size, added);
@@ -128,6 +131,11 @@ static neap_metric *find_or_add(neap_metrics *metrics, const neap_metric *wanted
     return found ? &found->metric : NULL;
 }
 
+static bool starts_with(neap_bytes name, const char *prefix)
+{
+    return name.size >= strlen(prefix) && memcmp(name.data, prefix, strlen(prefix)) == 0;
+}
+
 static bool check_wanted(const neap_metrics *metrics, const neap_metric *wanted, neap_error *error)
 {
     neap_bytes name = wanted->name;
@@ -144,7 +152,7 @@ static bool check_wanted(const neap_metrics *metrics, const neap_metric *wanted,
     if (text_size > TEXT_LIMIT)
         return neap_fail(error, "a metric's name and labels may take %d bytes, not %zu", TEXT_LIMIT,
                          text_size);
-    if (name.size >= strlen(OWN_PREFIX) && memcmp(name.data, OWN_PREFIX, strlen(OWN_PREFIX)) == 0)
+    if (starts_with(name, OWN_PREFIX) && !starts_with(name, STREAMS_PREFIX))
         return neap_fail(error, "metric names that start with '" OWN_PREFIX "' are Neap's own");
 
     const family *named = find_family(metrics, name);

@@ -38,7 +38,8 @@ void neap_metrics_destroy(neap_metrics *metrics);
  * own or belongs to another kind, if a label is repeated, or past a limit. */
 neap_metric *neap_metrics_get(neap_metrics *metrics, neap_metric_kind kind, neap_bytes name,
                               const neap_label *labels, size_t label_count, neap_error *error);
-/* Finds or makes one of Neap's own. The labels are names and values in turn, then NULL. */
+/* Finds or makes one of Neap's own. The labels are names and values in turn, then NULL. The first of a
+ * name gives the help for all. */
 __attribute__((sentinel)) neap_metric *neap_metrics_builtin(neap_metrics *metrics, neap_metric_kind kind,
                                                             const char *name, const char *help, ...);
 

@@ -1,0 +1,74 @@
+#include "closing.h"
+
+#include "batch.h"
+#include "effects.h"
+#include "inputs.h"
+#include "lifecycle.h"
+#include "outbox.h"
+#include "restore.h"
+#include "snapshot.h"
+#include "tables.h"
+
+void neap_task_release(neap_task *task)
+{
+    neap_lifecycle_forget(task);
+    neap_batch_discard(task);
+    neap_inputs_close(task);
+    neap_restore_end(task);
+    neap_tables_close(task->container, task->tables);
+    neap_buffer_free(&task->saved);
+    task->being_located = task->reloading = task->flush_retries = false;
+    task->retry_at_ms = 0;
+    task->phase = TASK_CLOSING;
+    task->container->interrupted = true;
+    neap_wake_at_once(task->container);
+}
+
+/* Returns whether the task leaves output that no commit covers. */
+static bool discard(neap_task *task)
+{
+    if (task->phase < TASK_CLOSING)
+        neap_lifecycle_stop(task, neap_task_has_fault(task));
+    neap_task_release(task);
+    bool uncommitted = task->must_snapshot || task->pending;
+    neap_snapshot_drop(task, &task->pending);
+    task->restarts += !task->restarting;
+    task->restarting = true;
+    task->positioned = task->must_snapshot = task->wants_checkpoint = task->awaits_checkpoint = false;
+    task->wants_save = task->wants_shrink = false;
+    return uncommitted;
+}
+
+void neap_tasks_abandon_all(neap_container *container)
+{
+    container->must_abort = true; /* First, so that what their stop steps send goes nowhere. */
+    for (size_t i = 0; i < container->task_count; i++)
+        discard(container->tasks[i]);
+    neap_outbox_clear(container);
+}
+
+void neap_task_abandon(neap_task *task)
+{
+    if (discard(task) && task->container->atomic)
+        neap_tasks_abandon_all(task->container);
+}
+
+void neap_task_close(neap_task *task)
+{
+    neap_container *container = task->container;
+    if (task->phase >= TASK_CLOSING)
+        return;
+    neap_error error;
+    if (task->restore && container->state_folder && !container->failure && !neap_restore_save(task, &error))
+        neap_log(NEAP_LOG_WARN, "%s: cannot keep what it has restored so far: %s", task->name, error.message);
+
+    bool faulty = neap_task_has_fault(task);
+    bool clean = neap_lifecycle_stop(task, faulty) == NEAP_STOPPED_CLEANLY && !faulty;
+    neap_task_release(task);
+    if (!clean) {
+        neap_task_abandon(task);
+    } else if (task->positioned) {
+        task->wants_checkpoint |= neap_checkpoints_are_automatic(container);
+        task->wants_save |= task->state && container->state_folder;
+    }
+}

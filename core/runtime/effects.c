@@ -1,0 +1,97 @@
+#include "effects.h"
+
+#include "outbox.h"
+#include "timers.h"
+
+#define FLUSH_REQUESTS (NEAP_REQUEST_FLUSH_PRODUCERS | NEAP_REQUEST_FLUSH_STATE)
+
+void neap_task_request(neap_task *task, neap_request request)
+{
+    task->container->requests |= request;
+}
+
+bool neap_task_end_input(neap_task *task, int source, neap_error *error)
+{
+    const neap_stream *input = &task->container->job->sources[source];
+    if (input->role != NEAP_STREAM_REPARTITION)
+        return neap_fail(error, "input '%s' ends by itself; only a partition_by stream can be ended",
+                         input->id);
+    task->inputs[source].ending = task->container->ends_input = true;
+    return true;
+}
+
+static void settle_input_ends(neap_task *task, bool accepted)
+{
+    neap_container *container = task->container;
+    for (int i = 0; i < container->job->input_count; i++) {
+        task->inputs[i].ended |= accepted && task->inputs[i].ending;
+        task->inputs[i].ending = false;
+    }
+    container->ends_input = false;
+    container->interrupted = true;
+}
+
+static void grant_requests(neap_task *task, unsigned requests)
+{
+    neap_container *container = task->container;
+    task->wants_checkpoint |= (requests & NEAP_REQUEST_COMMIT_TASK) != 0;
+    if (requests & NEAP_REQUEST_COMMIT_ALL)
+        for (size_t i = 0; i < container->task_count; i++)
+            container->tasks[i]->wants_checkpoint |= container->tasks[i]->phase < TASK_CLOSING;
+    task->voted |= (requests & NEAP_REQUEST_SHUTDOWN_VOTE) != 0;
+    if (requests & NEAP_REQUEST_SHUTDOWN_ALL)
+        neap_container_stop(container);
+    container->flush_requests |= requests & FLUSH_REQUESTS;
+    container->requests = 0;
+    container->interrupted = true;
+}
+
+void neap_effects_accept(neap_task *task)
+{
+    neap_container *container = task->container;
+    if (task->state && !container->provisional)
+        neap_state_accept(task->state);
+    neap_timers_accept(task->timers);
+    neap_outbox_accept(task);
+    if (container->ends_input)
+        settle_input_ends(task, true);
+    if (container->requests)
+        grant_requests(task, container->requests);
+    task->called = true;
+    task->retried_at_once = false;
+    neap_flush_note_work(&container->flush);
+}
+
+void neap_effects_undo(neap_task *task)
+{
+    neap_container *container = task->container;
+    if (task->state)
+        neap_state_undo(task->state);
+    neap_timers_undo(task->timers);
+    neap_outbox_undo(container);
+    if (container->ends_input)
+        settle_input_ends(task, false);
+    container->requests = 0;
+}
+
+neap_outcome neap_effects_call(const neap_call *call)
+{
+    neap_task *task = call->task;
+    neap_container *container = task->container;
+    container->calling = task;
+    container->cause = call->kind == NEAP_CALL_PROCESS ? call->records[0] : NULL;
+    neap_outcome outcome = container->host->methods->call(container->host, call, &container->raised);
+    container->calling = NULL;
+    container->cause = NULL;
+
+    /* A script that caught the engine's error went on without part of its state. */
+    if (outcome == NEAP_OK && neap_task_has_fault(task)) {
+        container->raised = (neap_raised){.error = {"the task's local state failed"}};
+        outcome = NEAP_RAISED;
+    }
+    if (outcome == NEAP_OK)
+        neap_effects_accept(task);
+    else
+        neap_effects_undo(task);
+    return outcome;
+}

@@ -1,0 +1,23 @@
+/* Makes each call atomic. Its sends, store writes, timer changes and requests are staged while it runs, and
+ * then all take effect or none does. The runtime may stage effects of its own just before a call, which then
+ * share its fate. */
+#ifndef NEAP_EFFECTS_H
+#define NEAP_EFFECTS_H
+
+#include "runtime.h"
+
+/* Calls the task's code. Unless it succeeds, the container's `raised` says why. */
+neap_outcome neap_effects_call(const neap_call *call);
+
+/* For effects that were staged with no call to follow. */
+void neap_effects_accept(neap_task *task);
+void neap_effects_undo(neap_task *task);
+
+/* Whether the storage engine has failed under the task, which may then do nothing more. */
+static inline bool neap_task_has_fault(const neap_task *task)
+{
+    bool damage;
+    return task->state && neap_state_fault(task->state, &damage);
+}
+
+#endif

@@ -1,0 +1,18 @@
+/* Where a task starts in each of its inputs, and opening and closing their readers. */
+#ifndef NEAP_INPUTS_H
+#define NEAP_INPUTS_H
+
+#include "runtime.h"
+
+/* Takes the committed offsets from the task's locations, and forgets all else about its inputs. */
+void neap_inputs_reset(neap_task *task);
+/* Whether the partition counts are those that the task's state was built with. If not, the job has failed. */
+bool neap_inputs_match_state(neap_task *task);
+/* Opens each input at what the script asked for, else at the checkpoint, else at its default. False if that
+ * is no longer in the log and the job has failed. */
+bool neap_inputs_open(neap_task *task);
+/* Goes back to the `settled` offsets, so that what was read after them is read again. */
+void neap_inputs_rewind(neap_task *task);
+void neap_inputs_close(neap_task *task);
+
+#endif

@@ -1,0 +1,130 @@
+#include "lifecycle.h"
+
+#include <stdlib.h>
+
+#include "effects.h"
+#include "policy.h"
+#include "timers.h"
+
+static neap_outcome call_container(neap_container *container, neap_call *call, neap_call_kind kind)
+{
+    *call = (neap_call){.kind = kind};
+    return container->host->methods->call(container->host, call, &container->raised);
+}
+
+neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call *call)
+{
+    neap_outcome outcome = call_container(container, call, NEAP_CALL_CONTAINER_START);
+    container->code_started = outcome == NEAP_OK;
+    return outcome;
+}
+
+void neap_lifecycle_stop_container(neap_container *container, bool tolerant)
+{
+    neap_call call;
+    if (container->code_started && call_container(container, &call, NEAP_CALL_CONTAINER_STOP) != NEAP_OK)
+        neap_policy_note_stop_error(container, &call, tolerant);
+    container->code_started = false;
+}
+
+neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call)
+{
+    static const neap_call_kind next_call[] = {[STEP_NONE] = NEAP_CALL_CREATE,
+                                               [STEP_CREATED] = NEAP_CALL_INIT,
+                                               [STEP_INITIALISED] = NEAP_CALL_RELOAD,
+                                               [STEP_RELOADED] = NEAP_CALL_START};
+    if (!task->timers)
+        task->timers = neap_timers_create(task);
+    for (; task->step < STEP_STARTED; task->step++) {
+        *call = (neap_call){.kind = next_call[task->step], .task = task, .saved = &task->saved};
+        if (call->kind == NEAP_CALL_RELOAD && !task->reloading)
+            continue;
+        neap_outcome outcome = neap_effects_call(call);
+        if (outcome != NEAP_OK)
+            return outcome;
+    }
+    task->called = false; /* Starting alone gives flush nothing to do. */
+    return NEAP_OK;
+}
+
+static neap_outcome call_flush(neap_task *task, neap_call *call)
+{
+    *call = (neap_call){.kind = NEAP_CALL_FLUSH, .task = task};
+    return task->container->job->methods & NEAP_HAS_FLUSH ? neap_effects_call(call) : NEAP_OK;
+}
+
+static neap_outcome call_pre_commit(neap_task *task, neap_call *call)
+{
+    const neap_job *job = task->container->job;
+    int64_t *offsets = neap_alloc((size_t)job->input_count, sizeof *offsets);
+    for (int i = 0; i < job->input_count; i++)
+        offsets[i] = task->inputs[i].present ? task->inputs[i].position : NEAP_NO_OFFSET;
+
+    *call = (neap_call){.kind = NEAP_CALL_PRE_COMMIT, .task = task, .offsets = offsets};
+    neap_outcome outcome = job->methods & NEAP_HAS_PRE_COMMIT ? neap_effects_call(call) : NEAP_OK;
+    for (int i = 0; outcome == NEAP_OK && i < job->input_count; i++)
+        task->inputs[i].settled = offsets[i];
+    call->offsets = NULL;
+    free(offsets);
+    return outcome;
+}
+
+neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call)
+{
+    neap_outcome outcome = call_flush(task, call);
+    if (outcome == NEAP_OK)
+        outcome = call_pre_commit(task, call);
+    task->called = outcome != NEAP_OK;
+    return outcome;
+}
+
+static bool settle_step(neap_task *task, neap_outcome (*step)(neap_task *, neap_call *), bool tolerant)
+{
+    neap_call call;
+    neap_outcome outcome = step(task, &call);
+    if (outcome == NEAP_RETRY)
+        neap_log(NEAP_LOG_WARN,
+                 "%s is stopping and cannot wait to retry, so it goes back to its last checkpoint",
+                 task->name);
+    else if (outcome == NEAP_RAISED)
+        neap_policy_note_stop_error(task->container, &call, tolerant);
+    return outcome == NEAP_OK;
+}
+
+static bool stop_step(neap_task *task, neap_call_kind kind, bool tolerant)
+{
+    neap_call call = {.kind = kind, .task = task};
+    bool succeeded = neap_effects_call(&call) == NEAP_OK;
+    if (!succeeded)
+        neap_policy_note_stop_error(task->container, &call, tolerant);
+    return succeeded;
+}
+
+neap_stopped neap_lifecycle_stop(neap_task *task, bool tolerant)
+{
+    if (!task->timers)
+        return NEAP_STOPPED_CLEANLY;
+    bool settled = true;
+    bool clean = true;
+    if (task->phase == TASK_RUNNING) {
+        settled &= settle_step(task, call_flush, tolerant);
+        settled &= settle_step(task, call_pre_commit, tolerant);
+    }
+    if (task->step >= STEP_STARTED)
+        clean &= stop_step(task, NEAP_CALL_STOP, tolerant);
+    if (task->step >= STEP_INITIALISED)
+        clean &= stop_step(task, NEAP_CALL_CLOSE, tolerant);
+    clean &= stop_step(task, NEAP_CALL_DISPOSE, tolerant);
+    neap_lifecycle_forget(task);
+    return !settled ? NEAP_STOPPED_UNSETTLED : clean ? NEAP_STOPPED_CLEANLY : NEAP_STOPPED_WITH_ERROR;
+}
+
+void neap_lifecycle_forget(neap_task *task)
+{
+    neap_host *host = task->container->host;
+    host->methods->forget_task(host, task);
+    neap_timers_destroy(task->timers);
+    task->timers = NULL;
+    task->step = STEP_NONE;
+    task->called = false;
+}

@@ -1,0 +1,26 @@
+/* The order in which users' code starts and stops: the container context, and each task's steps. */
+#ifndef NEAP_LIFECYCLE_H
+#define NEAP_LIFECYCLE_H
+
+#include "runtime.h"
+
+/* Unless these succeed, `call` is the step that did not. After a retry they go on from that step. */
+neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call *call);
+neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call);
+/* Calls flush and pre_commit, and sets the inputs' `settled` offsets. */
+neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call);
+
+typedef enum {
+    NEAP_STOPPED_CLEANLY,
+    NEAP_STOPPED_WITH_ERROR, /* A later step raised, but the `settled` offsets hold. */
+    NEAP_STOPPED_UNSETTLED   /* flush or pre_commit did not succeed, so what the task buffered may be lost. */
+} neap_stopped;
+
+/* Undoes whatever has started, running every step even if one raises. Errors fail the job unless `tolerant`.
+ */
+neap_stopped neap_lifecycle_stop(neap_task *task, bool tolerant);
+void neap_lifecycle_stop_container(neap_container *container, bool tolerant);
+/* Lets go of the task's code without running any. */
+void neap_lifecycle_forget(neap_task *task);
+
+#endif

@@ -1,0 +1,29 @@
+/* Sends on their way from a call to the system. They are staged during the call, accepted or undone when it
+ * returns, and wait here for as long as the system has no room. */
+#ifndef NEAP_OUTBOX_H
+#define NEAP_OUTBOX_H
+
+#include "runtime.h"
+
+/* Finds the destinations of `job`'s outputs; the caller frees the array. NULL if one is missing. */
+container_output *neap_outbox_resolve(neap_container *container, const neap_job *job, neap_error *error);
+
+/* Keeps what was staged for `task`, and passes it on if it can. */
+void neap_outbox_accept(neap_task *task);
+void neap_outbox_undo(neap_container *container);
+/* Passes on what the system has room for. */
+void neap_outbox_drain(neap_container *container);
+void neap_outbox_clear(neap_container *container);
+
+static inline size_t neap_outbox_backlog(const neap_container *container)
+{
+    return container->outbox_accepted - container->outbox_sent;
+}
+
+/* Whether tasks must wait for room. While a commit shuts output out, they may run some way ahead. */
+static inline bool neap_outbox_is_full(const neap_container *container)
+{
+    return neap_outbox_backlog(container) > (container->atomic && container->commit ? 2 * NEAP_MIB : 0);
+}
+
+#endif

@@ -1,0 +1,154 @@
+#include "status.h"
+
+#include "restore.h"
+#include "tables.h"
+
+json_t *neap_status_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    neap_buffer masked = {0};
+    neap_buffer valid = {0};
+    neap_log_mask(&masked, neap_bytes_of(text));
+    neap_text_repair(&valid, neap_buffer_bytes(&masked));
+    json_t *string = json_stringn(neap_buffer_bytes(&valid).data, valid.size);
+    neap_buffer_free(&masked);
+    neap_buffer_free(&valid);
+    return string;
+}
+
+static json_t *number_if_known(int64_t number)
+{
+    return number >= 0 ? json_integer(number) : json_null();
+}
+
+static void add_if_known(int64_t *sum, int64_t number)
+{
+    if (number >= 0)
+        *sum = *sum < 0 ? number : *sum + number;
+}
+
+int64_t neap_status_lag(const neap_task *task, int source)
+{
+    const task_input *input = &task->inputs[source];
+    if (!input->reader)
+        return -1;
+    int64_t unread = task->container->io->lag(input->reader);
+    int64_t batched = task->batched ? task->container->io->position(input->reader) - input->position : 0;
+    return unread < 0 ? -1 : unread + batched;
+}
+
+void neap_status_add_restore_progress(const neap_task *task, int64_t *done, int64_t *total)
+{
+    if (task->phase != TASK_RESTORING)
+        return;
+    neap_restore_add_progress(task, done, total);
+    for (int table = 0; table < task->container->job->table_count; table++) {
+        const neap_table_copy *copy = neap_task_table_copy(task, table);
+        for (size_t i = 0; copy && i < copy->feed_count; i++)
+            neap_feed_add_progress(&copy->feeds[i], done, total);
+    }
+}
+
+static const char *task_state(const neap_task *task)
+{
+    if (task->phase >= TASK_CLOSING)
+        return task->ended && !task->restarting ? "ended" : "closing";
+    if (task->held || task->container->held)
+        return "held";
+    if (task->phase < TASK_STARTING)
+        return "restoring";
+    if (task->retry_at_ms)
+        return "retrying";
+    return task->phase == TASK_STARTING ? "starting" : task->ended ? "ended" : "running";
+}
+
+static json_t *describe_restore(const neap_task *task)
+{
+    int64_t done = 0;
+    int64_t total = 0;
+    neap_status_add_restore_progress(task, &done, &total);
+    return total ? json_pack("{sI sI}", "done", (json_int_t)done, "total", (json_int_t)total) : json_null();
+}
+
+static json_t *describe_task(const neap_task *task, int64_t *container_lag)
+{
+    const neap_container *container = task->container;
+    json_t *inputs = json_array();
+    int64_t task_lag = -1;
+    for (int i = 0; i < container->job->input_count; i++) {
+        const task_input *input = &task->inputs[i];
+        if (!input->present)
+            continue;
+        int64_t lag = neap_status_lag(task, i);
+        add_if_known(&task_lag, lag);
+        json_array_append_new(
+            inputs, json_pack("{ss ss so so so}", "stream", container->job->sources[i].id, "topic",
+                              container->job->sources[i].topic, "offset", number_if_known(input->position),
+                              "checkpoint", number_if_known(input->checkpoint), "lag", number_if_known(lag)));
+    }
+    add_if_known(container_lag, task_lag);
+    return json_pack("{ss si ss so so so so}", "name", task->name, "partition", task->partition, "state",
+                     task_state(task), "lag", number_if_known(task_lag), "error",
+                     neap_status_text(task->held ? task->held : container->held), "restore",
+                     describe_restore(task), "inputs", inputs);
+}
+
+static bool is_ready(const neap_container *container)
+{
+    for (size_t i = 0; i < container->task_count; i++)
+        if (container->tasks[i]->phase < TASK_RUNNING || container->tasks[i]->held)
+            return false;
+    return container->assigned && !container->stopping && !container->held;
+}
+
+static const char *container_state(const neap_container *container)
+{
+    if (container->failure)
+        return "failed";
+    if (container->done)
+        return "stopped";
+    return container->stopping ? "stopping" : container->assigned ? "running" : "starting";
+}
+
+typedef struct {
+    double messages_in, messages_out, errors;
+} totals;
+
+static void add_to_totals(void *argument, const neap_metric *metric)
+{
+    totals *sums = argument;
+    if (!metric->help)
+        return;
+    if (neap_bytes_equal(metric->name, neap_bytes_of("neap_messages_in_total")))
+        sums->messages_in += neap_metric_value(metric);
+    else if (neap_bytes_equal(metric->name, neap_bytes_of("neap_messages_out_total")))
+        sums->messages_out += neap_metric_value(metric);
+    else if (neap_bytes_equal(metric->name, neap_bytes_of("neap_errors_total")))
+        sums->errors += neap_metric_value(metric);
+}
+
+neap_status neap_status_describe(const neap_container *container, json_t *last_reload)
+{
+    const neap_job *job = container->job;
+    totals sums = {0};
+    neap_metrics_each(container->metrics, add_to_totals, &sums);
+    int64_t lag = -1;
+    json_t *tasks = json_array();
+    for (size_t i = 0; i < container->task_count; i++)
+        json_array_append_new(tasks, describe_task(container->tasks[i], &lag));
+
+    json_t *status = json_pack("{ss ss so ss ss sI ss sI sI sI so sO? so}", "job", job->name, "id", job->id,
+                               "processor_id", neap_status_text(container->processor_id), "guarantee",
+                               job->exactly_once ? "exactly_once" : "at_least_once", "state",
+                               container_state(container), "started_ms", (json_int_t)container->started_ms,
+                               "code_hash", container->host->methods->code_hash(container->host),
+                               "messages_in", (json_int_t)sums.messages_in, "messages_out",
+                               (json_int_t)sums.messages_out, "errors", (json_int_t)sums.errors, "lag",
+                               number_if_known(lag), "last_reload", last_reload, "tasks", tasks);
+    char *json = json_dumps(status, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    json_decref(status);
+    return (neap_status){.healthy = !container->failure,
+                         .ready = is_ready(container),
+                         .json = json ? json : neap_strdup("{}")};
+}

@@ -1,0 +1,179 @@
+#include "upkeep.h"
+
+#include <stdlib.h>
+
+#include "checkpoint.h"
+#include "closing.h"
+#include "restore.h"
+#include "stamp.h"
+#include "tables.h"
+
+#define SMALLEST_WORTH_SHRINKING (128 * NEAP_KIB)
+#define EXPIRY_SLICE 1024
+#define SHORTEST_EXPIRY_INTERVAL_MS 1000
+
+static size_t cache_budget(const neap_container *container)
+{
+    return (size_t)container->job->cache_mb * NEAP_MIB;
+}
+
+/* Damage is mended by a restore. Any other fault, such as a full disk, would only happen again. */
+static void handle_fault(neap_task *task)
+{
+    bool damage;
+    bool in_use = task->positioned || task->phase == TASK_RESTORING || task->phase == TASK_STARTING;
+    const char *fault = in_use && task->state ? neap_state_fault(task->state, &damage) : NULL;
+    if (!fault)
+        return;
+    if (damage)
+        neap_log(NEAP_LOG_WARN, "%s: its local state is damaged, and is rebuilt: %s", task->name, fault);
+    else
+        neap_container_fail(task->container,
+                            "%s: %s. Nothing is lost: a new run goes on from the last checkpoint", task->name,
+                            fault);
+    neap_task_abandon(task);
+}
+
+/* The state with the largest cache, among those that are not being shrunk already. */
+typedef struct {
+    size_t total, unattended, largest;
+    neap_task *task;
+    neap_table_copy *table;
+} cache_survey;
+
+static bool survey_state(cache_survey *survey, const neap_state *state, bool attended)
+{
+    size_t bytes = neap_state_memory_bytes(state);
+    survey->total += bytes;
+    survey->unattended += attended ? 0 : bytes;
+    if (attended || bytes <= survey->largest)
+        return false;
+    *survey = (cache_survey){.total = survey->total, .unattended = survey->unattended, .largest = bytes};
+    return true;
+}
+
+static void survey_tables(cache_survey *survey, const neap_job *job, neap_table_copy **copies)
+{
+    for (int i = 0; i < job->table_count; i++)
+        if (copies[i] && survey_state(survey, copies[i]->state, false))
+            survey->table = copies[i];
+}
+
+static void shrink_table(neap_container *container, const neap_table_copy *table)
+{
+    neap_error error;
+    if (!neap_state_save(table->state, neap_bytes_of("{}"), &error) ||
+        !neap_state_shrink(table->state, &error))
+        neap_container_fail(container, "table '%s': %s", table->source->id, error.message);
+}
+
+/* A failure is the state's fault, which the next step finds. */
+static void shrink_task(neap_task *task)
+{
+    neap_error error;
+    if (task->restore) {
+        (void)(neap_restore_save(task, &error) && neap_state_shrink(task->state, &error));
+        return;
+    }
+    task->wants_save = task->wants_shrink = true;
+    if (neap_checkpoints_are_automatic(task->container) && neap_state_changed_bytes(task->state) > 0)
+        task->wants_checkpoint = true;
+}
+
+static void keep_to_budget(neap_container *container)
+{
+    cache_survey survey = {.largest = SMALLEST_WORTH_SHRINKING};
+    size_t changed_bytes = 0;
+    survey_tables(&survey, container->job, container->global_tables);
+    for (size_t i = 0; i < container->task_count; i++) {
+        neap_task *task = container->tasks[i];
+        survey_tables(&survey, container->job, task->tables);
+        if (!task->state || task->phase == TASK_LOCATING || task->phase >= TASK_CLOSING)
+            continue;
+        changed_bytes += task->positioned ? neap_state_changed_bytes(task->state) : 0;
+        if (survey_state(&survey, task->state, task->wants_shrink))
+            survey.task = task;
+    }
+    container->cached_bytes = survey.total;
+
+    /* A commit holds a copy of the changes, and has to end within its transaction's timeout. */
+    if (changed_bytes > cache_budget(container) / 4 && neap_checkpoints_are_automatic(container))
+        container->checkpoint_due = true;
+    if (survey.unattended <= cache_budget(container) || (!survey.table && !survey.task))
+        return;
+    if (survey.table)
+        shrink_table(container, survey.table);
+    else
+        shrink_task(survey.task);
+    neap_wake_at_once(container);
+}
+
+static void expire_entries(neap_container *container)
+{
+    int64_t shortest_ms = NEAP_NEVER;
+    for (int i = 0; i < container->job->store_count; i++)
+        if (container->job->stores[i].ttl_ms > 0)
+            shortest_ms = neap_time_earlier(shortest_ms, container->job->stores[i].ttl_ms);
+    if (shortest_ms == NEAP_NEVER || !neap_is_due(container, container->expire_at_ms))
+        return;
+
+    bool more = false;
+    for (size_t i = 0; i < container->task_count; i++) {
+        neap_task *task = container->tasks[i];
+        if (task->phase == TASK_RUNNING && !task->wants_save && !task->pending)
+            more |= neap_state_expire(task->state, EXPIRY_SLICE);
+    }
+    int64_t interval_ms =
+        shortest_ms / 100 > SHORTEST_EXPIRY_INTERVAL_MS ? shortest_ms / 100 : SHORTEST_EXPIRY_INTERVAL_MS;
+    container->expire_at_ms = more ? container->now_ms : neap_time_after(container->now_ms, interval_ms);
+    neap_wake_at(container, more ? NEAP_AT_ONCE : container->expire_at_ms);
+}
+
+void neap_upkeep_inspect(neap_container *container)
+{
+    if (container->job->store_count == 0 && container->job->table_count == 0)
+        return;
+    expire_entries(container);
+    keep_to_budget(container);
+    for (size_t i = 0; i < container->task_count; i++)
+        handle_fault(container->tasks[i]);
+}
+
+static void save_task(neap_task *task)
+{
+    neap_error error;
+    bool saved = true;
+    if (task->positioned && task->saved_sequence != task->sequence &&
+        neap_state_changed_bytes(task->state) == 0) {
+        char *label = neap_stamp_label(task, task->stamp, neap_stamp_time_ms(task->stamp));
+        saved = neap_state_save(task->state, neap_bytes_of(label), &error);
+        free(label);
+        task->saved_sequence = task->sequence;
+        task->saved_at_ms = task->container->now_ms;
+    }
+    if (saved && task->wants_shrink)
+        (void)neap_state_shrink(task->state, &error);
+    task->wants_save = task->wants_shrink = false;
+    handle_fault(task);
+    neap_wake_at_once(task->container);
+}
+
+void neap_upkeep_save(neap_container *container)
+{
+    for (size_t i = 0; i < container->task_count; i++)
+        if (container->tasks[i]->wants_save && !neap_task_is_checkpointing(container->tasks[i]))
+            save_task(container->tasks[i]);
+}
+
+void neap_upkeep_flush(neap_container *container)
+{
+    /* The engine's copies count against the budget too, and must not be what forces a checkpoint. */
+    if (container->cached_bytes > cache_budget(container) / 2)
+        return;
+    for (size_t i = 0; i < container->task_count; i++) {
+        neap_task *task = container->tasks[i];
+        neap_error error;
+        if (task->state && task->phase == TASK_RUNNING && !neap_state_flush(task->state, &error))
+            handle_fault(task);
+    }
+}
