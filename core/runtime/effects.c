@@ -58,7 +58,7 @@ void neap_effects_accept(neap_task *task)
     if (container->requests)
         grant_requests(task, container->requests);
     task->called = true;
-    task->retried_at_once = false;
+    task->prompt_retries = 0;
     neap_flush_note_work(&container->flush);
 }
 

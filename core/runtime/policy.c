@@ -6,6 +6,7 @@
 
 #include "effects.h"
 
+#define PROMPT_RETRIES 1000
 #define LETTER_MESSAGE_BYTES 1000
 
 static const char *const call_names[] = {
@@ -88,8 +89,8 @@ void neap_policy_retry(neap_container *container, const neap_call *call)
     neap_wake_at_once(container);
     int64_t delay_ms = container->raised.retry_ms;
     /* A retry with no delay comes at once, but a run of them must not spin. */
-    if (delay_ms <= 0 && call->task && !call->task->retried_at_once) {
-        call->task->retried_at_once = true;
+    if (delay_ms <= 0 && call->task && call->task->prompt_retries < PROMPT_RETRIES) {
+        call->task->prompt_retries++;
         return;
     }
     delay_ms = delay_ms > 0 ? delay_ms : 1;

@@ -53,9 +53,9 @@ struct neap_task {
 
     /* Why it waits. */
     int64_t retry_at_ms; /* 0 for no retry. */
-    bool retried_at_once;
-    bool flush_retries; /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
-    char *held;         /* The error at which it waits for a reload. */
+    int prompt_retries;  /* In a row, with no delay. */
+    bool flush_retries;  /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
+    char *held;          /* The error at which it waits for a reload. */
 
     /* Inputs. */
     bool being_located;

@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.18)
+project(neap VERSION 1.0.0 DESCRIPTION "A stream processor for Kafka, with tasks in Lua" LANGUAGES C)
+
+option(NEAP_WERROR "Treat warnings as errors" OFF)
+option(NEAP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NEAP_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Assertions stay on: none is costly, and a crash is safer than wrong state.
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE NEAP_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(NEAP_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(NEAP_SANITIZE OR NEAP_FUZZ)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+if(NEAP_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(core)
+add_subdirectory(lua)
+enable_testing()
+add_subdirectory(spec)

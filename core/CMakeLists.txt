@@ -1,0 +1,35 @@
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET GLOBAL rdkafka>=2.0.2)
+pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET GLOBAL lmdb)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
+
+# A layer sees its own folder, and the folders of the layers that it links. So imports run one way.
+function(neap_layer name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} INTERFACE ${folder})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+neap_layer(neap_base base Threads::Threads m)
+target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
+neap_layer(neap_job job neap_base PkgConfig::JANSSON)
+neap_layer(neap_state state neap_base PkgConfig::LMDB)
+neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON)
+neap_layer(neap_files systems/file neap_base PkgConfig::JANSSON)
+neap_layer(neap_memory systems/memory neap_base)
+neap_layer(neap_runtime runtime neap_base neap_job neap_state PkgConfig::JANSSON)
+neap_layer(neap_admin admin neap_base neap_runtime PkgConfig::MICROHTTPD)
+
+# What lua/ links: the layers' code, and only the headers under include/.
+add_library(neap_core INTERFACE)
+target_include_directories(neap_core INTERFACE ${PROJECT_SOURCE_DIR}/include)
+foreach(layer runtime memory state job base)
+  target_link_libraries(neap_core INTERFACE $<LINK_ONLY:neap_${layer}>)
+endforeach()
+
+# What only the command needs.
+add_library(neap_io INTERFACE)
+foreach(layer admin kafka files)
+  target_link_libraries(neap_io INTERFACE $<LINK_ONLY:neap_${layer}>)
+endforeach()
