@@ -1,0 +1,314 @@
+-- The job that a spec holds. neap/meta/testing.lua describes its methods.
+local core = require "neap.core"
+local json = require("neap").json
+local StoreView = require "neap.testing.store"
+local check = require "neap.testing.check"
+local records = require "neap.testing.records"
+
+local Job = {}
+Job.__index = Job
+Job.__name = "neap.TestJob"
+
+local MOST_PARTITIONS = 1024
+local ENDS_INPUTS = { never = false, ["end"] = true, ["caught-up"] = true }
+local RESTART_OPTIONS = { config = "table", modules = "table", records = "table", run_until = "string" }
+
+---@param job any
+---@return table
+local function rig_of(job)
+  if getmetatable(job) ~= Job then check.fail "call a job's methods with a colon, as in job:send(...)" end
+  if not job.rig then check.fail "the job is closed" end
+  return job.rig
+end
+
+---@param job any
+---@return table
+local function running_rig_of(job)
+  local rig = rig_of(job)
+  if not rig:is_running() then check.fail "the job is not running: call restart first" end
+  return rig
+end
+
+---The job's own errors already name the script's line.
+---@param succeeded boolean?
+---@param reason string?
+local function expect(succeeded, reason)
+  if not succeeded then error(reason, 0) end
+end
+
+---@param base table
+---@param changes? table
+---@return table
+local function overlay(base, changes)
+  local merged = {}
+  for _, layer in ipairs { base, changes } do
+    for name, value in pairs(layer) do
+      merged[name] = value
+    end
+  end
+  return merged
+end
+
+---@param base table<string, string>
+---@param changes any
+---@return table<string, string>
+local function overlay_modules(base, changes)
+  check.type(changes, "table nil", "the modules")
+  local merged = overlay(base, changes)
+  for name, source in pairs(merged) do
+    check.type(name, "string", "a module's name")
+    check.type(source or nil, "string nil", ("the source of module '%s'"):format(name))
+    merged[name] = source or nil
+  end
+  return merged
+end
+
+---Learns the streams and stores of the code that now runs.
+---@param job table
+local function describe(job)
+  local description = job.rig:describe()
+  job.inputs, job.sendable, job.outputs, job.stores, job.task_count = {}, {}, {}, {}, 0
+  for _, source in ipairs(description.sources) do
+    if source.role ~= "changelog" then job.sendable[source.id] = job.sendable[source.id] or source end
+    if source.role == "input" or source.role == "repartition" then
+      job.inputs[source.id] = source
+      job.task_count = math.max(job.task_count, source.partitions)
+    end
+  end
+  for _, output in ipairs(description.outputs) do
+    job.outputs[output.id] = output
+  end
+  local reserved = {} -- Neap's own stores can be read, but errors do not list them.
+  for _, store in ipairs(description.stores) do
+    (store.role == "reserved" and reserved or job.stores)[store.id] = store
+  end
+  setmetatable(job.stores, { __index = reserved })
+end
+
+---@param job table
+---@param options table
+local function launch(job, options)
+  local rig, run_until = job.rig, options.run_until or "never"
+  local ends_inputs = check.find(ENDS_INPUTS, run_until, "run_until")
+  local modules, config = overlay_modules(job.modules, options.modules), overlay(job.config, options.config)
+  for key in pairs(config) do
+    check.type(key, "string", "a config key")
+  end
+  local encoded, config_json = pcall(json.encode, config)
+  if not encoded then check.fail("the config: %s", config_json) end
+
+  if rig:is_running() then job:stop() end
+  local launched, reason = rig:launch(job.path, modules, config_json, run_until == "caught-up")
+  if not launched then check.fail("the job is invalid: %s", reason) end
+  job.modules, job.config = modules, config
+  describe(job)
+
+  for name, list in pairs(options.records or {}) do
+    records.append_all(rig, check.find(job.sendable, name, "input or table"), list)
+  end
+  if ends_inputs then rig:end_inputs() end
+  expect(rig:run())
+end
+
+---@param path string
+---@param options table
+---@return table
+function Job.start(path, options)
+  local partitions = options.partitions or 1
+  local by_topic = type(partitions) == "table" and partitions
+  local rig = core.new_rig(by_topic and 1 or check.range(partitions, 1, MOST_PARTITIONS, "partitions"),
+    options.now_ms or 0)
+  for topic, count in pairs(by_topic or {}) do
+    check.type(topic, "string", "a topic in partitions")
+    rig:grow(topic, check.range(count, 1, MOST_PARTITIONS, "partitions"))
+  end
+
+  local job = setmetatable({ rig = rig, path = path, modules = {}, config = {} }, Job)
+  launch(job, options)
+  return job
+end
+
+---@param options? table
+function Job:restart(options)
+  rig_of(self)
+  launch(self, check.options(options, RESTART_OPTIONS))
+end
+
+---@param stream string
+---@param key any
+---@param value any
+---@param options? table
+function Job:send(stream, key, value, options)
+  local rig = rig_of(self)
+  local source = check.find(self.sendable, stream, "input or table")
+  records.append(rig, source, records.prepare(rig, source, key, value, options))
+  expect(rig:run())
+end
+
+---@param stream string
+---@param list table[]
+function Job:send_all(stream, list)
+  local rig = rig_of(self)
+  records.append_all(rig, check.find(self.sendable, stream, "input or table"), list)
+  expect(rig:run())
+end
+
+---@param stream string
+---@return table[]
+function Job:output(stream)
+  return (records.take(rig_of(self), check.find(self.outputs, stream, "output")))
+end
+
+---@param ms integer
+function Job:advance(ms)
+  expect(rig_of(self):run(check.range(ms, 0, math.maxinteger, "the time to advance by")))
+end
+
+---@return integer
+function Job:now_ms()
+  return rig_of(self):now_ms()
+end
+
+---@param job table
+---@param partition any
+---@return integer
+local function check_task(job, partition)
+  return check.range(partition, 0, job.task_count - 1, "the partition")
+end
+
+---@param name string
+---@param partition? integer
+---@return table
+function Job:store(name, partition)
+  rig_of(self)
+  local store = check.find(self.stores, name, "store")
+  return StoreView.new(function() return rig_of(self) end, store, check_task(self, partition or 0))
+end
+
+---@param stream string
+---@param partition? integer
+---@return integer?
+function Job:checkpoint(stream, partition)
+  local rig = rig_of(self)
+  local input = check.find(self.inputs, stream, "input")
+  return rig:checkpoint(input.topic, records.check_partition(input, partition or 0))
+end
+
+---@param name string
+---@param labels? table<string, any>
+---@return number
+function Job:metric(name, labels)
+  local rig = rig_of(self)
+  check.type(name, "string", "the metric's name")
+  check.type(labels, "table nil", "the labels")
+  local total = 0
+  for _, metric in ipairs(rig:metrics(name)) do
+    local matches = true
+    for label, value in pairs(labels or {}) do
+      matches = matches and metric.labels[label] == tostring(value)
+    end
+    if matches then total = total + metric.value end
+  end
+  return math.tointeger(total) or total
+end
+
+---@param changes? table<string, string|false>
+---@return true?
+---@return string? reason
+function Job:reload(changes)
+  local rig = running_rig_of(self)
+  local modules = overlay_modules(self.modules, changes)
+  local reloaded, reason = rig:reload(self.path, modules)
+  if reloaded then
+    self.modules = modules
+    describe(self)
+  end
+  expect(rig:run())
+  if reloaded then return true end
+  return nil, reason
+end
+
+---@param partitions integer[]
+function Job:assign(partitions)
+  local rig = running_rig_of(self)
+  check.type(partitions, "table", "the partitions")
+  for _, partition in ipairs(partitions) do
+    check_task(self, partition)
+  end
+  rig:assign(table.unpack(partitions))
+  expect(rig:run())
+end
+
+---@param job table
+---@param action "crash"|"stop"|"end_inputs"
+local function wind_down(job, action)
+  local rig = rig_of(job)
+  if not rig:is_running() then return end
+  rig[action](rig)
+  expect(rig:run())
+end
+
+function Job:crash()
+  wind_down(self, "crash")
+end
+
+function Job:stop()
+  wind_down(self, "stop")
+end
+
+function Job:finish()
+  wind_down(self, "end_inputs")
+end
+
+---@return boolean
+function Job:is_running()
+  return rig_of(self):is_running()
+end
+
+---@param source string
+---@return any
+function Job:eval(source)
+  local rig = rig_of(self)
+  check.type(source, "string", "the source")
+  local succeeded, result = rig:eval(source)
+  if not succeeded then check.fail("%s", result) end
+  return result
+end
+
+---@return string[]
+function Job:log()
+  local lines = rig_of(self):take_log()
+  for index, entry in ipairs(lines) do
+    lines[index] = entry.level .. ": " .. entry.message
+  end
+  return lines
+end
+
+---@param value any
+---@return any
+local function without_nulls(value)
+  if value == json.null then return nil end
+  if type(value) == "table" then
+    for key, member in pairs(value) do
+      value[key] = without_nulls(member)
+    end
+  end
+  return value
+end
+
+---@return table
+function Job:status()
+  local text, ready = rig_of(self):status()
+  local status = without_nulls(json.decode(text))
+  status.ready = ready
+  return status
+end
+
+function Job:close()
+  if self.rig then self.rig:close() end
+  self.rig = nil
+end
+
+Job.__close = Job.close
+
+return Job
