@@ -29,11 +29,11 @@ local function running_rig_of(job)
   return rig
 end
 
----The job's own errors already name the script's line.
+---The spec's line goes first, since busted's assertions strip the first position from an error.
 ---@param succeeded boolean?
 ---@param reason string?
 local function expect(succeeded, reason)
-  if not succeeded then error(reason, 0) end
+  if not succeeded then check.fail("%s", reason) end
 end
 
 ---@param base table
@@ -271,7 +271,7 @@ function Job:eval(source)
   local rig = rig_of(self)
   check.type(source, "string", "the source")
   local succeeded, result = rig:eval(source)
-  if not succeeded then check.fail("%s", result) end
+  expect(succeeded, result)
   return result
 end
 
