@@ -56,12 +56,6 @@ static bool prints_data(const neap_options *options, const neap_job *job)
     return false;
 }
 
-static void adopt(const run *self, const neap_job *job)
-{
-    neap_log_configure(job->log_level, job->log_json);
-    neap_divert_stdout(prints_data(self->options, job));
-}
-
 static void reload(run *self)
 {
     int64_t began_us = neap_real_us();
@@ -73,7 +67,7 @@ static void reload(run *self)
     if (!neap_load(&next, &self->code, &self->config, &self->error)) {
         neap_container_refuse_reload(self->container, self->error.message, began_us);
     } else if (neap_container_reload(self->container, next.job, next.host, began_us, &self->error)) {
-        adopt(self, neap_container_job(self->container));
+        neap_log_configure(next.job->log_level, next.job->log_json);
         neap_watch_narrow(self->watch, neap_container_host(self->container));
     }
 }
@@ -207,7 +201,7 @@ static int run_container(run *self, neap_loaded *loaded)
     const neap_options *options = self->options;
     bool bounded = options->until != NEAP_UNTIL_NEVER;
     self->progress = neap_progress_begin(loaded->job, bounded, prints_data(options, loaded->job), now_ms());
-    adopt(self, loaded->job);
+    neap_divert_stdout(true);
     char *id = neap_strdup(processor_id(self, loaded->job));
     self->container = neap_container_create(
         &(neap_container_options){.job = loaded->job,
@@ -241,9 +235,9 @@ static int run_container(run *self, neap_loaded *loaded)
 static int load_and_run(run *self)
 {
     neap_loaded loaded;
-    neap_divert_stdout(true); /* Whether data goes there is not known yet. */
+    neap_divert_stdout(true);
     bool valid = neap_load(&loaded, &self->code, &self->config, &self->error);
-    neap_divert_stdout(false);
+    neap_divert_stdout(false); /* For the file system to take its own copy. */
     if (!valid)
         return neap_complain(NEAP_EXIT_USAGE, &self->error);
 

@@ -1,0 +1,59 @@
+local command = require "spec.support.command"
+local expect = require("spec.cli.fixture").expect
+
+describe("an installation under a prefix", function()
+  local prefix, advice
+
+  setup(function()
+    prefix = command.folder()
+    local build = command.neap:match "^(.*)/"
+    advice = expect(command.run({ "--install", build, "--prefix", prefix }, { program = "cmake" }), 0).stdout
+  end)
+  teardown(command.clean_up)
+
+  local function shell(script)
+    local env = { PATH = prefix .. "/bin:" .. os.getenv "PATH", PREFIX = prefix }
+    return expect(command.shell("set -e\n" .. script, { cwd = command.folder(), env = env }), 0).stdout
+  end
+
+  it("makes, tests and runs a job", function()
+    local output = shell "neap new shop; cd shop; neap test; neap run . --input orders=orders.jsonl"
+    assert.matches("2 successes / 0 failures.*\"total\":11", output)
+  end)
+
+  it("serves plain busted, with the paths that it advises", function()
+    local script = { "neap new shop; cd shop" }
+    for line in advice:gmatch "export [^\n]+" do script[#script + 1] = line end
+    -- A module that was built with AddressSanitizer needs its runtime loaded first.
+    script[#script + 1] = [[
+      LD_PRELOAD=$(ldd "$PREFIX/lib/lua/5.4/neap/core.so" | awk '/libasan/ { print $3 }') \
+      ASAN_OPTIONS=detect_leaks=0 busted]]
+    assert.matches("2 successes / 0 failures", shell(table.concat(script, "\n")))
+  end)
+
+  it("has the stubs", function()
+    expect(command.run({ "-r", "lua/neap/meta", prefix .. "/share/neap/meta" }, { program = "diff" }), 0)
+  end)
+
+  it("has every flag in its man page, its reference and its zsh completion", function()
+    local help = shell "neap run --help"
+    local pages = { "share/man/man1/neap.1", "share/doc/neap/docs/reference.md", "share/zsh/site-functions/_neap" }
+    assert.matches("\n  %-%-brokers", help)
+    for _, page in ipairs(pages) do
+      local text = command.read(prefix .. "/" .. page):gsub("\\%-", "-")
+      for flag in help:gmatch "\n  (%-%-%S+)" do
+        assert.is_truthy(text:find(flag, 1, true), page .. " lacks " .. flag)
+      end
+    end
+  end)
+
+  it("completes commands, flags and choices in bash", function()
+    assert.are.equal("describe\n--watch\nvalues records kcat\n", shell [[
+      source "$PREFIX/share/bash-completion/completions/neap"
+      try() { COMP_WORDS=(neap "$@") COMP_CWORD=$#; _neap neap; echo "${COMPREPLY[*]}"; }
+      try de
+      try run . --w
+      try run . --input-format ""
+    ]])
+  end)
+end)
