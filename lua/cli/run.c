@@ -107,6 +107,8 @@ static void drive(run *self)
 {
     bool stopping = false;
     int64_t next_look_ms = 0;
+    if (self->watch)
+        neap_log(NEAP_LOG_INFO, "watching the job's code: save a file to change it");
     for (;;) {
         if (neap_stop_asked && !stopping) {
             stopping = true;
@@ -139,14 +141,22 @@ static bool needs_folder(const neap_options *options, const neap_job *job)
     return job->store_count > 0 || job->exactly_once;
 }
 
+/* The caller frees it. NULL if there is nowhere to put it. */
+static char *state_root(const neap_options *options)
+{
+    /* On files the local state is the only copy, so a run on Kafka must not take it for a stale cache. */
+    if (options->state_dir)
+        return neap_format("%s%s", options->state_dir, options->brokers ? "" : "/files");
+    const char *state_home = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state_home && *state_home == '/')
+        return neap_format("%s/neap", state_home);
+    return home && *home ? neap_format("%s/.local/state/neap", home) : NULL;
+}
+
 static bool claim_folder(run *self, const neap_job *job)
 {
     const neap_options *options = self->options;
-    const char *state_home = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    char *root = options->state_dir                 ? neap_strdup(options->state_dir)
-                 : state_home && *state_home == '/' ? neap_format("%s/neap", state_home)
-                 : home && *home                    ? neap_format("%s/.local/state/neap", home)
-                                                    : NULL;
+    char *root = state_root(options);
     if (!root)
         return neap_fail(&self->error,
                          "there is no home folder to keep local state in; give --state-dir DIR");

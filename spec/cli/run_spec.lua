@@ -27,6 +27,13 @@ describe("a run", function()
     assert.are.equal("1\n", expect(fixture.run(folder, { "--until", "caught-up" }), 0).stdout)
   end)
 
+  it("keeps its state on files apart from where a run on Kafka caches its own", function()
+    local folder = fixture.job()
+    expect(fixture.run(folder, { "--state-dir", "state" }), 0)
+    assert.is_true(command.exists(folder .. "/state/files/sample-1"))
+    assert.is_false(command.exists(folder .. "/state/sample-1"))
+  end)
+
   it("refuses a --state-dir that another run on files holds", function()
     local folder = fixture.job()
     local flags = { "--state-dir", "state", "--input", "events=events", "--output", "out=out" }
