@@ -5,10 +5,13 @@
 
 #include "catalog.h"
 #include "engine_file.h"
+#include "key_filter.h"
 #include "seal.h"
 
 #define SECTION_LIMIT 30000 /* Twice this must fit in a key's prefix. */
 #define NODE_OVERHEAD 10
+#define KEYS_SCANNED_PER_MISS 32 /* What takes about as long. */
+#define LEAST_MISSES 64
 /* LMDB keeps a transaction's pages for the next one until the environment is closed. */
 #define KEPT_PAGES_LIMIT (512 * NEAP_KIB)
 
@@ -20,6 +23,8 @@ struct neap_engine {
     neap_catalog catalog;
     size_t open_bytes, peak_bytes;
     bool unsynced; /* The last commit was not durable. */
+    neap_key_filter filter;
+    size_t misses; /* Searches in vain, which a filter would have spared. */
     char *fault;
     bool damage;
 };
@@ -105,6 +110,8 @@ static int load_catalog(neap_engine *engine)
 bool neap_engine_reset(neap_engine *engine, bool wipe, neap_error *error)
 {
     abandon(engine);
+    neap_key_filter_free(&engine->filter);
+    engine->misses = 0;
     free(engine->fault);
     engine->fault = NULL;
     engine->damage = false;
@@ -141,10 +148,32 @@ void neap_engine_close(neap_engine *engine)
     if (!engine)
         return;
     abandon(engine);
+    neap_key_filter_free(&engine->filter);
     neap_engine_file_close(&engine->file);
     neap_catalog_free(&engine->catalog);
     free(engine->fault);
     free(engine);
+}
+
+/* Builds the filter once its absence has cost as much as the scan will. */
+static int note_miss(neap_engine *engine)
+{
+    if (engine->filter.words || ++engine->misses < LEAST_MISSES)
+        return 0;
+    MDB_stat tree;
+    int code = mdb_stat(engine->txn, engine->database, &tree);
+    if (code != 0 || engine->misses < tree.ms_entries / KEYS_SCANNED_PER_MISS ||
+        !neap_key_filter_create(&engine->filter, tree.ms_entries))
+        return code;
+    engine->misses = 0;
+
+    MDB_cursor *scan;
+    if ((code = mdb_cursor_open(engine->txn, engine->database, &scan)) != 0)
+        return code;
+    for (MDB_val key; (code = mdb_cursor_get(scan, &key, NULL, MDB_NEXT)) == 0;)
+        neap_key_filter_add(&engine->filter, neap_bytes_of_val(key));
+    mdb_cursor_close(scan);
+    return code == MDB_NOTFOUND ? 0 : code;
 }
 
 bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_bytes *value, neap_error *error)
@@ -156,10 +185,14 @@ bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_byte
         return true;
     char room[NEAP_ENGINE_KEY_ROOM];
     MDB_val wanted = neap_section_key(room, section, key), found;
+    if (neap_key_filter_lacks(&engine->filter, neap_bytes_of_val(wanted)))
+        return true;
     int code = mdb_get(engine->txn, engine->database, &wanted, &found);
     if (code == 0)
         *value = neap_bytes_of_val(found);
-    return code == 0 || code == MDB_NOTFOUND || fail(engine, code, error);
+    else if (code == MDB_NOTFOUND)
+        code = note_miss(engine);
+    return code == 0 || fail(engine, code, error);
 }
 
 bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
@@ -229,6 +262,8 @@ bool neap_engine_write(neap_engine *engine, int section, neap_bytes key, neap_by
         return true;
 
     account(engine, section, key, old, value);
+    if (!exists)
+        neap_key_filter_add(&engine->filter, neap_bytes_of_val(wanted));
     if (value.data) {
         unsigned flags = is_last ? MDB_APPEND : exists ? MDB_CURRENT : 0;
         code = mdb_cursor_put(engine->cursor, &wanted, &(MDB_val){value.size, (void *)value.data}, flags);

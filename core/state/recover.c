@@ -57,8 +57,11 @@ static verdict open_old(recovery *self)
         neap_error_set(self->error, "cannot read the local state in %s: %s", self->path, mdb_strerror(code));
         return FAILED;
     }
+    /* If the headers fault, let it be in mdb_env_stat, which has nothing to leak. */
+    MDB_stat tree;
     MDB_dbi database;
-    bool opened = code == 0 && mdb_txn_begin(self->env, NULL, MDB_RDONLY, &self->txn) == 0 &&
+    bool opened = code == 0 && mdb_env_stat(self->env, &tree) == 0 &&
+                  mdb_txn_begin(self->env, NULL, MDB_RDONLY, &self->txn) == 0 &&
                   mdb_dbi_open(self->txn, NULL, 0, &database) == 0 &&
                   mdb_cursor_open(self->txn, database, &self->cursor) == 0;
     return opened ? SOUND : DAMAGED;

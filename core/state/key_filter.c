@@ -1,0 +1,59 @@
+#include "key_filter.h"
+
+#include <stdlib.h>
+
+#include "hash.h"
+
+/* From 16 bits a key when it is made, down to 6, where about one absent key in fifteen gets through. */
+#define FIRST_KEYS_PER_WORD 4
+#define MOST_KEYS_PER_WORD 11
+#define LEAST_WORDS 1024
+#define PROCESS_WORDS (32 * NEAP_MIB / sizeof(uint64_t))
+
+static size_t words_in_use;
+
+bool neap_key_filter_create(neap_key_filter *filter, size_t key_count)
+{
+    size_t words = key_count / FIRST_KEYS_PER_WORD + LEAST_WORDS;
+    if (words_in_use + words > PROCESS_WORDS)
+        return false;
+    words_in_use += words;
+    *filter = (neap_key_filter){neap_alloc(words, sizeof(uint64_t)), words, words * MOST_KEYS_PER_WORD};
+    return true;
+}
+
+void neap_key_filter_free(neap_key_filter *filter)
+{
+    words_in_use -= filter->word_count;
+    free(filter->words);
+    *filter = (neap_key_filter){0};
+}
+
+/* All of a key's bits are in one word. */
+static uint64_t *locate(const neap_key_filter *filter, neap_bytes key, uint64_t *bits)
+{
+    uint64_t hash = neap_hash(key, 0);
+    *bits = 0;
+    for (int shift = 0; shift < 24; shift += 6)
+        *bits |= (uint64_t)1 << (hash >> shift & 63);
+    return &filter->words[(hash >> 32) * filter->word_count >> 32];
+}
+
+void neap_key_filter_add(neap_key_filter *filter, neap_bytes key)
+{
+    if (filter->room == 0) {
+        neap_key_filter_free(filter);
+        return;
+    }
+    uint64_t bits, *word = locate(filter, key, &bits);
+    *word |= bits;
+    filter->room--;
+}
+
+bool neap_key_filter_lacks(const neap_key_filter *filter, neap_bytes key)
+{
+    if (!filter->words)
+        return false;
+    uint64_t bits, *word = locate(filter, key, &bits);
+    return (*word & bits) != bits;
+}
