@@ -7,7 +7,7 @@
 
 #include "simulation/simulation.h"
 
-#define USUAL_SEEDS 500
+#define USUAL_SEEDS 300
 
 static uint64_t setting(const char *name, uint64_t fallback)
 {

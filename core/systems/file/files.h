@@ -67,8 +67,8 @@ struct file_system {
 
     bool assigned, located, commit_ended, commit_failed; /* For the next poll. */
     bool queued;                                         /* A repartition was written since the last poll. */
-    neap_error failure;                                  /* The first; empty if there was none. */
-    bool failure_reported;
+    neap_error failure; /* The first. It is empty for a closed pipe, which the runtime then does not log. */
+    bool failed, failure_reported;
     bool write_failed; /* Some output or a checkpoint is missing, so no commit may succeed. */
 };
 

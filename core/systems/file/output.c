@@ -53,6 +53,8 @@ static bool refuse_write(neap_file_output *output, neap_error *error)
 {
     output->failed = true;
     output->pipe_closed = errno == EPIPE;
+    if (output->pipe_closed)
+        return neap_fail(error, "%s", "");
     return neap_fail(error, "cannot write to %s: %s", output->name, strerror(errno));
 }
 

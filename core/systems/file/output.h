@@ -1,6 +1,7 @@
 /* One file that outputs are written to, through a buffer of whole lines.
  *
- * A write waits for a slow reader at the other end of a pipe: that is the job's back-pressure. */
+ * A write waits for a slow reader at the other end of a pipe: that is the job's back-pressure. When that
+ * reader has gone, the write fails with an empty message. */
 #ifndef NEAP_FILE_OUTPUT_H
 #define NEAP_FILE_OUTPUT_H
 

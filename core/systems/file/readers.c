@@ -69,7 +69,7 @@ static neap_read read_input(file_partition *reader)
         break;
     }
     break_reader(reader, &error);
-    return NEAP_READ_BEHIND;
+    return NEAP_READ_QUIET;
 }
 
 neap_read neap_files_peek(neap_reader *handle, const neap_record **record)
@@ -77,7 +77,7 @@ neap_read neap_files_peek(neap_reader *handle, const neap_record **record)
     file_partition *reader = (file_partition *)handle;
     if (!reader->holding) {
         if (reader->broken)
-            return NEAP_READ_BEHIND;
+            return NEAP_READ_QUIET; /* So a batch of the records before the fault is still delivered. */
         neap_read result = NEAP_READ_RECORD;
         if (reader->input)
             result = read_input(reader);

@@ -7,8 +7,9 @@
 
 void neap_files_fail(file_system *files, const neap_error *error)
 {
-    if (!files->failure.message[0])
+    if (!files->failed)
         files->failure = *error;
+    files->failed = true;
 }
 
 void neap_files_fail_write(file_system *files, const neap_error *error)
@@ -28,7 +29,7 @@ bool neap_files_pipe_closed(const neap_system *system)
 
 static bool has_unreported_failure(const file_system *files)
 {
-    return files->failure.message[0] && !files->failure_reported;
+    return files->failed && !files->failure_reported;
 }
 
 static bool poll_events(neap_system *system, neap_event *event)

@@ -39,12 +39,8 @@ bool neap_cluster_is_committing(const neap_system *system);
 void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms);
 /* Keeps only the last record of each key. Offsets stay as they are. */
 void neap_cluster_compact(neap_cluster *cluster, const char *topic);
-/* Drops the records before `offset`, as retention does. */
-void neap_cluster_truncate(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset);
 /* Deletes a topic and makes it again, empty and counting from 0. */
 void neap_cluster_recreate(neap_cluster *cluster, const char *topic);
-/* Raises a topic's partition count. New tasks go to the first container. */
-void neap_cluster_grow(neap_cluster *cluster, const char *topic, int32_t partitions);
 /* Replaces a checkpoint and drops its metadata, as Kafka's tools do. NEAP_NO_OFFSET expires it. */
 void neap_cluster_reset(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset);
 
