@@ -25,7 +25,7 @@ function failures.guard(run, node, push)
   local policy = config:get "task.on.error"
   if policy ~= "skip" and policy ~= "dead_letter" then return { emit = emit, finish = function() end } end
 
-  local report = run:reporter(node, "streams_failed_panes_total")
+  local report = run:reporter(node, "neap_streams_failed_panes_total")
   local dead_letters = policy == "dead_letter" and config:get "task.dead.letter.stream"
   local spoiled = false
   local guard = {}

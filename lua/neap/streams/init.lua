@@ -1,7 +1,6 @@
 -- The streams API. A graph is compiled into an ordinary task, so the core knows nothing of operators.
 local neap = require "neap"
 local analysis = require "neap.streams.analysis"
-local checks = require "neap.streams.checks"
 local functions = require "neap.streams.functions"
 local graph = require "neap.streams.graph"
 local Run = require "neap.streams.run"
@@ -91,10 +90,6 @@ end
 ---@return table module
 ---@return neap.streams.Plan plan
 function streams.compile(build, descriptor)
-  if type(build) ~= "function" then
-    error(("the streams module '%s' must return a function that builds the graph, not %s")
-      :format(descriptor.streams, checks.show(build)), 0)
-  end
   local planned = graph.build(build, descriptor)
   if #planned == 0 then
     local info = debug.getinfo(build, "S")

@@ -34,7 +34,7 @@ function join.open(node, run)
   local agenda = Agenda.open(run, node.id, "X")
   local saved = run:keep(State.prefix(node.id, "V"), { reached = watermark.NONE })
   local fn, meta = functions.adapt(node.functions[1], 4)
-  local report_keyless = run:reporter(node, "streams_keyless_messages_total")
+  local report_keyless = run:reporter(node, "neap_streams_keyless_messages_total")
 
   local function expire(_, name)
     local kept = state:get(prefix .. name)

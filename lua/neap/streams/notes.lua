@@ -15,6 +15,9 @@ local neap = require "neap"
 
 local notes = { HEADER = "__neap.streams" }
 
+-- The horizon of a run that is not bounded. A followed pipe can still end, but that says nothing about later runs.
+notes.ENDLESS = math.maxinteger
+
 local VERSION = 1
 
 ---@param note neap.streams.Note
@@ -36,12 +39,11 @@ function notes.parse(node, text)
   return note
 end
 
----Adds reaches. The highest integer stands for inputs that have no end in sight, and stays so.
 ---@param a integer
 ---@param b integer
 ---@return integer
 function notes.add_reach(a, b)
-  return a > math.maxinteger - b and math.maxinteger or a + b
+  return a > notes.ENDLESS - b and notes.ENDLESS or a + b
 end
 
 return notes

@@ -55,8 +55,7 @@ function Receiver.open(node, run)
   }, Receiver)
   for i = 1, #self.horizons do
     local sender = self.senders[i] or { marks = {} }
-    -- The end of a pipe that was being followed says nothing about later runs.
-    if sender.reach == math.maxinteger then sender.reach = nil end
+    if sender.reach == notes.ENDLESS then sender.reach = nil end
     self.senders[i] = sender
   end
   function self.read(idle_ms) return self.marks[idle_ms] end

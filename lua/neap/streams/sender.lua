@@ -23,11 +23,10 @@ local REPEAT_IDLE_MS = 30000
 ---@field run neap.streams.Run
 ---@field upstream neap.streams.Read
 ---@field partitions integer
----@field saved { marks: table<integer, integer>, has_ended: boolean } # as last announced
+---@field saved { marks: table<integer, integer>, reach: integer?, final: boolean? } # as last announced
 ---@field marks table<integer, integer> # by idle_ms: the watermark when it last was worth announcing
 ---@field worth table<integer, integer> # by idle_ms: the watermark from which it is worth announcing again
 ---@field idle_ms integer? # the longest idle_ms for which it was announced to be idle
----@field reach integer? # as announced
 ---@field dormant boolean # receivers may have stopped waiting for this task
 ---@field carry_below integer # a message earlier than this carries the watermark
 ---@field rested_ms integer # when the announcements so far will have been paid for
@@ -51,7 +50,10 @@ end
 ---@param run neap.streams.Run
 ---@return neap.streams.Sender
 function Sender.open(node, run)
-  local saved = run:keep(State.prefix(node.id, "O"), { marks = {}, has_ended = false })
+  local saved = run:keep(State.prefix(node.id, "O"), { marks = {} })
+  if saved.reach == notes.ENDLESS then saved.reach = nil end
+  -- It may have said that it was idle, and then crashed before a checkpoint.
+  local may_seem_idle = #node.demand.idle_limits > 1 and run.context.container.model:horizon(0) == notes.ENDLESS
   local self = setmetatable({
     node = node,
     run = run,
@@ -60,7 +62,7 @@ function Sender.open(node, run)
     saved = saved,
     marks = {},
     worth = {},
-    dormant = saved.has_ended or #node.demand.idle_limits > 1,
+    dormant = saved.reach ~= nil or may_seem_idle,
     carry_below = NONE,
     rested_ms = 0,
     repeat_ms = 0,
@@ -82,23 +84,27 @@ function Sender:progress(marks)
   return { sender = self.run.context.task.model.changelog_partition, marks = pairs_of_marks }
 end
 
----Tells every receiver the watermarks that were saved, and whether this task is idle or has ended.
+---Tells every receiver all that is saved, and whether this task is idle.
 ---@param idle_ms integer?
----@param reach integer?
-function Sender:announce(idle_ms, reach)
+function Sender:announce(idle_ms)
   local run, note, now_ms = self.run, self:progress(self.saved.marks), neap.now_ms()
   if idle_ms then note.idle_ms, note.sent_ms = idle_ms, now_ms end
-  if reach then note.reach, note.final = reach, run.final end
+  note.reach, note.final = self.saved.reach, self.saved.final
   run:set(self, "idle_ms", idle_ms)
-  run:set(self, "reach", reach)
-  run:set(self, "dormant", idle_ms ~= nil or reach ~= nil)
+  run:set(self, "dormant", idle_ms ~= nil or note.reach ~= nil)
   run:set(self, "repeat_ms", now_ms + REPEAT_IDLE_MS)
-  run:set(self.saved, "has_ended", reach ~= nil)
   local options = { headers = { notes.to_header(note) } }
   for partition = 0, self.partitions - 1 do
     options.partition = partition
     run.collector:send(self.node.id, nil, nil, options)
   end
+end
+
+---@param reach integer?
+---@param final boolean?
+function Sender:set_end(reach, final)
+  self.run:set(self.saved, "reach", reach)
+  self.run:set(self.saved, "final", final)
 end
 
 ---How far into the inputs reaches all that has passed through here; nil while more is to come.
@@ -162,8 +168,13 @@ function Sender:advance()
   local run, demand = self.run, self.node.demand
   local news, idle_ms = self:look()
   local reach = self:current_reach()
-  local changed = idle_ms ~= self.idle_ms or reach ~= nil and reach ~= self.reach
+  local changed = idle_ms ~= self.idle_ms
 
+  -- An end that is in the checkpoint is not announced again, so that a resumed run writes the same records.
+  if reach and (reach ~= self.saved.reach or run.final ~= self.saved.final) then
+    self:set_end(reach, run.final)
+    changed = true
+  end
   if news and (changed or self:may_announce()) then
     for limit, mark in pairs(self.marks) do
       run:set(self.saved.marks, limit, mark)
@@ -171,7 +182,7 @@ function Sender:advance()
     end
     news, changed = nil, true
   end
-  if changed or idle_ms and neap.now_ms() >= self.repeat_ms then self:announce(idle_ms, reach) end
+  if changed or idle_ms and neap.now_ms() >= self.repeat_ms then self:announce(idle_ms) end
 
   local carry_below = news and demand.slack_ms and news - demand.slack_ms or NONE
   if carry_below ~= self.carry_below then run:set(self, "carry_below", carry_below) end
@@ -203,6 +214,7 @@ function Sender:entry()
         :format(type(key)))
     end
     if self.dormant then
+      self:set_end(nil, nil)
       self:announce()
       run.unsettled = true
     end

@@ -32,7 +32,7 @@ end
 ---@param run neap.streams.Run
 ---@return fun(value: any, key: any, timestamp: integer, headers: neap.streams.Headers, closed: integer)
 local function late_handler(node, run)
-  local report, output = run:reporter(node, "streams_late_messages_total"), node.settings.late
+  local report, output = run:reporter(node, "neap_streams_late_messages_total"), node.settings.late
   local advice = output and ("it went to '%s'"):format(output) or "it was dropped; see the options grace_ms and late"
   return function(value, key, timestamp, headers, closed)
     if output then

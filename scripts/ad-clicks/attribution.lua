@@ -1,0 +1,24 @@
+local TTL_MS = 10 * 60 * 1000
+
+---@param event { time: integer }
+---@return integer
+local function time_of(event)
+  return event.time
+end
+
+---@param impression { ad: string, page: string, time: integer }
+---@param click { time: integer }
+---@param id string
+---@return table?
+local function attribute(impression, click, id)
+  if click.time < impression.time then return nil end
+  return { impression = id, ad = impression.ad, page = impression.page, after_ms = click.time - impression.time }
+end
+
+---@param graph neap.Graph
+return function(graph)
+  local impressions = graph:input("impressions", { timestamp = time_of })
+  local clicks = graph:input("clicks", { timestamp = time_of })
+
+  impressions:join("attribution", clicks, attribute, { ttl_ms = TTL_MS }):send_to "attributed"
+end
