@@ -4,7 +4,11 @@ project(neap VERSION 1.0.0 DESCRIPTION "A stream processor for Kafka, with tasks
 option(NEAP_WERROR "Treat warnings as errors" OFF)
 option(NEAP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(NEAP_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+set(NEAP_RDKAFKA_PREFIX "" CACHE PATH "Where a librdkafka other than the system's is installed")
 
+if(NEAP_RDKAFKA_PREFIX)
+  set(CMAKE_INSTALL_RPATH ${NEAP_RDKAFKA_PREFIX}/lib)
+endif()
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()

@@ -1,5 +1,11 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
-pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET GLOBAL rdkafka>=2.0.2)
+if(NEAP_RDKAFKA_PREFIX)
+  add_library(PkgConfig::RDKAFKA SHARED IMPORTED GLOBAL)
+  set_target_properties(PkgConfig::RDKAFKA PROPERTIES IMPORTED_LOCATION ${NEAP_RDKAFKA_PREFIX}/lib/librdkafka.so
+                                                      INTERFACE_INCLUDE_DIRECTORIES ${NEAP_RDKAFKA_PREFIX}/include)
+else()
+  pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET GLOBAL rdkafka>=2.0.2)
+endif()
 pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET GLOBAL lmdb)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 
