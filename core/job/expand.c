@@ -63,7 +63,7 @@ static json_t *read_file(const char *path, neap_error *error)
 
 static const char *path_in(const char *name)
 {
-    return starts_with(neap_bytes_of(name), FILE_PREFIX) ? name + strlen(FILE_PREFIX) : NULL;
+    return strncmp(name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0 ? name + strlen(FILE_PREFIX) : NULL;
 }
 
 /* A string, JSON null for what is not set, or NULL on failure. `memory` owns it. */

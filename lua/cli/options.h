@@ -21,11 +21,11 @@ typedef struct {
 } neap_options;
 
 /* `arguments` starts with the command's name. Free the options even after a failure. */
-bool neap_options_parse(neap_options *options, neap_flag_set flags, const char *operand_name, int count,
+bool neap_options_parse(neap_options *options, neap_flag_set set, const char *operand_name, int count,
                         char **arguments, neap_error *error);
 void neap_options_free(neap_options *options);
 
 /* Appends a line of help for each flag. */
-void neap_options_explain(neap_buffer *help, neap_flag_set flags);
+void neap_options_explain(neap_buffer *help, neap_flag_set set);
 
 #endif

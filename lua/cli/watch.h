@@ -13,8 +13,8 @@ typedef struct neap_watch neap_watch;
 neap_watch *neap_watch_create(neap_error *error);
 void neap_watch_destroy(neap_watch *watch);
 
-/* A neap_file_visitor. Call it before the file is read, so that no save can fall in between. */
-void neap_watch_add(void *watch, const char *path);
+/* A neap_file_visitor for a watch. Call it before the file is read, so that no save can fall in between. */
+void neap_watch_add(void *argument, const char *path);
 /* Drops the files that `host` has no interest in. */
 void neap_watch_narrow(neap_watch *watch, const neap_host *host);
 
