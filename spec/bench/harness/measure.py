@@ -58,12 +58,12 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
     low, high = measured_span(workload, data, outputs)
     job = Job(broker, contender, workload, broker.input_topic(data), data.partitions)
     with job, broker.watch(job.output) as counts, job.start() as process:
-        first, start, end, _ = readings_at([1, low, high, outputs], counts, process)
+        first, start, end, last = readings_at([1, low, high, outputs], counts, process)
         broker.probe("verify", job.output, workload.rule, data.messages, data.keys)
         process.sample()
         memory_mb = process.peak_memory_mb()
 
-    if start.at == end.at:  # So few messages that they left together.
+    if start.outputs == end.outputs or start.cpu == end.cpu:  # So few messages that they left together.
         start, low = Reading(0, process.started, 0, 0), 0
     if workload.rule == "window":
         messages = float((high - low) * ROUNDS_PER_WINDOW)
@@ -78,6 +78,7 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
         "memory_mb": memory_mb,
         "anonymous_mb": process.peak_anonymous_mb,
         "first_output_s": first.at - process.started,
+        "whole_run_cpu_us": last.cpu / data.messages * 1e6,
         "measured_s": end.at - start.at,
         "compiler_s": compiler,
     }
@@ -109,6 +110,14 @@ def count_everything(broker: Broker, job: Job, process: Process, data: Dataset) 
     broker.probe("verify", job.output, AUDITED.rule, data.messages, data.keys)
 
 
+def build_state(broker: Broker, job: Job, data: Dataset) -> float:
+    """Runs the job over all of its input, and stops it. Returns its anonymous MB."""
+    with job.start() as process:
+        count_everything(broker, job, process, data)
+        process.stop()
+    return process.peak_anonymous_mb
+
+
 def audit(job: Job, data: Dataset) -> tuple[float, float]:
     """Starts the job again and checks its whole state. Returns the seconds to be ready, and anonymous MB."""
     with job.start(BENCH_AUDIT="1") as process:
@@ -135,23 +144,19 @@ def idle(broker: Broker, neap: Contender, data: Dataset, seconds: float) -> Figu
 def state(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator[Figures]:
     """The state is built once. Each run restarts the job with its local copy, and then without."""
     with Job(broker, neap, AUDITED, broker.input_topic(data)) as job:
-        with job.start() as process:
-            count_everything(broker, job, process, data)
-            process.stop()
+        building_mb = build_state(broker, job, data)
         for _ in range(runs):
             restart_s, restart_mb = audit(job, data)
             shutil.rmtree(job.state_folder)
             restore_s, restore_mb = audit(job, data)
-            anonymous_mb = max(process.peak_anonymous_mb, restart_mb, restore_mb)
+            anonymous_mb = max(building_mb, restart_mb, restore_mb)
             yield {"restart_s": restart_s, "restore_s": restore_s, "anonymous_mb": anonymous_mb}
 
 
 def reload(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator[Figures]:
     """Both pauses are timed from outside: from the signal until the last task's `init` has run again."""
     with Job(broker, neap, AUDITED, broker.input_topic(data)) as job:
-        with job.start() as process:
-            count_everything(broker, job, process, data)
-            process.stop()
+        build_state(broker, job, data)
         for _ in range(runs):
             with job.start() as process:
                 pauses = []
@@ -165,7 +170,7 @@ def reload(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterato
                 signalled = time.monotonic()
                 process.stop()
                 stop_s = time.monotonic() - signalled
-            logged = [float(match[1]) for _, match in process.matches(r"(?i)reloaded.*?([\d.]+) ms")]
+            logged = [float(match[1]) for _, match in process.matches(r"reloaded: .*\(paused ([\d.]+) ms")]
             if len(logged) != RELOADS_PER_RUN:
                 raise process.failure(f"it logged {len(logged)} of {RELOADS_PER_RUN} reloads")
             start_s, _ = audit(job, data)
