@@ -14,9 +14,8 @@
 #include "neap/bytes.h"
 #include "neap/error.h"
 
-/* Encoding stops at these, so that a table which holds one subtable many times over is refused quickly. */
+/* A small table that holds one subtable many times over can stand for a document of any size. */
 #define NEAP_ENCODED_BYTES_LIMIT (64 * NEAP_MIB)
-#define NEAP_ENCODED_TABLES_LIMIT 4000000
 
 /* One Lua state's sentinels, caches and scratch memory. The state owns it. */
 typedef struct neap_codecs neap_codecs;

@@ -14,6 +14,13 @@ typedef struct {
     uint32_t members; /* How many the last JSON object that began with this key had. */
 } neap_key_slot;
 
+/* Where the bytes of a large table are, in the value that is being encoded. */
+typedef struct {
+    const void *address;
+    size_t start, size;
+    int depth;
+} neap_written_table;
+
 struct neap_codecs {
     int null_ref, array_ref, big_ref, keys_ref; /* In the registry; `array` and `big` are metatables. */
     const void *null, *array_metatable, *big_metatable;
@@ -22,6 +29,7 @@ struct neap_codecs {
     neap_buffer encoded; /* For neap.json.encode. */
     char path[240];      /* To the last fault; built from the inside out. */
     const void *ancestors[NEAP_JSON_DEPTH_LIMIT];
+    neap_written_table written[251];
     neap_key_slot keys[1 << NEAP_KEY_SLOT_BITS];
 };
 

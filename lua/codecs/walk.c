@@ -6,6 +6,7 @@
 #include "codecs/decimal.h"
 
 #define FEW_MEMBERS 12
+#define LARGE_TABLE_BYTES 4096
 #define NEAR_ANCESTORS 16
 #define NUMBER_TEXT_BYTES 32
 #define STACK_PER_TABLE 4
@@ -234,6 +235,31 @@ static bool is_own_ancestor(const neap_walk *walk, const void *address)
     return walk->depth > NEAR_ANCESTORS && ancestors[walk->depth / 2] == address;
 }
 
+static neap_written_table *written_slot(const neap_walk *walk, const void *address)
+{
+    return &walk->codecs->written[(uintptr_t)address % NEAP_COUNT(walk->codecs->written)];
+}
+
+static void remember_table(neap_walk *walk, const void *address, size_t start)
+{
+    if (!walk->remembers)
+        memset(walk->codecs->written, 0, sizeof walk->codecs->written);
+    walk->remembers = true;
+    *written_slot(walk, address) = (neap_written_table){address, start, walk->out->size - start, walk->depth};
+}
+
+/* Copies the bytes of a large table that was met before, so that sharing reaches the size limit quickly. At
+ * a greater depth it is walked again, as it may be nested too deep there. */
+static bool repeat_table(neap_walk *walk, const void *address)
+{
+    const neap_written_table *earlier = written_slot(walk, address);
+    if (earlier->address != address || earlier->depth < walk->depth)
+        return false;
+    neap_buffer_reserve(walk->out, earlier->size);
+    neap_buffer_append(walk->out, walk->out->data + earlier->start, earlier->size);
+    return true;
+}
+
 static bool write_table(neap_walk *walk, int table)
 {
     lua_State *L = walk->L;
@@ -242,15 +268,17 @@ static bool write_table(neap_walk *walk, int table)
         return neap_walk_refuse(walk, "a cycle: this table contains itself");
     if (walk->depth == NEAP_JSON_DEPTH_LIMIT || !lua_checkstack(L, STACK_PER_TABLE))
         return neap_walk_refuse(walk, "nested more than %d deep", walk->depth);
-    if (++walk->tables > NEAP_ENCODED_TABLES_LIMIT)
-        return neap_walk_refuse(walk, "too large: more than %d tables, counting a shared one each time",
-                                NEAP_ENCODED_TABLES_LIMIT);
+    if (walk->remembers && repeat_table(walk, address))
+        return true;
 
+    size_t start = walk->out->size;
     walk->codecs->ancestors[walk->depth++] = address;
     size_t length = lua_rawlen(L, table);
     bool written = length > 0 && is_sequence(L, table, length) ? write_array(walk, table, length)
                                                                : write_map(walk, table);
     walk->depth--;
+    if (walk->out->size - start >= LARGE_TABLE_BYTES)
+        remember_table(walk, address, start);
     return written;
 }
 
@@ -274,7 +302,7 @@ bool neap_walk_value(const neap_format_writer *writer, neap_codecs *codecs, lua_
                      neap_buffer *out, neap_error *error)
 {
     size_t size = out->size;
-    neap_walk walk = {out, writer, codecs, L, error, size + NEAP_ENCODED_BYTES_LIMIT, 0, 0};
+    neap_walk walk = {out, writer, codecs, L, error, size + NEAP_ENCODED_BYTES_LIMIT, 0, false};
     int top = lua_gettop(L);
     neap_item item;
     read_item(&walk, index, &item);

@@ -53,8 +53,9 @@ struct neap_walk {
     neap_codecs *codecs;
     lua_State *L;
     neap_error *error;
-    size_t size_limit, tables;
+    size_t size_limit;
     int depth;
+    bool remembers; /* The codecs' written tables are this walk's. */
 };
 
 bool neap_walk_value(const neap_format_writer *writer, neap_codecs *codecs, lua_State *L, int index,

@@ -189,6 +189,18 @@ describe("json.encode", function()
     assert.are.equal('{"a":[1],"b":{"c":[1]}}', json.encode { a = shared, b = { c = shared } })
   end)
 
+  it("writes a large shared subtable as it is now, and minds its depth each time", function()
+    local text = ("x"):rep(5000)
+    local shared = { { text } }
+    assert.are.equal(('[[["%s"]],[["%s"]]]'):format(text, text), json.encode { shared, shared })
+    shared[1][1] = "changed"
+    assert.are.equal(('[["%s"],[["changed"]]]'):format(text), json.encode { { text }, shared })
+
+    local deep = { text, json.decode(nested(998)) }
+    assert.is_string(json.encode { deep, deep })
+    assert.matches("nested more than 1000 deep", refusal(json.encode, { deep, { deep } }))
+  end)
+
   it("reads tables raw", function()
     local guarded = setmetatable({ 1 }, { __index = error, __len = error, __pairs = error })
     assert.are.equal("[1]", json.encode(guarded))
@@ -230,7 +242,7 @@ describe("json.encode", function()
     for _ = 1, 100 do
       of_tables, of_text = { of_tables, of_tables }, { a = of_text, b = of_text }
     end
-    assert.matches("too large: more than 4000000 tables", refusal(json.encode, of_tables))
+    assert.matches("too large: more than 64 MiB", refusal(json.encode, of_tables))
     assert.matches("too large: more than 64 MiB", refusal(json.encode, of_text))
   end)
 end)
