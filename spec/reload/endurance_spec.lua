@@ -60,9 +60,12 @@ describe("jobs that a spec forgets", function()
   it("are freed by the collector", function()
     fixture.start()
     local before = footprint()
-    for _ = 1, 20 do
-      fixture.ask((fixture.start()))
+    local jobs, holding_a_file = {}, fixture.task("v1", { init = "self.file = io.open '/dev/null'" })
+    for index = 1, 20 do
+      jobs[index] = fixture.start { modules = { task = holding_a_file } }
     end
+    assert.is_true(footprint().descriptors > before.descriptors)
+    while table.remove(jobs) do end
     assert.are.equal(before.descriptors, footprint().descriptors)
   end)
 end)

@@ -135,13 +135,13 @@ describe("old code that raises as it is unloaded", function()
     { "on_unload raises", { on_unload = "error 'cannot save'" }, "cannot save" },
     { "on_unload returns a function", { on_unload = "return { fn = print }" }, "value%.fn" },
   } do
-    it("does not stop the job or lose state when " .. case[1], function()
+    it("is logged and replaced all the same when " .. case[1], function()
       local job <close> = start { modules = { task = task("v1", case[2]) } }
       ask(job)
-      job:reload { task = task "v2" }
+      assert.is_true(job:reload { task = task("v2", { on_reload = "kind = type(saved)" }) })
       assert.matches(case[3], table.concat(job:log(), "\n"))
-      job:output "out"
-      assert.matches("^v%d sees 2$", ask(job))
+      assert.are.equal("nil", job:eval "kind")
+      assert.are.equal("v2 sees 2", ask(job))
     end)
   end
 end)

@@ -1,4 +1,5 @@
 ---@meta neap.testing
+-- luacheck: ignore 241
 
 ---Runs a job inside a spec: the real run loop, over in-memory streams and a manual clock.
 ---@class neap.testing
