@@ -1,29 +1,19 @@
--- The `neap` module: what a job's scripts use besides the handles that they are given.
+-- What a job's scripts use besides the handles that they are given. meta/neap.lua describes it.
 
 if not package.preload["neap.native"] then
   require "neap.core" -- A plain Lua interpreter must load the part that is written in C.
 end
 local native = require "neap.native"
 
----@class neap
 local neap = {
-  ---@type neap.Json
   json = native.json,
-  ---@type neap.Log
   log = native.log,
-  ---The runtime's clock, in milliseconds since 1970. In a spec it is the manual one.
-  ---@type fun(): integer
   now_ms = native.now_ms,
-  ---Raise the result with `error` to undo the call and have it made again after `delay_ms`.
-  ---@type fun(delay_ms: number, reason?: string): neap.Retry
   retry = native.retry,
-  ---@type neap.Scope
   CURRENT_TASK = native.CURRENT_TASK,
-  ---@type neap.Scope
   ALL_TASKS_IN_CONTAINER = native.ALL_TASKS_IN_CONTAINER,
 }
 
----@class neap.Application: neap.Descriptor
 local Application = {}
 local application_metatable = { __index = Application }
 
@@ -36,23 +26,20 @@ local function check_module_name(module)
   return module
 end
 
----Sets `container_context`.
 ---@param module string
----@return neap.Application
+---@return table
 function Application:with_application_container_context_factory(module)
   self.container_context = check_module_name(module)
   return self
 end
 
----Sets `task_context`.
 ---@param module string
----@return neap.Application
+---@return table
 function Application:with_application_task_context_factory(module)
   self.task_context = check_module_name(module)
   return self
 end
 
----Describes a job. The job file returns the result.
 ---@param descriptor neap.Descriptor
 ---@return neap.Application
 function neap.application(descriptor)
@@ -62,9 +49,8 @@ function neap.application(descriptor)
   return setmetatable(descriptor, application_metatable) --[[@as neap.Application]]
 end
 
--- The tail calls below keep the user's line as the place of an error.
+-- The streams API is loaded only by jobs that use it. The tail calls keep the user's line as the place of an error.
 
----Windows of one length that follow each other, aligned to the epoch.
 ---@param ms integer
 ---@param options? neap.WindowOptions
 ---@return neap.WindowSpec
@@ -72,7 +58,6 @@ function neap.tumbling(ms, options)
   return require("neap.streams.windows").tumbling(ms, options)
 end
 
----Windows of one length, of which one starts every `step_ms`.
 ---@param ms integer
 ---@param step_ms integer
 ---@param options? neap.WindowOptions
@@ -81,7 +66,6 @@ function neap.hopping(ms, step_ms, options)
   return require("neap.streams.windows").hopping(ms, step_ms, options)
 end
 
----Windows that end when their key has been quiet for `gap_ms`.
 ---@param gap_ms integer
 ---@param options? neap.WindowOptions
 ---@return neap.WindowSpec

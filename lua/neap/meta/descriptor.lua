@@ -1,0 +1,65 @@
+---@meta
+
+---"string", "json", "msgpack", "integer" (8 bytes, big-endian), or the name of a `neap.Serde` module.
+---@alias neap.SerdeName "string"|"json"|"msgpack"|"integer"|string
+
+---A job, as plain data. Modules are named by strings, and found beside the job file.
+---@class neap.Descriptor
+---@field name string
+---@field task? string # a `neap.Task` module; give this or `streams`
+---@field streams? string # a module that returns `function(graph)`
+---@field inputs table<string, neap.InputSpec>
+---@field outputs? table<string, neap.OutputSpec>
+---@field stores? table<string, neap.StoreSpec>
+---@field tables? table<string, neap.TableSpec>
+---@field config? table<string, string|number|boolean|(string|number|boolean)[]>
+---@field container_context? string # a `neap.ContainerContextFactory` module
+---@field task_context? string # a `neap.TaskContextFactory` module
+
+---@class neap.InputSpec
+---@field topic? string # default: the stream's id
+---@field key? neap.SerdeName # default "string"
+---@field value? neap.SerdeName # default "json"
+---@field offset_default? "oldest"|"upcoming" # where to start with no checkpoint; default "oldest"
+---@field on_offset_gap? "fail"|"oldest"|"upcoming" # when the checkpoint has left the log; default "fail"
+---@field priority? integer # a higher input is served first; default 0
+---@field bootstrap? boolean # read up to its head before any other input
+
+---@class neap.OutputSpec
+---@field topic? string|false # default: the stream's id; false if every send names its topic
+---@field key? neap.SerdeName # default "string"
+---@field value? neap.SerdeName # default "json"
+
+---@class neap.StoreSpec
+---@field key? "string"|"integer" # default "string"
+---@field value? neap.SerdeName # default "msgpack"
+---@field ttl_ms? integer # an entry expires this long after its last put
+
+---Give one of `topic`, `store` and `module`.
+---@class neap.TableSpec
+---@field topic? string # read-only, fed from the task's partition of this topic
+---@field global? boolean # with `topic`: fed from every partition
+---@field key? neap.SerdeName # with `topic`; default "string"
+---@field value? neap.SerdeName # with `topic`; default "json"
+---@field store? string # this store, as a table
+---@field module? string # a `neap.RemoteTableModule`
+---@field cache? { size: integer?, ttl_ms: integer? } # with `module`: rows that each task remembers
+
+---Neither function is ever given nil.
+---@class neap.Serde
+---@field encode fun(value: any, topic: string): string
+---@field decode fun(bytes: string, topic: string): any
+
+---Each task gets a `self` of its own, which inherits from the module.
+---@class neap.RemoteTableModule
+---@field get fun(self: any, key: any): any
+---@field init? fun(self: any, context: neap.Context)
+---@field close? fun(self: any)
+
+---What `create` returns may have `start(self)` and `stop(self)`.
+---@class neap.ContainerContextFactory
+---@field create fun(job: neap.JobContext, container: neap.ContainerContext): any
+
+---What `create` returns may have `start(self)` and `stop(self)`.
+---@class neap.TaskContextFactory
+---@field create fun(job: neap.JobContext, container: neap.ContainerContext, task: neap.TaskContext, shared: any): any
