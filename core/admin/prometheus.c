@@ -60,7 +60,7 @@ static void begin_family(writer *self, const neap_metric *first)
         neap_names_take(&self->label_names, neap_bytes_of(reserved_labels[i]));
 
     self->name = neap_names_for_metric(&self->metric_names, first);
-    neap_buffer_printf(self->out, "# HELP %s %s", self->name, first->help ? "" : "The job's own metric '");
+    neap_buffer_printf(self->out, "# HELP %s %s", self->name, first->help ? "" : "Set by a script, as '");
     append_escaped(self->out, first->help ? neap_bytes_of(first->help) : first->name, false);
     neap_buffer_printf(self->out, "%s\n# TYPE %s %s\n", first->help ? "" : "'.", self->name,
                        types[first->kind]);

@@ -4,6 +4,7 @@
 #include <uthash.h>
 
 #define COUNTER_SUFFIX "_total"
+#define OWN_PREFIX "neap_"
 
 typedef struct neap_name {
     UT_hash_handle hh;
@@ -34,6 +35,11 @@ static bool is_between(char byte, char first, char last)
     return byte >= first && byte <= last;
 }
 
+static bool is_neaps(neap_bytes name)
+{
+    return name.size >= strlen(OWN_PREFIX) && memcmp(name.data, OWN_PREFIX, strlen(OWN_PREFIX)) == 0;
+}
+
 /* Snake case from letters and digits; a run of other bytes becomes one underscore. `filler` goes first where
  * the name could not start as it does. */
 static void append_clean(neap_buffer *out, neap_bytes raw, const char *filler)
@@ -56,7 +62,7 @@ static void append_clean(neap_buffer *out, neap_bytes raw, const char *filler)
     const char *text = clean.data;
     if (!text[0] || text[0] == '_')
         neap_buffer_printf(out, "%s%s", filler, text);
-    else if (is_between(text[0], '0', '9') || strncmp(text, "neap_", 5) == 0 || strcmp(text, "neap") == 0)
+    else if (is_between(text[0], '0', '9') || (is_neaps(neap_bytes_of(text)) && !is_neaps(raw)))
         neap_buffer_printf(out, "%s_%s", filler, text);
     else
         neap_buffer_printf(out, "%s", text);

@@ -18,7 +18,9 @@ bool neap_key_filter_create(neap_key_filter *filter, size_t key_count)
     if (words_in_use + words > PROCESS_WORDS)
         return false;
     words_in_use += words;
-    *filter = (neap_key_filter){neap_alloc(words, sizeof(uint64_t)), words, words * MOST_KEYS_PER_WORD};
+    *filter = (neap_key_filter){.words = neap_alloc(words, sizeof(uint64_t)),
+                                .word_count = words,
+                                .room = words * MOST_KEYS_PER_WORD};
     return true;
 }
 
@@ -30,13 +32,13 @@ void neap_key_filter_free(neap_key_filter *filter)
 }
 
 /* All of a key's bits are in one word. */
-static uint64_t *locate(const neap_key_filter *filter, neap_bytes key, uint64_t *bits)
+static size_t locate(const neap_key_filter *filter, neap_bytes key, uint64_t *bits)
 {
     uint64_t hash = neap_hash(key, 0);
     *bits = 0;
     for (int shift = 0; shift < 24; shift += 6)
         *bits |= (uint64_t)1 << (hash >> shift & 63);
-    return &filter->words[(hash >> 32) * filter->word_count >> 32];
+    return (hash >> 32) * filter->word_count >> 32;
 }
 
 void neap_key_filter_add(neap_key_filter *filter, neap_bytes key)
@@ -45,8 +47,9 @@ void neap_key_filter_add(neap_key_filter *filter, neap_bytes key)
         neap_key_filter_free(filter);
         return;
     }
-    uint64_t bits, *word = locate(filter, key, &bits);
-    *word |= bits;
+    filter->words[filter->pending_word] |= filter->pending_bits;
+    filter->pending_word = locate(filter, key, &filter->pending_bits);
+    __builtin_prefetch(&filter->words[filter->pending_word], 1);
     filter->room--;
 }
 
@@ -54,6 +57,8 @@ bool neap_key_filter_lacks(const neap_key_filter *filter, neap_bytes key)
 {
     if (!filter->words)
         return false;
-    uint64_t bits, *word = locate(filter, key, &bits);
-    return (*word & bits) != bits;
+    uint64_t bits;
+    size_t word = locate(filter, key, &bits);
+    uint64_t present = filter->words[word] | (word == filter->pending_word ? filter->pending_bits : 0);
+    return (present & bits) != bits;
 }

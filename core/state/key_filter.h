@@ -10,6 +10,9 @@ typedef struct {
     uint64_t *words; /* NULL when there is no filter. */
     size_t word_count;
     size_t room; /* How many more keys it takes. */
+    /* The last key is set only with the next, by when its word has arrived from memory. */
+    size_t pending_word;
+    uint64_t pending_bits;
 } neap_key_filter;
 
 /* Starts an empty filter with room for `key_count` keys and more. False if the process's filters would then

@@ -103,6 +103,19 @@ static verdict copy_section(recovery *self, int from, int to)
     return left.checksum == 0 ? SOUND : DAMAGED;
 }
 
+static void report_dropped(const recovery *self)
+{
+    for (int section = 0; section < self->catalog.section_count; section++) {
+        const neap_section *old = &self->catalog.sections[section];
+        bool kept = old->count == 0;
+        for (int store = 0; !kept && store < self->count; store++)
+            kept = strcmp(old->name, self->specs[store].name) == 0;
+        if (!kept)
+            neap_log(NEAP_LOG_WARN, "the job no longer has the store '%s', so it is dropped from %s",
+                     old->name, self->path);
+    }
+}
+
 static verdict rewrite(recovery *self)
 {
     unlink(self->new_path);
@@ -117,6 +130,7 @@ static verdict rewrite(recovery *self)
     }
     if (!neap_engine_commit(self->rewritten, self->catalog.label, self->error))
         return FAILED;
+    report_dropped(self);
     return access(self->new_path, F_OK) == 0 ? REWRITTEN : EMPTY;
 }
 

@@ -148,12 +148,15 @@ static bool write_dirty(neap_store *store, bool may_commit, neap_error *error)
     neap_engine *engine = store->state->engine;
     neap_refs *dirty = &store->dirty;
     neap_refs_sort(dirty, &store->cache);
-    for (size_t i = 0; i < dirty->count; i++)
-        if (!write_entry(store, neap_refs_visit(dirty, &store->cache, i), error) ||
-            (may_commit && !neap_engine_make_room(engine, error)))
+    for (size_t i = 0; i < dirty->count; i++) {
+        neap_entry *entry = neap_refs_visit(dirty, &store->cache, i);
+        if (!write_entry(store, entry, error) || (may_commit && !neap_engine_make_room(engine, error))) {
+            while (i > 0)
+                neap_cache_entry(&store->cache, dirty->items[--i])->dirty = true;
             return false;
-    for (size_t i = 0; i < dirty->count; i++)
-        neap_refs_visit(dirty, &store->cache, i)->dirty = false;
+        }
+        entry->dirty = false;
+    }
     dirty->count = 0;
     drop_index(store);
     store->epoch++;

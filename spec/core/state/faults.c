@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "catalog.h"
+#include "../../../core/state/catalog.h" /* Another layer has a header of this name. */
 #include "fixture.h"
 
 #define ENTRIES 1500

@@ -176,6 +176,7 @@ static void stores_may_be_added_and_dropped_between_runs(void **shared)
     reopen(self);
     expect_text(self, PLAIN, "a", NULL);
     expect_text(self, RESERVED, "a", "kept");
+    assert_true(was_logged(self, "no longer has the store 'reserved'"));
     assert_true(neap_bytes_equal(neap_state_label(self->state), BYTES("label")));
     self->specs[PLAIN].name = "reserved";
     reopen(self);

@@ -1,0 +1,121 @@
+-- Runs a job on a followed file with --admin, and talks HTTP to it.
+local command = require "spec.support.command"
+local neap = require "neap"
+local socket = require "socket"
+
+local endpoint = {}
+
+local PATIENCE_SECONDS = 60
+
+local JOB = [[
+return require("neap").application {
+  name = "watched", task = "task", inputs = { events = {} }, outputs = { results = {} },
+  config = { ["app.password"] = "correct-horse-battery" },
+}
+]]
+
+endpoint.ECHO = [[
+return { process = function(_, envelope, collector)
+  if envelope.value.fail then error(envelope.value.fail) end
+  collector:send("results", nil, envelope.value)
+end }
+]]
+
+local Job = {}
+Job.__index = Job
+
+function Job:connect()
+  local connection = assert(socket.connect("127.0.0.1", self.port))
+  connection:settimeout(PATIENCE_SECONDS)
+  return connection
+end
+
+-- Reads one answer: { code = , headers = , body = }.
+function endpoint.receive(connection, is_head)
+  local answer = { code = tonumber(assert(connection:receive()):match "^HTTP/1%.%d (%d+)"), headers = {} }
+  for line in function() return assert(connection:receive()) end do
+    if line == "" then break end
+    local name, value = line:match "^(.-): (.*)"
+    answer.headers[name:lower()] = value
+  end
+  answer.body = is_head and "" or assert(connection:receive(tonumber(answer.headers["content-length"])))
+  return answer
+end
+
+function Job:request(method, path)
+  local connection = self:connect()
+  assert(connection:send(("%s %s HTTP/1.1\r\nHost: localhost\r\n\r\n"):format(method, path)))
+  local answer = endpoint.receive(connection, method == "HEAD")
+  connection:close()
+  return answer
+end
+
+function Job:get(path)
+  return self:request("GET", path)
+end
+
+function Job:status()
+  return neap.json.decode(self:get("/status").body)
+end
+
+function Job:wait_for_status(condition, what)
+  return self.process:wait_until(function()
+    local status = self:status()
+    return condition(status) and status
+  end, what)
+end
+
+function Job:wait_until_ready()
+  self.process:wait_until(function() return self:get("/readyz").code == 200 end, "readiness")
+  return self
+end
+
+function Job:wait_until_held()
+  return self:wait_for_status(function(status) return status.tasks[1].state == "held" end, "a held task")
+end
+
+-- Returns the first /metrics that holds `text`.
+function Job:wait_for_metric(text)
+  return self.process:wait_until(function()
+    local body = self:get("/metrics").body
+    return body:find(text, 1, true) and body
+  end, text)
+end
+
+function Job:send(value)
+  command.append(self.folder .. "/events.jsonl", neap.json.encode(value) .. "\n")
+end
+
+function Job:reload(task)
+  command.write(self.folder .. "/task.lua", task)
+  self.process:signal "HUP"
+end
+
+function Job:stop()
+  local result = self.process:stop()
+  assert(result.status == 0, result.stderr)
+end
+
+function endpoint.folder(task)
+  return command.folder { ["job.lua"] = JOB, ["task.lua"] = task, ["events.jsonl"] = "" }
+end
+
+-- `task` is the source of the task's module.
+function endpoint.start(task)
+  local folder = endpoint.folder(task)
+  local process = command.spawn({
+    "run", ".", "--input", "events=events.jsonl", "--until", "never", "--set", "task.on.error=hold", "--admin", "0",
+  }, { cwd = folder })
+  local port = process:wait_until(function() return process:stderr():match "http://127%.0%.0%.1:(%d+)/" end, "the port")
+  return setmetatable({ folder = folder, process = process, port = tonumber(port) }, Job)
+end
+
+-- The path of the first of these programs that is installed.
+function endpoint.find_program(...)
+  for _, name in ipairs { ... } do
+    local found = command.shell("command -v " .. name)
+    if found.status == 0 then return command.lines(found.stdout)[1] end
+  end
+end
+
+return endpoint

@@ -1,0 +1,90 @@
+local command = require "spec.support.command"
+local endpoint = require "spec.admin.endpoint"
+
+local ODD = [[
+return { process = function() end, init = function(_, context)
+  local metrics = context.container.metrics
+  metrics:counter("seen", { page = 'a"b\\c\nd\255\0é' }):inc(2)
+  metrics:counter("seen", { page = "\255" }):inc(3)
+  metrics:counter("seen", { page = "\\xFF" }):inc(4)
+  metrics:counter("seen", { ["a.b"] = "1", ["a-b"] = "2", le = "3", __name__ = "4", ["9"] = "5" }):inc()
+  metrics:counter("seen"):inc(5)
+  metrics:counter("seen", { page = "" }):inc(6)
+  metrics:counter("seen_total"):inc(7)
+  metrics:counter("page.views"):inc(8)
+  metrics:counter("pageViews"):inc(9)
+  metrics:counter("neap.errors"):inc(10)
+  metrics:counter('1st "try"\n\255\\'):inc(11)
+  metrics:gauge("件数"):set(0.1)
+  metrics:gauge("process_open_fds"):set(-1)
+  metrics:gauge("size_count"):set(-math.huge)
+  metrics:gauge("left_total"):set(2 ^ 53)
+  local size = metrics:histogram("size", { le = "x" })
+  for _, observation in ipairs { 1, 3, 1e9 } do size:observe(observation) end
+  metrics:gauge("done"):set(1)
+end }
+]]
+
+local function assert_lines(text, lines)
+  for _, line in ipairs(lines) do
+    assert(text:find("\n" .. line .. "\n", 1, true), ("no line %s in:\n%s"):format(line, text))
+  end
+end
+
+describe("/metrics", function()
+  after_each(command.clean_up)
+
+  local function scrape_odd()
+    local job = endpoint.start(ODD)
+    local text = job:wait_for_metric "\ndone 1\n"
+    job:stop()
+    return text
+  end
+
+  it("counts messages, and tells what the process uses", function()
+    local job = endpoint.start(endpoint.ECHO)
+    job:send {}
+    job:send {}
+    local text = job:wait_for_metric 'neap_messages_out_total{stream="results"} 2\n'
+    assert_lines(text, { "# TYPE neap_messages_in_total counter", 'neap_messages_in_total{stream="events"} 2' })
+    assert.is_true(tonumber(text:match "\nprocess_resident_memory_bytes (%S+)") > 1e6)
+    assert.is_true(tonumber(text:match "\nprocess_cpu_seconds_total (%S+)") > 0)
+    assert.matches("^text/plain; version=0.0.4", job:get("/metrics").headers["content-type"])
+    job:stop()
+  end)
+
+  it("gives every odd name and label a distinct, valid form", function()
+    local text = scrape_odd()
+    assert_lines(text, {
+      [[seen_total{page="a\"b\\c\nd\\xFF\\x00é"} 2]],
+      [[seen_total{page="\\xFF"} 3]],
+      [[seen_total{page="\\xFF",duplicate="2"} 4]],
+      'seen_total{label_9="5",label__name__="4",a_b="2",a_b_2="1",le_2="3"} 1',
+      "seen_total 5",
+      'seen_total{duplicate="2"} 6',
+      "seen_2_total 7",
+      "page_views_total 8",
+      "page_views_2_total 9",
+      "script_neap_errors_total 10",
+      "script_1st_try__total 11",
+      "script_ 0.1",
+      "process_open_fds_2 -1",
+      "size_count_value -Inf",
+      "left_total_value 9007199254740992",
+      'size_bucket{le_2="x",le="0.5"} 0',
+      'size_bucket{le_2="x",le="1"} 1',
+      'size_bucket{le_2="x",le="100000000"} 2',
+      'size_bucket{le_2="x",le="+Inf"} 3',
+      'size_sum{le_2="x"} 1000000004',
+      'size_count{le_2="x"} 3',
+    })
+    assert.is_truthy(utf8.len(text))
+  end)
+
+  it("passes promtool", function()
+    local promtool = endpoint.find_program "promtool"
+    if not promtool then return pending "promtool is not installed" end
+    local result = command.run({ "check", "metrics" }, { program = promtool, stdin = scrape_odd() })
+    assert.are.same({ status = 0, stdout = "", stderr = "" }, result)
+  end)
+end)
