@@ -104,6 +104,8 @@ bool neap_file_input_commit(neap_file_input *input, int64_t offset, neap_error *
             place = (neap_milestone){place.offset + 1, scout.mark};
         neap_lines_free(&scout);
     }
+    int64_t seen = input->next.offset > part->reached ? input->next.offset : part->reached;
+    part->reached = seen < offset ? seen : offset; /* A script may have asked to start past the end. */
     part->offset = offset;
     part->mark = place.offset == offset ? place.mark : (neap_line_mark){0};
     part->first_checksum = input->first_checksum;
@@ -172,7 +174,7 @@ static neap_line_result fetch_line(neap_file_input *input, neap_error *error)
 
     if (input->next.offset == 0) {
         input->first_checksum = neap_checksum(line);
-        if (input->part && input->part->offset > 0 && input->first_checksum != input->part->first_checksum) {
+        if (input->part && input->part->reached > 0 && input->first_checksum != input->part->first_checksum) {
             (void)refuse_other_file(input, "does not start as it did in the last run", error);
             return NEAP_LINE_FAULT;
         }
@@ -264,7 +266,7 @@ neap_line_result neap_file_input_read(neap_file_input *input, neap_record *recor
     neap_line_result result = reach_wanted(input, error);
     if (result == NEAP_LINE_READY)
         result = fetch_line(input, error);
-    if (result == NEAP_LINE_END && input->part && input->next.offset < input->part->offset) {
+    if (result == NEAP_LINE_END && input->part && input->next.offset < input->part->reached) {
         (void)refuse_other_file(input, "is shorter than in the last run", error);
         return NEAP_LINE_FAULT;
     }

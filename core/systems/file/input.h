@@ -5,7 +5,7 @@
 
 #include <sys/stat.h>
 
-#include "checkpoint.h"
+#include "checkpoint_file.h"
 #include "formats.h"
 
 #define NEAP_INPUT_MILESTONES 32

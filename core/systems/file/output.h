@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "checkpoint.h"
+#include "checkpoint_file.h"
 
 typedef struct neap_file_output {
     struct neap_file_output *next;

@@ -3,7 +3,7 @@
 #ifndef NEAP_FILE_QUEUE_H
 #define NEAP_FILE_QUEUE_H
 
-#include "checkpoint.h"
+#include "checkpoint_file.h"
 
 /* The caller sets the first two fields and zeroes the rest. */
 typedef struct {

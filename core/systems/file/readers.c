@@ -64,7 +64,7 @@ static neap_read read_input(file_partition *reader)
         neap_file_watch_arm(&files->watch, &input->lines);
         return dry_result(reader);
     case NEAP_LINE_END:
-        return input->next.offset < input->wanted ? NEAP_READ_GAP : NEAP_READ_END;
+        return NEAP_READ_END;
     case NEAP_LINE_FAULT:
         break;
     }

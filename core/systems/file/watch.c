@@ -12,7 +12,8 @@
 
 bool neap_file_watch_open(neap_file_watch *watch, neap_error *error)
 {
-    *watch = (neap_file_watch){epoll_create1(EPOLL_CLOEXEC), -1, false, NEAP_NEVER};
+    *watch = (neap_file_watch){
+        .descriptor = epoll_create1(EPOLL_CLOEXEC), .notifier = -1, .recheck_us = NEAP_NEVER};
     return watch->descriptor >= 0 || neap_fail(error, "cannot wait for input: %s", strerror(errno));
 }
 
@@ -44,9 +45,12 @@ void neap_file_watch_arm(neap_file_watch *watch, const neap_lines *lines)
 
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", lines->descriptor);
+    int added = inotify_add_watch(watch->notifier, path, IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF);
     /* A write that came just before a new watch is not reported, so look once more. */
-    if (inotify_add_watch(watch->notifier, path, IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF | IN_MASK_CREATE) >= 0)
+    if (added > watch->newest_watch) {
+        watch->newest_watch = added;
         watch->recheck_us = 0;
+    }
     (void)arm_descriptor(watch, watch->notifier);
 }
 

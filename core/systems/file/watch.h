@@ -7,6 +7,7 @@
 typedef struct {
     int descriptor;
     int notifier;       /* For followed files; -1 until one is waited for. */
+    int newest_watch;   /* The notifier numbers its watches upwards. */
     bool waiting;       /* Something was armed once, which a run on whole files never needs. */
     int64_t recheck_us; /* When to look at files anyway, since not every file system reports changes. */
 } neap_file_watch;

@@ -23,6 +23,7 @@ typedef struct neap_part {
     /* Where `offset` is in an input's file (zeroed for a pipe), or in `byte` alone an output's length. */
     neap_line_mark mark;
     uint64_t fingerprint;    /* Of the file up to `mark`. */
+    int64_t reached;         /* How many records before `offset` an input was seen to have. */
     uint64_t first_checksum; /* Of an input's first record, which is all that a pipe can be known by. */
 
     int64_t oldest, end; /* Queues and changelogs: the offsets that `records` spans. */

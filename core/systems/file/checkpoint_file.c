@@ -1,4 +1,4 @@
-#include "checkpoint.h"
+#include "checkpoint_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -153,6 +153,7 @@ static void put_part(neap_buffer *out, const neap_part *part)
     put_number(out, (uint64_t)part->mark.line);
     put_number(out, part->mark.mid_line);
     put_number(out, part->fingerprint);
+    put_number(out, (uint64_t)part->reached);
     put_number(out, part->first_checksum);
     put_number(out, (uint64_t)part->oldest);
     put_bytes(out, neap_buffer_bytes(&part->records));
@@ -166,8 +167,9 @@ static bool take_part(neap_bytes *in, neap_part *part)
         !take_count(in, &partition, INT32_MAX) || !take_count(in, &next_offset, INT64_MAX) ||
         !take_text(in, &part->note) || !take_count(in, &part->mark.byte, LARGEST_COUNT) ||
         !take_count(in, &part->mark.line, LARGEST_COUNT) || !take_count(in, &mid_line, 1) ||
-        !take_number(in, &part->fingerprint) || !take_number(in, &part->first_checksum) ||
-        !take_count(in, &part->oldest, LARGEST_COUNT) || !take_bytes(in, &records) || !records.data)
+        !take_number(in, &part->fingerprint) || !take_count(in, &part->reached, INT64_MAX) ||
+        !take_number(in, &part->first_checksum) || !take_count(in, &part->oldest, LARGEST_COUNT) ||
+        !take_bytes(in, &records) || !records.data)
         return false;
     part->kind = (neap_part_kind)kind;
     part->partition = (int32_t)partition;
