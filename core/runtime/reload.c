@@ -92,7 +92,7 @@ static void unwind_task(neap_task *task)
 
 /* A task that asks for a retry starts later, by itself. False if `call` raised, and then nothing has started.
  */
-static bool start_all(neap_container *container, neap_call *call, neap_raised *raised)
+static bool start_all(neap_container *container, neap_call *call)
 {
     neap_outcome outcome = container->assigned ? neap_lifecycle_start_container(container, call) : NEAP_OK;
     if (outcome == NEAP_RETRY)
@@ -107,7 +107,7 @@ static bool start_all(neap_container *container, neap_call *call, neap_raised *r
             unwind_task(task);
         }
     }
-    *raised = container->raised;
+    neap_raised raised = container->raised; /* The stop steps may raise too. */
     for (size_t i = container->task_count; i-- > 0;) {
         neap_task *task = container->tasks[i];
         if (outcome == NEAP_RAISED) {
@@ -121,7 +121,7 @@ static bool start_all(neap_container *container, neap_call *call, neap_raised *r
     container->provisional = false;
     if (outcome == NEAP_RAISED)
         neap_lifecycle_stop_container(container, true);
-    container->raised = *raised;
+    container->raised = raised;
     return outcome != NEAP_RAISED;
 }
 
@@ -138,9 +138,10 @@ static void roll_back(neap_container *container, generation previous)
         container->host = fresh;
         fresh->methods->attach(fresh, container, container->job);
     }
+    free(container->held);
+    container->held = NULL;
     neap_call call;
-    neap_raised raised;
-    if (!start_all(container, &call, &raised)) {
+    if (!start_all(container, &call)) {
         call.task = NULL; /* No task has started, so the whole job waits. */
         neap_policy_hold(container, &call);
     }
@@ -166,8 +167,7 @@ static bool swap_in(neap_container *container, generation next, neap_error *erro
         container->tasks[i]->retry_at_ms = 0;
 
     neap_call call;
-    neap_raised raised;
-    if (!start_all(container, &call, &raised)) {
+    if (!start_all(container, &call)) {
         char *cause = neap_policy_describe(container, &call);
         neap_error_set(error, "%s", cause);
         free(cause);
