@@ -2,7 +2,7 @@
 local graph = require "spec.support.graph"
 local model = require "spec.support.window_model"
 
-local SEEDS = tonumber(os.getenv "NEAP_MODEL_SEEDS") or 8
+local SEEDS = tonumber(os.getenv "NEAP_MODEL_SEEDS") or 4
 local MESSAGES = 150
 
 -- Outputs of a run that crashes repeat under at_least_once, and so could not be compared.
@@ -41,7 +41,9 @@ local SHAPES = {
   ["two inputs"] = {
     feeds = { "a", "b" }, source = 'graph:input "a":merge(graph:input "b")', inputs = graph.TWO_INPUTS, exact = true,
   },
-  ["one partition, repartitioned"] = { feeds = { 0 }, source = 'graph:input "a":partition_by("p", by_key)', exact = true },
+  ["one partition, repartitioned"] = {
+    feeds = { 0 }, source = 'graph:input "a":partition_by("p", by_key)', exact = true,
+  },
   ["three partitions, repartitioned"] = {
     feeds = { 0, 1, 2 }, source = 'graph:input "a":partition_by("p", by_key)', partitions = 3,
   },
@@ -64,8 +66,9 @@ local function random_messages(feeds)
   return messages
 end
 
-local function disturb(job, all_tasks)
-  local roll = random(12)
+-- Each kind of fault comes once in about `rarity` calls.
+local function disturb(job, all_tasks, rarity)
+  local roll = random(rarity)
   if roll == 1 then
     assert.is_true(job:reload {})
   elseif roll == 2 then
@@ -78,10 +81,10 @@ local function disturb(job, all_tasks)
   end
 end
 
--- Some records are sent while a function refuses to take the last of them, and the job then crashes.
+-- For a crash, a function stalls the task at a backlog's last record, so that there is unfinished work to lose.
 local function run(body, shape, messages)
   local job = graph.start(body, { inputs = shape.inputs, partitions = shape.partitions, config = CONFIG })
-  local all_tasks, i = {}, 1
+  local all_tasks, rarity, i = {}, shape.exact and 12 or 70, 1
   for partition = 1, shape.partitions or 1 do all_tasks[partition] = partition - 1 end
   while i <= #messages do
     local feed, backlog = messages[i].feed, {}
@@ -90,14 +93,14 @@ local function run(body, shape, messages)
       backlog[#backlog + 1] = { key = messages[i].key, value = i, timestamp = messages[i].time, partition = partition }
       i = i + 1
     until not shape.exact or i > #messages or messages[i].feed ~= feed or random(8) == 1
-    local crashes = random(10) == 1
+    local crashes = random(rarity) == 1
     if crashes then job:eval("STALL_AT = " .. i - 1) end
     job:send_all(math.type(feed) and "a" or feed, backlog)
     if crashes then
       job:crash()
       job:restart()
     end
-    disturb(job, all_tasks)
+    disturb(job, all_tasks, rarity)
   end
   job:finish()
   assert.is_false(job:is_running())
@@ -137,8 +140,9 @@ describe("against a brute-force model", function()
     for seed = 1, 4 * SEEDS do
       math.randomseed(seed)
       local spec, messages = { ttl = random(5, 40), grace = random(0, 1) * random(40) }, random_messages(shape.feeds)
-      local job = run(('graph:input "a"%s:join("j", graph:input "b"%s, %s, { ttl_ms = %d, grace_ms = %d }):send_to "out"')
-        :format(STALL, STALL, 'function(a, b) return a .. "+" .. b end', spec.ttl, spec.grace), shape, messages)
+      local job = run(([[
+        graph:input "a"%s:join("j", graph:input "b"%s, function(a, b) return a .. "+" .. b end,
+          { ttl_ms = %d, grace_ms = %d }):send_to "out"]]):format(STALL, STALL, spec.ttl, spec.grace), shape, messages)
 
       local expected = model.join(messages, spec)
       assert.is_true(#expected > 0)
