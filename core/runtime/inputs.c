@@ -152,6 +152,8 @@ static bool open_input(neap_task *task, int source)
     input->bootstrapping = stream->bootstrap;
 
     int64_t recorded = neap_stamp_offset(task->stamp, stream->topic);
+    if (recorded < 0 && input->requested != NEAP_NO_OFFSET)
+        recorded = log->checkpoint; /* A task with no state has no stamp. */
     if (recorded >= 0 && recorded != input->position)
         neap_log(NEAP_LOG_WARN,
                  "%s: the offset of '%s' was moved from %" PRId64 " to %" PRId64

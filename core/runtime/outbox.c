@@ -41,7 +41,8 @@ static neap_outcome find_destination(neap_container *container, int output, cons
 {
     const neap_stream *stream = &container->job->outputs[output];
     if (!topic) {
-        neap_error_set(error, "this output has no topic of its own; name one with { topic = ... }");
+        neap_error_set(error, "output '%s' has no topic of its own; name one with { topic = ... }",
+                       stream->id);
         return NEAP_RAISED;
     }
     neap_lookup found = container->io->destination(container->system, stream, topic, destination, error);
