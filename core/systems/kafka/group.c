@@ -20,6 +20,7 @@ struct kafka_group {
     kafka_catalog *_Atomic catalog;
     const kafka_topic *_Atomic anchor;
     atomic_bool released;
+    _Atomic int64_t rebalances;
     atomic_bool joining;                  /* A JoinGroup was sent since the last callback. */
     _Atomic int64_t rebalancing_since_ms; /* 0 when not. */
 
@@ -120,6 +121,7 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
     (void)client;
     kafka_group *group = argument;
     group->unanswered = change;
+    group->rebalances++;
     if (atomic_exchange(&group->joining, false))
         group->rebalancing_since_ms = 0;
     for (int i = 0; i < list->cnt; i++) {
@@ -286,6 +288,11 @@ rd_kafka_consumer_group_metadata_t *kafka_group_credentials(kafka_group *group, 
         return credentials;
     rd_kafka_consumer_group_metadata_destroy(credentials);
     return NULL;
+}
+
+int64_t kafka_group_rebalances(kafka_group *group)
+{
+    return group->rebalances;
 }
 
 int64_t kafka_group_rebalancing_ms(kafka_group *group)

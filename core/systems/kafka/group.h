@@ -26,6 +26,8 @@ bool kafka_group_holds(kafka_group *group, int64_t term);
 /* What lets the brokers fence a commit that belongs to `term`. NULL if ownership is broken, or in doubt; the
  * caller destroys it. */
 rd_kafka_consumer_group_metadata_t *kafka_group_credentials(kafka_group *group, int64_t term);
+/* Grows with each rebalance. */
+int64_t kafka_group_rebalances(kafka_group *group);
 /* For how long the member has been waiting for a new generation; -1 if it is not. */
 int64_t kafka_group_rebalancing_ms(kafka_group *group);
 

@@ -104,7 +104,6 @@ void kafka_link_init(kafka_link *link, const neap_job *job, const neap_kafka_opt
     *link = (kafka_link){.job = job,
                          .brokers = neap_strdup(options->brokers),
                          .group = neap_strdup(job->group),
-                         .client_id = neap_format("neap-%s", options->processor_id),
                          .transactional_id = neap_format("%s-%s", job->group, identity),
                          .interrupted = options->interrupted,
                          .descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
@@ -121,7 +120,6 @@ void kafka_link_free(kafka_link *link)
     close(link->descriptor);
     free(link->brokers);
     free(link->group);
-    free(link->client_id);
     free(link->transactional_id);
 }
 

@@ -42,7 +42,7 @@ typedef struct kafka_notice kafka_notice;
 
 typedef struct {
     const neap_job *job;
-    char *brokers, *group, *client_id, *transactional_id;
+    char *brokers, *group, *transactional_id; /* That is also the client id. */
     const volatile sig_atomic_t *interrupted;
     int descriptor;
     atomic_bool signalled;

@@ -119,7 +119,7 @@ int64_t kafka_settings_in_use(rd_kafka_t *client, const char *name)
     return strtoll(text, NULL, 10);
 }
 
-static void put(rd_kafka_conf_t *conf, const char *name, const char *value)
+void kafka_settings_put(rd_kafka_conf_t *conf, const char *name, const char *value)
 {
     char ignored[1];
     rd_kafka_conf_set(conf, name, value, ignored, sizeof ignored);
@@ -129,7 +129,7 @@ void kafka_settings_put_number(rd_kafka_conf_t *conf, const char *name, int64_t 
 {
     char text[32];
     (void)snprintf(text, sizeof text, "%" PRId64, value);
-    put(conf, name, text);
+    kafka_settings_put(conf, name, text);
 }
 
 /* Under exactly_once, a transaction stays open for a commit interval and the call that ends it. */
@@ -167,25 +167,25 @@ static void put_given(rd_kafka_conf_t *conf, const neap_job *job, unsigned wante
         unsigned roles;
         const char *name = property_of(job->settings[i].key, &roles);
         if (roles == wanted_roles)
-            put(conf, name, job->settings[i].value);
+            kafka_settings_put(conf, name, job->settings[i].value);
     }
 }
 
 static void put_identity(rd_kafka_conf_t *conf, const kafka_link *link, kafka_role role)
 {
-    put(conf, "bootstrap.servers", link->brokers);
+    kafka_settings_put(conf, "bootstrap.servers", link->brokers);
     if (1U << role & CONSUMERS) {
-        put(conf, "group.id", link->group);
-        put(conf, "auto.offset.reset", "error");
+        kafka_settings_put(conf, "group.id", link->group);
+        kafka_settings_put(conf, "auto.offset.reset", "error");
     }
     if (role == KAFKA_MEMBER) {
         /* The end of a log must include open transactions, or a restore would stop short of them. */
-        put(conf, "isolation.level", "read_uncommitted");
+        kafka_settings_put(conf, "isolation.level", "read_uncommitted");
         if (link->job->processor_id)
-            put(conf, "group.instance.id", link->job->processor_id);
+            kafka_settings_put(conf, "group.instance.id", link->job->processor_id);
     }
     if (role == KAFKA_TRANSACTIONAL) {
-        put(conf, "transactional.id", link->transactional_id);
+        kafka_settings_put(conf, "transactional.id", link->transactional_id);
         kafka_settings_put_number(conf, "transaction.timeout.ms", transaction_timeout_ms(link->job));
         kafka_settings_put_number(conf, "message.timeout.ms", transaction_timeout_ms(link->job));
     }
@@ -195,10 +195,10 @@ rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role)
 {
     bool consumer = 1U << role & CONSUMERS;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    put(conf, "client.id", link->client_id);
+    kafka_settings_put(conf, "client.id", link->transactional_id);
     for (size_t i = 0; i < NEAP_COUNT(defaults); i++)
         if (defaults[i].roles & 1U << role)
-            put(conf, defaults[i].name, defaults[i].value);
+            kafka_settings_put(conf, defaults[i].name, defaults[i].value);
     int64_t reconnect_ms = kafka_settings_given_number(link->job, role, "reconnect.backoff.ms", 0);
     if (reconnect_ms > 1000)
         kafka_settings_put_number(conf, "reconnect.backoff.max.ms", reconnect_ms);
@@ -210,7 +210,7 @@ rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role)
 
     for (size_t i = 0; i < NEAP_COUNT(fixed); i++)
         if (fixed[i].roles & 1U << role)
-            put(conf, fixed[i].name, fixed[i].value);
+            kafka_settings_put(conf, fixed[i].name, fixed[i].value);
     put_identity(conf, link, role);
     return conf;
 }

@@ -14,6 +14,7 @@ typedef enum {
 
 /* The caller may add to it, and passes it to kafka_client_create. */
 rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role);
+void kafka_settings_put(rd_kafka_conf_t *conf, const char *name, const char *value);
 void kafka_settings_put_number(rd_kafka_conf_t *conf, const char *name, int64_t value);
 
 /* What the job sets for a role's property, or NULL. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "census.h"
+
 #define FIRST_RETRY_MS 10
 #define LONGEST_RETRY_MS 250
 #define EXPLAIN_AFTER_MS 2000
@@ -10,6 +12,7 @@
  */
 #define SETTLE_MS 2000
 #define LONGEST_WATCH_MS 300000
+#define CENSUS_GLANCE_MS 250
 /* A broker that has just started may not know a topic yet. */
 #define MISSING_ROUNDS 3
 
@@ -19,6 +22,8 @@ struct kafka_surveyor {
     kafka_group *group;
     rd_kafka_t *fetcher;
     pthread_t thread;
+    kafka_census census;
+    int64_t counted_rebalances; /* As of the last census. */
     int missing_rounds;
     bool anchor_unchecked; /* Tasks were started without a look at the other members. */
 
@@ -27,53 +32,6 @@ struct kafka_surveyor {
     neap_location *locations;
     size_t count;
 };
-
-typedef enum { ANCHORS_AGREE, ANCHORS_DIFFER, ANCHORS_UNKNOWN } anchor_verdict;
-
-static anchor_verdict judge_members(const rd_kafka_ConsumerGroupDescription_t *description,
-                                    const char *anchor, neap_error *why)
-{
-    if (rd_kafka_ConsumerGroupDescription_error(description) ||
-        rd_kafka_ConsumerGroupDescription_state(description) != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE)
-        return ANCHORS_UNKNOWN;
-    for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(description); i++) {
-        const rd_kafka_MemberDescription_t *member = rd_kafka_ConsumerGroupDescription_member(description, i);
-        const rd_kafka_topic_partition_list_t *held =
-            rd_kafka_MemberAssignment_partitions(rd_kafka_MemberDescription_assignment(member));
-        for (int k = 0; held && k < held->cnt; k++) {
-            if (strcmp(held->elems[k].topic, anchor) == 0)
-                continue;
-            neap_error_set(
-                why,
-                "the member '%s' takes its tasks from the topic '%s', and this container from '%s', so "
-                "a task could have two owners; stop the containers whose inputs are out of date",
-                rd_kafka_MemberDescription_client_id(member), held->elems[k].topic, anchor);
-            return ANCHORS_DIFFER;
-        }
-    }
-    return ANCHORS_AGREE;
-}
-
-static anchor_verdict compare_anchors(kafka_surveyor *surveyor, neap_error *why)
-{
-    rd_kafka_t *client = surveyor->catalog->client;
-    const char *name = surveyor->link->group;
-    kafka_request request = kafka_request_begin(client, KAFKA_REQUEST_MS);
-    rd_kafka_DescribeConsumerGroups(client, &name, 1, request.options, request.queue);
-    rd_kafka_event_t *answer = kafka_request_finish(&request, surveyor->link);
-
-    anchor_verdict verdict = ANCHORS_UNKNOWN;
-    neap_error_set(why, "the group is rebalancing");
-    if (answer && !rd_kafka_event_error(answer)) {
-        size_t count;
-        const rd_kafka_ConsumerGroupDescription_t **groups = rd_kafka_DescribeConsumerGroups_result_groups(
-            rd_kafka_event_DescribeConsumerGroups_result(answer), &count);
-        if (count == 1)
-            verdict = judge_members(groups[0], kafka_group_anchor(surveyor->group)->name, why);
-    }
-    rd_kafka_event_destroy(answer);
-    return verdict;
-}
 
 /* A topic may be read as two sources, and a request may name a partition only once. */
 static rd_kafka_topic_partition_t *entry_for(rd_kafka_topic_partition_list_t *list, const neap_job *job,
@@ -132,14 +90,18 @@ static void fill_checkpoint(kafka_surveyor *surveyor, neap_location *location,
 
 static bool try_locate(kafka_surveyor *surveyor, int64_t waited_ms, neap_error *why)
 {
-    anchor_verdict verdict = compare_anchors(surveyor, why);
-    if (verdict == ANCHORS_DIFFER || (verdict == ANCHORS_UNKNOWN && waited_ms < SETTLE_MS))
+    kafka_anchors verdict = kafka_census_take(&surveyor->census, why);
+    if (verdict == KAFKA_ANCHORS_DIFFER || (verdict == KAFKA_ANCHORS_UNKNOWN && waited_ms < SETTLE_MS))
         return false;
-    surveyor->anchor_unchecked = verdict == ANCHORS_UNKNOWN;
+    surveyor->anchor_unchecked = verdict == KAFKA_ANCHORS_UNKNOWN;
+    kafka_census_fence_departed(&surveyor->census);
 
     /* The ends come last, so that they include all that was committed together with the checkpoints. */
     rd_kafka_topic_partition_list_t *checkpoints = rd_kafka_topic_partition_list_new((int)surveyor->count);
     rd_kafka_resp_err_t code = read_checkpoints(surveyor, checkpoints);
+    /* librdkafka asks again by itself until the time is up. */
+    bool unstable = code == RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT ||
+                    (code == RD_KAFKA_RESP_ERR__TIMED_OUT && verdict == KAFKA_ANCHORS_AGREE);
     if (!code)
         code = read_edge(surveyor, RD_KAFKA_OFFSET_BEGINNING);
     if (!code)
@@ -150,9 +112,9 @@ static bool try_locate(kafka_surveyor *surveyor, int64_t waited_ms, neap_error *
 
     kafka_client_give_up(surveyor->link, code, "Read", "read the checkpoints of the job's inputs");
     neap_error_set(why, "%s",
-                   code == RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT
-                       ? "their last owner left a transaction open, which ends at its transaction.timeout.ms"
-                       : rd_kafka_err2str(code));
+                   unstable ? "their offsets are not stable yet; a transaction that their last owner left "
+                              "open ends at its transaction.timeout.ms"
+                            : rd_kafka_err2str(code));
     return !code;
 }
 
@@ -171,15 +133,29 @@ static void watch(kafka_surveyor *surveyor)
     /* A job with state stops when an input grows. */
     if (link->job->store_count == 0)
         kafka_group_join(surveyor->group, surveyor->catalog);
+}
 
-    /* A member that checked before it started came first, so the other one waits. */
+/* Members change only in a rebalance. */
+static void count_members(kafka_surveyor *surveyor)
+{
+    kafka_link *link = surveyor->link;
+    int64_t rebalances = kafka_group_rebalances(surveyor->group);
+    /* A slow one is waiting for a member that may be dead, and is the last chance to learn its name. */
+    int64_t rebalancing_ms = kafka_group_rebalancing_ms(surveyor->group);
+    if (rebalancing_ms >= 0 ? rebalancing_ms < CENSUS_GLANCE_MS : rebalances == surveyor->counted_rebalances)
+        return;
     neap_error why;
-    anchor_verdict verdict = surveyor->anchor_unchecked ? compare_anchors(surveyor, &why) : ANCHORS_AGREE;
-    if (verdict == ANCHORS_DIFFER && link->job->store_count > 0)
+    kafka_anchors verdict = kafka_census_take(&surveyor->census, &why);
+    if (verdict == KAFKA_ANCHORS_UNKNOWN)
+        return;
+    surveyor->counted_rebalances = rebalances;
+    /* A member that checked before it started its tasks came first, and the other one waits. */
+    if (verdict == KAFKA_ANCHORS_DIFFER && surveyor->anchor_unchecked && link->job->store_count > 0)
         kafka_link_fail(link, "%s", why.message);
-    else if (verdict == ANCHORS_DIFFER)
+    else if (verdict == KAFKA_ANCHORS_DIFFER)
         neap_log(NEAP_LOG_WARN, "%s", why.message);
-    surveyor->anchor_unchecked = verdict != ANCHORS_AGREE;
+    else
+        surveyor->anchor_unchecked = false;
 }
 
 /* Returns whether a `locate` waits. */
@@ -209,7 +185,9 @@ static void *run(void *argument)
         }
         neap_error why;
         if (!asked) {
-            asked = pause_until(surveyor, watch_ms, false);
+            asked = pause_until(surveyor, neap_time_earlier(watch_ms, now_ms + CENSUS_GLANCE_MS), false);
+            if (!asked && !surveyor->link->stopping)
+                count_members(surveyor);
             asked_ms = kafka_now_ms();
             explain_ms = asked_ms + EXPLAIN_AFTER_MS;
         } else if (try_locate(surveyor, now_ms - asked_ms, &why)) {
@@ -234,6 +212,7 @@ kafka_surveyor *kafka_surveyor_start(kafka_catalog *catalog, kafka_group *group,
     kafka_surveyor *surveyor = neap_alloc(1, sizeof *surveyor);
     *surveyor =
         (kafka_surveyor){.link = catalog->link, .catalog = catalog, .group = group, .fetcher = fetcher};
+    surveyor->census = (kafka_census){.link = catalog->link, .group = group};
     kafka_monitor_init(&surveyor->monitor);
     surveyor->thread = kafka_thread_start("neap:survey", run, surveyor);
     return surveyor;
@@ -253,6 +232,7 @@ void kafka_surveyor_destroy(kafka_surveyor *surveyor)
     kafka_lock(&surveyor->monitor);
     kafka_unlock_changed(&surveyor->monitor);
     pthread_join(surveyor->thread, NULL);
+    kafka_census_free(&surveyor->census);
     kafka_monitor_free(&surveyor->monitor);
     free(surveyor);
 }
