@@ -23,7 +23,8 @@ end
 local Broker = {}
 Broker.__index = Broker
 
-local function attach(address, folder)
+-- `folder` is its NEAP_KAFKA_DIR, if that is known.
+function kafka.attach(address, folder)
   return setmetatable({ address = address, folder = folder, admin = admin(address) }, Broker)
 end
 
@@ -31,7 +32,7 @@ local shared
 
 -- The broker in $NEAP_BROKERS.
 function kafka.broker()
-  shared = shared or attach(assert(os.getenv "NEAP_BROKERS", "set NEAP_BROKERS, or run scripts/dev/test"),
+  shared = shared or kafka.attach(assert(os.getenv "NEAP_BROKERS", "set NEAP_BROKERS, or run scripts/dev/test"),
     os.getenv "NEAP_KAFKA_DIR")
   return shared
 end
@@ -47,7 +48,7 @@ end
 function kafka.start_broker(properties)
   local folder = assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/neap-broker-XXXXXX"))
   local file = properties and command.write(command.folder() .. "/broker.properties", properties)
-  return attach(control(folder, "start", file):match "(%S+)%s*$", folder)
+  return kafka.attach(control(folder, "start", file):match "(%S+)%s*$", folder)
 end
 
 function Broker:stop() control(self.folder, { "stop", "--keep" }) end
@@ -93,6 +94,31 @@ function Broker:consume(topic, format, arguments)
   return command.lines(self:kcat { "-C", "-e", "-q", "-t", topic, "-f", (format or "%s") .. "\n", arguments or {} })
 end
 
+-- Writes to a topic in a transaction, and leaves it open. The result's `abort` and `commit` end it.
+function Broker:open_transaction(topic, partition)
+  local id = kafka.unique "transaction"
+  local function start()
+    return self:spawn_kcat({ "-P", "-t", topic, "-p", partition, "-K", "\t", "-X", "transactional.id=" .. id,
+      "-X", "enable.idempotence=true", "-X", "transaction.timeout.ms=600000", "-m", 60 }, true)
+  end
+  local function finish(process)
+    process:close_stdin()
+    assert(process:wait().status == 0, process:stderr())
+  end
+  local function last() return self.admin:ends(topic, partition + 1)[partition] end
+
+  local before, process = last(), start()
+  process:write(("uncommitted\t0\n"):rep(1000)) -- kcat reads whole blocks.
+  kafka.await(process, function() return last() > before end, "an open transaction")
+  return {
+    commit = function() finish(process) end,
+    abort = function()
+      process:kill()
+      finish(start())
+    end,
+  }
+end
+
 -- How often the group has rebalanced, by the broker's own log since it last started.
 function Broker:generation(group)
   local log = assert(command.read(assert(self.folder, "set NEAP_KAFKA_DIR") .. "/broker.log"))
@@ -125,6 +151,7 @@ function kafka.job(description)
   local job = setmetatable({ name = kafka.unique "job", broker = description.broker or kafka.broker(), topics = {},
     partitions = {}, folder = command.folder(description.files) }, Job)
   job.group, job.admin, job.state = job.name .. "-1", job.broker.admin, job.folder .. "/state"
+  job.address = job.broker.address
 
   local descriptor = { name = job.name, inputs = { input = {} }, outputs = { output = {} } }
   for name, value in pairs(description) do descriptor[name] = value end
@@ -165,7 +192,7 @@ end
 -- Starts a container. `settings` maps config keys to values, and its list part holds further arguments. Sessions are
 -- short, so that a killed container is soon missed.
 function Job:spawn(settings)
-  local arguments = { "run", self.folder, "--brokers", self.broker.address, "--state-dir", self.state,
+  local arguments = { "run", self.folder, "--brokers", self.address, "--state-dir", self.state,
     "--set", "kafka.consumer.session.timeout.ms=3000", "--set", "kafka.consumer.heartbeat.interval.ms=100" }
   table.move(settings or {}, 1, #(settings or {}), #arguments + 1, arguments)
   for key, value in pairs(settings or {}) do
