@@ -229,8 +229,10 @@ static int run_container(run *self, neap_loaded *loaded)
         status = log_failure(self);
     } else {
         drive(self);
-        bool pipe_closed = !options->brokers && neap_files_pipe_closed(self->system);
-        status = neap_container_failure(self->container) && !pipe_closed ? NEAP_EXIT_FAILED : NEAP_EXIT_CLEAN;
+        const char *failure = neap_container_failure(self->container);
+        /* A closed pipe fails with no message, and does not excuse an error that came before it. */
+        bool pipe_closed = failure && !*failure && !options->brokers && neap_files_pipe_closed(self->system);
+        status = failure && !pipe_closed ? NEAP_EXIT_FAILED : NEAP_EXIT_CLEAN;
         neap_progress_end(&self->progress, self->container, !pipe_closed, now_ms());
         if (options->watch && bounded && status == NEAP_EXIT_CLEAN && !neap_stop_asked && !pipe_closed)
             neap_log(NEAP_LOG_INFO, "the input has ended; add --until never to go on watching");

@@ -58,6 +58,13 @@ describe("standard output", function()
     assert.are.equal(1, #command.records(expect(result, 0).stdout))
     assert.are.equal("", result.stderr)
   end)
+
+  it("being closed does not hide a task's error", function()
+    local task = fixture.task 'value == 2 and error "boom" or value'
+    local folder = fixture.job(nil, { ["task.lua"] = task, events = "1\n2\n" })
+    local script = 'exec 3> >(true); wait $!; "$NEAP" run . --input events=events >&3'
+    expect(command.shell(script, { cwd = folder }), 1, "boom")
+  end)
 end)
 
 describe("a signal", function()

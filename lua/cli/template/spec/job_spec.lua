@@ -1,4 +1,5 @@
 -- Run it with `neap test`. The job runs for real, over streams in memory and a clock that the spec moves.
+local assert = require "luassert"
 local testing = require "neap.testing"
 
 local JOB = debug.getinfo(1, "S").source:match "^@(.-)[^/]*$" .. "../job.lua"
