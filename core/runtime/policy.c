@@ -135,8 +135,10 @@ static void halt(neap_container *container, const neap_call *call, bool hold)
     }
     neap_log(NEAP_LOG_ERROR,
              "%s\n%s is held here. Fix the script and reload (save it under --watch, or send SIGHUP), "
-             "and it will go on from this point.",
-             text.data, call->task ? call->task->name : "The job");
+             "and it will go on from this point.%s",
+             text.data, call->task ? call->task->name : "The job",
+             call->record_count ? " If the record is at fault, set task.on.error to skip or dead_letter."
+                                : "");
     char **held = call->task ? &call->task->held : &container->held;
     free(*held);
     *held = text.data;
