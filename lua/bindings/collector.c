@@ -66,7 +66,11 @@ static void read_options(lua_State *L, int index, sending *send)
 {
     if (lua_isnoneornil(L, index))
         return;
-    luaL_checktype(L, index, LUA_TTABLE);
+    if (!lua_istable(L, index))
+        luaL_error(L,
+                   "the options must be a table, not a %s; a call that returns more than the value, as gsub "
+                   "does, needs parentheses around it",
+                   luaL_typename(L, index));
     /* Two more slots keep the topic and the headers, whatever a serde does to the table. */
     lua_settop(L, index + 2);
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))

@@ -107,6 +107,9 @@ static neap_host *spawn(const neap_lua_options *options, neap_sources *sources, 
 
     if (open_state(host, error) && neap_lua_run(host, neap_lua_load_job, NULL, error))
         return &host->base;
+    const char *path = neap_sources_job_path(sources);
+    if (!strstr(error->message, ".lua") && !strstr(error->message, path)) /* A tail call leaves no line. */
+        neap_error_set(error, "%s: %s", path, error->message);
     destroy(&host->base);
     return NULL;
 }

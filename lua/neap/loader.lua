@@ -97,7 +97,8 @@ local function require_as(role, name)
     end
   end
   local expected = folders[1] .. name:gsub("%.", "/") .. ".lua"
-  fail("the %s module '%s' was not found: there is no %s, and it is not on Lua's paths", role, name, expected)
+  fail("the %s module '%s' was not found: there is no %s, and it is not on Lua's paths%s", role, name, expected,
+    role == "serde" and ". The built-in serdes are string, json, msgpack and integer" or "")
 end
 
 ---@param name string
