@@ -182,12 +182,25 @@ static void compact(sim_member *member)
         neap_cluster_compact(world.cluster, sim_changelogs[i]);
 }
 
+/* Only a changelog can stand in for offsets that are gone, and an operator's reset drops their metadata. */
+static void forget_offset(sim_member *member)
+{
+    (void)member;
+    const char *topic = sim_input_topics[sim_random(SIM_INPUTS)];
+    int32_t partition = sim_random(world.setup.partitions);
+    bool expires = !world.setup.stateless && sim_chance(60);
+    sim_note("the offset of task %d in '%s' %s", partition, topic,
+             expires ? "expires" : "is set to what it was");
+    neap_cluster_reset(world.cluster, topic, partition,
+                       expires ? NEAP_NO_OFFSET : neap_cluster_checkpoint(world.cluster, topic, partition));
+}
+
 static const struct {
     int weight;
     void (*happen)(sim_member *member);
 } events[] = {{330, sim_step},   {170, feed},  {130, pass_time}, {70, end_holds},      {45, add_trouble},
               {20, doom_commit}, {20, reload}, {20, move_tasks}, {7, lose_assignment}, {12, crash},
-              {5, stop},         {8, freeze},  {10, compact}};
+              {5, stop},         {8, freeze},  {10, compact},    {15, forget_offset}};
 
 static void happen(sim_member *member)
 {
@@ -253,6 +266,9 @@ static void calm_down(int member_count)
     /* This frees the tasks that are held. */
     for (sim_member *member = world.members; member < world.members + member_count; member++)
         sim_check(sim_reload(member, 0), "a good reload was refused");
+    /* And this makes each of them commit its offsets, which may have expired. */
+    for (int32_t task = 0; task < world.setup.partitions; task++)
+        sim_feed(MESSAGE_ADD, 0, task, 0);
 }
 
 void sim_run_seed(uint64_t seed)
