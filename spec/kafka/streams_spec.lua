@@ -1,0 +1,128 @@
+local command = require "spec.support.command"
+local edits = require "spec.support.edits"
+local kafka = require "spec.support.kafka"
+
+-- Panes are stamped with their event time, which here is years past any default retention.
+local KEEP = { ["retention.ms"] = "-1" }
+local OUTPUTS = { output = { value = "string", topic_config = KEEP }, late = { topic_config = KEEP } }
+
+local function produce(job, lines)
+  for i, hand in ipairs(edits.deal(lines, job.partitions.input)) do job:produce("input", hand, { "-p", i - 1 }) end
+end
+
+local function sorted_output(job)
+  local values = job:values "output"
+  table.sort(values)
+  return values
+end
+
+local function expect_success(process)
+  local result = process:wait()
+  assert.are.equal(0, result.status, result.stderr)
+  return result
+end
+
+-- Wraps a graph so that no message passes until the file `go` exists, and each task says when it takes its first.
+local function gated(source)
+  return {
+    files = { ["inner.lua"] = source },
+    streams = [[
+      local neap = require "neap"
+      return function(graph)
+        graph:input "input":map {
+          init = function(self, context)
+            self.task, self.gate = context.task.model.name, context.job.config:get "app.gate"
+          end,
+          apply = function(self)
+            if not self.gate then return end
+            local file <close> = io.open(self.gate)
+            if not file then error(neap.retry(20)) end
+            self.gate = nil
+            print("reading in " .. self.task)
+          end,
+        }
+        require "inner"(graph)
+      end]],
+    partitions = 4,
+    outputs = OUTPUTS,
+  }
+end
+
+describe("a graph on Kafka", function()
+  after_each(command.clean_up)
+
+  local function backfill_in_two_containers(source, lines, guarantee)
+    local job = kafka.job(gated(source))
+    produce(job, lines)
+    local settings = { "--until", "end", ["app.gate"] = job.folder .. "/go", ["job.guarantee"] = guarantee }
+    local first, second = job:spawn(settings), job:spawn(settings)
+    job:await_members(first, 2)
+    -- A retry shows that a container has a task.
+    first:wait_for_log "asked for a retry"
+    second:wait_for_log "asked for a retry"
+    command.write(job.folder .. "/go", "")
+
+    assert.matches("reading in", expect_success(first).stderr)
+    assert.matches("reading in", expect_success(second).stderr)
+    assert.are.same({}, job:values "late")
+    assert.are.same(edits.by_editor(lines), sorted_output(job))
+    assert.are.equal(0, job:lag())
+  end
+
+  local sample = edits.lines()
+  local with_sample = sample and it or pending
+
+  with_sample("backfills the Wikipedia sample over 4 partitions and 2 containers, with nothing late", function()
+    backfill_in_two_containers(edits.BY_EDITOR, sample, "at_least_once")
+  end)
+
+  it("does so across two partition_bys, under exactly_once", function()
+    local twice = edits.BY_EDITOR:gsub(":partition_by",
+      ':partition_by("by-size", function(edit) return tostring(edit.bytes) end):partition_by')
+    backfill_in_two_containers(twice, edits.invent(20000), "exactly_once")
+  end)
+
+  it("sends each pane once through kill -9, under exactly_once", function()
+    local job = kafka.job { streams = edits.BY_EDITOR, partitions = 4, outputs = OUTPUTS }
+    local lines, settings = edits.invent(30000), { ["job.guarantee"] = "exactly_once", ["processor.id"] = "only" }
+    for third = 0, 1 do
+      local process = job:spawn(settings)
+      produce(job, { table.unpack(lines, third * 10000 + 1, third * 10000 + 10000) })
+      kafka.await(process, function() return kafka.sum(job:committed "input") > third * 10000 end, "a checkpoint")
+      process:kill()
+    end
+    produce(job, { table.unpack(lines, 20001) })
+    job:finish(settings)
+
+    assert.are.same({}, job:values "late")
+    assert.are.same(edits.by_editor(lines), sorted_output(job))
+  end)
+
+  it("closes windows live: by the watermark, and after idle_ms when a partition is empty", function()
+    local job = kafka.job {
+      partitions = 2,
+      outputs = OUTPUTS,
+      streams = [[
+        local neap = require "neap"
+        return function(graph)
+          local times = graph:input("input", { timestamp = function(time) return time end })
+            :partition_by("all", function() return "all" end)
+          for id, options in ipairs { { idle_ms = 300 }, {} } do
+            times:window("w" .. id, neap.tumbling(1000, options))
+              :aggregate(function() return 0 end, function(count) return count + 1 end)
+              :map(function(pane) return ("w%d %d %d"):format(id, pane.start_ms, pane.value) end)
+              :send_to "output"
+          end
+        end]],
+    }
+    job:produce("input", { "0", "500", "1000" }, { "-p", 0 })
+    local process = job:spawn()
+    job:await_values(process, "output", 2)
+    assert.are.same({ "w1 0 2", "w1 1000 1" }, sorted_output(job))
+
+    job:produce("input", { "1000" }, { "-p", 1 })
+    job:await_values(process, "output", 3)
+    assert.are.same({ "w1 0 2", "w1 1000 1", "w2 0 2" }, sorted_output(job))
+    assert.are.equal(0, process:stop().status)
+  end)
+end)
