@@ -8,8 +8,8 @@
 
 #include "hash.h"
 
-#define NEAP_CHUNK_BITS 13 /* A reference is a chunk's number, then a position in it in units of alignment.  \
-                            */
+/* A reference is a chunk's number, then these bits for a position in it, in units of alignment. */
+#define NEAP_CHUNK_BITS 13
 #define NEAP_ENTRY_ALIGNMENT 4
 #define NEAP_ENTRY_LEAST_ROOM 8
 

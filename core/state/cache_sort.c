@@ -4,8 +4,8 @@
 
 #include "cache.h"
 
-#define WINDOW 7 /* Bytes of the key in a word. The eighth says how many are left, so a prefix comes first.  \
-                  */
+/* Bytes of the key in a word. The eighth says how many are left, so that a prefix comes first. */
+#define WINDOW 7
 #define FEW 24
 
 typedef struct __attribute__((packed, aligned(4))) {

@@ -314,8 +314,8 @@ bool neap_engine_commit(neap_engine *engine, neap_bytes label, neap_error *error
     if (engine->fault)
         return repeat_fault(engine, error);
     neap_bytes old = engine->catalog.label;
-    if (engine->open_bytes == 0 && !engine->unsynced && !old.data == !label.data &&
-        neap_bytes_equal(old, label))
+    bool same_label = old.data && label.data ? neap_bytes_equal(old, label) : old.data == label.data;
+    if (same_label && engine->open_bytes == 0 && !engine->unsynced)
         return true;
     return commit(engine, label, true, error);
 }

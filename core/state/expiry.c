@@ -14,6 +14,7 @@ static bool needs_change(const neap_store *store, neap_bytes value)
 static void change(neap_store *store, neap_ref ref)
 {
     neap_bytes value = neap_entry_value(neap_cache_entry(&store->cache, ref));
+    assert(value.data);
     char head[NEAP_VALUE_HEAD_LIMIT];
     if (neap_value_is_timed(value))
         neap_store_change(store, ref, NEAP_NIL, NEAP_NIL);

@@ -32,7 +32,8 @@ describe("--admin", function()
     assert.not_matches("horse", held.tasks[1].error)
 
     job:reload "return { process = function() end }"
-    local mended = job:wait_until_ready():wait_for_status(function(status) return status.last_reload ~= neap.json.null end)
+    local mended = job:wait_for_status(function(status) return status.last_reload ~= neap.json.null end, "the reload")
+    job:wait_until_ready()
     assert.is_true(mended.last_reload.ok)
     assert.are_not.equal(held.code_hash, mended.code_hash)
     job:stop()

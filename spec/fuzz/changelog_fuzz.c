@@ -26,8 +26,8 @@ static void restore_all(neap_store *store, neap_bytes input, bool has_ttl)
             continue;
         bool ok = neap_store_get(store, (neap_bytes){key.data + 1, key.size - 1}, &found, &error);
         assert(ok && (has_ttl || !found.data == !value.data));
-        assert(!found.data ||
-               neap_bytes_equal(found, (neap_bytes){value.data + value.size - found.size, found.size}));
+        assert(!found.data || (value.data && found.size < value.size &&
+                               memcmp(found.data, value.data + value.size - found.size, found.size) == 0));
     }
 }
 
