@@ -80,13 +80,18 @@ static void lost_task_writes_no_checkpoint_after_rejoining(void)
     sim_start(first, 0);
     sim_run_for(COMMIT_MS);
     add(3);
-    sim_step(first);
+    sim_run_for(0);
 
     take_over_from_frozen_owner();
     add(5);
     sim_run_for(COMMIT_MS);
     sim_stop(second);
     first->frozen = sim_faults(first)->hold_assignment = false;
+    sim_faults(first)->hold_commit = true;
+    sim_run_for(0);
+    assert_false(neap_cluster_is_committing(first->system));
+
+    sim_faults(first)->hold_commit = false;
     sim_assign((int[]){0});
     add(2);
     sim_check_ending();
