@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* All of it is spent while any broker is down. */
+#define CENSUS_MS 1000
+
 static void note_peer(kafka_census *census, const char *client_id)
 {
     const kafka_link *link = census->link;
@@ -19,61 +22,66 @@ static void note_peer(kafka_census *census, const char *client_id)
     census->peers[i].present = true;
 }
 
-static const char *other_anchor(const rd_kafka_MemberDescription_t *member, const char *anchor)
+/* Takes a big-endian number off `bytes`; 0 if it is cut short. */
+static size_t take_number(neap_bytes *bytes, size_t width)
 {
-    const rd_kafka_topic_partition_list_t *held =
-        rd_kafka_MemberAssignment_partitions(rd_kafka_MemberDescription_assignment(member));
-    for (int i = 0; held && i < held->cnt; i++)
-        if (strcmp(held->elems[i].topic, anchor) != 0)
-            return held->elems[i].topic;
-    return NULL;
+    size_t number = 0;
+    for (; width > 0 && bytes->size > 0; width--, bytes->size--)
+        number = number << 8 | (unsigned char)*bytes->data++;
+    return width == 0 ? number : 0;
 }
 
-static kafka_anchors count_members(kafka_census *census,
-                                   const rd_kafka_ConsumerGroupDescription_t *description, neap_error *why)
+/* An assignment is a version and a list of topics, each with its partitions. A member here holds one topic.
+ */
+static neap_bytes held_topic(const struct rd_kafka_group_member_info *member)
+{
+    neap_bytes rest = {member->member_assignment,
+                       member->member_assignment_size > 0 ? (size_t)member->member_assignment_size : 0};
+    take_number(&rest, 2);
+    size_t size = take_number(&rest, 4) > 0 ? take_number(&rest, 2) : 0;
+    return size > 0 && size <= rest.size ? (neap_bytes){rest.data, size} : NEAP_NIL;
+}
+
+static kafka_anchors count_members(kafka_census *census, const struct rd_kafka_group_info *group,
+                                   neap_error *why)
 {
     const neap_job *job = census->link->job;
     const char *anchor = kafka_group_anchor(census->group)->name;
-    bool stable =
-        rd_kafka_ConsumerGroupDescription_state(description) == RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
+    bool stable = group->state && strcmp(group->state, "Stable") == 0;
     kafka_anchors verdict = stable ? KAFKA_ANCHORS_AGREE : KAFKA_ANCHORS_UNKNOWN;
     for (size_t i = 0; i < census->peer_count; i++)
         census->peers[i].present = false;
-    for (size_t i = 0; i < rd_kafka_ConsumerGroupDescription_member_count(description); i++) {
-        const rd_kafka_MemberDescription_t *member = rd_kafka_ConsumerGroupDescription_member(description, i);
+    for (int i = 0; i < group->member_cnt; i++) {
+        const struct rd_kafka_group_member_info *member = &group->members[i];
         if (job->exactly_once || job->store_count > 0)
-            note_peer(census, rd_kafka_MemberDescription_client_id(member));
-        const char *other = stable ? other_anchor(member, anchor) : NULL;
-        if (!other)
+            note_peer(census, member->client_id);
+        neap_bytes held = stable ? held_topic(member) : NEAP_NIL;
+        if (!held.data || neap_bytes_equal(held, neap_bytes_of(anchor)))
             continue;
         verdict = KAFKA_ANCHORS_DIFFER;
         neap_error_set(
             why,
-            "the member '%s' takes its tasks from the topic '%s', and this container from '%s', so a "
+            "the member '%s' takes its tasks from the topic '%.*s', and this container from '%s', so a "
             "task could have two owners; stop the containers whose inputs are out of date",
-            rd_kafka_MemberDescription_client_id(member), other, anchor);
+            member->member_id, (int)held.size, held.data, anchor);
     }
     return verdict;
 }
 
+/* This asks every broker. rd_kafka_DescribeConsumerGroups would ask only the coordinator, but it aborts the
+ * process if that comes back after the request has timed out. */
 kafka_anchors kafka_census_take(kafka_census *census, neap_error *why)
 {
-    rd_kafka_t *client = kafka_group_client(census->group);
-    const char *name = census->link->group;
-    kafka_request request = kafka_request_begin(client, KAFKA_REQUEST_MS);
-    rd_kafka_DescribeConsumerGroups(client, &name, 1, request.options, request.queue);
-    rd_kafka_event_t *answer = kafka_request_finish(&request, census->link);
-
-    kafka_anchors verdict = KAFKA_ANCHORS_UNKNOWN;
-    neap_error_set(why, "the group is rebalancing");
-    if (answer && !rd_kafka_event_error(answer)) {
-        size_t count;
-        const rd_kafka_ConsumerGroupDescription_t **groups = rd_kafka_DescribeConsumerGroups_result_groups(
-            rd_kafka_event_DescribeConsumerGroups_result(answer), &count);
-        if (count == 1 && !rd_kafka_ConsumerGroupDescription_error(groups[0]))
-            verdict = count_members(census, groups[0], why);
-    }
-    rd_kafka_event_destroy(answer);
+    const struct rd_kafka_group_list *list;
+    rd_kafka_resp_err_t code =
+        rd_kafka_list_groups(kafka_group_client(census->group), census->link->group, &list, CENSUS_MS);
+    neap_error_set(why, "%s", code ? rd_kafka_err2str(code) : "the group is rebalancing");
+    if (code && code != RD_KAFKA_RESP_ERR__PARTIAL)
+        return KAFKA_ANCHORS_UNKNOWN;
+    kafka_anchors verdict = list->group_cnt > 0 && !list->groups[0].err
+                                ? count_members(census, &list->groups[0], why)
+                                : KAFKA_ANCHORS_UNKNOWN;
+    rd_kafka_group_list_destroy(list);
     return verdict;
 }
 
