@@ -206,22 +206,24 @@ end
 
 -- Permissions
 
-local RESOURCES = { topic = 2, group = 3, transactional_id = 5 }
+local RESOURCES = { topic = 2, group = 3, cluster = 4, transactional_id = 5 }
 local OPERATIONS = { all = 2, read = 3, write = 4, create = 5, describe_configs = 10 }
+local LITERAL, PREFIXED, DENY, ALLOW = 3, 4, 2, 3
 
 -- Lets `user` do all to the resources whose names start with `prefix`, except for one operation.
 function Admin:deny(user, operation, resource, prefix)
+  local subject = (">i1s2i1"):pack(RESOURCES[resource], prefix, resource == "cluster" and LITERAL or PREFIXED)
   local function rule(who, what, permission)
-    return (">i1s2i1s2s2i1i1"):pack(RESOURCES[resource], prefix, 4, "User:" .. who, "*", OPERATIONS[what], permission)
+    return subject .. (">s2s2i1i1"):pack("User:" .. who, "*", OPERATIONS[what], permission)
   end
-  self:request(30, 1, list { rule("*", "all", 3), rule(user, operation, 2) }, function(reply)
+  self:request(30, 1, list { rule("*", "all", ALLOW), rule(user, operation, DENY) }, function(reply)
     reply:each(function()
       reply:error()
       reply:text()
     end)
   end)
   -- The broker applies the rules a moment after the controller has taken them.
-  local filter = (">i1s2i1s2i2i1i1"):pack(RESOURCES[resource], prefix, 4, "User:" .. user, -1, OPERATIONS[operation], 2)
+  local filter = subject .. (">s2i2i1i1"):pack("User:" .. user, -1, OPERATIONS[operation], DENY)
   command.wait_until(function()
     return self:request(29, 1, filter, function(reply)
       reply:error()

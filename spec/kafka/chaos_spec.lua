@@ -1,0 +1,34 @@
+local command = require "spec.support.command"
+local kafka = require "spec.support.kafka"
+
+-- Returns what each guarantee's run printed. They run side by side, as they mostly wait.
+local function chaos(...)
+  local runs = {}
+  for _, guarantee in ipairs { "at_least_once", "exactly_once" } do
+    runs[guarantee] = command.spawn({ "--brokers", kafka.broker().address, "--guarantee", guarantee, "--seed", 1, ... },
+      { program = "scripts/dev/chaos", env = { NEAP = command.neap } })
+  end
+  for guarantee, process in pairs(runs) do
+    local result = process:wait(300000)
+    assert.are.equal(0, result.status, result.stdout .. result.stderr)
+    runs[guarantee] = result.stdout
+  end
+  return runs
+end
+
+describe("a short chaos run", function()
+  after_each(command.clean_up)
+
+  it("counts exactly through kills, a wiped state folder and a freeze", function()
+    local runs = chaos("--records", 50000, "--kills", 3)
+    local story = "50000 records through 3 kills, 1 wiped state folders, 1 freezes.*state exact, no output lost"
+    assert.matches(story, runs.at_least_once)
+    assert.matches(story .. ", 0 repeated", runs.exactly_once)
+  end)
+
+  it("processes each record once and in order through good and broken reloads, with no rebalance", function()
+    for _, printed in pairs(chaos("--records", 50000, "--reloads", 24, "--containers", 2)) do
+      assert.matches("50000 records through 24 reloads, 8 of them broken.*state exact, no output lost, 0 rep", printed)
+    end
+  end)
+end)
