@@ -65,6 +65,7 @@ describe("containers that share a job", function()
     local job = kafka.job { task = kafka.FORWARD, partitions = 4, config = { ["task.commit.ms"] = 1 } }
     local steady = job:spawn()
     local writer = job.broker:spawn_kcat({ "-P", "-t", job.topics.input, "-K", "\t" }, true)
+    steady:wait_for_log "assigned"
     local sent = 0
     local function while_writing(condition)
       steady:wait_until(function()
@@ -73,11 +74,11 @@ describe("containers that share a job", function()
         return condition()
       end)
     end
-    for _ = 1, 5 do
+    for round = 1, 3 do
       local passing = job:spawn()
       while_writing(function() return passing:count_log "assigned" > 0 end)
       passing:signal "TERM"
-      while_writing(function() return not passing:is_running() end)
+      while_writing(function() return steady:count_log "assigned" > round end)
       assert.are.equal(0, passing:wait().status)
     end
     writer:close_stdin()

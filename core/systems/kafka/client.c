@@ -25,7 +25,12 @@ static void note_trouble(kafka_link *link, const char *text)
 static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
     kafka_owner *owner = rd_kafka_opaque(client);
-    if (strcmp(facility, "FAIL") == 0 && level <= LOG_INFO && !(level == LOG_INFO && owner->link->started))
+    if (level == LOG_DEBUG && owner->on_debug)
+        owner->on_debug(owner, facility, text);
+    if (level == LOG_DEBUG && !owner->verbose)
+        return;
+    /* Brokers close idle connections, which is reported at the level of information. */
+    if (strcmp(facility, "FAIL") == 0 && level <= (owner->link->started ? LOG_WARNING : LOG_INFO))
         note_trouble(owner->link, text);
     neap_log(owner->verbose ? NEAP_LOG_INFO : NEAP_LOG_DEBUG, "librdkafka %s %s: %s", rd_kafka_name(client),
              facility, text);

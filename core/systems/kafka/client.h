@@ -5,8 +5,9 @@
 #include "settings.h"
 
 /* The first member of whatever a handle's callbacks get as their argument. */
-typedef struct {
+typedef struct kafka_owner {
     kafka_link *link;
+    void (*on_debug)(struct kafka_owner *owner, const char *facility, const char *text); /* May be NULL. */
     bool verbose; /* The job asked for librdkafka's debug log. */
 } kafka_owner;
 

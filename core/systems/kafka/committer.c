@@ -5,8 +5,8 @@
 #define RETRY_MS 50
 #define REBALANCE_GLANCE_MS 5
 /* The brokers take transactions while they wait for a dead member, so those hold off only for a quick round.
- */
-#define QUICK_REBALANCE_MS 500
+ * librdkafka may wait a second before it rejoins. */
+#define QUICK_REBALANCE_MS 1500
 #define PARTING_ABORT_MS 1000
 #define TRIM_INTERVAL_MS 60000
 
@@ -68,6 +68,8 @@ static rd_kafka_resp_err_t send_plain(kafka_attempt *attempt, const rd_kafka_top
     if (!credentials)
         return RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST;
     rd_kafka_consumer_group_metadata_destroy(credentials);
+    if (kafka_group_rebalancing_ms(attempt->group) >= 0)
+        return RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS;
 
     rd_kafka_t *client = kafka_group_client(attempt->group);
     rd_kafka_queue_t *queue = rd_kafka_queue_new(client);

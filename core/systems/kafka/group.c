@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#define JOIN_GROUP_REQUEST 11
 #define SAFE_EARLY_CLOSE_VERSION 0x02030000
 #define FIRST_ASSIGNMENT_MS 1000
 #define NO_TERM (-1)
@@ -21,7 +20,6 @@ struct kafka_group {
     const kafka_topic *_Atomic anchor;
     atomic_bool released;
     _Atomic int64_t rebalances;
-    atomic_bool joining;                  /* A JoinGroup was sent since the last callback. */
     _Atomic int64_t rebalancing_since_ms; /* 0 when not. */
 
     /* Only the polling thread uses these. */
@@ -71,9 +69,6 @@ static void answer(kafka_group *group)
     kafka_lock(&group->monitor);
     group->lost = false;
     kafka_unlock(&group->monitor);
-    /* Giving partitions up is always followed by another round. */
-    if (!assigning)
-        group->rebalancing_since_ms = kafka_now_ms();
 
     rd_kafka_topic_partition_list_t *none = rd_kafka_topic_partition_list_new(0);
     rd_kafka_error_destroy(assigning ? rd_kafka_incremental_assign(group->client, none)
@@ -122,8 +117,6 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
     kafka_group *group = argument;
     group->unanswered = change;
     group->rebalances++;
-    if (atomic_exchange(&group->joining, false))
-        group->rebalancing_since_ms = 0;
     for (int i = 0; i < list->cnt; i++) {
         grow_tasks(group, list->elems[i].partition + 1);
         group->tasks[list->elems[i].partition].granted = change == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
@@ -138,24 +131,18 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
     }
 }
 
-static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
-                                      int16_t request, int16_t version, int32_t correlation, size_t size,
-                                      void *argument)
+/* librdkafka tells that it is about to rejoin only in its debug log. An interceptor sees the request later,
+ * when a commit may already be queued behind it. */
+static void on_debug(kafka_owner *owner, const char *facility, const char *text)
 {
-    (void)client, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
-    kafka_group *group = argument;
-    if (request == JOIN_GROUP_REQUEST) {
-        group->joining = true;
-        atomic_compare_exchange_strong(&group->rebalancing_since_ms, &(int64_t){0}, kafka_now_ms());
-    }
-    return RD_KAFKA_RESP_ERR_NO_ERROR;
-}
-
-static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *group, char *reason,
-                                  size_t reason_size)
-{
-    (void)conf, (void)reason, (void)reason_size;
-    return rd_kafka_interceptor_add_on_request_sent(client, "neap", on_request, group);
+    kafka_group *group = (kafka_group *)owner;
+    const char *state = strcmp(facility, "CGRPJOINSTATE") == 0 ? strstr(text, " -> ") : NULL;
+    if (!state)
+        return;
+    if (strstr(state, " -> steady ") || strstr(state, " -> wait-unassign-call "))
+        group->rebalancing_since_ms = 0;
+    else if (group->rebalancing_since_ms == 0)
+        group->rebalancing_since_ms = kafka_now_ms();
 }
 
 static void poll_once(kafka_group *group, int timeout_ms)
@@ -192,10 +179,13 @@ static void *run(void *argument)
 kafka_group *kafka_group_create(kafka_link *link)
 {
     kafka_group *group = neap_alloc(1, sizeof *group);
-    group->owner.link = link;
+    group->owner = (kafka_owner){.link = link, .on_debug = on_debug};
     rd_kafka_conf_t *conf = kafka_settings_create(link, KAFKA_MEMBER);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, group);
+    const char *debug = kafka_settings_given(link->job, KAFKA_MEMBER, "debug");
+    char *contexts = neap_format("cgrp%s%s", debug ? "," : "", debug ? debug : "");
+    kafka_settings_put(conf, "debug", contexts);
+    free(contexts);
     group->client = kafka_client_create(&group->owner, KAFKA_MEMBER, conf);
     if (!group->client) {
         free(group);
