@@ -9,11 +9,12 @@ static void push_function(lua_State *L, neap_serde serde, const char *function)
     luaL_getsubtable(L, LUA_REGISTRYINDEX, NEAP_LUA_SERDES);
     if (lua_getfield(L, -1, serde.name) == LUA_TNIL) {
         lua_pop(L, 1);
-        neap_lua_push_module(L, "serde", serde.name);
+        neap_lua_push_module(L, "serde", serde.name, function);
         lua_pushvalue(L, -1);
         lua_setfield(L, -3, serde.name);
     }
-    lua_getfield(L, -1, function);
+    if (lua_getfield(L, -1, function) == LUA_TNIL) /* A spec may ask for the way that its job does not go. */
+        luaL_error(L, "the serde module '%s' has no function '%s'", serde.name, function);
     lua_replace(L, -3);
     lua_pop(L, 1);
 }

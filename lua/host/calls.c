@@ -80,7 +80,7 @@ static void call_if_present(lua_State *L, const char *method)
 /* Pushes a factory's `create`, and the two arguments that both kinds take. */
 static void push_factory(lua_State *L, const char *name)
 {
-    neap_lua_push_module(L, "factory", name);
+    neap_lua_push_module(L, "factory", name, "create");
     lua_getfield(L, -1, "create");
     lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
     lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);

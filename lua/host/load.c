@@ -94,46 +94,49 @@ void neap_lua_push_loader(lua_State *L, const char *function)
     lua_remove(L, -2);
 }
 
-void neap_lua_push_module(lua_State *L, const char *role, const char *name)
+void neap_lua_push_module(lua_State *L, const char *role, const char *name, const char *function)
 {
     neap_lua_push_loader(L, "module");
     lua_pushstring(L, role);
     lua_pushstring(L, name);
-    lua_call(L, 2, 1);
+    lua_pushstring(L, function);
+    lua_call(L, 3, 1);
 }
 
-static void check_module(lua_State *L, const char *role, const char *name)
+static void check_module(lua_State *L, const char *role, const char *name, const char *function)
 {
     if (!name)
         return;
-    neap_lua_push_module(L, role, name);
+    neap_lua_push_module(L, role, name, function);
     lua_pop(L, 1);
 }
 
-static void check_serde(lua_State *L, neap_serde serde)
+static void check_serde(lua_State *L, neap_serde serde, const char *function)
 {
-    check_module(L, "serde", serde.kind == NEAP_SERDE_MODULE ? serde.name : NULL);
+    check_module(L, "serde", serde.kind == NEAP_SERDE_MODULE ? serde.name : NULL, function);
 }
 
-static void check_streams(lua_State *L, const neap_stream *streams, int count)
+static void check_streams(lua_State *L, const neap_stream *streams, int count, const char *function)
 {
     for (int i = 0; i < count; i++) {
-        check_serde(L, streams[i].key);
-        check_serde(L, streams[i].value);
+        check_serde(L, streams[i].key, function);
+        check_serde(L, streams[i].value, function);
     }
 }
 
 int neap_lua_load_modules(lua_State *L)
 {
     const neap_job *job = neap_lua_host_of(L)->argument;
-    check_module(L, "factory", job->container_context);
-    check_module(L, "factory", job->task_context);
-    check_streams(L, job->sources, job->source_count);
-    check_streams(L, job->outputs, job->output_count);
-    for (int i = 0; i < job->store_count; i++)
-        check_serde(L, job->stores[i].value);
+    check_module(L, "factory", job->container_context, "create");
+    check_module(L, "factory", job->task_context, "create");
+    check_streams(L, job->sources, job->source_count, "decode");
+    check_streams(L, job->outputs, job->output_count, "encode");
+    for (int i = 0; i < job->store_count; i++) {
+        check_serde(L, job->stores[i].value, "encode");
+        check_serde(L, job->stores[i].value, "decode");
+    }
     for (int i = 0; i < job->table_count; i++)
         check_module(L, "remote table",
-                     job->tables[i].kind == NEAP_TABLE_REMOTE ? job->tables[i].module : NULL);
+                     job->tables[i].kind == NEAP_TABLE_REMOTE ? job->tables[i].module : NULL, "get");
     return 0;
 }

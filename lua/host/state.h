@@ -127,8 +127,8 @@ int neap_lua_load_job(lua_State *L);
 int neap_lua_load_modules(lua_State *L);
 /* Pushes a function of the module neap.loader. */
 void neap_lua_push_loader(lua_State *L, const char *function);
-/* Pushes the module `name`, checked for its role: "factory", "serde" or "remote table". */
-void neap_lua_push_module(lua_State *L, const char *role, const char *name);
+/* Pushes the module `name`, a "factory", "serde" or "remote table". Raises if it lacks `function`. */
+void neap_lua_push_module(lua_State *L, const char *role, const char *name, const char *function);
 
 /* Caches the methods of the task module on top of the stack, pops it, and pushes the list of their names. */
 void neap_lua_adopt_task(lua_State *L);

@@ -11,11 +11,6 @@ local json = require("neap.native").json
 local services
 
 local DESCRIPTOR_VERSION = 1
-local REQUIRED_FUNCTIONS = {
-  ["factory"] = { "create" },
-  ["serde"] = { "encode", "decode" },
-  ["remote table"] = { "get" },
-}
 
 ---Where the job's own modules are. Each is empty or ends in a slash.
 ---@type string[]
@@ -123,13 +118,12 @@ end
 ---Loads a module that the descriptor names, and checks that it can play its role.
 ---@param role "factory"|"serde"|"remote table"
 ---@param name string
+---@param required string # the function that will be called
 ---@return table
-function loader.module(role, name)
+function loader.module(role, name, required)
   local module = require_typed(role, name, "table")
-  for _, required in ipairs(REQUIRED_FUNCTIONS[role]) do
-    if type(module[required]) ~= "function" then
-      fail("%s: a %s module needs a function '%s'", place_of(name), role, required)
-    end
+  if type(module[required]) ~= "function" then
+    fail("%s: a %s module needs a function '%s'", place_of(name), role, required)
   end
   return module
 end
@@ -139,7 +133,7 @@ end
 ---@return function get
 ---@return function close
 function loader.start_remote_table(name, ...)
-  return require("neap.remote_table").start(loader.module("remote table", name), ...)
+  return require("neap.remote_table").start(loader.module("remote table", name, "get"), ...)
 end
 
 ---@param module table

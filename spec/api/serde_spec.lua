@@ -111,6 +111,20 @@ describe("a serde", function()
       assert.are.same({ "out:v" }, script.sent(job, "out", "raw_value"))
     end)
 
+    it("needs only the function for the way that it is used", function()
+      local job = script.start {
+        job = { inputs = { views = { value = "reader" } }, outputs = { out = { value = "writer" } } },
+        modules = {
+          task = ECHO,
+          reader = "return { decode = string.reverse }",
+          writer = "return { encode = string.upper }",
+        },
+      }
+      job:send("views", nil, nil, { raw_value = "ab" })
+      assert.are.same({ "BA" }, script.sent(job, "out", "raw_value"))
+      mentions(script.failure(job.send, job, "views", nil, "ab"), "'reader' has no function 'encode'")
+    end)
+
     it("must encode to a string", function()
       local job = script.start {
         job = { outputs = { out = { value = "odd" } } },

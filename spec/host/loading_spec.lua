@@ -93,8 +93,16 @@ describe("loading a job", function()
       ["a method that is no function"] = { { task = "return { process = print, window = 5 }" }, "'window'", "number" },
       ["a factory with no create"] =
         { { job = with "task_context = 'extra'", extra = "return {}" }, "extra.lua:", "function 'create'" },
-      ["a serde with no decode"] = {
-        { job = with "config = { ['streams.out.key'] = 'extra' }", extra = "return { encode = print }" },
+      ["an input's serde with no decode"] = {
+        { job = with "config = { ['streams.lines.key'] = 'extra' }", extra = "return { encode = print }" },
+        "extra.lua:", "function 'decode'",
+      },
+      ["an output's serde with no encode"] = {
+        { job = with "config = { ['streams.out.key'] = 'extra' }", extra = "return { decode = print }" },
+        "extra.lua:", "function 'encode'",
+      },
+      ["a store's serde with no decode"] = {
+        { job = with "stores = { s = { value = 'extra' } }", extra = "return { encode = print }" },
         "extra.lua:", "function 'decode'",
       },
       ["a misspelt serde"] = { { job = with "stores = { s = { value = 'jsno' } }" }, "'jsno'", "json" },
