@@ -1,6 +1,8 @@
 /* A metrics registry. A task's adds the label `task` to each of its metrics. */
 #include "bindings/bindings.h"
 
+#define TASK_LABEL "task"
+
 static const neap_handle_type registry_type;
 
 /* The labels' text stays on the stack. */
@@ -8,6 +10,7 @@ static size_t read_labels(lua_State *L, int index, neap_label *labels, size_t co
 {
     if (lua_isnil(L, index))
         return count;
+    bool of_task = count > 0;
     luaL_checktype(L, index, LUA_TTABLE);
     luaL_checkstack(L, 2 * NEAP_METRIC_LABELS_LIMIT + LUA_MINSTACK, NULL);
     for (lua_pushnil(L); lua_next(L, index); lua_pushvalue(L, -2)) {
@@ -15,6 +18,9 @@ static size_t read_labels(lua_State *L, int index, neap_label *labels, size_t co
             luaL_error(L, "a metric has at most %d labels", NEAP_METRIC_LABELS_LIMIT);
         if (lua_type(L, -2) != LUA_TSTRING || !(lua_isstring(L, -1) || lua_isboolean(L, -1)))
             luaL_error(L, "labels map names to strings, numbers or booleans, such as { page = \"home\" }");
+        if (of_task && strcmp(lua_tostring(L, -2), TASK_LABEL) == 0)
+            luaL_error(L,
+                       "a task's registry sets the label '" TASK_LABEL "' itself; give yours another name");
         luaL_tolstring(L, -1, NULL);
         lua_replace(L, -2);
         labels[count++] = (neap_label){neap_to_bytes(L, -2), neap_to_bytes(L, -1)};
@@ -32,7 +38,7 @@ static int find_metric(lua_State *L, neap_metric_kind kind)
     size_t count = 0;
     if (self->owner)
         labels[count++] =
-            (neap_label){neap_bytes_of("task"), neap_bytes_of(neap_task_name(self->owner->task))};
+            (neap_label){neap_bytes_of(TASK_LABEL), neap_bytes_of(neap_task_name(self->owner->task))};
     count = read_labels(L, 3, labels, count);
 
     neap_error error;

@@ -186,6 +186,7 @@ describe("a Context", function()
       mentions(refusal(job, "task.metrics:histogram('size'):observe(0/0)"), "finite")
       mentions(refusal(job, "task.metrics:gauge 'seen'"), "seen")
       mentions(refusal(job, "task.metrics:counter('seen', { 'home' })"), "labels map names")
+      mentions(refusal(job, "task.metrics:counter('seen', { task = 'mine' })"), "sets the label 'task' itself")
       mentions(refusal(job, "local l = {} for i = 1, 99 do l['l' .. i] = i end task.metrics:counter('seen', l)"),
         "at most 16 labels")
       assert.are.equal(0, job:metric "seen")
