@@ -79,7 +79,7 @@ describe("a mistake in a graph", function()
     { ':window("w", neap.tumbling(5)):aggregate(zero, function() end)', "window 'w': fold returned nil" },
     { ":flat_map(same)", "flat_map: the function must return a list, not 1" },
     { ":flat_map(function(n) return { n = n } end)", "flat_map: the function must return a list, not a table of" },
-    { ':partition_by("p", same)', "partition_by 'p': the key is a number, not a string" },
+    { ':partition_by("p", function(n) return { n } end)', "partition_by 'p': the key is a table, not a string" },
   } do
     it("is found at the first message: " .. case[2], function()
       local job = graph.start('graph:input "a"\n' .. case[1])

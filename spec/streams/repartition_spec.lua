@@ -35,6 +35,13 @@ describe("partition_by", function()
     end
   end)
 
+  it("takes a number as a string key, as a send does", function()
+    local job = graph.start 'graph:input "a":partition_by("p", same):map(function(_, key) return key end):send_to "out"'
+    job:send("a", "k", 42)
+
+    assert.are.same({ "42" }, graph.values(job))
+  end)
+
   it("keeps tombstones, and brings messages with no key together", function()
     local job = graph.start(counting ':partition_by("p", function() end)', { partitions = 3 })
     for partition = 0, 2 do job:send("a", "k", nil, { partition = partition }) end

@@ -209,8 +209,9 @@ function Sender:entry()
 
   return function(value, old_key, timestamp, headers)
     local key = key_of(value, old_key, meta and meta(timestamp, headers))
-    if key ~= nil and type(key) ~= "string" and node.settings.key == "string" then
-      node:refuse(("the key is a %s, not a string; convert it, or name another serde as in { key = \"integer\" }")
+    -- A number turns into its text, as in any send.
+    if key ~= nil and type(key) ~= "string" and type(key) ~= "number" and node.settings.key == "string" then
+      node:refuse(("the key is a %s, not a string; convert it, or name another serde as in { key = \"json\" }")
         :format(type(key)))
     end
     if self.dormant then
