@@ -270,6 +270,14 @@ describe("a job in a spec", function()
     assert.are.equal(0, job:metric "unseen")
   end)
 
+  it("takes a file's name for its module's", function()
+    local job = testing.start("job.lua", { modules = {
+      ["job.lua"] = JOB, ["task.lua"] = TASK, upper = "return (require 'lib.case')", ["lib/case.lua"] = UPPER,
+    } })
+    assert.is_true(job:reload { ["upper.lua"] = "replaced = true " .. UPPER })
+    assert.is_true(job:eval "replaced")
+  end)
+
   it("has a Lua state of its own", function()
     local one <close>, other = start(), start()
     one:eval "mine = { 1, { deep = true } }"

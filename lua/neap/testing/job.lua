@@ -54,11 +54,12 @@ end
 ---@return table<string, string>
 local function overlay_modules(base, changes)
   check.type(changes, "table nil", "the modules")
-  local merged = overlay(base, changes)
-  for name, source in pairs(merged) do
+  local merged = overlay(base)
+  for name, source in pairs(changes or {}) do
     check.type(name, "string", "a module's name")
     check.type(source or nil, "string nil", ("the source of module '%s'"):format(name))
-    merged[name] = source or nil
+    -- No `require` would ask for "lib/geo.lua", so it would stand in for nothing, in silence.
+    merged[name:gsub("%.lua$", ""):gsub("/", ".")] = source or nil
   end
   return merged
 end
