@@ -60,9 +60,12 @@ static bool append_scalar(neap_buffer *text, json_t *value)
 static bool append_value(neap_buffer *text, const char *key, json_t *value, neap_error *error)
 {
     neap_buffer_printf(text, "%s", "");
-    if (json_object_size(value) > 0)
-        return neap_fail(error, "config key '%s' holds a table, but keys are flat: write '%s.%s'", key, key,
-                         json_object_iter_key(json_object_iter(value)));
+    if (json_object_size(value) > 0) {
+        for (; json_object_size(value) > 0; value = json_object_iter_value(json_object_iter(value)))
+            neap_buffer_printf(text, ".%s", json_object_iter_key(json_object_iter(value)));
+        return neap_fail(error, "config key '%s' holds a table, but keys are flat: write '%s%s'", key, key,
+                         text->data);
+    }
     if (!json_is_object(value) && !json_is_array(value) && !append_scalar(text, value))
         return neap_fail(error, "config key '%s' must be a string, a number, a boolean or a list", key);
 

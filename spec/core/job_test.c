@@ -132,6 +132,7 @@ static void refuses_invalid_jobs(void **state)
         {"'task': null", "neither 'task' nor 'streams'"},
         {"'streams': 's'", "both 'task' and 'streams'"},
         {"'inputs': {}", "has no inputs"},
+        {"'config': {'task': {'commit': {'ms': 5}}}", "write 'task.commit.ms'"},
         {"'inputs': ['in']", "not a list"},
         {"'inputs': {'in': 'topic'}", "'in' must be a table"},
         {"'inputs': {'in': {'topik': 'a'}}", "input 'in': unknown field 'topik'; did you mean 'topic'?"},
