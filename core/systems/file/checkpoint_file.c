@@ -1,5 +1,6 @@
 #include "checkpoint_file.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -56,6 +57,7 @@ static void put_number(neap_buffer *out, uint64_t number)
 
 static bool take_number(neap_bytes *in, uint64_t *number)
 {
+    assert(in->data);
     *number = 0;
     for (int shift = 0; shift < 64 && in->size > 0; shift += 7) {
         unsigned char byte = (unsigned char)*in->data++;
