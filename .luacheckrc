@@ -6,3 +6,5 @@ exclude_files = { "build*/" }
 
 files["**/*_spec.lua"] = { std = "+busted" }
 files["spec/support"] = { std = "+busted" }
+-- Stubs only declare.
+files["lua/neap/meta"] = { ignore = { "241" } }
