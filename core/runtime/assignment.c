@@ -5,6 +5,7 @@
 
 #include "checkpoint.h"
 #include "closing.h"
+#include "inputs.h"
 #include "snapshot.h"
 #include "tables.h"
 
@@ -100,10 +101,8 @@ void neap_assignment_change(neap_container *container, const neap_event *event)
 
 void neap_assignment_restart_all(neap_container *container)
 {
-    for (size_t i = 0; i < container->task_count; i++) {
-        neap_task_close(container->tasks[i]);
-        container->tasks[i]->restarting = true;
-    }
+    for (size_t i = 0; i < container->task_count; i++)
+        neap_task_restart(container->tasks[i]);
     neap_tables_close(container, container->global_tables);
 }
 
@@ -132,11 +131,7 @@ void neap_assignment_resize(neap_container *container)
         if (now == before)
             continue;
         if (before > 0 && source < job->input_count && job->store_count > 0) {
-            neap_container_fail(
-                container,
-                "the partition count of input '%s' changed from %d to %d, so its keys no longer "
-                "reach the tasks that hold their state. Start afresh with a new job.id",
-                job->sources[source].id, before, now);
+            neap_inputs_refuse_resize(container, source, before, now);
             return;
         }
         if (before > 0)
@@ -158,6 +153,7 @@ static void restart(neap_task *task)
 {
     task->phase = TASK_LOCATING;
     task->restarting = task->positioned = task->must_snapshot = false;
+    task->spilled_bytes = 0;
     if (task->restarts > PROMPT_RESTARTS)
         task->retry_at_ms =
             task->container->now_ms +
@@ -178,11 +174,12 @@ void neap_assignment_advance(neap_container *container)
             task->phase = TASK_CLOSED;
             neap_wake_at_once(container);
         }
-        if (task->phase == TASK_CLOSED && task->leaving) {
+        bool closed = task->phase == TASK_CLOSED && idle;
+        if (closed && task->leaving) {
             neap_task_destroy(task);
             continue;
         }
-        if (task->phase == TASK_CLOSED && task->restarting && !container->stopping) {
+        if (closed && task->restarting && !container->stopping) {
             restart(task);
             neap_wake_at_once(container);
         }

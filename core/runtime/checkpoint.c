@@ -26,14 +26,6 @@ static bool has_news(const neap_task *task)
     return (task->called && task->phase == TASK_RUNNING) || neap_snapshot_is_outdated(task);
 }
 
-static bool any_task(const neap_container *container, bool (*test)(const neap_task *))
-{
-    for (size_t i = 0; i < container->task_count; i++)
-        if (test(container->tasks[i]))
-            return true;
-    return false;
-}
-
 static void refresh_offsets(neap_container *container)
 {
     container->refresh_at_ms = container->now_ms + REFRESH_INTERVAL_MS;
@@ -55,14 +47,7 @@ void neap_checkpoint_tick(neap_container *container)
         return;
     int64_t overdue_ms = interval_ms ? (container->now_ms - container->commit_at_ms) % interval_ms : 0;
     container->commit_at_ms = neap_time_after(container->now_ms - overdue_ms, interval_ms);
-    container->checkpoint_due |= any_task(container, has_news);
-}
-
-static bool waits_to_flush(neap_task *task)
-{
-    task->flush_retries =
-        task->flush_retries && !neap_policy_wait_is_over(task->container, &task->retry_at_ms);
-    return task->flush_retries;
+    container->checkpoint_due |= neap_any_task(container, has_news);
 }
 
 /* False if the task must try again later, or is abandoned. */
@@ -77,7 +62,6 @@ static bool settle(neap_task *task)
     neap_outcome outcome = neap_lifecycle_settle(task, &call);
     if (outcome == NEAP_RETRY) {
         neap_policy_retry(task->container, &call);
-        task->flush_retries = true;
     } else if (outcome == NEAP_RAISED && !neap_task_has_fault(task)) {
         neap_policy_halt(task->container, &call);
         neap_task_abandon(task);
@@ -94,7 +78,7 @@ static void take_snapshot(neap_task *task)
         return;
     if (task->state && task->pending)
         task->wants_save |=
-            container->system->short_changelogs ||
+            container->system->short_changelogs || task->spilled_bytes > 0 ||
             (container->state_folder && container->now_ms - task->saved_at_ms >= SAVE_INTERVAL_MS);
 }
 
@@ -106,11 +90,15 @@ static bool wants_checkpoint(const neap_task *task)
 /* Returns whether the pending snapshots match the output that a commit would seal. */
 static bool take_together(neap_container *container)
 {
-    if (!container->checkpoint_due && !any_task(container, wants_checkpoint))
+    if (!container->checkpoint_due && !neap_any_task(container, wants_checkpoint))
         return true;
-    for (size_t i = 0; i < container->task_count; i++)
-        if (waits_to_flush(container->tasks[i]))
+    for (size_t i = 0; i < container->task_count; i++) {
+        if (!neap_policy_waits_to_flush(container->tasks[i]))
+            continue;
+        if (!container->must_release)
             return false;
+        neap_task_restart(container->tasks[i]); /* Or the whole group would wait with it. */
+    }
     for (size_t i = 0; i < container->task_count; i++)
         if (!settle(container->tasks[i]))
             return false;
@@ -127,7 +115,7 @@ static void take_separately(neap_container *container)
     for (size_t i = 0; i < container->task_count; i++) {
         neap_task *task = container->tasks[i];
         task->wants_checkpoint |= all && has_news(task);
-        if (task->wants_checkpoint && !waits_to_flush(task) && settle(task))
+        if (task->wants_checkpoint && !neap_policy_waits_to_flush(task) && settle(task))
             take_snapshot(task);
     }
 }
@@ -193,14 +181,14 @@ bool neap_checkpoint_advance(neap_container *container)
         consistent = take_together(container);
 
     if (neap_checkpoints_are_automatic(container) && !container->checkpoint_due &&
-        any_task(container, has_news))
+        neap_any_task(container, has_news))
         neap_wake_at(container, container->commit_at_ms);
-    if (any_task(container, is_faulty)) {
+    if (neap_any_task(container, is_faulty)) {
         neap_wake_at_once(container);
         return false;
     }
     if (!consistent || container->commit || container->must_abort || neap_outbox_backlog(container) > 0 ||
-        !any_task(container, has_pending))
+        !neap_any_task(container, has_pending))
         return false;
     submit(container);
     return true;

@@ -5,6 +5,7 @@
 #include "inputs.h"
 #include "lifecycle.h"
 #include "outbox.h"
+#include "policy.h"
 #include "restore.h"
 #include "snapshot.h"
 #include "tables.h"
@@ -28,7 +29,7 @@ void neap_task_release(neap_task *task)
 static bool discard(neap_task *task)
 {
     if (task->phase < TASK_CLOSING)
-        neap_lifecycle_stop(task, neap_task_has_fault(task));
+        neap_lifecycle_stop(task, neap_task_has_fault(task) ? NEAP_STOP_TOLERANT : NEAP_STOP_STRICT);
     neap_task_release(task);
     bool uncommitted = task->must_snapshot || task->pending;
     neap_snapshot_drop(task, &task->pending);
@@ -53,7 +54,7 @@ void neap_task_abandon(neap_task *task)
         neap_tasks_abandon_all(task->container);
 }
 
-void neap_task_close(neap_task *task)
+static void close_task(neap_task *task, neap_stop_manner manner)
 {
     neap_container *container = task->container;
     if (task->phase >= TASK_CLOSING)
@@ -63,12 +64,31 @@ void neap_task_close(neap_task *task)
         neap_log(NEAP_LOG_WARN, "%s: cannot keep what it has restored so far: %s", task->name, error.message);
 
     bool faulty = neap_task_has_fault(task);
-    bool clean = neap_lifecycle_stop(task, faulty) == NEAP_STOPPED_CLEANLY && !faulty;
+    neap_stopped stopped = neap_lifecycle_stop(task, faulty ? NEAP_STOP_TOLERANT : manner);
+    if (stopped == NEAP_STOP_POSTPONED)
+        return;
     neap_task_release(task);
-    if (!clean) {
+    if (stopped != NEAP_STOPPED_CLEANLY || faulty) {
         neap_task_abandon(task);
     } else if (task->positioned) {
         task->wants_checkpoint |= neap_checkpoints_are_automatic(container);
         task->wants_save |= task->state && container->state_folder;
     }
+}
+
+void neap_task_close(neap_task *task)
+{
+    close_task(task, NEAP_STOP_STRICT);
+}
+
+void neap_task_close_at_end(neap_task *task)
+{
+    if (!neap_policy_waits_to_flush(task))
+        close_task(task, NEAP_STOP_PATIENT);
+}
+
+void neap_task_restart(neap_task *task)
+{
+    neap_task_close(task);
+    task->restarting = true;
 }

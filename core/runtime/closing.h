@@ -7,6 +7,10 @@
 
 /* Falls back on abandoning it if a stop step raises. */
 void neap_task_close(neap_task *task);
+/* The same, but nobody is waiting: if flush or pre_commit asks for a retry, a later call tries again. */
+void neap_task_close_at_end(neap_task *task);
+/* Closes it, and marks it to start again. */
+void neap_task_restart(neap_task *task);
 /* Discards all that it did since its last checkpoint, and marks it to restart. Where commits cover output,
  * the other tasks go back too if any of its output is uncommitted. */
 void neap_task_abandon(neap_task *task);

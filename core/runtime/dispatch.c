@@ -12,6 +12,7 @@
 
 #define TURN_MESSAGES 512
 #define TURN_TIMERS 512
+#define TURNS_WITHOUT_MESSAGES 3
 #define LONGEST_TIMER_SLEEP_MS 60000 /* In case the wall clock is set meanwhile. */
 
 /* One step's share of time. A manual clock gets none, so that a seed always gives the same run. */
@@ -118,13 +119,26 @@ static void announce_ends(const slice *current, neap_task *task)
     neap_wake_at_once(container);
 }
 
-/* All that a task is called for but messages. */
+/* All that a task is called for but messages. A timer or a window that is always due, and ends each turn by
+ * being slow or by asking for a commit, now and then sits one out. */
 static void serve_events(const slice *current, neap_task *task)
 {
-    fire_timers(current, task);
-    fire_window(current, task);
+    if (task->cut_turns < TURNS_WITHOUT_MESSAGES) {
+        fire_timers(current, task);
+        fire_window(current, task);
+        bool waits = task->held || task->retry_at_ms || task->prompt_retries; /* Nothing overtakes those. */
+        task->cut_turns = task->container->interrupted && !waits ? task->cut_turns + 1 : 0;
+    }
     if (!task->ended && !task->batched)
         announce_ends(current, task);
+}
+
+static void note_turn_for_messages(neap_task *task)
+{
+    if (task->container->interrupted || task->cut_turns == 0)
+        return;
+    task->cut_turns = 0;
+    neap_wake_at_once(task->container);
 }
 
 static neap_supply process_messages(const slice *current, neap_task *task, int64_t quota)
@@ -179,8 +193,7 @@ static bool can_run(neap_task *task, neap_supply *supply)
         !neap_policy_wait_is_over(container, &task->retry_at_ms))
         return false;
     if (task->lost_place || (task->repositioning && !neap_inputs_open(task))) {
-        neap_task_close(task);
-        task->restarting = true; /* Locating it again applies on_offset_gap. */
+        neap_task_restart(task); /* Locating it again applies on_offset_gap. */
         return false;
     }
     if (task->wants_checkpoint || task->awaits_checkpoint || task->wants_save ||
@@ -200,6 +213,7 @@ static neap_supply take_turns(const slice *current)
         if (!can_run(task, &supply))
             continue;
         serve_events(current, task);
+        note_turn_for_messages(task);
         raise_supply(&supply, serve_messages(current, task, TURN_MESSAGES));
     }
     return supply;
@@ -241,6 +255,8 @@ static neap_task *choose_laggard(const slice *current, int64_t turn_messages, ne
         if (ready && (!laggard || progress_of(task) / turn_messages < progress_of(laggard) / turn_messages))
             laggard = task;
     }
+    for (size_t i = 0; i < container->task_count; i++)
+        note_turn_for_messages(container->tasks[i]);
     return laggard;
 }
 
@@ -264,12 +280,13 @@ static neap_supply take_turns_by_position(const slice *current)
     return NEAP_SUPPLY_READY;
 }
 
-/* Where commits cover output, none may be sent between a request or a snapshot and its commit. */
+/* Where commits cover output, none may be sent between a request or a snapshot and its commit. Elsewhere a
+ * commit begins only with an empty outbox, which busy tasks would fill again each time that it has room. */
 static bool must_all_wait(const neap_container *container)
 {
-    for (size_t i = 0; container->atomic && i < container->task_count; i++) {
+    for (size_t i = 0; i < container->task_count; i++) {
         const neap_task *task = container->tasks[i];
-        if (task->wants_checkpoint || task->pending)
+        if (container->atomic ? task->wants_checkpoint || task->pending : task->pending && !container->commit)
             return true;
     }
     return neap_outbox_is_full(container) || container->must_abort;

@@ -58,7 +58,6 @@ void neap_effects_accept(neap_task *task)
     if (container->requests)
         grant_requests(task, container->requests);
     task->called = true;
-    task->prompt_retries = 0;
     neap_flush_note_work(&container->flush);
 }
 
@@ -89,6 +88,8 @@ neap_outcome neap_effects_call(const neap_call *call)
         container->raised = (neap_raised){.error = {"the task's local state failed"}};
         outcome = NEAP_RAISED;
     }
+    if (outcome != NEAP_RETRY && call->kind == task->retried)
+        task->prompt_retries = 0;
     if (outcome == NEAP_OK)
         neap_effects_accept(task);
     else

@@ -32,6 +32,14 @@ void neap_inputs_reset(neap_task *task)
     task->has_message = task->repositioning = task->lost_place = task->ended = false;
 }
 
+void neap_inputs_refuse_resize(neap_container *container, int source, int64_t before, int32_t now)
+{
+    neap_container_fail(container,
+                        "the partition count of input '%s' changed from %" PRId64 " to %d, so its keys "
+                        "no longer reach the tasks that hold their state. Start afresh with a new job.id",
+                        container->job->sources[source].id, before, now);
+}
+
 bool neap_inputs_match_state(neap_task *task)
 {
     neap_container *container = task->container;
@@ -40,11 +48,7 @@ bool neap_inputs_match_state(neap_task *task)
         int64_t before = neap_stamp_partition_count(task->stamp, input->topic);
         int32_t now = container->partition_counts[i];
         if (before >= 0 && now > 0 && before != now) {
-            neap_container_fail(
-                container,
-                "the partition count of input '%s' changed from %" PRId64 " to %d, so its keys "
-                "no longer reach the tasks that hold their state. Start afresh with a new job.id",
-                input->id, before, now);
+            neap_inputs_refuse_resize(container, i, before, now);
             return false;
         }
     }

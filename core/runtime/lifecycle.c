@@ -78,43 +78,51 @@ neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call)
     return outcome;
 }
 
-static bool settle_step(neap_task *task, neap_outcome (*step)(neap_task *, neap_call *), bool tolerant)
+static neap_outcome settle_step(neap_task *task, neap_outcome (*step)(neap_task *, neap_call *),
+                                neap_stop_manner manner)
 {
     neap_call call;
     neap_outcome outcome = step(task, &call);
-    if (outcome == NEAP_RETRY)
+    if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)
+        neap_policy_retry(task->container, &call);
+    else if (outcome == NEAP_RETRY)
         neap_log(NEAP_LOG_WARN,
                  "%s is stopping and cannot wait to retry, so it goes back to its last checkpoint",
                  task->name);
     else if (outcome == NEAP_RAISED)
-        neap_policy_note_stop_error(task->container, &call, tolerant);
-    return outcome == NEAP_OK;
+        neap_policy_note_stop_error(task->container, &call, manner == NEAP_STOP_TOLERANT);
+    return outcome;
 }
 
-static bool stop_step(neap_task *task, neap_call_kind kind, bool tolerant)
+static bool stop_step(neap_task *task, neap_call_kind kind, neap_stop_manner manner)
 {
     neap_call call = {.kind = kind, .task = task};
     bool succeeded = neap_effects_call(&call) == NEAP_OK;
     if (!succeeded)
-        neap_policy_note_stop_error(task->container, &call, tolerant);
+        neap_policy_note_stop_error(task->container, &call, manner == NEAP_STOP_TOLERANT);
     return succeeded;
 }
 
-neap_stopped neap_lifecycle_stop(neap_task *task, bool tolerant)
+neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
 {
     if (!task->timers)
         return NEAP_STOPPED_CLEANLY;
     bool settled = true;
     bool clean = true;
-    if (task->phase == TASK_RUNNING) {
-        settled &= settle_step(task, call_flush, tolerant);
-        settled &= settle_step(task, call_pre_commit, tolerant);
+    static neap_outcome (*const settle_steps[])(neap_task *, neap_call *) = {call_flush, call_pre_commit};
+    for (size_t i = 0; task->phase == TASK_RUNNING && i < NEAP_COUNT(settle_steps); i++) {
+        neap_outcome outcome = settle_step(task, settle_steps[i], manner);
+        if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)
+            return NEAP_STOP_POSTPONED;
+        if (outcome == NEAP_RAISED && manner == NEAP_STOP_PATIENT)
+            manner = NEAP_STOP_STRICT;
+        settled &= outcome == NEAP_OK;
     }
     if (task->step >= STEP_STARTED)
-        clean &= stop_step(task, NEAP_CALL_STOP, tolerant);
+        clean &= stop_step(task, NEAP_CALL_STOP, manner);
     if (task->step >= STEP_INITIALISED)
-        clean &= stop_step(task, NEAP_CALL_CLOSE, tolerant);
-    clean &= stop_step(task, NEAP_CALL_DISPOSE, tolerant);
+        clean &= stop_step(task, NEAP_CALL_CLOSE, manner);
+    clean &= stop_step(task, NEAP_CALL_DISPOSE, manner);
     neap_lifecycle_forget(task);
     return !settled ? NEAP_STOPPED_UNSETTLED : clean ? NEAP_STOPPED_CLEANLY : NEAP_STOPPED_WITH_ERROR;
 }
@@ -126,5 +134,6 @@ void neap_lifecycle_forget(neap_task *task)
     neap_timers_destroy(task->timers);
     task->timers = NULL;
     task->step = STEP_NONE;
+    task->prompt_retries = task->cut_turns = 0;
     task->called = false;
 }

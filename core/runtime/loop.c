@@ -113,8 +113,8 @@ static bool is_leaving(const neap_task *task)
 
 static bool has_ended(const neap_task *task)
 {
-    return task->leaving ||
-           (task->ended && task->positioned && !task->restarting && !task->held && !task->retry_at_ms);
+    bool call_is_owed = task->held || (task->retry_at_ms && !task->flush_retries);
+    return task->leaving || (task->ended && task->positioned && !task->restarting && !call_is_owed);
 }
 
 static bool is_closed(const neap_task *task)
@@ -131,8 +131,11 @@ static bool close_if_finished(neap_container *container)
         neap_container_stop(container);
     if (!container->stopping && !(has_tasks && every_task(container, has_ended)))
         return false;
-    for (size_t i = 0; i < container->task_count; i++)
-        neap_task_close(container->tasks[container->failure ? container->task_count - 1 - i : i]);
+    bool in_reverse = container->failure != NULL; /* Read once, as a stop step may raise on the way. */
+    for (size_t i = 0; i < container->task_count; i++) {
+        neap_task *task = container->tasks[in_reverse ? container->task_count - 1 - i : i];
+        (container->stopping ? neap_task_close : neap_task_close_at_end)(task);
+    }
     return true;
 }
 

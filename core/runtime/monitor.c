@@ -133,12 +133,9 @@ void neap_monitor_note_phases(neap_container *container)
     container->monitor->phases = phases;
 }
 
-static bool any_task_waits(const neap_container *container)
+static bool waits(const neap_task *task)
 {
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->held || container->tasks[i]->retry_at_ms)
-            return true;
-    return false;
+    return task->held || task->retry_at_ms;
 }
 
 void neap_monitor_note_step(neap_container *container)
@@ -150,7 +147,7 @@ void neap_monitor_note_step(neap_container *container)
     monitor->stale |= container->deadline_ms == NEAP_AT_ONCE;
     if (monitor->stale && neap_is_due(container, monitor->published_at_ms + PUBLISH_INTERVAL_MS))
         publish(container);
-    if (!any_task_waits(container))
+    if (!neap_any_task(container, waits))
         return;
     if (container->now_ms >= monitor->published_at_ms + WAITING_INTERVAL_MS)
         publish(container);

@@ -87,10 +87,13 @@ static void count_error(neap_container *container, const neap_call *call)
 void neap_policy_retry(neap_container *container, const neap_call *call)
 {
     neap_wake_at_once(container);
+    if (call->kind == NEAP_CALL_FLUSH || call->kind == NEAP_CALL_PRE_COMMIT)
+        call->task->flush_retries = true;
     int64_t delay_ms = container->raised.retry_ms;
     /* A retry with no delay comes at once, but a run of them must not spin. */
     if (delay_ms <= 0 && call->task && call->task->prompt_retries < PROMPT_RETRIES) {
         call->task->prompt_retries++;
+        call->task->retried = call->kind;
         return;
     }
     delay_ms = delay_ms > 0 ? delay_ms : 1;
@@ -110,6 +113,13 @@ bool neap_policy_wait_is_over(neap_container *container, int64_t *retry_at_ms)
         return false;
     *retry_at_ms = 0;
     return true;
+}
+
+bool neap_policy_waits_to_flush(neap_task *task)
+{
+    task->flush_retries =
+        task->flush_retries && !neap_policy_wait_is_over(task->container, &task->retry_at_ms);
+    return task->flush_retries;
 }
 
 static void show_part(neap_buffer *text, const char *name, neap_bytes part)
@@ -162,8 +172,11 @@ void neap_policy_hold(neap_container *container, const neap_call *call)
 
 void neap_policy_note_stop_error(neap_container *container, const neap_call *call, bool tolerated)
 {
-    if (!tolerated && !is_on_probation(container)) {
-        halt(container, call, false);
+    bool on_probation = is_on_probation(container);
+    /* A task that stays would otherwise start again, only to meet the same error. */
+    bool stays = call->task && !call->task->leaving && !call->task->held;
+    if (!tolerated && (!on_probation || stays)) {
+        halt(container, call, on_probation);
         return;
     }
     count_error(container, call);

@@ -12,11 +12,13 @@ char *neap_policy_describe(const neap_container *container, const neap_call *cal
 void neap_policy_retry(neap_container *container, const neap_call *call);
 /* Whether such a wait is over, if there was one. */
 bool neap_policy_wait_is_over(neap_container *container, int64_t *retry_at_ms);
+/* Whether the task is still in a wait that flush or pre_commit asked for. */
+bool neap_policy_waits_to_flush(neap_task *task);
 
 /* For an error that nothing may skip: fails the job or, for new code on probation, holds the task. */
 void neap_policy_halt(neap_container *container, const neap_call *call);
 void neap_policy_hold(neap_container *container, const neap_call *call);
-/* For an error in a stop step: fails the job, or only logs it if `tolerated` or the code is on probation. */
+/* For an error in a stop step: halts, but only logs it if `tolerated` or if there is no task to hold. */
 void neap_policy_note_stop_error(neap_container *container, const neap_call *call, bool tolerated);
 
 /* Whether the policy moves past a failed message, rather than stopping at it. */

@@ -43,12 +43,21 @@ static bool is_held_back(const neap_task *task)
     return false;
 }
 
+/* What pre_commit held back is read again, and so is a batch that the next code has no `put` for. */
+static void rewind_if_needed(neap_task *task, const neap_job *next)
+{
+    if (!task->reloading || !(is_held_back(task) || (task->batched && !(next->methods & NEAP_HAS_PUT))))
+        return;
+    neap_batch_discard(task);
+    neap_inputs_rewind(task);
+}
+
 /* False if what the old code buffered may be lost, so that the task must go back to its checkpoint. */
-static bool unload_task(neap_task *task, const neap_job *next)
+static bool unload_task(neap_task *task)
 {
     neap_container *container = task->container;
     if (task->phase != TASK_RUNNING) {
-        neap_lifecycle_stop(task, true);
+        neap_lifecycle_stop(task, NEAP_STOP_TOLERANT);
         return true;
     }
     neap_call call = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->saved};
@@ -56,15 +65,11 @@ static bool unload_task(neap_task *task, const neap_job *next)
         neap_policy_note_stop_error(container, &call, true);
         task->saved.size = 0;
     }
-    bool settled = neap_lifecycle_stop(task, true) != NEAP_STOPPED_UNSETTLED;
+    bool settled = neap_lifecycle_stop(task, NEAP_STOP_TOLERANT) != NEAP_STOPPED_UNSETTLED;
     task->phase = TASK_STARTING;
     task->reloading = true;
     task->flush_retries = false;
 
-    if (settled && (is_held_back(task) || (task->batched && !(next->methods & NEAP_HAS_PUT)))) {
-        neap_batch_discard(task);
-        neap_inputs_rewind(task);
-    }
     for (int i = 0; i < container->job->input_count; i++)
         task->inputs[i].end_announced = false;
     task->ended = false;
@@ -75,17 +80,20 @@ static void unload(neap_container *container, const neap_job *next)
 {
     bool *settled = neap_alloc(container->task_count, sizeof *settled);
     for (size_t i = 0; i < container->task_count; i++)
-        settled[i] = unload_task(container->tasks[i], next);
-    for (size_t i = 0; i < container->task_count; i++)
-        if (!settled[i])
+        settled[i] = unload_task(container->tasks[i]);
+    for (size_t i = 0; i < container->task_count; i++) {
+        if (settled[i])
+            rewind_if_needed(container->tasks[i], next);
+        else
             neap_task_abandon(container->tasks[i]);
+    }
     free(settled);
     neap_lifecycle_stop_container(container, true);
 }
 
 static void unwind_task(neap_task *task)
 {
-    neap_lifecycle_stop(task, true);
+    neap_lifecycle_stop(task, NEAP_STOP_TOLERANT);
     if (task->state)
         neap_state_undo(task->state);
 }

@@ -53,9 +53,10 @@ struct neap_task {
 
     /* Why it waits. */
     int64_t retry_at_ms; /* 0 for no retry. */
-    int prompt_retries;  /* In a row, with no delay. */
-    bool flush_retries;  /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
-    char *held;          /* The error at which it waits for a reload. */
+    int prompt_retries;  /* With no delay, since a call of the `retried` kind last ended. */
+    neap_call_kind retried;
+    bool flush_retries; /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
+    char *held;         /* The error at which it waits for a reload. */
 
     /* Inputs. */
     bool being_located;
@@ -76,6 +77,7 @@ struct neap_task {
     neap_buffer saved; /* From on_unload. */
     struct neap_timers *timers;
     int64_t window_at_ms;
+    int cut_turns; /* In a row, that a timer or the window ended before any message. */
 
     /* State. */
     neap_state *state; /* NULL in a job without stores. */
@@ -85,6 +87,7 @@ struct neap_task {
     int64_t *changelog_offsets;      /* By store: the last record that the state includes. */
     int64_t saved_at_ms, saved_sequence;
     bool wants_save, wants_shrink;
+    size_t spilled_bytes; /* The memory that the last shrink left, which only a save can free. */
 
     /* Checkpoints. */
     char state_id[NEAP_ID_SIZE];
@@ -183,6 +186,14 @@ static inline bool neap_is_due(neap_container *container, int64_t at_ms)
     if (at_ms > container->now_ms)
         neap_wake_at(container, at_ms);
     return at_ms <= container->now_ms;
+}
+
+static inline bool neap_any_task(const neap_container *container, bool (*test)(const neap_task *))
+{
+    for (size_t i = 0; i < container->task_count; i++)
+        if (test(container->tasks[i]))
+            return true;
+    return false;
 }
 
 static inline bool neap_checkpoints_are_automatic(const neap_container *container)

@@ -34,19 +34,20 @@ static void handle_fault(neap_task *task)
     neap_task_abandon(task);
 }
 
-/* The state with the largest cache, among those that are not being shrunk already. */
+/* The state with the largest cache, not counting what is being shrunk already, or cannot be. */
 typedef struct {
     size_t total, unattended, largest;
     neap_task *task;
     neap_table_copy *table;
 } cache_survey;
 
-static bool survey_state(cache_survey *survey, const neap_state *state, bool attended)
+static bool survey_state(cache_survey *survey, const neap_state *state, size_t attended_bytes)
 {
     size_t bytes = neap_state_memory_bytes(state);
     survey->total += bytes;
-    survey->unattended += attended ? 0 : bytes;
-    if (attended || bytes <= survey->largest)
+    bytes = bytes > attended_bytes ? bytes - attended_bytes : 0;
+    survey->unattended += bytes;
+    if (bytes <= survey->largest)
         return false;
     *survey = (cache_survey){.total = survey->total, .unattended = survey->unattended, .largest = bytes};
     return true;
@@ -55,7 +56,7 @@ static bool survey_state(cache_survey *survey, const neap_state *state, bool att
 static void survey_tables(cache_survey *survey, const neap_job *job, neap_table_copy **copies)
 {
     for (int i = 0; i < job->table_count; i++)
-        if (copies[i] && survey_state(survey, copies[i]->state, false))
+        if (copies[i] && survey_state(survey, copies[i]->state, 0))
             survey->table = copies[i];
 }
 
@@ -91,7 +92,7 @@ static void keep_to_budget(neap_container *container)
         if (!task->state || task->phase == TASK_LOCATING || task->phase >= TASK_CLOSING)
             continue;
         changed_bytes += task->positioned ? neap_state_changed_bytes(task->state) : 0;
-        if (survey_state(&survey, task->state, task->wants_shrink))
+        if (survey_state(&survey, task->state, task->wants_shrink ? SIZE_MAX : task->spilled_bytes))
             survey.task = task;
     }
     container->cached_bytes = survey.total;
@@ -150,9 +151,11 @@ static void save_task(neap_task *task)
         free(label);
         task->saved_sequence = task->sequence;
         task->saved_at_ms = task->container->now_ms;
+        task->spilled_bytes = 0;
     }
-    if (saved && task->wants_shrink)
-        (void)neap_state_shrink(task->state, &error);
+    if (saved && task->wants_shrink && neap_state_shrink(task->state, &error) &&
+        neap_state_changed_bytes(task->state) > 0)
+        task->spilled_bytes = neap_state_memory_bytes(task->state);
     task->wants_save = task->wants_shrink = false;
     handle_fault(task);
     neap_wake_at_once(task->container);

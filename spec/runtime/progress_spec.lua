@@ -1,0 +1,56 @@
+local batch = require "spec.support.batch"
+local command = require "spec.support.command"
+
+describe("a timer that is always due", function()
+  after_each(batch.clean_up)
+
+  local RESTLESS = [[
+    function Task:process() self.done = true end
+    function Task:on_timer()
+      self.firings = (self.firings or 0) + 1
+      assert(self.firings < 1000, "no message got through")
+      if not self.done then self.context.task.scheduler:schedule("again", 0) end
+    end
+    function Task:start(context) context.task.scheduler:schedule("again", 0) end]]
+
+  it("lets messages through", function()
+    local job = batch.start(RESTLESS, { partitions = 2, records = { a = { { value = 1 }, { value = 2, partition = 1 } } } })
+
+    assert.are.equal(2, job:metric "neap_messages_in_total")
+  end)
+
+  it("lets them through on files too", function()
+    local folder = command.folder {
+      ["job.lua"] = [[return require("neap").application {
+        name = "restless", task = "task", inputs = { a = {} }, config = { ["app.notes"] = "/dev/null" } }]],
+      ["task.lua"] = batch.source(RESTLESS),
+      lines = "1\n",
+    }
+    local run = command.run({ "run", ".", "--input", "a=lines", "--input", "a=lines" }, { cwd = folder })
+
+    assert.are.equal(0, run.status, run.stderr)
+  end)
+end)
+
+describe("changes that outgrow the cache with no checkpoint", function()
+  after_each(batch.clean_up)
+
+  it("let the job go idle, and leave memory at the next commit", function()
+    local job = batch.start([[
+      function Task:process(envelope, _, coordinator)
+        if envelope.value == "commit" then return coordinator:commit(neap.CURRENT_TASK) end
+        self.context.task:store "big":put(tostring(envelope.value), ("x"):rep(500000))
+      end]], { declare = "stores = { big = {} }", config = { ["task.commit.ms"] = -1, ["state.cache.mb"] = 1 } })
+    local function cached_bytes()
+      job:status() -- Brings the gauges up to date.
+      return job:metric "neap_state_cache_bytes"
+    end
+    job:send_all("a", batch.records { 1, 2, 3, 4, 5, 6 })
+    assert.is_true(cached_bytes() > 1 << 20)
+
+    job:send("a", nil, "commit")
+    assert.is_true(cached_bytes() < 1 << 20)
+    job:crash()
+    assert.are.equal(500000, #job:store "big":get "1")
+  end)
+end)
