@@ -66,9 +66,9 @@ static inline char *neap_entry_room(neap_entry *entry)
 /* Nil when the key is absent. */
 static inline neap_bytes neap_entry_value(const neap_entry *entry)
 {
-    const char *data = entry->bytes + entry->key_size;
+    const char *room = entry->bytes + entry->key_size, *data = room;
     if (entry->outside)
-        memcpy(&data, data, sizeof data);
+        memcpy(&data, room, sizeof(char *));
     return entry->size ? (neap_bytes){data, entry->size} : NEAP_NIL;
 }
 
