@@ -10,13 +10,13 @@ const neap_retry *neap_retry_test(lua_State *L, int index)
 
 static int retry_delay_ms(lua_State *L)
 {
-    lua_pushinteger(L, neap_retry_test(L, 1)->delay_ms);
+    lua_pushinteger(L, ((const neap_retry *)neap_handle_check(L, &retry_type))->delay_ms);
     return 1;
 }
 
 static int retry_reason(lua_State *L)
 {
-    const char *reason = neap_retry_test(L, 1)->reason;
+    const char *reason = ((const neap_retry *)neap_handle_check(L, &retry_type))->reason;
     lua_pushstring(L, *reason ? reason : NULL);
     return 1;
 }

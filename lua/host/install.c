@@ -34,11 +34,23 @@ static int open_native(lua_State *L)
     return 1;
 }
 
+static int keep_piece(lua_State *L, const void *piece, size_t size, void *compiled)
+{
+    (void)L;
+    neap_buffer_append(compiled, piece, size);
+    return 0;
+}
+
+/* A module is compiled once in a process, since that would be most of a reload's work. */
 static int open_embedded(lua_State *L)
 {
     const neap_embedded *module = lua_touserdata(L, lua_upvalueindex(1));
-    if (luaL_loadbufferx(L, (const char *)module->source, module->size, module->chunk_name, "t") != LUA_OK)
+    neap_bytes chunk = module->compiled->size ? neap_buffer_bytes(module->compiled)
+                                              : (neap_bytes){(const char *)module->source, module->size};
+    if (luaL_loadbuffer(L, chunk.data, chunk.size, module->chunk_name) != LUA_OK)
         return lua_error(L);
+    if (!module->compiled->size)
+        lua_dump(L, keep_piece, module->compiled, false);
     lua_pushstring(L, module->name);
     lua_call(L, 1, 1);
     return 1;

@@ -41,7 +41,8 @@ static source *add(neap_sources *sources, const char *name, bool is_stand_in, ne
 {
     source *entry = neap_alloc(1, sizeof *entry);
     *entry = (source){sources->first, neap_strdup(name), is_stand_in, .exists = text.data != NULL};
-    neap_buffer_append(&entry->text, text.data, text.size);
+    if (entry->exists)
+        neap_buffer_append(&entry->text, text.data, text.size);
     return sources->first = entry;
 }
 

@@ -113,7 +113,7 @@ bool neap_lua_run(neap_lua_host *host, lua_CFunction body, void *argument, neap_
 int neap_lua_explain(lua_State *L);
 
 /* The lua_Alloc that counts and limits; its first argument is the host. */
-void *neap_lua_allocate(void *host, void *block, size_t old_size, size_t new_size);
+void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new_size);
 /* Makes the coroutine library keep `running` up to date. */
 void neap_lua_track_coroutines(lua_State *L);
 /* Sends `print`, warnings and the default output to the log or standard error. */

@@ -98,10 +98,14 @@ describe("a call that passes the time limit", function()
   end)
 
   it("is not one whose process was frozen meanwhile", function()
-    local process = spawn("print 'napping'; for _ = 1, 10 do require('luv').sleep(10) end", 800)
+    local thawed = command.folder() .. "/thawed"
+    local nap = "print 'napping'; repeat require('luv').sleep(100) until io.open(%q); require('luv').sleep(100)"
+    local process = spawn(nap:format(thawed), 1500)
     process:wait_for_log "napping"
+    command.sleep(200) -- The watchdog has now seen the call.
     process:signal "STOP"
-    command.sleep(1000)
+    command.sleep(1500)
+    command.write(thawed, "")
     process:signal "CONT"
     local result = process:wait()
     assert.are.equal(0, result.status, result.stderr)
