@@ -295,8 +295,10 @@ int64_t neap_file_input_lag(const neap_file_input *input)
     int in_hand = input->line.data != NULL, ahead = neap_lines_ahead(lines);
     if (ahead < 0 || input->next.offset < input->wanted)
         return -1;
-    struct stat now;
-    if (ahead < 2 || !lines->seekable || input->next.offset == 0 || fstat(lines->descriptor, &now) != 0)
+    /* A script may ask at every message, so only a followed file is measured again. */
+    struct stat now = input->identity;
+    if (ahead < 2 || !lines->seekable || input->next.offset == 0 ||
+        (lines->follow && fstat(lines->descriptor, &now) != 0))
         return in_hand + ahead;
     int64_t estimate = (now.st_size - lines->mark.byte) / (input->next.mark.byte / input->next.offset + 1);
     return in_hand + (estimate > ahead ? estimate : ahead);

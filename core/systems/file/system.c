@@ -94,8 +94,10 @@ static void connect_destination(file_system *files, const neap_stream *output, f
             destination->route = route;
 
     bool split = destination->route && destination->route->output_count > 1;
-    destination->base = (neap_destination){
-        destination->topic, split ? destination->route->output_count : files->task_count, NEAP_LINE_LIMIT};
+    destination->base =
+        (neap_destination){.topic = destination->topic,
+                           .partition_count = split ? destination->route->output_count : files->task_count,
+                           .max_record_bytes = NEAP_LINE_LIMIT};
 }
 
 static bool prints_alike(const neap_line_printer *a, const neap_line_printer *b)
