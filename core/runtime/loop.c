@@ -164,6 +164,7 @@ int64_t neap_container_step(neap_container *container)
     if (container->done)
         return NEAP_NEVER;
     container->now_ms = neap_clock_monotonic_ms(container->clock);
+    container->wall_ms = neap_clock_wall_ms(container->clock);
     container->deadline_ms = NEAP_NEVER;
 
     take_events(container);

@@ -76,6 +76,33 @@ static bool check_record(const neap_container *container, const neap_destination
     return true;
 }
 
+static bool is_about_to_expire(const neap_container *container, const neap_destination *destination,
+                               const neap_record *record)
+{
+    return destination->retention_ms > 0 &&
+           record->timestamp_ms < container->wall_ms - destination->retention_ms / 10 * 9;
+}
+
+/* Retention goes by a record's own timestamp, so the broker would delete a backfill's output as it arrives.
+ * A task can choose its timestamps; a graph's are event times, so it gets the present instead. */
+static void guard_old_record(neap_container *container, int output, neap_destination *destination,
+                             neap_record *record)
+{
+    const neap_job *job = container->job;
+    bool restamp = job->streams_module && job->outputs[output].role == NEAP_STREAM_OUTPUT;
+    if (restamp)
+        record->timestamp_ms = container->wall_ms;
+    if (destination->warned_of_age)
+        return;
+    destination->warned_of_age = true;
+    neap_log(
+        NEAP_LOG_WARN,
+        "some records for topic '%s' are about as old as its retention.ms, or older, so %s. To keep them "
+        "with their own timestamps, raise that setting",
+        destination->topic,
+        restamp ? "they are stamped with the present" : "the broker may delete them within minutes");
+}
+
 neap_outcome neap_task_send(neap_task *task, int output, const char *topic, const neap_record *record,
                             neap_error *error)
 {
@@ -102,6 +129,8 @@ neap_outcome neap_task_send(neap_task *task, int output, const char *topic, cons
         staged->record.timestamp_ms = cause ? cause->timestamp_ms : neap_clock_wall_ms(container->clock);
         staged->record.timestamp_is_local = !cause || cause->timestamp_is_local;
     }
+    if (is_about_to_expire(container, destination, &staged->record))
+        guard_old_record(container, output, destination, &staged->record);
     return NEAP_OK;
 }
 

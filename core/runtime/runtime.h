@@ -94,7 +94,7 @@ struct neap_task {
     int64_t sequence;
     int64_t located_sequence; /* What the committed offsets named when it was located. */
     json_t *stamp;            /* That of the latest committed checkpoint, if it has state. */
-    bool called;              /* Its code has run since flush and pre_commit last did. */
+    bool called;              /* Its code has run, or an interval has passed, since flush last did. */
     bool must_snapshot;       /* It has sent output, or ended, since its latest checkpoint was taken. */
     bool wants_checkpoint;
     bool awaits_checkpoint; /* It may not run until its checkpoint is committed. */
@@ -120,6 +120,7 @@ struct neap_container {
 
     /* The current step. */
     int64_t now_ms, deadline_ms;
+    int64_t wall_ms;  /* As of the start of the step, like `now_ms`. */
     bool interrupted; /* Something must be seen to before the next message. */
 
     /* Tasks. */

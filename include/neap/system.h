@@ -100,6 +100,8 @@ typedef struct {
     const char *topic;
     int32_t partition_count; /* May grow during `poll`. */
     size_t max_record_bytes; /* A record whose neap_record_size is within this is sure to be accepted. */
+    int64_t retention_ms;    /* Records whose timestamps are this old get deleted; 0 if none are. */
+    bool warned_of_age;      /* For the runtime's use. */
 } neap_destination;
 
 typedef enum { NEAP_FOUND, NEAP_NOT_FOUND, NEAP_UNAVAILABLE } neap_lookup;

@@ -2,9 +2,7 @@ local command = require "spec.support.command"
 local edits = require "spec.support.edits"
 local kafka = require "spec.support.kafka"
 
--- Panes are stamped with their event time, which here is years past any default retention.
-local KEEP = { ["retention.ms"] = "-1" }
-local OUTPUTS = { output = { value = "string", topic_config = KEEP }, late = { topic_config = KEEP } }
+local OUTPUTS = { output = { value = "string" }, late = {} }
 
 local function produce(job, lines)
   for i, hand in ipairs(edits.deal(lines, job.partitions.input)) do job:produce("input", hand, { "-p", i - 1 }) end
@@ -96,6 +94,27 @@ describe("a graph on Kafka", function()
 
     assert.are.same({}, job:values "late")
     assert.are.same(edits.by_editor(lines), sorted_output(job))
+  end)
+
+  it("stamps output with its event time, unless retention would then delete it", function()
+    local job = kafka.job {
+      outputs = { output = {}, archive = { topic_config = { ["retention.ms"] = "-1" } } },
+      streams = [[
+        return function(graph)
+          local times = graph:input("input", { timestamp = function(time) return time end })
+          times:send_to "output"
+          times:send_to "archive"
+        end]],
+    }
+    local now_ms = os.time() * 1000
+    local times = { "1000", "2000", tostring(now_ms - 86400000) }
+    job:produce("input", times)
+
+    assert.are.equal(1, select(2, job:finish().stderr:gsub("stamped with the present", "")))
+    assert.are.same(times, job:values("archive", "%T"))
+    local stamps = job:values("output", "%T")
+    assert.is_true(tonumber(stamps[1]) >= now_ms and tonumber(stamps[2]) >= now_ms)
+    assert.are.equal(times[3], stamps[3])
   end)
 
   it("closes windows live: by the watermark, and after idle_ms when a partition is empty", function()

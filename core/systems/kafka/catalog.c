@@ -171,6 +171,9 @@ static bool apply_config(kafka_topic *topic, const rd_kafka_ConfigResource_t *re
     topic->compacted = strstr(policy, "compact") != NULL;
     topic->expires = strstr(policy, "delete") && (config_number(resource, "retention.ms", 0) >= 0 ||
                                                   config_number(resource, "retention.bytes", -1) >= 0);
+    if (strstr(policy, "delete") && config_number(resource, "retention.ms", 0) > 0 &&
+        strcmp(config_value(resource, "message.timestamp.type", "CreateTime"), "CreateTime") == 0)
+        topic->retention_ms = config_number(resource, "retention.ms", 0);
     topic->max_message_bytes = config_number(resource, "max.message.bytes", DEFAULT_MESSAGE_BYTES);
     topic->tombstone_retention_ms =
         topic->compacted ? config_number(resource, "delete.retention.ms", DEFAULT_TOMBSTONE_MS) : NEAP_NEVER;

@@ -19,7 +19,8 @@ typedef struct kafka_topic {
     bool written;
     int64_t max_message_bytes;
     int64_t tombstone_retention_ms;
-    bool configured; /* Its config was read. */
+    int64_t retention_ms; /* By the timestamps that producers give; 0 if there is none, or it is not known. */
+    bool configured;      /* Its config was read. */
     bool compacted;
     bool expires; /* Old records are deleted, whatever their keys. */
 } kafka_topic;

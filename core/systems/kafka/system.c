@@ -195,8 +195,11 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *outp
         if (limit == 0)
             return NEAP_NOT_FOUND;
         destination = neap_alloc(1, sizeof *destination);
-        *destination =
-            (kafka_destination){{topic->name, topic->partition_count, limit}, kafka->destinations, topic};
+        neap_destination base = {.topic = topic->name,
+                                 .partition_count = topic->partition_count,
+                                 .max_record_bytes = limit,
+                                 .retention_ms = topic->retention_ms};
+        *destination = (kafka_destination){base, kafka->destinations, topic};
         kafka->destinations = destination;
     }
     *found = &destination->base;

@@ -228,7 +228,9 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *outp
     }
 
     memory_destination *added = neap_alloc(1, sizeof *added);
-    *added = (memory_destination){{found->name, found->partition_count, MAX_RECORD_BYTES},
+    *added = (memory_destination){{.topic = found->name,
+                                   .partition_count = found->partition_count,
+                                   .max_record_bytes = MAX_RECORD_BYTES},
                                   found,
                                   outlet,
                                   (int16_t)member->destination_count++};
