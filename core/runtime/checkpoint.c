@@ -26,6 +26,14 @@ static bool has_news(const neap_task *task)
     return (task->called && task->phase == TASK_RUNNING) || neap_snapshot_is_outdated(task);
 }
 
+/* A sink may act on time alone, so it hears of each interval even if no commit comes of it. */
+static bool expects_each_interval(const neap_task *task)
+{
+    const neap_job *job = task->container->job;
+    return !job->streams_module && job->methods & (NEAP_HAS_FLUSH | NEAP_HAS_PRE_COMMIT) &&
+           task->phase == TASK_RUNNING && !task->held && !task->retry_at_ms;
+}
+
 static void refresh_offsets(neap_container *container)
 {
     container->refresh_at_ms = container->now_ms + REFRESH_INTERVAL_MS;
@@ -47,6 +55,8 @@ void neap_checkpoint_tick(neap_container *container)
         return;
     int64_t overdue_ms = interval_ms ? (container->now_ms - container->commit_at_ms) % interval_ms : 0;
     container->commit_at_ms = neap_time_after(container->now_ms - overdue_ms, interval_ms);
+    for (size_t i = 0; i < container->task_count; i++)
+        container->tasks[i]->called |= expects_each_interval(container->tasks[i]);
     container->checkpoint_due |= neap_any_task(container, has_news);
 }
 
@@ -181,7 +191,7 @@ bool neap_checkpoint_advance(neap_container *container)
         consistent = take_together(container);
 
     if (neap_checkpoints_are_automatic(container) && !container->checkpoint_due &&
-        neap_any_task(container, has_news))
+        (neap_any_task(container, has_news) || neap_any_task(container, expects_each_interval)))
         neap_wake_at(container, container->commit_at_ms);
     if (neap_any_task(container, is_faulty)) {
         neap_wake_at_once(container);

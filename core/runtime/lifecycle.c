@@ -71,10 +71,12 @@ static neap_outcome call_pre_commit(neap_task *task, neap_call *call)
 
 neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call)
 {
+    neap_flush before = task->container->flush;
     neap_outcome outcome = call_flush(task, call);
     if (outcome == NEAP_OK)
         outcome = call_pre_commit(task, call);
     task->called = outcome != NEAP_OK;
+    task->container->flush = before; /* The checkpoint takes what they did, so it is no cause for a flush. */
     return outcome;
 }
 

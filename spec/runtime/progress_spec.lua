@@ -14,7 +14,8 @@ describe("a timer that is always due", function()
     function Task:start(context) context.task.scheduler:schedule("again", 0) end]]
 
   it("lets messages through", function()
-    local job = batch.start(RESTLESS, { partitions = 2, records = { a = { { value = 1 }, { value = 2, partition = 1 } } } })
+    local backlog = { { value = 1, partition = 0 }, { value = 2, partition = 1 } }
+    local job = batch.start(RESTLESS, { partitions = 2, records = { a = backlog } })
 
     assert.are.equal(2, job:metric "neap_messages_in_total")
   end)
@@ -52,5 +53,20 @@ describe("changes that outgrow the cache with no checkpoint", function()
     assert.is_true(cached_bytes() < 1 << 20)
     job:crash()
     assert.are.equal(500000, #job:store "big":get "1")
+  end)
+end)
+
+describe("a sink with no new messages", function()
+  after_each(batch.clean_up)
+
+  it("is still flushed at each interval, which writes nothing", function()
+    local job = batch.start('function Task:put() end function Task:flush() note(neap.now_ms()) end',
+      { config = { ["task.commit.ms"] = 10 } })
+    job:send("a", nil, 1)
+    local flushes = job:metric "neap_flushes_total"
+    job:advance(30)
+
+    assert.are.same({ "10", "20", "30" }, batch.notes(job))
+    assert.are.same({ 1, flushes }, { job:metric "neap_checkpoints_total", job:metric "neap_flushes_total" })
   end)
 end)
