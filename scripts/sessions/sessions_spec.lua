@@ -28,9 +28,9 @@ describe("sessions", function()
     assert.are.same({}, visits())
 
     view("bob", "docs", 45)
-    assert.are.same({
-      { user = "ann", plan = "team", started_ms = 8 * MINUTE, lasted_ms = 2 * MINUTE, views = 2, landing_page = "home" },
-    }, visits())
+    assert.are.same({ {
+      user = "ann", plan = "team", started_ms = 8 * MINUTE, lasted_ms = 2 * MINUTE, views = 2, landing_page = "home",
+    } }, visits())
   end)
 
   it("makes one visit of two when a view falls between them", function()

@@ -84,7 +84,8 @@ describe("neap.retry", function()
       { config = { ["task.window.ms"] = 10 } },
     },
     on_timer = {
-      'function Task:put() self.context.task.scheduler:schedule("t", 0) end function Task:on_timer() ' .. DONE .. " end",
+      'function Task:put() self.context.task.scheduler:schedule("t", 0) end '
+        .. "function Task:on_timer() " .. DONE .. " end",
     },
     flush = {
       PUT .. "function Task:flush() if not self.done then " .. DONE .. "; self.done = true end end",
@@ -97,7 +98,10 @@ describe("neap.retry", function()
     on_end_of_stream = { PUT .. "function Task:on_end_of_stream() " .. DONE .. " end", ends = true },
     ["a task context factory"] = {
       'function Task:put() note "done" end',
-      { declare = 'task_context = "helper"', modules = module("create = function() " .. UNTIL_100 .. " return {} end") },
+      {
+        declare = 'task_context = "helper"',
+        modules = module("create = function() " .. UNTIL_100 .. " return {} end"),
+      },
     },
     ["a serde"] = {
       "function Task:put(records) note(show(records)) end",

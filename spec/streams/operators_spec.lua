@@ -19,6 +19,14 @@ describe("a graph's stateless operators", function()
     end
   end)
 
+  it("keep the key, timestamp and headers though no function looks at them", function()
+    local job = graph.start 'graph:input "a":filter(same):map(count):send_to "out"'
+    local headers = { { name = "tag", value = "1" } }
+    job:send("a", "k", 1, { timestamp = 7, headers = headers })
+
+    assert.are.same({ { key = "k", value = 2, timestamp = 7, partition = 0, headers = headers } }, job:output "out")
+  end)
+
   it("drop a nil from map and an empty list from flat_map, but not false", function()
     local job = graph.start [[
       graph:input "a"

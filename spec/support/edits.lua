@@ -11,7 +11,8 @@ return function(graph)
   graph:input("input", { timestamp = function(edit) return edit.time end })
     :partition_by("by-editor", function(edit) return edit.editor end)
     :window("per-minute", neap.tumbling(60000, { grace_ms = 1, late = "late" }))
-    :aggregate(function() return { 0, 0 } end, function(sum, edit) return { sum[1] + 1, sum[2] + (edit.bytes or 0) } end)
+    :aggregate(function() return { 0, 0 } end,
+      function(sum, edit) return { sum[1] + 1, sum[2] + (edit.bytes or 0) } end)
     :map(function(pane, editor) return ("%s %d %d %d"):format(editor, pane.start_ms, pane.value[1], pane.value[2]) end)
     :send_to "output"
 end

@@ -1,13 +1,18 @@
 -- Works out how time flows through a graph: whose watermarks each operator follows, and what those after it need.
+local functions = require "neap.streams.functions"
+
 local analysis = {}
 
----What the operators downstream of a node need to know about its watermark.
+---What the operators downstream of a node need to know of its watermark and its messages.
 ---@class neap.streams.Demand
 ---@field idle_limits integer[] # their values of idle_ms, ascending, with 0 for none; empty if none needs a watermark
 ---@field grids { step_ms: integer, offset_ms: integer }[] # the watermarks at which something can close
 ---@field slack_ms integer? # a message no further behind than this is never late; nil if none ever is
+---@field every_move boolean? # something before the next partition_by depends on each millisecond of it
+---@field arguments integer # how many of value, key and meta a message must bring with it
 
 local STARTS_A_STAGE = { input = true, partition_by = true }
+local SIMPLE = { filter = true, map = true, flat_map = true }
 
 ---@generic T
 ---@param list T[]
@@ -35,11 +40,21 @@ local function look_upstream(node)
   if node.kind == "window" then node.lead_ms = node.lead_ms + node.settings.length_ms end
 end
 
+---@param node neap.streams.Node
+---@return integer
+local function arguments_needed(node)
+  if SIMPLE[node.kind] then return math.max(functions.arity(node.functions[1]), node.demand.arguments) end
+  return node.kind == "send_to" and not node.stamped and 1 or 3
+end
+
 ---Adds to `demand` what `child` needs, for itself and for all that follows it.
 ---@param demand neap.streams.Demand
 ---@param child neap.streams.Node
 local function add_needs(demand, child)
   local settings, grids, slack_ms = child.settings, child.demand.grids, child.demand.slack_ms
+  demand.arguments = math.max(demand.arguments, arguments_needed(child))
+  demand.every_move = demand.every_move or child.kind == "join" or settings.kind == "session"
+    or child.kind ~= "partition_by" and child.demand.every_move
   add_missing(demand.idle_limits, child.demand.idle_limits)
   if child.kind == "join" or child.kind == "window" then add_missing(demand.idle_limits, { 0, settings.idle_ms }) end
 
@@ -64,7 +79,7 @@ function analysis.annotate(nodes)
     look_upstream(node)
   end
   for i = #nodes, 1, -1 do
-    local demand = { idle_limits = {}, grids = {} }
+    local demand = { idle_limits = {}, grids = {}, arguments = 1 }
     for _, child in ipairs(nodes[i].children) do
       add_needs(demand, child.node)
     end

@@ -1,6 +1,9 @@
 -- The script's functions and function objects: how they are called, initialised and closed.
 local functions = {}
 
+-- Stands for a key that no function looks at. It stays in the envelope, unless the message is sent.
+functions.UNREAD_KEY = {}
+
 ---Hands a message to the next operator. Headers travel as the envelope that has them, until someone looks.
 ---@alias neap.streams.Push fun(value: any, key: any, timestamp: integer, headers: neap.streams.Headers)
 ---@alias neap.streams.Headers neap.Envelope|{ name: string, value: string? }[]|nil
@@ -15,18 +18,24 @@ local function new_meta(timestamp, headers)
   return { timestamp = timestamp, headers = headers --[[@as table?]] or {} }
 end
 
+---How many arguments a function or an object can see.
+---@param given any
+---@return integer
+function functions.arity(given)
+  local is_object = type(given) == "table"
+  local info = debug.getinfo(is_object and given.apply or given, "u")
+  return info.isvararg and math.maxinteger or info.nparams - (is_object and 1 or 0)
+end
+
 ---Turns a function or an object into a function. Most take no `meta`, and then none is built.
 ---@param given any
 ---@param meta_position integer? # which of its arguments `meta` is
 ---@return function fn
 ---@return false|fun(timestamp: integer, headers: neap.streams.Headers): neap.Meta new_meta
 function functions.adapt(given, meta_position)
-  local is_object = type(given) == "table"
-  local target = is_object and given.apply or given
-  local info = debug.getinfo(target, "u")
-  local sees_meta = meta_position ~= nil and (info.isvararg or info.nparams >= meta_position + (is_object and 1 or 0))
-  local fn = is_object and function(...) return target(given, ...) end or given
-  return fn, sees_meta and new_meta
+  local apply = type(given) == "table" and given.apply
+  local fn = apply and function(...) return apply(given, ...) end or given
+  return fn, meta_position ~= nil and functions.arity(given) >= meta_position and new_meta
 end
 
 ---Closes objects from last to first, all of them even if some raise.

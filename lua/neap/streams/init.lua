@@ -40,7 +40,8 @@ end
 ---@param coordinator neap.Coordinator
 local function process(task, envelope, collector, coordinator)
   local run, read = task.run, task.only_reader or task.readers[envelope.stream] or ignore
-  run:begin(collector, coordinator)
+  run.collector, run.coordinator = collector, coordinator
+  if run.journaled > 0 then run:undo() end
   read(envelope)
   if run.journaled > 0 then run:commit() end
 end

@@ -8,7 +8,7 @@ local watermark = require "neap.streams.watermark"
 
 local input = {}
 
-local LIMIT_MS = checks.TIME_LIMIT_MS
+local LIMIT_MS, UNREAD_KEY = checks.TIME_LIMIT_MS, functions.UNREAD_KEY
 
 ---@param node neap.streams.Node
 ---@return (fun(envelope: neap.Envelope, value: any, key: any): integer)?
@@ -58,7 +58,11 @@ end
 ---@return fun(envelope: neap.Envelope)
 local function without_watermark(node, push)
   local extract = time_extractor(node)
-  if not extract then
+  if not extract and node.demand.arguments == 1 then
+    return function(envelope) return push(envelope.value, UNREAD_KEY, 0, envelope) end
+  elseif not extract and node.demand.arguments == 2 then
+    return function(envelope) return push(envelope.value, envelope.key, 0, envelope) end
+  elseif not extract then
     return function(envelope) return push(envelope.value, envelope.key, envelope.timestamp, envelope) end
   end
   return function(envelope)
@@ -70,8 +74,9 @@ end
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
 ---@param ordinal integer # a graph may read one input more than once
+---@param is_last boolean # of those times
 ---@return neap.streams.Input
-function input.open(node, run, ordinal)
+function input.open(node, run, ordinal, is_last)
   local idle_limits = node.demand.idle_limits
   local partitions = run.context.container.model:partition_count(node.id)
   local saved = { highest = watermark.NONE }
@@ -79,6 +84,7 @@ function input.open(node, run, ordinal)
   ---@class neap.streams.Input: neap.streams.Part
   ---@field present boolean # whether this task has a partition of it
   ---@field silent_ms integer
+  ---@field boundary integer # until the watermark reaches this, the operators after it need not hear of it
   local part = { present = run.context.task.model.changelog_partition < partitions, ended = false, silent_ms = 0 }
 
   function part.read(idle_ms)
@@ -96,6 +102,9 @@ function input.open(node, run, ordinal)
   local extract = time_extractor(node)
   local hear = #idle_limits > 1 and part.present and watch_silence(run, part, idle_limits)
 
+  local every_move = node.demand.every_move
+  part.boundary = watermark.NONE
+
   function part.connect(push)
     return function(envelope)
       local value, key = envelope.value, envelope.key
@@ -104,7 +113,15 @@ function input.open(node, run, ordinal)
       push(value, key, timestamp, envelope)
       -- Beside a timestamp function, a tombstone's time is from another clock, which in a backfill is far ahead.
       if timestamp > saved.highest and (value ~= nil or not extract) then
+        if timestamp < part.boundary and is_last and not run.unsettled then
+          -- Nothing can close, and nothing can raise any more, so this needs no journal.
+          saved.highest, run.unsaved = timestamp, true
+          return
+        end
         run:set(saved, "highest", timestamp)
+        if timestamp >= part.boundary and not every_move then
+          run:set(part, "boundary", watermark.next_boundary(node.demand, timestamp))
+        end
         run:settle(envelope)
       elseif run.unsettled then
         run:settle(envelope)

@@ -3,6 +3,7 @@ local functions = require "neap.streams.functions"
 local State = require "neap.streams.state"
 
 local pack_key, pack_time, unpack_time = State.pack_key, State.pack_time, State.unpack_time
+local KEY_LIMIT, type = State.KEY_LIMIT, type
 
 local panes = {}
 
@@ -33,20 +34,24 @@ end
 function panes.aligned(node, state, agenda)
   local length_ms, step_ms = node.settings.length_ms, node.settings.step_ms
   local fold = folder(node)
-  local last_start, prefix = nil, ""
+  local store, last_start, prefix = state.store, nil, ""
+  local store_get, store_put = store.get, store.put
   local layout = {}
 
   function layout.add(value, key, time, headers, closed)
-    local start, name, taken = time - time % step_ms, pack_key(key), false
+    local start, taken = time - time % step_ms, false
     if closed < time then closed = time end
     while start + length_ms > closed do
       if start ~= last_start then
         last_start, prefix = start, agenda:prefix_at(start + length_ms) .. pack_time(start)
       end
-      local entry = prefix .. name
-      local total = state:get(entry)
+      -- This is the hottest path of all, so the usual key skips pack_key and the layer for long keys.
+      local entry = type(key) == "string" and prefix .. "s" .. key or prefix .. pack_key(key)
+      local target, get, put = store, store_get, store_put
+      if #entry >= KEY_LIMIT then target, get, put = state --[[@as any]], State.get, State.set end
+      local total = get(target, entry)
       if total == nil then agenda:expect(start + length_ms) end
-      state:set(entry, fold(total, value, key, time, headers))
+      put(target, entry, fold(total, value, key, time, headers))
       start, taken = start - step_ms, true
     end
     return taken

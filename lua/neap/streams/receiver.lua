@@ -136,8 +136,8 @@ function Receiver:entry(push)
       local note = notes.parse(self.node, text)
       if note.sender then self:heed(note) end
       if not note.message then return end
-      local headers = envelope.headers
-      headers = #headers > 1 and table.move(headers, 1, #headers - 1, 1, {}) or nil
+      local all = envelope.headers
+      local headers = #all > 1 and table.move(all, 1, #all - 1, 1, {}) or nil
       push(envelope.value, envelope.key, note.timestamp or envelope.timestamp, headers)
     else
       push(envelope.value, envelope.key, envelope.timestamp, envelope)

@@ -27,9 +27,9 @@ local WARN_EVERY_MS = 10000
 ---@field envelope neap.Envelope? # during a settle that follows an input's message, that message
 ---@field failed_panes table<string, string>? # see failures.lua
 ---@field journaled integer
+---@field unsaved boolean # what `keep` gave has changed since the last checkpoint
 ---@field private journal any[]
 ---@field private wake_ms integer
----@field private unsaved boolean
 ---@field private saved table<string, table>
 ---@field private followers function[]
 local Run = {}
@@ -71,13 +71,13 @@ end
 ---@param collector neap.Collector
 ---@param coordinator neap.Coordinator
 function Run:begin(collector, coordinator)
-  self.collector, self.coordinator, self.timer = collector, coordinator, false
+  self.collector, self.coordinator = collector, coordinator
   if self.journaled > 0 then self:undo() end
 end
 
 ---Ends a call that succeeded.
 function Run:commit()
-  self.journaled, self.unsaved, self.failed_panes = 0, true, nil
+  self.journaled, self.unsaved, self.timer, self.failed_panes = 0, true, false, nil
 end
 
 function Run:undo()
@@ -86,7 +86,7 @@ function Run:undo()
     journal[i][journal[i + 1]] = journal[i + 2]
   end
   -- If it was the timer's call that raised, the timer may be gone.
-  self.journaled, self.wake_ms, self.unsettled = 0, NEVER, true
+  self.journaled, self.wake_ms, self.timer, self.unsettled = 0, NEVER, false, true
 end
 
 ---A table that is stored with each checkpoint.

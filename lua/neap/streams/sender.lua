@@ -34,18 +34,6 @@ local REPEAT_IDLE_MS = 30000
 local Sender = {}
 Sender.__index = Sender
 
----The first time after `mark` at which something downstream can close.
----@param demand neap.streams.Demand
----@param mark integer?
----@return integer
-local function next_boundary(demand, mark)
-  local boundary = IDLE
-  for _, grid in ipairs(demand.grids) do
-    boundary = math.min(boundary, mark and mark - (mark - grid.offset_ms) % grid.step_ms + grid.step_ms or NONE + 1)
-  end
-  return boundary
-end
-
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
 ---@return neap.streams.Sender
@@ -69,7 +57,7 @@ function Sender.open(node, run)
   }, Sender)
   for _, idle_ms in ipairs(node.demand.idle_limits) do
     self.marks[idle_ms] = saved.marks[idle_ms]
-    self.worth[idle_ms] = next_boundary(node.demand, saved.marks[idle_ms])
+    self.worth[idle_ms] = watermark.next_boundary(node.demand, saved.marks[idle_ms])
   end
   return self
 end
@@ -178,7 +166,7 @@ function Sender:advance()
   if news and (changed or self:may_announce()) then
     for limit, mark in pairs(self.marks) do
       run:set(self.saved.marks, limit, mark)
-      run:set(self.worth, limit, next_boundary(demand, mark))
+      run:set(self.worth, limit, watermark.next_boundary(demand, mark))
     end
     news, changed = nil, true
   end

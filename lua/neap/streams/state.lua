@@ -11,7 +11,7 @@ local KEPT = KEY_LIMIT - 8
 
 ---@class neap.streams.State
 ---@field store neap.Store
-local State = {}
+local State = { KEY_LIMIT = KEY_LIMIT }
 State.__index = State
 
 ---@param context neap.Context
@@ -111,17 +111,17 @@ end
 ---@param to string
 ---@return fun(): string?, any
 function State:range(from, to)
-  local step, subject, control = self.store:range(from, to)
+  local step = self.store:range(from, to)
   local head, tails = "", {}
   return function()
     if next(tails) == nil then
-      local key, value = step(subject, control)
+      local key, value = step()
       ---@cast key string?
-      control = key
       if not key or #key < KEY_LIMIT then return key, value end
       head, tails = key:sub(1, KEPT), value
     end
     local tail, value = next(tails)
+    ---@cast tail string
     tails[tail] = nil
     return head .. tail, value
   end

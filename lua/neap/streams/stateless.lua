@@ -3,6 +3,8 @@ local neap = require "neap"
 local checks = require "neap.streams.checks"
 local functions = require "neap.streams.functions"
 
+local UNREAD_KEY = functions.UNREAD_KEY
+
 -- Brokers refuse a record that is stamped more than an hour ahead.
 local FUTURE_LIMIT_MS = 30 * 60 * 1000
 
@@ -66,6 +68,7 @@ function stateless.send_to(node, run)
   local output, lead_ms, options = node.id --[[@as string]], node.lead_ms, {}
   if not node.stamped then
     return function(value, key, _, headers)
+      if key == UNREAD_KEY then key = (headers --[[@as neap.Envelope]]).key end
       options.headers = headers
       run.collector:send(output, key, value, options)
     end

@@ -28,4 +28,18 @@ function watermark.upstream(run, node)
   end
 end
 
+---The first time after `mark` at which something downstream can close.
+---@param demand neap.streams.Demand
+---@param mark integer?
+---@return integer
+function watermark.next_boundary(demand, mark)
+  local boundary, grids = watermark.IDLE, demand.grids
+  for i = 1, #grids do
+    local step_ms = grids[i].step_ms
+    local following = mark and mark - (mark - grids[i].offset_ms) % step_ms + step_ms or watermark.NONE + 1
+    if following < boundary then boundary = following end
+  end
+  return boundary
+end
+
 return watermark

@@ -37,10 +37,14 @@ end
 ---@param run neap.streams.Run
 local function open_parts(nodes, run)
   local openers, readings = { window = window.open, join = join.open, partition_by = open_repartition }, {}
+  local last_reading = {}
+  for _, node in ipairs(nodes) do
+    if node.kind == "input" then last_reading[node.id] = node end
+  end
   for _, node in ipairs(nodes) do
     if node.kind == "input" then
       readings[node.id] = (readings[node.id] or 0) + 1
-      run.parts[node] = input.open(node, run, readings[node.id])
+      run.parts[node] = input.open(node, run, readings[node.id], last_reading[node.id] == node)
     elseif openers[node.kind] then
       run.parts[node] = openers[node.kind](node, run)
     end
