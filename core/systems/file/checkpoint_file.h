@@ -1,4 +1,4 @@
-/* All that a run on files must remember, and the one file that holds it. docs/files.md gives the layout. */
+/* All that a run on files must remember, and the one file that holds it. docs/formats.md has the layout. */
 #ifndef NEAP_FILE_CHECKPOINT_H
 #define NEAP_FILE_CHECKPOINT_H
 
