@@ -17,6 +17,18 @@ function(neap_layer name folder)
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
+# Gives `target` an array of neap_embedded_file called `name`, with the files that follow.
+function(neap_embed target name)
+  set(script ${PROJECT_SOURCE_DIR}/core/base/embed.cmake)
+  add_custom_command(
+    OUTPUT ${name}.c
+    COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} "-DFILES=${ARGN}" -DNAME=${name} -DOUTPUT=${name}.c
+            -P ${script}
+    DEPENDS ${script} ${ARGN}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+endfunction()
+
 neap_layer(neap_base base Threads::Threads m)
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 neap_layer(neap_job job neap_base PkgConfig::JANSSON)
@@ -26,6 +38,7 @@ neap_layer(neap_files systems/file neap_base PkgConfig::JANSSON)
 neap_layer(neap_memory systems/memory neap_base)
 neap_layer(neap_runtime runtime neap_base neap_job neap_state PkgConfig::JANSSON)
 neap_layer(neap_admin admin neap_base neap_runtime PkgConfig::MICROHTTPD)
+neap_embed(neap_admin neap_admin_files admin/status_page.html)
 
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)

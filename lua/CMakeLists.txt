@@ -8,12 +8,6 @@ target_link_libraries(neap_codecs PUBLIC neap_core PRIVATE m)
 # Neap's Lua modules are embedded in both products, and also laid out under lib/ for plain busted.
 file(GLOB_RECURSE lua_modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} neap/*.lua)
 list(FILTER lua_modules EXCLUDE REGEX "^neap/meta/")
-add_custom_command(
-  OUTPUT embedded.c
-  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} "-DMODULES=${lua_modules}" -DOUTPUT=embedded.c
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake ${lua_modules}
-  VERBATIM)
 set(laid_out "")
 foreach(module ${lua_modules})
   set(copy ${PROJECT_BINARY_DIR}/lib/${module})
@@ -26,7 +20,8 @@ foreach(module ${lua_modules})
 endforeach()
 
 file(GLOB host_sources CONFIGURE_DEPENDS host/*.c bindings/*.c)
-add_library(neap_host STATIC ${host_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c)
+add_library(neap_host STATIC ${host_sources})
+neap_embed(neap_host neap_embedded_modules ${lua_modules})
 target_link_libraries(neap_host PUBLIC neap_codecs Threads::Threads)
 
 file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.c)

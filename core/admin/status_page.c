@@ -1,16 +1,11 @@
 #include "status_page.h"
 
+#include "neap/embedded.h"
 #include "neap/text.h"
 
 #define NONCE_MARK "{{nonce}}"
 
-/* The assembler finds the file through the include path. */
-__asm__(".pushsection .rodata\n"
-        "neap_status_page_html:\n"
-        ".incbin \"../core/admin/status_page.html\"\n"
-        ".byte 0\n"
-        ".popsection\n");
-extern const char neap_status_page_html[] __attribute__((visibility("hidden")));
+extern const neap_embedded_file neap_admin_files[];
 
 char *neap_status_page_write(neap_buffer *out)
 {
@@ -18,7 +13,7 @@ char *neap_status_page_write(neap_buffer *out)
     neap_text_random_id(nonce);
     neap_text_random_id(nonce + NEAP_ID_SIZE - 1);
 
-    const char *rest = neap_status_page_html;
+    const char *rest = neap_admin_files[0].text;
     for (const char *mark; (mark = strstr(rest, NONCE_MARK)); rest = mark + strlen(NONCE_MARK))
         neap_buffer_printf(out, "%.*s%s", (int)(mark - rest), rest, nonce);
     neap_buffer_printf(out, "%s", rest);

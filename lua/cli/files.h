@@ -3,15 +3,12 @@
 #define NEAP_CLI_FILES_H
 
 #include "neap/bytes.h"
+#include "neap/embedded.h"
 
 /* Appends the file's contents. On failure errno says why: EFBIG if there are more than `limit` bytes. */
 bool neap_file_read(const char *path, size_t limit, neap_buffer *contents);
 
-typedef struct {
-    const char *path; /* Under lua/. NULL ends the list. */
-    const char *text;
-} neap_bundled_file;
-
-extern const neap_bundled_file neap_bundled_files[];
+/* By their paths under lua/. */
+extern const neap_embedded_file neap_bundled_files[];
 
 #endif

@@ -79,7 +79,7 @@ static bool write_job(const char *folder, neap_error *error)
     char *root = neap_format("%s/", folder);
     bool written = make_folders(root, error);
     char *name = job_name(folder);
-    for (const neap_bundled_file *file = neap_bundled_files; written && file->path; file++) {
+    for (const neap_embedded_file *file = neap_bundled_files; written && file->path; file++) {
         for (size_t i = 0; i < NEAP_COUNT(places); i++) {
             if (strncmp(file->path, places[i].from, strlen(places[i].from)) != 0)
                 continue;

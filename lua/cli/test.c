@@ -26,7 +26,7 @@ static int launch(lua_State *L)
     }
     lua_setglobal(L, "arg");
 
-    const neap_bundled_file *file = neap_bundled_files;
+    const neap_embedded_file *file = neap_bundled_files;
     while (strcmp(file->path, LAUNCHER) != 0)
         file++;
     /* Busted takes its own name, in help and errors, from this chunk's. */

@@ -1,17 +1,10 @@
-/* The modules under lua/neap/, which the build turns into a C file. */
+/* The modules under lua/neap/, which the build puts inside both products. */
 #ifndef NEAP_LUA_EMBEDDED_H
 #define NEAP_LUA_EMBEDDED_H
 
-#include "neap/bytes.h"
+#include "neap/embedded.h"
 
-typedef struct {
-    const char *name; /* "neap.streams"; NULL ends the list. */
-    const char *chunk_name;
-    const unsigned char *source;
-    size_t size;
-    neap_buffer *compiled; /* Empty until the module is first loaded. */
-} neap_embedded;
-
-extern const neap_embedded neap_embedded_modules[];
+/* By their paths under lua/, such as "neap/streams/init.lua". */
+extern const neap_embedded_file neap_embedded_modules[];
 
 #endif

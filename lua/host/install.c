@@ -2,6 +2,7 @@
 #include "bindings/bindings.h"
 #include "host/embedded.h"
 
+#define MODULE_NAME_SIZE 64
 #define NATIVE_MODULE "neap.native"
 
 static const neap_clock machine_clock;
@@ -41,19 +42,40 @@ static int keep_piece(lua_State *L, const void *piece, size_t size, void *compil
     return 0;
 }
 
+static neap_buffer *compiled_form(const neap_embedded_file *module)
+{
+    static neap_buffer *compiled;
+    if (!compiled) {
+        size_t count = 0;
+        while (neap_embedded_modules[count].path)
+            count++;
+        compiled = neap_alloc(count, sizeof *compiled);
+    }
+    return &compiled[module - neap_embedded_modules];
+}
+
 /* A module is compiled once in a process, since that would be most of a reload's work. */
 static int open_embedded(lua_State *L)
 {
-    const neap_embedded *module = lua_touserdata(L, lua_upvalueindex(1));
-    neap_bytes chunk = module->compiled->size ? neap_buffer_bytes(module->compiled)
-                                              : (neap_bytes){(const char *)module->source, module->size};
-    if (luaL_loadbuffer(L, chunk.data, chunk.size, module->chunk_name) != LUA_OK)
+    const neap_embedded_file *module = lua_touserdata(L, lua_upvalueindex(1));
+    neap_buffer *compiled = compiled_form(module);
+    neap_bytes chunk = compiled->size ? neap_buffer_bytes(compiled) : neap_bytes_of(module->text);
+    if (luaL_loadbuffer(L, chunk.data, chunk.size, lua_pushfstring(L, "@%s", module->path)) != LUA_OK)
         return lua_error(L);
-    if (!module->compiled->size)
-        lua_dump(L, keep_piece, module->compiled, false);
-    lua_pushstring(L, module->name);
+    if (!compiled->size)
+        lua_dump(L, keep_piece, compiled, false);
+    lua_pushvalue(L, 1);
     lua_call(L, 1, 1);
     return 1;
+}
+
+/* "neap/streams/init.lua" is "neap.streams". */
+static void name_module(char name[MODULE_NAME_SIZE], const char *path)
+{
+    const char *end = strstr(path, "/init.lua");
+    (void)snprintf(name, MODULE_NAME_SIZE, "%.*s", (int)((end ? end : strrchr(path, '.')) - path), path);
+    for (char *slash; (slash = strchr(name, '/'));)
+        *slash = '.';
 }
 
 static void preload(lua_State *L, const char *name, lua_CFunction open, const void *argument)
@@ -69,8 +91,11 @@ void neap_lua_install_with_clock(lua_State *L, const neap_clock *clock)
     bool installed = lua_getfield(L, -1, NATIVE_MODULE) != LUA_TNIL;
     lua_pop(L, 1);
     if (!installed) {
-        for (const neap_embedded *module = neap_embedded_modules; module->name; module++)
-            preload(L, module->name, open_embedded, module);
+        for (const neap_embedded_file *module = neap_embedded_modules; module->path; module++) {
+            char name[MODULE_NAME_SIZE];
+            name_module(name, module->path);
+            preload(L, name, open_embedded, module);
+        }
         preload(L, NATIVE_MODULE, open_native, clock ? clock : &machine_clock);
     }
     lua_pop(L, 1);

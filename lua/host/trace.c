@@ -11,10 +11,9 @@ enum { FRAMES_SHOWN = 24, FRAMES_SEARCHED = 200 };
 /* The length of the name of one of Neap's own files, if `text` starts with one; else 0. */
 static size_t embedded_prefix(const char *text)
 {
-    for (const neap_embedded *module = neap_embedded_modules; module->name; module++) {
-        const char *file = module->chunk_name + 1;
-        size_t size = strlen(file);
-        if (strncmp(text, file, size) == 0)
+    for (const neap_embedded_file *module = neap_embedded_modules; module->path; module++) {
+        size_t size = strlen(module->path);
+        if (strncmp(text, module->path, size) == 0)
             return size;
     }
     return 0;
