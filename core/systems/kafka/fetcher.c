@@ -6,8 +6,8 @@
 /* Few enough records to stay in the processor's cache until they are processed. */
 #define BATCH_COUNT 128
 #define PULL_BYTES (64 * NEAP_KIB)
-/* A fetch that brought less than this was not cut short by a size limit. */
-#define SMALL_BURST_BYTES (64 * NEAP_KIB)
+/* After a fetch that had room to spare, this few offsets more are taken for an open transaction. */
+#define QUIET_OFFSETS 100
 /* A neglected reader may hold the first amount, or only the second once all together hold the third. */
 #define PARK_BYTES (4 * NEAP_MIB)
 #define CROWDED_PARK_BYTES (256 * NEAP_KIB)
@@ -42,10 +42,14 @@ kafka_fetcher *kafka_fetcher_create(kafka_link *link)
 
     fetcher->queue = rd_kafka_queue_get_consumer(fetcher->client);
     rd_kafka_queue_cb_event_enable(fetcher->queue, on_arrival, link);
+    fetcher->small_burst_bytes =
+        (size_t)kafka_settings_number(rd_kafka_conf(fetcher->client), "fetch.message.max.bytes") / 16;
     if (rd_kafka_version() < QUEUE_BACKOFF_VERSION) {
-        fetcher->wake_count = (size_t)kafka_settings_in_use(fetcher->client, "queued.min.messages") / 4 + 1;
+        fetcher->wake_count =
+            (size_t)kafka_settings_number(rd_kafka_conf(fetcher->client), "queued.min.messages") / 4 + 1;
         fetcher->wake_bytes =
-            (size_t)kafka_settings_in_use(fetcher->client, "queued.max.messages.kbytes") * NEAP_KIB / 4;
+            (size_t)kafka_settings_number(rd_kafka_conf(fetcher->client), "queued.max.messages.kbytes") *
+            NEAP_KIB / 4;
         fetcher->username = given_or_empty(link->job, "sasl.username");
         fetcher->password = given_or_empty(link->job, "sasl.password");
     }
@@ -275,7 +279,10 @@ static void keep_fetching(kafka_fetcher *fetcher, size_t count, size_t bytes)
 static void end_burst(kafka_fetcher *fetcher)
 {
     for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
-        reader->quiet |= reader->received && fetcher->burst_bytes < SMALL_BURST_BYTES;
+        if (reader->received && fetcher->burst_bytes < fetcher->small_burst_bytes) {
+            kafka_reader_look(reader);
+            reader->quiet = reader->high - reader->fetched <= QUIET_OFFSETS;
+        }
         reader->received = false;
     }
     fetcher->burst_bytes = 0;

@@ -163,7 +163,7 @@ static void poll_once(kafka_group *group, int timeout_ms)
 static void *run(void *argument)
 {
     kafka_group *group = argument;
-    int64_t heartbeat_ms = kafka_settings_in_use(group->client, "heartbeat.interval.ms");
+    int64_t heartbeat_ms = kafka_settings_number(rd_kafka_conf(group->client), "heartbeat.interval.ms");
     while (!group->owner.link->stopping) {
         poll_once(group, (int)neap_time_earlier(heartbeat_ms / 2 + 1, 1000));
         if (atomic_exchange(&group->released, false) && group->unanswered) {

@@ -9,8 +9,7 @@
 #define LARGEST_MESSAGE_BYTES ((int64_t)(64 * NEAP_MIB))
 /* The headers of a batch and of its one record. */
 #define FRAMING_BYTES 128
-#define FIRST_FLUSH_MS 4
-#define IDLE_MS 1000
+#define LEADERS_MS 1000
 
 /* Set while this thread is inside `produce`, which reports a refusal twice: by callback too. */
 static _Thread_local bool producing;
@@ -46,14 +45,14 @@ void kafka_producer_init(kafka_producer *producer, kafka_catalog *catalog, kafka
                                  .message_bytes = message_bytes,
                                  .queue_bytes = queue_kib * 1024};
     kafka_ledger_init(&producer->ledger);
-    kafka_monitor_init(&producer->monitor);
+    kafka_flusher_init(&producer->flusher, &producer->ledger);
 }
 
 void kafka_producer_free(kafka_producer *producer)
 {
     kafka_producer_disconnect(producer);
     kafka_ledger_free(&producer->ledger);
-    kafka_monitor_free(&producer->monitor);
+    kafka_flusher_free(&producer->flusher);
 }
 
 size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic, neap_error *error)
@@ -108,42 +107,6 @@ static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *con
     return rd_kafka_interceptor_add_on_acknowledgement(client, "neap", on_acknowledgement, producer);
 }
 
-/* Reports of failure hold their messages' room in the queue until they are taken. */
-static void discard_reports(rd_kafka_t *client)
-{
-    rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
-    while (rd_kafka_queue_length(queue) > 0)
-        rd_kafka_event_destroy(rd_kafka_queue_poll(queue, 0));
-    rd_kafka_queue_destroy(queue);
-}
-
-static void on_report(rd_kafka_t *client, void *argument)
-{
-    (void)client;
-    kafka_producer *producer = argument;
-    pthread_cond_broadcast(&producer->monitor.changed);
-}
-
-/* librdkafka ignores linger.ms only while some thread is inside rd_kafka_flush. */
-static void *run_flusher(void *argument)
-{
-    kafka_producer *producer = argument;
-    int slice_ms = FIRST_FLUSH_MS;
-    for (;;) {
-        discard_reports(producer->client);
-        kafka_lock(&producer->monitor);
-        bool settled = kafka_ledger_await(&producer->ledger, producer->flush_through, 0);
-        bool disconnecting = producer->disconnecting;
-        if (settled && !disconnecting)
-            kafka_wait(&producer->monitor, IDLE_MS);
-        kafka_unlock(&producer->monitor);
-        if (disconnecting)
-            return NULL;
-        bool emptied = settled || !rd_kafka_flush(producer->client, slice_ms);
-        slice_ms = emptied ? FIRST_FLUSH_MS : (int)smaller(slice_ms + slice_ms / 4, KAFKA_GLANCE_MS);
-    }
-}
-
 static rd_kafka_topic_t *add_handle(kafka_producer *producer, const kafka_topic *topic)
 {
     if (topic->index >= producer->topic_count) {
@@ -161,24 +124,20 @@ bool kafka_producer_connect(kafka_producer *producer)
     kafka_settings_put_number(conf, "batch.size", producer->batch_bytes);
     kafka_settings_put_number(conf, "message.max.bytes", producer->message_bytes);
     kafka_settings_put_number(conf, "queue.buffering.max.kbytes", producer->queue_bytes / 1024);
-    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
+    kafka_flusher_configure(&producer->flusher, conf);
     rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, producer);
     producer->client = kafka_client_create(&producer->owner, producer->role, conf);
     if (!producer->client)
         return false;
 
-    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(producer->client);
-    rd_kafka_queue_cb_event_enable(reports, on_report, producer);
-    rd_kafka_queue_destroy(reports);
-    producer->disconnecting = false;
-    producer->flusher = kafka_thread_start("neap:flush", run_flusher, producer);
+    kafka_flusher_start(&producer->flusher, producer->client);
 
     /* Otherwise the first record for each topic, and the first transaction, would wait for a timer. */
     for (const kafka_topic *topic = producer->catalog->first; topic; topic = topic->next)
         if (topic->written)
             add_handle(producer, topic);
     const rd_kafka_metadata_t *metadata;
-    if (producer->topic_count > 0 && !rd_kafka_metadata(producer->client, 0, NULL, &metadata, IDLE_MS))
+    if (producer->topic_count > 0 && !rd_kafka_metadata(producer->client, 0, NULL, &metadata, LEADERS_MS))
         rd_kafka_metadata_destroy(metadata);
     return true;
 }
@@ -187,12 +146,7 @@ void kafka_producer_disconnect(kafka_producer *producer)
 {
     if (!producer->client)
         return;
-    kafka_lock(&producer->monitor);
-    producer->disconnecting = true;
-    kafka_unlock_changed(&producer->monitor);
-    rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
-    pthread_join(producer->flusher, NULL);
-    discard_reports(producer->client);
+    kafka_flusher_stop(&producer->flusher);
 
     for (size_t i = 0; i < producer->topic_count; i++)
         if (producer->topics[i])
@@ -249,8 +203,7 @@ bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, con
         producer->ledger.sent++;
         return true;
     case RD_KAFKA_RESP_ERR__QUEUE_FULL:
-        /* With many partitions, or a small queue, no batch may be full yet. */
-        kafka_producer_flush(producer);
+        kafka_flusher_make_room(&producer->flusher);
         return false;
     case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
         /* The topic has grown, and this handle has not heard. */
@@ -268,9 +221,6 @@ bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, con
 int64_t kafka_producer_flush(kafka_producer *producer)
 {
     int64_t id = kafka_ledger_seal(&producer->ledger);
-    kafka_lock(&producer->monitor);
-    bool news = id > producer->flush_through;
-    producer->flush_through = id;
-    (news ? kafka_unlock_changed : kafka_unlock)(&producer->monitor);
+    kafka_flusher_flush(&producer->flusher, id);
     return id;
 }

@@ -1,11 +1,11 @@
-/* One producer, with the thread that flushes it. Its handle can be replaced after a fatal error.
+/* One producer. Its handle can be replaced after a fatal error.
  *
  * One thread at a time has the producer, to send, flush, connect or disconnect; its callers hand it over. */
 #ifndef NEAP_KAFKA_PRODUCER_H
 #define NEAP_KAFKA_PRODUCER_H
 
 #include "catalog.h"
-#include "ledger.h"
+#include "flusher.h"
 
 typedef struct {
     kafka_owner owner;
@@ -16,11 +16,7 @@ typedef struct {
     rd_kafka_topic_t **topics; /* By the catalog's index. */
     size_t topic_count;
     kafka_ledger ledger;
-
-    pthread_t flusher;
-    kafka_monitor monitor; /* Guards the rest. */
-    int64_t flush_through;
-    bool disconnecting;
+    kafka_flusher flusher;
 } kafka_producer;
 
 /* Sizes its batches and its queue for the catalog's topics. */

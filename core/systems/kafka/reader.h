@@ -38,10 +38,11 @@ struct kafka_fetcher {
     neap_buffer headers;
 
     uint64_t round;
-    bool wanted;        /* A reader was peeked at, and had nothing. */
-    bool dry;           /* The last pull emptied librdkafka's queue. */
-    bool unassigned;    /* Some reader waits for its partition. */
-    size_t burst_bytes; /* Pulled since it was last dry. */
+    bool wanted;              /* A reader was peeked at, and had nothing. */
+    bool dry;                 /* The last pull emptied librdkafka's queue. */
+    bool unassigned;          /* Some reader waits for its partition. */
+    size_t burst_bytes;       /* Pulled since it was last dry. */
+    size_t small_burst_bytes; /* So little that no size limit can have cut the fetch short. */
 
     /* For a librdkafka that must be woken to fetch again; `wake_count` is 0 for others. */
     size_t wake_count, wake_bytes, pulled_count, pulled_bytes;

@@ -111,11 +111,11 @@ int64_t kafka_settings_given_number(const neap_job *job, kafka_role role, const 
     return end != text ? number : fallback;
 }
 
-int64_t kafka_settings_in_use(rd_kafka_t *client, const char *name)
+int64_t kafka_settings_number(const rd_kafka_conf_t *conf, const char *name)
 {
     char text[32] = "";
     size_t size = sizeof text;
-    rd_kafka_conf_get(rd_kafka_conf(client), name, text, &size);
+    rd_kafka_conf_get(conf, name, text, &size);
     return strtoll(text, NULL, 10);
 }
 

@@ -20,7 +20,7 @@ void kafka_settings_put_number(rd_kafka_conf_t *conf, const char *name, int64_t 
 /* What the job sets for a role's property, or NULL. */
 const char *kafka_settings_given(const neap_job *job, kafka_role role, const char *name);
 int64_t kafka_settings_given_number(const neap_job *job, kafka_role role, const char *name, int64_t fallback);
-/* The value that a client really has. */
-int64_t kafka_settings_in_use(rd_kafka_t *client, const char *name);
+/* The value in force, whoever set it, and under whichever of its names. */
+int64_t kafka_settings_number(const rd_kafka_conf_t *conf, const char *name);
 
 #endif

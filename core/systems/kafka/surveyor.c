@@ -173,7 +173,7 @@ static void *run(void *argument)
 {
     kafka_surveyor *surveyor = argument;
     int64_t interval_ms =
-        kafka_settings_in_use(surveyor->catalog->client, "topic.metadata.refresh.interval.ms");
+        kafka_settings_number(rd_kafka_conf(surveyor->catalog->client), "topic.metadata.refresh.interval.ms");
     interval_ms = interval_ms > 0 ? neap_time_earlier(interval_ms, LONGEST_WATCH_MS) : LONGEST_WATCH_MS;
     int64_t watch_ms = kafka_now_ms() + interval_ms, asked_ms = 0, explain_ms = 0;
     bool asked = false;

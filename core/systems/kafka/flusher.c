@@ -1,0 +1,175 @@
+#include "flusher.h"
+
+#include "settings.h"
+
+#define PRODUCE_REQUEST 0
+#define FLUSH_PATIENCE_MS 5
+#define ROOM_PATIENCE_MS 100
+/* A shorter linger is left to librdkafka, whose timer runs only while there are messages. */
+#define SHORTEST_LINGER_MS 20
+#define LONG_LINGER_MS 5000
+#define IDLE_MS 1000
+
+void kafka_flusher_init(kafka_flusher *flusher, kafka_ledger *ledger)
+{
+    *flusher = (kafka_flusher){.ledger = ledger, .pulse_by_ms = NEAP_NEVER};
+    kafka_monitor_init(&flusher->monitor);
+}
+
+void kafka_flusher_free(kafka_flusher *flusher)
+{
+    kafka_monitor_free(&flusher->monitor);
+}
+
+static void count_request(kafka_flusher *flusher, int16_t kind, bool answered)
+{
+    if (kind != PRODUCE_REQUEST)
+        return;
+    kafka_lock(&flusher->monitor);
+    flusher->requests += !answered;
+    flusher->unanswered += !answered ? 1 : flusher->unanswered > 0 ? -1 : 0;
+    bool awaited = flusher->unanswered == 0 && flusher->pulse_by_ms != NEAP_NEVER;
+    (awaited ? kafka_unlock_changed : kafka_unlock)(&flusher->monitor);
+}
+
+static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
+                                      int16_t kind, int16_t version, int32_t correlation, size_t size,
+                                      void *flusher)
+{
+    (void)client, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
+    count_request(flusher, kind, false);
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
+                                       int16_t kind, int16_t version, int32_t correlation, size_t size,
+                                       int64_t round_trip_us, rd_kafka_resp_err_t code, void *flusher)
+{
+    (void)client, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
+    (void)round_trip_us, (void)code;
+    count_request(flusher, kind, true);
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *flusher,
+                                  char *reason, size_t reason_size)
+{
+    (void)conf, (void)reason, (void)reason_size;
+    rd_kafka_interceptor_add_on_request_sent(client, "neap-flusher", on_request, flusher);
+    return rd_kafka_interceptor_add_on_response_received(client, "neap-flusher", on_response, flusher);
+}
+
+void kafka_flusher_configure(kafka_flusher *flusher, rd_kafka_conf_t *conf)
+{
+    int64_t linger_ms = kafka_settings_number(conf, "linger.ms");
+    int64_t timeout_ms = kafka_settings_number(conf, "message.timeout.ms");
+    int64_t longer_ms = timeout_ms > 0 ? neap_time_earlier(timeout_ms / 2, LONG_LINGER_MS) : LONG_LINGER_MS;
+    bool ours = linger_ms >= SHORTEST_LINGER_MS && linger_ms < longer_ms;
+    flusher->linger_ms = ours ? linger_ms : NEAP_NEVER;
+    if (ours)
+        kafka_settings_put_number(conf, "linger.ms", longer_ms);
+    /* With reports as events, and none for success, a flush ends the moment that the queue is empty. */
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
+    rd_kafka_conf_interceptor_add_on_new(conf, "neap-flusher", on_new, flusher);
+}
+
+/* Reports of failure hold their messages' room in the queue until they are taken. */
+static void discard_reports(rd_kafka_t *client)
+{
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
+    while (rd_kafka_queue_length(queue) > 0)
+        rd_kafka_event_destroy(rd_kafka_queue_poll(queue, 0));
+    rd_kafka_queue_destroy(queue);
+}
+
+static void on_report(rd_kafka_t *client, void *argument)
+{
+    (void)client;
+    kafka_flusher *flusher = argument;
+    pthread_cond_broadcast(&flusher->monitor.changed);
+}
+
+static void want_pulse(kafka_flusher *flusher, int64_t patience_ms)
+{
+    flusher->pulse_by_ms = neap_time_earlier(flusher->pulse_by_ms, kafka_now_ms() + patience_ms);
+}
+
+/* With the lock held, which it lets go meanwhile. False if no request left. */
+static bool pulse(kafka_flusher *flusher, int duration_ms)
+{
+    int64_t requests = flusher->requests;
+    flusher->pulse_by_ms = NEAP_NEVER;
+    kafka_unlock(&flusher->monitor);
+    bool emptied = rd_kafka_flush(flusher->client, duration_ms) == RD_KAFKA_RESP_ERR_NO_ERROR;
+    kafka_lock(&flusher->monitor);
+    /* A connection that breaks may leave the count wrong. */
+    if (emptied && requests == flusher->requests)
+        flusher->unanswered = 0;
+    return emptied || requests != flusher->requests;
+}
+
+static void *run(void *argument)
+{
+    kafka_flusher *flusher = argument;
+    int64_t linger_at_ms = 0;
+    int fruitless = 0; /* Pulses in a row, as while the brokers are away; they get longer. */
+    kafka_lock(&flusher->monitor);
+    while (!flusher->stopping) {
+        int64_t now_ms = kafka_now_ms();
+        if (now_ms >= linger_at_ms) {
+            linger_at_ms = neap_time_after(now_ms, flusher->linger_ms);
+            if (rd_kafka_outq_len(flusher->client) > 0)
+                want_pulse(flusher, FLUSH_PATIENCE_MS);
+        }
+        if (!kafka_ledger_await(flusher->ledger, flusher->flush_through, 0))
+            want_pulse(flusher, FLUSH_PATIENCE_MS);
+
+        if (flusher->pulse_by_ms != NEAP_NEVER &&
+            (flusher->unanswered == 0 || now_ms >= flusher->pulse_by_ms)) {
+            int duration_ms = flusher->unanswered > 0 ? 1 : 1 + fruitless / 4;
+            fruitless = pulse(flusher, duration_ms) ? 0 : fruitless + (duration_ms < KAFKA_GLANCE_MS);
+        } else {
+            int64_t wake_ms = neap_time_earlier(flusher->pulse_by_ms, linger_at_ms);
+            kafka_wait(&flusher->monitor, neap_time_earlier(wake_ms - now_ms, IDLE_MS));
+        }
+        discard_reports(flusher->client);
+    }
+    kafka_unlock(&flusher->monitor);
+    return NULL;
+}
+
+void kafka_flusher_start(kafka_flusher *flusher, rd_kafka_t *client)
+{
+    rd_kafka_queue_t *reports = rd_kafka_queue_get_main(client);
+    rd_kafka_queue_cb_event_enable(reports, on_report, flusher);
+    rd_kafka_queue_destroy(reports);
+    flusher->client = client;
+    flusher->stopping = false;
+    flusher->thread = kafka_thread_start("neap:flush", run, flusher);
+}
+
+void kafka_flusher_stop(kafka_flusher *flusher)
+{
+    kafka_lock(&flusher->monitor);
+    flusher->stopping = true;
+    kafka_unlock_changed(&flusher->monitor);
+    rd_kafka_purge(flusher->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    pthread_join(flusher->thread, NULL);
+    discard_reports(flusher->client);
+}
+
+void kafka_flusher_flush(kafka_flusher *flusher, int64_t id)
+{
+    kafka_lock(&flusher->monitor);
+    bool news = id > flusher->flush_through;
+    flusher->flush_through = id;
+    (news ? kafka_unlock_changed : kafka_unlock)(&flusher->monitor);
+}
+
+void kafka_flusher_make_room(kafka_flusher *flusher)
+{
+    kafka_lock(&flusher->monitor);
+    bool news = flusher->pulse_by_ms == NEAP_NEVER;
+    want_pulse(flusher, ROOM_PATIENCE_MS);
+    (news ? kafka_unlock_changed : kafka_unlock)(&flusher->monitor);
+}

@@ -1,0 +1,40 @@
+/* The thread that makes a producer's partial batches leave: on request, when its queue is full, and at
+ * linger.ms.
+ *
+ * librdkafka ignores its linger only while some thread is inside rd_kafka_flush. But an idempotent producer
+ * has one batch of a partition under way at a time, and its broker thread spins for as long as the next one
+ * is overdue. So librdkafka gets a long linger, and this thread flushes in short pulses, if it can while
+ * nothing is under way. */
+#ifndef NEAP_KAFKA_FLUSHER_H
+#define NEAP_KAFKA_FLUSHER_H
+
+#include "ledger.h"
+
+typedef struct {
+    kafka_ledger *ledger;
+    rd_kafka_t *client;
+    pthread_t thread;
+    int64_t linger_ms; /* NEAP_NEVER if it is left to librdkafka. */
+
+    kafka_monitor monitor; /* Guards the rest. */
+    int64_t flush_through;
+    int64_t pulse_by_ms; /* When a pulse that is wanted stops waiting for answers; NEAP_NEVER if none is. */
+    int64_t requests, unanswered;
+    bool stopping;
+} kafka_flusher;
+
+void kafka_flusher_init(kafka_flusher *flusher, kafka_ledger *ledger);
+void kafka_flusher_free(kafka_flusher *flusher);
+
+/* Prepares the config of the handle that `start` will get. */
+void kafka_flusher_configure(kafka_flusher *flusher, rd_kafka_conf_t *conf);
+void kafka_flusher_start(kafka_flusher *flusher, rd_kafka_t *client);
+/* Drops whatever is not delivered, and ends the thread. */
+void kafka_flusher_stop(kafka_flusher *flusher);
+
+/* Flushes until the ledger's `id` has all its answers. */
+void kafka_flusher_flush(kafka_flusher *flusher, int64_t id);
+/* The queue is full, and with many partitions no batch may be. */
+void kafka_flusher_make_room(kafka_flusher *flusher);
+
+#endif
