@@ -58,12 +58,12 @@ describe("starting on Kafka", function()
       assert_ends(0, process:stop())
     end
 
-    -- A frozen member keeps the next one waiting for its first assignment.
-    local frozen = job:spawn()
-    job:await_members(frozen, 1)
-    frozen:signal "STOP"
-    local waiting = job:spawn()
+    -- An older librdkafka aborts if it is closed while it waits for its first assignment.
+    local leader = job.admin:join(job.group)
+    local waiting = job:spawn { ["kafka.consumer.debug"] = "cgrp" }
     kafka.await(waiting, function() return select(2, job.admin:group(job.group)) == 2 end, "its request to join")
+    job.admin:join(job.group, leader)
+    waiting:wait_for_log "-> wait-sync"
     assert_ends(0, waiting:stop())
   end)
 end)

@@ -51,7 +51,9 @@ for _, guarantee in ipairs { "at_least_once", "exactly_once" } do
           job:produce("input", kafka.keyed_lines(records, 7, expected))
           job:finish()
         end
+        -- With a client id of its own, its heir cannot fence its producer: the group's generation must do.
         local zombie = job:spawn { ["app.zombie"] = job.folder .. "/trigger", ["task.window.ms"] = 20,
+          ["kafka.client.id"] = "zombie",
           ["task.commit.ms"] = 500000, ["task.flush.on.idle"] = false, ["kafka.consumer.session.timeout.ms"] = 2000 }
         zombie:wait_for_log "started"
         command.write(job.folder .. "/trigger", "")

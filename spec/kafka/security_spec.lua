@@ -101,7 +101,9 @@ describe("a broker with TLS, passwords and permissions", function()
       for _, guarantee in ipairs { "at_least_once", "exactly_once" } do
         local job = counter()
         broker.admin:deny("ann", operation, resource, job.name .. suffix)
-        assert_fails(job:run { ["job.guarantee"] = guarantee }, "grant this user the " .. advice)
+        local result = job:run { ["job.guarantee"] = guarantee }
+        assert_fails(result, "grant this user the " .. advice)
+        assert.is_nil(result.stderr:find "task.shutdown.ms", result.stderr)
         assert.are.equal(0, kafka.sum(job:committed "input"))
       end
     end)

@@ -186,6 +186,21 @@ function Admin:commit(group, topic, partition, offset)
   end)
 end
 
+-- Joins as a member that never hands out an assignment, so as the leader it keeps the others waiting for theirs.
+-- Returns its id, with which it can join again.
+function Admin:join(group, member_id)
+  find_coordinator(self, group)
+  local protocols = list { text "cooperative-sticky" .. (">s4"):pack("\0\0" .. list {} .. int32(-1)) }
+  local body = text(group) .. int32(TIMEOUT_MS):rep(2) .. text(member_id or "") .. text "consumer" .. protocols
+  return self:request(11, 2, body, function(reply)
+    reply:error()
+    reply:number(4)
+    reply:text()
+    reply:text()
+    return reply:text()
+  end)
+end
+
 function Admin:delete_group(group)
   self:request(42, 1, list { text(group) }, first_named_error)
 end

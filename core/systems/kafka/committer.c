@@ -232,6 +232,9 @@ static void *run(void *argument)
 
         if (reset) {
             bool ready = reset_output(committer);
+            /* Or the runtime would wait, through all of its stop, for room to send. */
+            if (!ready)
+                kafka_ledger_lose(&committer->output->ledger, INT64_MAX, "there is no producer");
             kafka_lock(&committer->monitor);
             committer->ready = ready && !committer->reset_wanted;
             kafka_unlock(&committer->monitor);

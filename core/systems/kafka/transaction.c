@@ -37,7 +37,7 @@ static step_result judge(kafka_link *link, rd_kafka_error_t *error, neap_error *
     rd_kafka_resp_err_t code = rd_kafka_error_code(error);
     neap_error_set(cause, "%s", rd_kafka_error_string(error));
     step_result result = STEP_FAILED;
-    if (kafka_client_give_up(link, code, "Write (for inputs, Read)", "use a transaction: %s", cause->message))
+    if (kafka_client_give_up(link, code, "Write (for inputs, Read)", "use a transaction"))
         result = STEP_HOPELESS;
     else if (rd_kafka_error_is_retriable(error) && code != RD_KAFKA_RESP_ERR__CONFLICT)
         result = STEP_AGAIN;
@@ -75,9 +75,10 @@ bool kafka_transaction_restart(kafka_producer *producer)
     if (producer->client) {
         /* This is refused, and so tells what broke the transaction; its records only hear that they were
          * purged. */
-        result = judge(link, rd_kafka_begin_transaction(producer->client), &cause);
-        if (result != STEP_HOPELESS)
-            result = persist(producer, rd_kafka_abort_transaction);
+        bool hopeless = judge(link, rd_kafka_begin_transaction(producer->client), &cause) == STEP_HOPELESS;
+        result = persist(producer, rd_kafka_abort_transaction);
+        if (hopeless)
+            return false;
     }
     for (int64_t pause_ms = 0; result != STEP_HOPELESS;
          pause_ms = neap_time_earlier(pause_ms * 2 + RETRY_MS, 1000)) {
