@@ -30,10 +30,10 @@ void kafka_fetcher_serve(kafka_fetcher *fetcher);
 bool kafka_fetcher_is_due(const kafka_fetcher *fetcher);
 
 /* These are the system's methods of the same names. */
-void kafka_reader_close(neap_system *system, neap_reader *reader);
-neap_read kafka_reader_peek(neap_reader *reader, const neap_record **record);
-void kafka_reader_pop(neap_reader *reader);
-int64_t kafka_reader_position(neap_reader *reader);
-int64_t kafka_reader_lag(neap_reader *reader);
+void kafka_reader_close(neap_system *system, neap_reader *opaque);
+neap_read kafka_reader_peek(neap_reader *opaque, const neap_record **record);
+void kafka_reader_pop(neap_reader *opaque);
+int64_t kafka_reader_position(neap_reader *opaque);
+int64_t kafka_reader_lag(neap_reader *opaque);
 
 #endif
