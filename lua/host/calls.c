@@ -56,6 +56,7 @@ static void bind(lua_State *L, neap_lua_host *host)
     for (int i = 0; i < job->output_count; i++)
         host->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
 
+    neap_lua_add_ballast(L);
     neap_envelope_prepare(L);
     neap_job_context_push(L);
     lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);

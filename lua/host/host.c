@@ -36,6 +36,7 @@ static void destroy(neap_host *base)
         lua_close(host->L);
         neap_watchdog_end();
     }
+    neap_lua_free_spare_blocks(host);
     neap_sources_destroy(host->sources);
     neap_buffer *buffers[] = {&host->key, &host->value, &host->headers, &host->descriptor, &host->warning};
     for (size_t i = 0; i < NEAP_COUNT(buffers); i++)

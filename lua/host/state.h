@@ -52,6 +52,8 @@ typedef struct {
 } neap_lua_name;
 
 #define NEAP_ENVELOPE_FIELD_COUNT 11
+#define NEAP_LUA_SIZE_STEP 16
+#define NEAP_LUA_SIZE_CLASSES 64
 
 typedef struct {
     neap_host base;
@@ -70,6 +72,8 @@ typedef struct {
 
     int64_t timeout_ms;
     size_t memory_used, memory_limit;
+    size_t spare_bytes;
+    void *spare_blocks[NEAP_LUA_SIZE_CLASSES]; /* By size; each starts with the address of the next. */
 
     neap_container *container; /* NULL until attached, like `job`. */
     const neap_job *job;
@@ -114,6 +118,10 @@ int neap_lua_explain(lua_State *L);
 
 /* The lua_Alloc that counts and limits; its first argument is the host. */
 void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new_size);
+/* Makes collections rarer while the heap is small. */
+void neap_lua_add_ballast(lua_State *L);
+/* After the state is closed. */
+void neap_lua_free_spare_blocks(neap_lua_host *host);
 /* Makes the coroutine library keep `running` up to date. */
 void neap_lua_track_coroutines(lua_State *L);
 /* Sends `print`, warnings and the default output to the log or standard error. */
