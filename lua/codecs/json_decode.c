@@ -15,7 +15,7 @@ typedef struct {
     int depth;
 } decoder;
 
-static bool read_value(decoder *json);
+static inline bool read_value(decoder *json);
 
 /* Reads the string at the cursor, if it is all ASCII with no escapes. */
 static inline bool read_plain_string(neap_json_cursor *cursor, neap_bytes *text)
@@ -28,7 +28,7 @@ static inline bool read_plain_string(neap_json_cursor *cursor, neap_bytes *text)
     return true;
 }
 
-static bool read_any_string(decoder *json)
+__attribute__((noinline)) static bool read_any_string(decoder *json)
 {
     neap_buffer *scratch = &json->codecs->scratch;
     scratch->size = 0;
@@ -37,6 +37,38 @@ static bool read_any_string(decoder *json)
         lua_pushlstring(json->L, scratch->data, scratch->size);
     neap_codecs_recycle(scratch);
     return valid;
+}
+
+__attribute__((noinline)) static void spell_key(neap_key_slot *slot, neap_bytes key)
+{
+    char text[sizeof slot->spelled] = ",\"";
+    slot->spelled_size = key.size + 4 <= sizeof text ? (uint8_t)(key.size + 4) : 0;
+    if (!slot->spelled_size)
+        return;
+    memcpy(text + 2, key.data, key.size);
+    text[key.size + 2] = '"';
+    text[key.size + 3] = ':';
+    memcpy(slot->spelled, text, sizeof text);
+    memset(slot->spelled_mask, 0, sizeof slot->spelled_mask);
+    memset(slot->spelled_mask, 0xFF, slot->spelled_size);
+}
+
+/* Messages mostly have the keys of the one before, in the same order. Then one comparison reads a comma, a
+ * key and a colon. Pushes the key and returns its slot, or returns NULL having read nothing. */
+static inline neap_key_slot *read_expected_key(decoder *json, const neap_key_slot *previous)
+{
+    neap_json_cursor *cursor = &json->cursor;
+    neap_key_slot *slot = &json->codecs->keys[previous->next];
+    uint64_t ahead[2];
+    if (!slot->spelled_size || cursor->end - cursor->at < (ptrdiff_t)sizeof ahead)
+        return NULL;
+    memcpy(ahead, cursor->at, sizeof ahead);
+    if ((ahead[0] & slot->spelled_mask[0]) != slot->spelled[0] ||
+        (ahead[1] & slot->spelled_mask[1]) != slot->spelled[1])
+        return NULL;
+    cursor->at += slot->spelled_size;
+    lua_rawgeti(json->L, json->keys, previous->next + 1);
+    return slot;
 }
 
 /* Pushes a key from the cache, which spares Lua's hashing and takes a tenth off a flat object. Returns its
@@ -71,7 +103,9 @@ static inline neap_key_slot *push_key(decoder *json, neap_bytes key)
         lua_pushlstring(L, key.data, key.size);
         lua_pushvalue(L, -1);
         lua_rawseti(L, json->keys, number + 1);
-        *slot = (neap_key_slot){head, tail, (uint32_t)key.size, slot->members};
+        *slot =
+            (neap_key_slot){.head = head, .tail = tail, .size = (uint32_t)key.size, .members = slot->members};
+        spell_key(slot, key);
     }
     return slot;
 }
@@ -134,19 +168,28 @@ static bool read_object(decoder *json)
     lua_insert(L, -2);
     int table = lua_gettop(L) - 1;
 
+    neap_key_slot *key = first;
+    bool past_colon = false;
     for (uint32_t members = 1;; members++) {
-        if (!neap_json_take(&json->cursor, ':'))
+        if (!past_colon && !neap_json_take(&json->cursor, ':'))
             return neap_json_refuse(&json->cursor, "expected ':'");
         if (!read_value(json))
             return neap_path_add_key(json->codecs, L, table + 1);
         lua_rawset(L, table);
+
+        neap_key_slot *previous = key;
+        key = read_expected_key(json, previous);
+        past_colon = key != NULL;
+        if (key)
+            continue;
         if (!neap_json_take(&json->cursor, ',')) {
             first->members = members < LARGEST_GUESS ? members : LARGEST_GUESS;
             return neap_json_take(&json->cursor, '}') ||
                    neap_json_refuse(&json->cursor, "expected ',' or '}'");
         }
-        if (!read_key(json))
+        if (!(key = read_key(json)))
             return false;
+        previous->next = (uint16_t)(key - json->codecs->keys);
     }
 }
 
@@ -175,7 +218,7 @@ static bool read_array(decoder *json)
     return neap_json_take(&json->cursor, ']') || neap_json_refuse(&json->cursor, "expected ',' or ']'");
 }
 
-static bool read_table(decoder *json, bool array)
+__attribute__((noinline)) static bool read_table(decoder *json, bool array)
 {
     if (json->depth == NEAP_JSON_DEPTH_LIMIT)
         return neap_json_refuse(&json->cursor, "nested more than 1000 deep");
@@ -187,7 +230,8 @@ static bool read_table(decoder *json, bool array)
     return valid;
 }
 
-static bool read_value(decoder *json)
+/* Inlined, since for a scalar the call would cost as much as the work. */
+__attribute__((always_inline)) static inline bool read_value(decoder *json)
 {
     neap_json_cursor *cursor = &json->cursor;
     int first = neap_json_peek(cursor);

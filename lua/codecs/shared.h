@@ -11,7 +11,10 @@
 typedef struct {
     uint64_t head, tail;
     uint32_t size;
-    uint32_t members; /* How many the last JSON object that began with this key had. */
+    uint32_t members;                     /* How many the last JSON object that began with this key had. */
+    uint16_t next;                        /* The slot of the key that last came after it. */
+    uint8_t spelled_size;                 /* 0 if `spelled` would not fit. */
+    uint64_t spelled[2], spelled_mask[2]; /* ,"key": as compact JSON has it. */
 } neap_key_slot;
 
 /* Where the bytes of a large table are, in the value that is being encoded. */

@@ -39,17 +39,24 @@ static size_t size_of(size_t size_class)
     return (size_class + 1) * NEAP_LUA_SIZE_STEP;
 }
 
-static void *take(neap_lua_host *host, size_t size)
+static void *pop_spare(neap_lua_host *host, size_t size_class)
 {
-    size_t size_class = class_of(size);
-    if (size_class >= NEAP_LUA_SIZE_CLASSES)
-        return malloc(size);
     void *block = host->spare_blocks[size_class];
-    if (!block)
-        return malloc(size_of(size_class));
     host->spare_blocks[size_class] = *(void **)block;
     host->spare_bytes -= size_of(size_class);
     return block;
+}
+
+static bool has_spare(const neap_lua_host *host, size_t size)
+{
+    return class_of(size) < NEAP_LUA_SIZE_CLASSES && host->spare_blocks[class_of(size)];
+}
+
+static void *take(neap_lua_host *host, size_t size)
+{
+    if (has_spare(host, size))
+        return pop_spare(host, class_of(size));
+    return malloc(class_of(size) < NEAP_LUA_SIZE_CLASSES ? size_of(class_of(size)) : size);
 }
 
 static void give_back(neap_lua_host *host, void *block, size_t size)
@@ -76,19 +83,10 @@ static void *resize(neap_lua_host *host, void *block, size_t old_size, size_t ne
     return moved;
 }
 
-void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new_size)
+/* Apart, so that the usual cases need no stack frame. */
+__attribute__((noinline)) static void *allocate_anew(neap_lua_host *host, void *block, size_t old_size,
+                                                     size_t new_size)
 {
-    neap_lua_host *host = argument;
-    if (!block)
-        old_size = 0; /* Lua passes the kind of object in its place. */
-
-    if (new_size == 0) {
-        host->memory_used -= old_size;
-        if (block)
-            give_back(host, block, old_size);
-        return NULL;
-    }
-
     size_t used;
     if (__builtin_add_overflow(host->memory_used - old_size, new_size, &used) ||
         (used > host->memory_limit && new_size > old_size))
@@ -98,6 +96,24 @@ void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new
         return refuse(host, block);
     host->memory_used = used;
     return moved;
+}
+
+void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new_size)
+{
+    neap_lua_host *host = argument;
+    if (block && new_size == 0) {
+        host->memory_used -= old_size;
+        give_back(host, block, old_size);
+        return NULL;
+    }
+    if (block)
+        return allocate_anew(host, block, old_size, new_size);
+
+    /* For a new block, `old_size` is only the kind of object. */
+    if (!has_spare(host, new_size) || host->memory_used + new_size > host->memory_limit)
+        return new_size ? allocate_anew(host, NULL, 0, new_size) : NULL;
+    host->memory_used += new_size;
+    return pop_spare(host, class_of(new_size));
 }
 
 void neap_lua_add_ballast(lua_State *L)
@@ -114,5 +130,5 @@ void neap_lua_free_spare_blocks(neap_lua_host *host)
 {
     for (size_t size_class = 0; size_class < NEAP_LUA_SIZE_CLASSES; size_class++)
         while (host->spare_blocks[size_class])
-            free(take(host, size_of(size_class)));
+            free(pop_spare(host, size_class));
 }
