@@ -12,6 +12,9 @@
 #define PARK_BYTES (4 * NEAP_MIB)
 #define CROWDED_PARK_BYTES (256 * NEAP_KIB)
 #define CROWDED_BYTES (16 * NEAP_MIB)
+#define RECORD_FRAMING_BYTES 32
+/* The first librdkafka whose source has not been read for how it lays out messages. */
+#define UNREAD_VERSION 0x020F0000
 #define QUEUE_BACKOFF_VERSION 0x02020000
 
 static void on_arrival(rd_kafka_t *client, void *link)
@@ -195,12 +198,28 @@ static neap_bytes pack_headers(kafka_fetcher *fetcher, const rd_kafka_message_t 
     return (neap_bytes){fetcher->headers.data, fetcher->headers.size};
 }
 
-static void take_record(kafka_reader *reader, const rd_kafka_message_t *message)
+/* Asking librdkafka for headers allocates a parser even when there are none. But its messages point into the
+ * fetched batch, where the count of headers is the byte after the value. That byte is known to be there when
+ * the next record's value follows closely. */
+static bool surely_lacks_headers(const rd_kafka_message_t *message, const rd_kafka_message_t *next)
+{
+    if (!next || next->err || !next->payload || !message->payload || rd_kafka_version() >= UNREAD_VERSION)
+        return false;
+    const char *count = (const char *)message->payload + message->len;
+    uintptr_t gap = (uintptr_t)next->payload - (uintptr_t)count;
+    return gap > next->key_len && gap - next->key_len <= RECORD_FRAMING_BYTES && *count == 0;
+}
+
+/* `next` is the message after it, or NULL. */
+static void take_record(kafka_reader *reader, const rd_kafka_message_t *message,
+                        const rd_kafka_message_t *next)
 {
     if (message->offset >= reader->fetched && message->offset < reader->bound) {
         neap_record record = {.key = {message->key, message->key_len},
                               .value = {message->payload, message->len},
-                              .headers = pack_headers(reader->fetcher, message),
+                              .headers = surely_lacks_headers(message, next)
+                                             ? NEAP_NIL
+                                             : pack_headers(reader->fetcher, message),
                               .offset = message->offset,
                               .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
                               .partition = reader->partition,
@@ -253,8 +272,11 @@ static size_t distribute(kafka_fetcher *fetcher, rd_kafka_message_t **messages, 
             message->rkt != fetcher->topics[reader->source])
             reader =
                 message->rkt ? find(fetcher, rd_kafka_topic_name(message->rkt), message->partition) : NULL;
-        if (reader && reader->assigned && !is_finished(reader))
-            (message->err ? take_error : take_record)(reader, message);
+        bool awaited = reader && reader->assigned && !is_finished(reader);
+        if (awaited && message->err)
+            take_error(reader, message);
+        else if (awaited)
+            take_record(reader, message, i + 1 < count ? messages[i + 1] : NULL);
         bytes += message->len + message->key_len + sizeof(neap_record);
         rd_kafka_message_destroy(message);
     }
