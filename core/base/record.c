@@ -13,19 +13,22 @@ typedef struct neap_queue_chunk {
     alignas(neap_record) char slots[];
 } chunk;
 
-static char *copy_part(neap_bytes *part, char *storage)
+static neap_bytes copy_part(neap_bytes part, char *storage)
 {
-    if (!part->data)
-        return storage;
-    memcpy(storage, part->data, part->size);
-    part->data = storage;
-    return storage + part->size;
+    return part.data ? (neap_bytes){memcpy(storage, part.data, part.size), part.size} : NEAP_NIL;
 }
 
+/* Field by field: the record was often written just now, and wider loads would wait for those stores. */
 void neap_record_copy(neap_record *copy, const neap_record *record, char *storage)
 {
-    *copy = *record;
-    copy_part(&copy->headers, copy_part(&copy->value, copy_part(&copy->key, storage)));
+    copy->offset = record->offset;
+    copy->key = copy_part(record->key, storage);
+    copy->timestamp_ms = record->timestamp_ms;
+    copy->value = copy_part(record->value, storage + record->key.size);
+    copy->partition = record->partition;
+    copy->headers = copy_part(record->headers, storage + record->key.size + record->value.size);
+    copy->source = record->source;
+    copy->timestamp_is_local = record->timestamp_is_local;
 }
 
 /* MurmurHash2, with the seed that Kafka's clients agree on. */

@@ -58,6 +58,14 @@ const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
 {
     const neap_job *job = task->container->job;
     const neap_record *chosen = NULL;
+    if (job->input_count == 1 && task->inputs[0].reader) {
+        neap_read read = peek_input(task, 0, &chosen);
+        *supply = read == NEAP_READ_RECORD   ? NEAP_SUPPLY_READY
+                  : read == NEAP_READ_BEHIND ? NEAP_SUPPLY_COMING
+                                             : NEAP_SUPPLY_EMPTY;
+        return read == NEAP_READ_RECORD ? chosen : NULL;
+    }
+
     int highest = -1;
     bool must_wait = false;
     *supply = NEAP_SUPPLY_EMPTY;

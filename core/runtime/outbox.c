@@ -3,6 +3,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#define GATHERED_BYTES (64 * NEAP_KIB)
 #define KEPT_CAPACITY (4 * NEAP_MIB)
 #define KEYLESS_RUN 256 /* Records without a key stay on one partition this long, so that batches fill. */
 
@@ -139,11 +140,14 @@ void neap_outbox_accept(neap_task *task)
     neap_container *container = task->container;
     if (container->outbox.size == container->outbox_accepted)
         return;
-    bool backed_up = neap_outbox_backlog(container) > 0;
+    bool backed_up = neap_outbox_backlog(container) > 0 && !container->gathering;
     container->outbox_accepted = container->outbox.size;
     task->must_snapshot = true;
+    if (container->gathering && neap_outbox_backlog(container) < GATHERED_BYTES)
+        return;
     if (!backed_up)
         neap_outbox_drain(container);
+    container->gathering &= neap_outbox_backlog(container) == 0;
     container->interrupted |= neap_outbox_is_full(container);
 }
 

@@ -1,5 +1,6 @@
 /* Sends on their way from a call to the system. They are staged during the call, accepted or undone when it
- * returns, and wait here for as long as the system has no room. */
+ * returns, and wait here for as long as the system has no room. Within a step they are passed on in runs,
+ * which is quicker than going back and forth between scripts and the system. */
 #ifndef NEAP_OUTBOX_H
 #define NEAP_OUTBOX_H
 

@@ -150,6 +150,7 @@ struct neap_container {
     container_output *outputs;
     neap_buffer outbox;
     size_t outbox_sent, outbox_accepted;
+    bool gathering; /* Accepted sends wait for more, until the tasks' turns end. */
     uint32_t keyless_sends;
     bool unconfirmed_output; /* Some was sent after the last commit began. */
     neap_flush flush;
