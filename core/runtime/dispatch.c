@@ -301,12 +301,10 @@ neap_supply neap_dispatch(neap_container *container)
 
     slice current = {container, neap_real_tick()};
     container->interrupted = false;
-    container->gathering = !container->system->replayable && neap_outbox_backlog(container) == 0;
+    neap_outbox_gather(container);
     neap_supply supply =
         container->system->replayable ? take_turns_by_position(&current) : take_turns(&current);
-    if (container->gathering)
-        neap_outbox_drain(container);
-    container->gathering = false;
+    neap_outbox_release(container);
     if (!container->interrupted)
         return supply;
     neap_wake_at_once(container);

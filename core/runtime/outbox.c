@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define GATHERED_BYTES (64 * NEAP_KIB)
+#define SMOOTH_SENDS 256
 #define KEPT_CAPACITY (4 * NEAP_MIB)
 #define KEYLESS_RUN 256 /* Records without a key stay on one partition this long, so that batches fill. */
 
@@ -151,6 +152,19 @@ void neap_outbox_accept(neap_task *task)
     container->interrupted |= neap_outbox_is_full(container);
 }
 
+/* Not behind a producer that is short of room: all that is gathered would hold up the next checkpoint. */
+void neap_outbox_gather(neap_container *container)
+{
+    container->gathering = !container->system->replayable && container->smooth_sends >= SMOOTH_SENDS;
+}
+
+void neap_outbox_release(neap_container *container)
+{
+    if (container->gathering)
+        neap_outbox_drain(container);
+    container->gathering = false;
+}
+
 void neap_outbox_undo(neap_container *container)
 {
     container->outbox.size = container->outbox_accepted;
@@ -171,8 +185,11 @@ void neap_outbox_drain(neap_container *container)
         neap_record *record = &next->record;
         point_at(&record->headers,
                  point_at(&record->value, point_at(&record->key, (const char *)(next + 1))));
-        if (!container->io->send(container->system, next->destination, record))
+        if (!container->io->send(container->system, next->destination, record)) {
+            container->smooth_sends = 0;
             return;
+        }
+        container->smooth_sends++;
         container->unconfirmed_output = true;
         container->outbox_sent += entry_size(record);
         neap_metric_add(next->messages, 1);

@@ -12,6 +12,9 @@ container_output *neap_outbox_resolve(neap_container *container, const neap_job 
 /* Keeps what was staged for `task`, and passes it on if it can. */
 void neap_outbox_accept(neap_task *task);
 void neap_outbox_undo(neap_container *container);
+/* Between these two, accepted sends may wait for more. */
+void neap_outbox_gather(neap_container *container);
+void neap_outbox_release(neap_container *container);
 /* Passes on what the system has room for. */
 void neap_outbox_drain(neap_container *container);
 void neap_outbox_clear(neap_container *container);

@@ -150,7 +150,8 @@ struct neap_container {
     container_output *outputs;
     neap_buffer outbox;
     size_t outbox_sent, outbox_accepted;
-    bool gathering; /* Accepted sends wait for more, until the tasks' turns end. */
+    bool gathering;        /* Accepted sends wait for more, until the tasks' turns end. */
+    uint64_t smooth_sends; /* In a row that the system had room for. */
     uint32_t keyless_sends;
     bool unconfirmed_output; /* Some was sent after the last commit began. */
     neap_flush flush;
