@@ -72,6 +72,27 @@ describe("a restore", function()
     assert.are.same(expected, kafka.totals(second:stop().stderr .. first:wait().stderr))
   end)
 
+  it("shows its progress on a terminal", function()
+    local job = counter(1)
+    count_more(job, {})
+    -- The restore cannot end until this transaction does.
+    local process = job:spawn()
+    process:wait_for_log "started"
+    local open = job.broker:open_transaction(job:changelog "totals", 0)
+    job:produce("input", { "a\t1" })
+    job:await_values(process, "output", 101)
+    process:stop()
+
+    local line = ("'%s' run . --brokers %s --until end"):format(command.neap, job.address)
+    local terminal = command.spawn({ "--quiet", "--return", "--command", line, "/dev/null" },
+      { program = "script", cwd = job.folder, env = { TERM = "xterm" }, stdin = true })
+    terminal:wait_until(function()
+      return terminal:stdout():find "\r\27%[KRestoring 1 of 1 tasks: %d+ of [%d,]+ records"
+    end, "the progress line")
+    open.abort()
+    assert.matches("Done after", terminal:wait().stdout, 1, true)
+  end)
+
   it("gives the same state after compaction, and distrusts a copy whose tombstones have expired", function()
     local job, expected = counter(1, { ["task.commit.ms"] = 20 }), {}
     job:produce("input", { "doomed\t1" })

@@ -96,6 +96,23 @@ describe("a graph on Kafka", function()
     assert.are.same(edits.by_editor(lines), sorted_output(job))
   end)
 
+  it("trims what it has read of a partition_by topic, even in runs that are short", function()
+    local job = kafka.job { streams = [[
+      return function(graph)
+        graph:input "input":partition_by("all", function() return "all" end):send_to "output"
+      end]] }
+    local topic, trimmed = job.group .. "-all", 0
+    for run = 1, 2 do
+      job:produce("input", { tostring(run) })
+      job:finish()
+      local committed = job.admin:committed(job.group, topic, 1)[0]
+      command.wait_until(function() return job.admin:starts(topic, 1)[0] > trimmed end, "a trim")
+      trimmed = job.admin:starts(topic, 1)[0]
+      assert.is_true(trimmed <= committed)
+    end
+    assert.are.same({ "1", "2" }, job:values "output")
+  end)
+
   it("stamps output with its event time, unless retention would then delete it", function()
     local job = kafka.job {
       outputs = { output = {}, archive = { topic_config = { ["retention.ms"] = "-1" } } },

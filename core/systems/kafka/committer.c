@@ -9,6 +9,8 @@
 #define QUICK_REBALANCE_MS 1500
 #define PARTING_ABORT_MS 1000
 #define TRIM_INTERVAL_MS 60000
+/* Nothing depends on the answer, but a short run must not end before the request has left. */
+#define TRIM_WAIT_MS 200
 
 struct kafka_committer {
     kafka_link *link;
@@ -156,7 +158,7 @@ static void trim_repartitions(kafka_committer *committer, const neap_commit *com
     rd_kafka_DeleteRecords_t *deletion = rd_kafka_DeleteRecords_new(committer->trimmable);
     kafka_request request = kafka_request_begin(client, KAFKA_REQUEST_MS);
     rd_kafka_DeleteRecords(client, &deletion, 1, request.options, request.queue);
-    request.timeout_ms = 0; /* Nothing depends on the answer. */
+    request.timeout_ms = TRIM_WAIT_MS;
     rd_kafka_event_destroy(kafka_request_finish(&request, committer->link));
     rd_kafka_DeleteRecords_destroy(deletion);
     while (committer->trimmable->cnt > 0)
@@ -257,7 +259,6 @@ kafka_committer *kafka_committer_start(kafka_group *group, kafka_producer *outpu
     committer->group = group;
     committer->output = output;
     committer->trimmable = rd_kafka_topic_partition_list_new(0);
-    committer->trim_ms = kafka_now_ms() + TRIM_INTERVAL_MS;
     committer->reset_wanted = true;
     kafka_producer_init(&committer->changelog, output->catalog, KAFKA_TRANSACTIONAL);
     if (link->job->exactly_once || link->job->store_count > 0)
