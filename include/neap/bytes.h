@@ -19,6 +19,14 @@ __attribute__((returns_nonnull)) void *neap_realloc(void *block, size_t size);
 __attribute__((returns_nonnull)) char *neap_strdup(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *neap_format(const char *format, ...);
 
+/* Starts loading the first few cache lines of a block that is soon to be used. Any address will do. */
+static inline void neap_prefetch(const void *block, size_t size)
+{
+    enum { LINE_BYTES = 64, MOST_BYTES = 512 };
+    for (size_t at = 0; at < size && at < MOST_BYTES; at += LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)block + at)); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* A NULL `data` is nil, which differs from empty. */
 typedef struct {
     const char *data;

@@ -113,7 +113,9 @@ void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new
     if (!has_spare(host, new_size) || host->memory_used + new_size > host->memory_limit)
         return new_size ? allocate_anew(host, NULL, 0, new_size) : NULL;
     host->memory_used += new_size;
-    return pop_spare(host, class_of(new_size));
+    block = pop_spare(host, class_of(new_size));
+    neap_prefetch(host->spare_blocks[class_of(new_size)], new_size); /* For the next message. */
+    return block;
 }
 
 void neap_lua_add_ballast(lua_State *L)

@@ -6,6 +6,8 @@
 /* Few enough records to stay in the processor's cache until they are processed. */
 #define BATCH_COUNT 128
 #define PULL_BYTES (64 * NEAP_KIB)
+/* Fetched bytes were written by another core, so they are asked for this many records early. */
+#define LOOK_AHEAD 4
 /* After a fetch that had room to spare, this few offsets more are taken for an open transaction. */
 #define QUIET_OFFSETS 100
 /* A neglected reader may hold the first amount, or only the second once all together hold the third. */
@@ -203,14 +205,14 @@ static neap_bytes pack_headers(kafka_fetcher *fetcher, const rd_kafka_message_t 
  * the next record's value follows closely. */
 static bool surely_lacks_headers(const rd_kafka_message_t *message, const rd_kafka_message_t *next)
 {
-    if (!next || next->err || !next->payload || !message->payload || rd_kafka_version() >= UNREAD_VERSION)
+    if (!next || next->err || !next->payload || !message->payload)
         return false;
     const char *count = (const char *)message->payload + message->len;
     uintptr_t gap = (uintptr_t)next->payload - (uintptr_t)count;
     return gap > next->key_len && gap - next->key_len <= RECORD_FRAMING_BYTES && *count == 0;
 }
 
-/* `next` is the message after it, or NULL. */
+/* `next` is the message after it, or NULL if nothing may be inferred from that. */
 static void take_record(kafka_reader *reader, const rd_kafka_message_t *message,
                         const rd_kafka_message_t *next)
 {
@@ -265,9 +267,12 @@ static void take_error(kafka_reader *reader, const rd_kafka_message_t *message)
 static size_t distribute(kafka_fetcher *fetcher, rd_kafka_message_t **messages, size_t count)
 {
     size_t bytes = 0;
+    bool layout_is_known = rd_kafka_version() < UNREAD_VERSION;
     kafka_reader *reader = NULL;
     for (size_t i = 0; i < count; i++) {
         rd_kafka_message_t *message = messages[i];
+        if (i + LOOK_AHEAD < count)
+            neap_prefetch(messages[i + LOOK_AHEAD]->payload, messages[i + LOOK_AHEAD]->len);
         if (!reader || message->partition != reader->partition ||
             message->rkt != fetcher->topics[reader->source])
             reader =
@@ -276,7 +281,7 @@ static size_t distribute(kafka_fetcher *fetcher, rd_kafka_message_t **messages, 
         if (awaited && message->err)
             take_error(reader, message);
         else if (awaited)
-            take_record(reader, message, i + 1 < count ? messages[i + 1] : NULL);
+            take_record(reader, message, layout_is_known && i + 1 < count ? messages[i + 1] : NULL);
         bytes += message->len + message->key_len + sizeof(neap_record);
         rd_kafka_message_destroy(message);
     }
@@ -284,12 +289,13 @@ static size_t distribute(kafka_fetcher *fetcher, rd_kafka_message_t **messages, 
 }
 
 /* Before 2.2, a broker thread that found the queue full sleeps for a second. Setting the credentials, to what
- * they are, is the one public call that wakes it without waiting. */
-static void keep_fetching(kafka_fetcher *fetcher, size_t count, size_t bytes)
+ * they are, is the one public call that wakes it without waiting. That wakes every thread, so it is put off
+ * while the queue is still half full. */
+static void keep_fetching(kafka_fetcher *fetcher, size_t count, size_t bytes, size_t left)
 {
     fetcher->pulled_count += count;
     fetcher->pulled_bytes += bytes;
-    if (fetcher->wake_count == 0 ||
+    if (fetcher->wake_count == 0 || left > 2 * fetcher->wake_count ||
         (fetcher->pulled_count < fetcher->wake_count && fetcher->pulled_bytes < fetcher->wake_bytes))
         return;
     rd_kafka_error_destroy(
@@ -328,7 +334,8 @@ static void pull(kafka_fetcher *fetcher)
     if (fetcher->dry && fetcher->burst_bytes > 0)
         end_burst(fetcher);
     /* Markers and outdated records fill the queue too, and are dropped unseen. */
-    keep_fetching(fetcher, fetcher->dry && waiting > count ? waiting : count, bytes);
+    size_t unseen = waiting > count ? waiting - count : 0;
+    keep_fetching(fetcher, count + (fetcher->dry ? unseen : 0), bytes, fetcher->dry ? 0 : unseen);
 }
 
 void kafka_fetcher_serve(kafka_fetcher *fetcher)
