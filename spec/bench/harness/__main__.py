@@ -53,8 +53,8 @@ def parse_arguments() -> argparse.Namespace:
     profiles = parser.add_mutually_exclusive_group()
     for profile, meaning in (
         ("smoke", "tiny sizes, Neap and the C loop only: shows that the benchmark works"),
-        ("quick", "one smaller run of each, without Samza"),
-        ("long", "larger runs, which touch all of ten million keys; takes hours"),
+        ("quick", "one smaller run of each, without Samza and ten million keys"),
+        ("long", "larger runs, five times; takes hours"),
     ):
         profiles.add_argument(f"--{profile}", dest="profile", action="store_const", const=profile, help=meaning)
     for short, name, known in (("s", "sections", SECTIONS), ("w", "workloads", WORKLOADS), ("c", "contenders", NAMES)):
@@ -76,7 +76,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.sections = ["throughput"] if arguments.workloads else list(possible)
     if "neap" not in arguments.contenders and set(arguments.sections) - set(SECTIONS_WITH_PEERS):
         parser.error(f"without neap there are only the sections {' and '.join(SECTIONS_WITH_PEERS)}")
-    arguments.workloads = [WORKLOADS[name] for name in arguments.workloads or WORKLOADS]
+    usual = [name for name, workload in WORKLOADS.items() if arguments.profile != "quick" or not workload.is_wide]
+    arguments.workloads = [WORKLOADS[name] for name in arguments.workloads or usual]
     pairs = [(name, workload) for name in arguments.contenders for workload in arguments.workloads]
     if arguments.sections == ["throughput"] and not any(supports(*pair) for pair in pairs):
         parser.error("none of these contenders can run any of these workloads")

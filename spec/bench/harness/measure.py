@@ -3,7 +3,8 @@
 import shutil
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from .broker import Broker
@@ -84,24 +85,33 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
     }
 
 
-def latency(broker: Broker, contender: Contender, sizes: Sizes) -> Figures:
-    """Neap keeps the settings of its throughput runs. The others get their best for latency: no linger."""
-    linger_ms = LINGER_MS if contender.name == "neap" else 0
-    figures = {}
-    with Job(broker, contender, WORKLOADS["forward"], linger_ms=linger_ms) as job, job.start() as process:
+def latency(broker: Broker, contenders: Collection[Contender], sizes: Sizes) -> Iterator[list[Figures]]:
+    """All the jobs are up together, and get their input in turns. Each run gives figures for every one.
 
-        def send(rate: int, seconds: float) -> list[float]:
-            percentiles = broker.probe("latency", job.input, job.output, rate, int(rate * seconds))
-            process.sample()
-            return [float(word) for word in percentiles.split()]
+    Neap keeps the settings of its throughput runs. The others get their best for latency: no linger.
+    """
 
-        if sizes.warm_up_seconds:
-            on_jvm = contender.name in ("kafka-streams", "samza")
-            send(max(LATENCY_RATES), sizes.warm_up_seconds * (2 if on_jvm else 0.2))
-        for rate in LATENCY_RATES:
-            seconds = sizes.latency_seconds * (1 if rate == min(LATENCY_RATES) else 0.4)
-            figures[f"p50_ms_at_{rate}"], figures[f"p99_ms_at_{rate}"] = send(rate, seconds)
-    return figures
+    def send(jobs: list[Job], rate: int, seconds: float) -> list[list[float]]:
+        topics = [topic for job in jobs for topic in (job.input, job.output)]
+        lines = broker.probe("latency", rate, int(rate * seconds), *topics).splitlines()
+        return [[float(word) for word in line.split()] for line in lines]
+
+    with ExitStack() as running:
+        jobs = []
+        for contender in contenders:
+            linger_ms = LINGER_MS if contender.name == "neap" else 0
+            jobs.append(running.enter_context(Job(broker, contender, WORKLOADS["forward"], linger_ms=linger_ms)))
+            running.enter_context(jobs[-1].start())
+            if sizes.warm_up_seconds:
+                on_jvm = contender.name in ("kafka-streams", "samza")
+                send(jobs[-1:], max(LATENCY_RATES), sizes.warm_up_seconds * (2 if on_jvm else 0.2))
+        for _ in range(sizes.runs):
+            run: list[Figures] = [{} for _ in jobs]
+            for rate in LATENCY_RATES:
+                seconds = sizes.latency_seconds * (1 if rate == min(LATENCY_RATES) else 0.3)
+                for figures, percentiles in zip(run, send(jobs, rate, seconds), strict=True):
+                    figures[f"p50_ms_at_{rate}"], figures[f"p99_ms_at_{rate}"] = percentiles
+            yield run
 
 
 def count_everything(broker: Broker, job: Job, process: Process, data: Dataset) -> None:

@@ -23,6 +23,10 @@ class Workload:
     def has_state(self) -> bool:
         return self.rule in ("count", "window")
 
+    @property
+    def is_wide(self) -> bool:
+        return self.keys > 1_000_000
+
 
 WORKLOADS = {
     workload.name: workload
@@ -68,7 +72,7 @@ class Sizes:
     idle_seconds: float
 
     def messages(self, workload: Workload, contender: str) -> int:
-        if workload.keys > 1_000_000:
+        if workload.is_wide:
             messages = self.wide_messages
         else:
             messages = self.stateful_messages if workload.has_state else self.stateless_messages
@@ -89,15 +93,15 @@ class Sizes:
 
 STANDARD = Sizes(
     runs=3,
-    stateless_messages=3_000_000,
-    stateful_messages=1_500_000,
-    wide_messages=1_000_000,
+    stateless_messages=6_000_000,
+    stateful_messages=3_000_000,
+    wide_messages=10_000_000,
     quix_divisor=15,
-    scaling_messages=500_000,
+    scaling_messages=600_000,
     state_keys=10_000_000,
     reload_keys=1_000_000,
-    latency_seconds=4,
-    warm_up_seconds=4,
+    latency_seconds=10,
+    warm_up_seconds=8,
     idle_seconds=10,
 )
 
@@ -108,7 +112,7 @@ PROFILES = {
         runs=1,
         stateless_messages=1_500_000,
         stateful_messages=600_000,
-        wide_messages=400_000,
+        wide_messages=600_000,
         scaling_messages=200_000,
         state_keys=1_000_000,
         latency_seconds=3,
@@ -120,11 +124,11 @@ PROFILES = {
         STANDARD,
         runs=5,
         quix_divisor=5,
-        stateless_messages=10_000_000,
-        stateful_messages=5_000_000,
-        wide_messages=12_000_000,
-        scaling_messages=1_000_000,
-        latency_seconds=20,
+        stateless_messages=15_000_000,
+        stateful_messages=6_000_000,
+        wide_messages=20_000_000,
+        scaling_messages=1_500_000,
+        latency_seconds=30,
         warm_up_seconds=30,
     ),
 }

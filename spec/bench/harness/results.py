@@ -23,6 +23,10 @@ class Case:
     runs: list[dict[str, float]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
+    @property
+    def label(self) -> str:
+        return f"{self.section} {self.workload} {self.contender}"
+
     def median(self, figure: str) -> float:
         return statistics.median(run[figure] for run in self.runs)
 

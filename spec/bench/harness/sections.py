@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
 from . import measure
 from .broker import Broker
@@ -16,18 +17,23 @@ from .results import Case, Results
 Trial = tuple[Case, Callable[[], Figures]]
 
 
-def record(case: Case, runs: Iterable[Figures]) -> None:
-    """A failure costs this case its figures, and the benchmark goes on."""
-    label = f"{case.section} {case.workload} {case.contender}"
+def record_together(cases: list[Case], runs: Iterable[list[Figures]]) -> None:
+    """A failure costs these cases their figures, and the benchmark goes on."""
     try:
-        for figures in runs:
-            case.runs.append(figures)
-            shown = "  ".join(f"{name}={value:.{0 if value > 999 else 2}f}" for name, value in figures.items())
-            print(f"{label}: {shown}", file=sys.stderr)
+        for run in runs:
+            for case, figures in zip(cases, run, strict=True):
+                case.runs.append(figures)
+                shown = "  ".join(f"{name}={value:.{0 if value > 999 else 2}f}" for name, value in figures.items())
+                print(f"{case.label}: {shown}", file=sys.stderr)
     except BenchError as error:
-        case.runs.clear()
-        case.errors.append(str(error))
-        print(f"{label}: FAILED: {error}", file=sys.stderr)
+        for case in cases:
+            case.runs.clear()
+            case.errors.append(str(error))
+            print(f"{case.label}: FAILED: {error}", file=sys.stderr)
+
+
+def record(case: Case, runs: Iterable[Figures]) -> None:
+    record_together([case], ([figures] for figures in runs))
 
 
 def once(run: Callable[[], Figures]) -> Iterator[Figures]:
@@ -59,27 +65,22 @@ class Bench:
                     record(case, once(run))
 
     def throughput(self) -> None:
-        for workload in self.workloads:
+        """The workloads without state share their turns, since the C loop is the floor for them all."""
+        for _, workloads in groupby(self.workloads, lambda workload: workload.has_state and workload.name):
             self._interleave(
                 [
                     self._throughput(
                         "throughput", workload, Dataset.of(workload, self.sizes.messages(workload, name)), name
                     )
+                    for workload in workloads
                     for name in self.contenders
                     if supports(name, workload)
                 ]
             )
 
     def latency(self) -> None:
-        self._interleave(
-            [
-                (
-                    self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)),
-                    partial(measure.latency, self.broker, contender, self.sizes),
-                )
-                for name, contender in self.contenders.items()
-            ]
-        )
+        cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
+        record_together(cases, measure.latency(self.broker, self.contenders.values(), self.sizes))
 
     def idle(self) -> None:
         data = Dataset(1000, 1000)

@@ -13,15 +13,19 @@
 #define KEYS 100000
 /* Events leave in a group each tick. A request for each would saturate a small broker, and time only that. */
 #define TICK_MS 5
+/* A p99 is mostly the machine's own hiccups, which come in spells. Short turns share them out evenly. */
+#define TURN_MS 250
 
 /* The first events, one for each partition, are not timed: they wait for the job and its connections. */
 typedef struct {
-    rd_kafka_t *producer;
+    rd_kafka_t *producer, *consumer;
     rd_kafka_topic_t *topic;
     int partitions;
     int64_t total;
     int64_t per_second;
-    _Atomic double *sent_ms; /* By id. Zero before it is sent, and again once it has arrived. */
+    int64_t turn_start, turn_end; /* Ids. */
+    _Atomic double *sent_ms;      /* By id. Zero before it is sent, and again once it has arrived. */
+    double *latencies_ms;
 } trial;
 
 static void send_event(trial *run, int64_t id)
@@ -40,8 +44,8 @@ static void *send_steadily(void *argument)
 {
     trial *run = argument;
     double start_ms = now_ms();
-    for (int64_t id = run->partitions; id < run->total; id++) {
-        int64_t tick = (id - run->partitions) * 1000 / run->per_second / TICK_MS;
+    for (int64_t id = run->turn_start; id < run->turn_end; id++) {
+        int64_t tick = (id - run->turn_start) * 1000 / run->per_second / TICK_MS;
         double wait_ms = start_ms + tick * TICK_MS - now_ms();
         if (wait_ms > 0)
             usleep((useconds_t)(wait_ms * 1e3));
@@ -51,9 +55,9 @@ static void *send_steadily(void *argument)
 }
 
 /* Returns the latency of the next record to arrive. */
-static double receive(trial *run, rd_kafka_t *consumer)
+static double receive(trial *run)
 {
-    rd_kafka_message_t *record = rd_kafka_consumer_poll(consumer, 2 * REQUEST_TIMEOUT_MS);
+    rd_kafka_message_t *record = rd_kafka_consumer_poll(run->consumer, 2 * REQUEST_TIMEOUT_MS);
     double arrived_ms = now_ms();
     if (!record)
         fail("a message never arrived");
@@ -72,39 +76,70 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void probe_latency(const char *input, const char *output, int64_t per_second, int64_t messages)
+static void open_trial(trial *run, const char *input, const char *output, int64_t messages)
 {
-    rd_kafka_t *consumer = client_consumer((const char *[]){NULL});
-    rd_kafka_topic_partition_list_t *ends = client_partitions(consumer, output, 0);
-    client_find_ends(consumer, ends);
-    check_kafka(rd_kafka_assign(consumer, ends), output);
+    run->consumer = client_consumer((const char *[]){NULL});
+    rd_kafka_topic_partition_list_t *ends = client_partitions(run->consumer, output, 0);
+    client_find_ends(run->consumer, ends);
+    check_kafka(rd_kafka_assign(run->consumer, ends), output);
 
-    trial run = {.producer = client_producer((const char *[]){"linger.ms", "0", NULL}),
-                 .per_second = per_second};
-    run.topic = rd_kafka_topic_new(run.producer, input, NULL);
-    run.partitions = client_partitions(run.producer, input, 0)->cnt;
-    run.total = run.partitions + messages;
-    run.sent_ms = calloc(run.total, sizeof *run.sent_ms);
-    double *latencies_ms = calloc(messages, sizeof *latencies_ms);
-    if (!run.sent_ms || !latencies_ms)
+    run->producer = client_producer((const char *[]){"linger.ms", "0", NULL});
+    run->topic = rd_kafka_topic_new(run->producer, input, NULL);
+    run->partitions = client_partitions(run->producer, input, 0)->cnt;
+    run->turn_end = run->partitions;
+    run->total = run->partitions + messages;
+    run->sent_ms = calloc(run->total, sizeof *run->sent_ms);
+    run->latencies_ms = calloc(messages, sizeof *run->latencies_ms);
+    if (!run->sent_ms || !run->latencies_ms)
         fail("out of memory");
 
-    for (int id = 0; id < run.partitions; id++)
-        send_event(&run, id);
-    for (int id = 0; id < run.partitions; id++)
-        receive(&run, consumer);
+    for (int id = 0; id < run->partitions; id++)
+        send_event(run, id);
+    for (int id = 0; id < run->partitions; id++)
+        receive(run);
+}
+
+static void take_turn(trial *run)
+{
+    run->turn_start = run->turn_end;
+    run->turn_end += (run->per_second * TURN_MS + 999) / 1000;
+    if (run->turn_end > run->total)
+        run->turn_end = run->total;
+    pthread_t sender;
+    if (pthread_create(&sender, NULL, send_steadily, run) != 0)
+        fail("cannot start a thread");
+    for (int64_t id = run->turn_start; id < run->turn_end; id++)
+        run->latencies_ms[id - run->partitions] = receive(run);
+    pthread_join(sender, NULL);
+    /* So that the next job does not pay for what this one does after its last message. */
+    usleep(2 * TICK_MS * 1000);
+}
+
+static void close_trial(trial *run)
+{
+    int64_t count = run->total - run->partitions;
+    qsort(run->latencies_ms, count, sizeof *run->latencies_ms, ascending);
+    printf("%.3f %.3f\n", run->latencies_ms[(count - 1) / 2], run->latencies_ms[(count - 1) * 99 / 100]);
+    free(run->latencies_ms);
+    free((void *)run->sent_ms);
+}
+
+void probe_latency(int64_t per_second, int64_t messages, char *const *topics, size_t job_count)
+{
+    trial *runs = calloc(job_count, sizeof *runs);
+    if (!runs)
+        fail("out of memory");
+    for (size_t i = 0; i < job_count; i++) {
+        runs[i].per_second = per_second;
+        open_trial(&runs[i], topics[2 * i], topics[2 * i + 1], messages);
+    }
     /* A partition that started late joins the fetch only when the long poll in flight ends. */
     usleep(600000);
 
-    pthread_t sender;
-    if (pthread_create(&sender, NULL, send_steadily, &run) != 0)
-        fail("cannot start a thread");
-    for (int64_t i = 0; i < messages; i++)
-        latencies_ms[i] = receive(&run, consumer);
-    pthread_join(sender, NULL);
-
-    qsort(latencies_ms, messages, sizeof *latencies_ms, ascending);
-    printf("%.3f %.3f\n", latencies_ms[(messages - 1) / 2], latencies_ms[(messages - 1) * 99 / 100]);
-    free(latencies_ms);
-    free((void *)run.sent_ms);
+    while (runs[0].turn_end < runs[0].total)
+        for (size_t i = 0; i < job_count; i++)
+            take_turn(&runs[i]);
+    for (size_t i = 0; i < job_count; i++)
+        close_trial(&runs[i]);
+    free(runs);
 }

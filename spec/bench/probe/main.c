@@ -33,8 +33,8 @@ int main(int argc, char **argv)
         probe_expect(argv[2], positive(argv[3]), positive(argv[4]));
     else if (is(argv, argc, "verify", 4))
         probe_verify(argv[2], argv[3], positive(argv[4]), positive(argv[5]));
-    else if (is(argv, argc, "latency", 4))
-        probe_latency(argv[2], argv[3], positive(argv[4]), positive(argv[5]));
+    else if (argc >= 6 && argc % 2 == 0 && strcmp(argv[1], "latency") == 0)
+        probe_latency(positive(argv[2]), positive(argv[3]), argv + 4, (size_t)(argc - 4) / 2);
     else
         fail("usage: probe create|delete|load|watch|expect|verify|latency ARGS...; see probe.h");
     return 0;

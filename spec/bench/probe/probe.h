@@ -2,6 +2,7 @@
 #ifndef BENCH_PROBE_H
 #define BENCH_PROBE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* Returns once every partition has a leader. */
@@ -21,8 +22,8 @@ void probe_expect(const char *rule, int64_t messages, int64_t keys);
 /* Fails unless a read_committed reader finds each of those records once, right, and in order. */
 void probe_verify(const char *topic, const char *rule, int64_t messages, int64_t keys);
 
-/* Sends events at a steady rate, and prints the median and the 99th percentile of the milliseconds until
- * each arrives, unchanged, in `output`. */
-void probe_latency(const char *input, const char *output, int64_t per_second, int64_t messages);
+/* `topics` holds each job's input and output. Sends events to the jobs in turns, at a steady rate, and prints
+ * for each job the median and the 99th percentile of the milliseconds until an event arrives unchanged. */
+void probe_latency(int64_t per_second, int64_t messages, char *const *topics, size_t job_count);
 
 #endif
