@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from . import report
@@ -107,11 +107,14 @@ def run_sections(arguments: argparse.Namespace) -> Results:
     sizes = PROFILES[arguments.profile]
     if arguments.messages:
         sizes = sizes.with_messages(arguments.messages)
-    sizes = replace(sizes, runs=arguments.runs or sizes.runs)
+    if arguments.runs:
+        sizes = sizes.with_runs(arguments.runs)
     shell("install_packages", "build")
     contenders = {name: prepare(name, arguments) for name in arguments.contenders}
 
     results = Results({"Machine": describe_machine(), "Runs": f"{sizes.runs} of each, {arguments.profile} sizes"})
+    if sizes.floor_repeats > 1:
+        results.setup["Runs"] += f"; {sizes.runs * sizes.floor_repeats} of Neap and the C loop without state"
     results.setup |= {NAMES[name]: contender.version for name, contender in contenders.items()}
     if arguments.set:
         results.setup["Further settings for Neap"] = " ".join(arguments.set)

@@ -60,6 +60,7 @@ class Dataset:
 @dataclass(frozen=True)
 class Sizes:
     runs: int
+    floor_repeats: int  # Neap and the C loop are close, so each round has this many runs of their comparison.
     stateless_messages: int
     stateful_messages: int
     wide_messages: int  # For the workloads whose keys are drawn from ten million.
@@ -78,6 +79,9 @@ class Sizes:
             messages = self.stateful_messages if workload.has_state else self.stateless_messages
         return messages // self.quix_divisor if contender == "quix" else messages
 
+    def with_runs(self, runs: int) -> "Sizes":
+        return replace(self, runs=runs, floor_repeats=1)
+
     def with_messages(self, messages: int) -> "Sizes":
         return replace(
             self,
@@ -93,6 +97,7 @@ class Sizes:
 
 STANDARD = Sizes(
     runs=3,
+    floor_repeats=3,
     stateless_messages=6_000_000,
     stateful_messages=3_000_000,
     wide_messages=10_000_000,
@@ -106,10 +111,11 @@ STANDARD = Sizes(
 )
 
 PROFILES = {
-    "smoke": replace(STANDARD.with_messages(20_000), runs=1, latency_seconds=0.2, warm_up_seconds=0, idle_seconds=0.5),
+    "smoke": replace(
+        STANDARD.with_messages(20_000).with_runs(1), latency_seconds=0.2, warm_up_seconds=0, idle_seconds=0.5
+    ),
     "quick": replace(
-        STANDARD,
-        runs=1,
+        STANDARD.with_runs(1),
         stateless_messages=1_500_000,
         stateful_messages=600_000,
         wide_messages=600_000,

@@ -66,17 +66,15 @@ class Bench:
 
     def throughput(self) -> None:
         """The workloads without state share their turns, since the C loop is the floor for them all."""
-        for _, workloads in groupby(self.workloads, lambda workload: workload.has_state and workload.name):
-            self._interleave(
-                [
-                    self._throughput(
-                        "throughput", workload, Dataset.of(workload, self.sizes.messages(workload, name)), name
-                    )
-                    for workload in workloads
-                    for name in self.contenders
-                    if supports(name, workload)
-                ]
-            )
+        for stateful, workloads in groupby(self.workloads, lambda workload: workload.has_state and workload.name):
+            trials = [
+                self._throughput("throughput", each, Dataset.of(each, self.sizes.messages(each, name)), name)
+                for each in workloads
+                for name in self.contenders
+                if supports(name, each)
+            ]
+            close = [trial for trial in trials if not stateful and trial[0].contender in ("neap", "floor")]
+            self._interleave(trials + close * (self.sizes.floor_repeats - 1))
 
     def latency(self) -> None:
         cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
