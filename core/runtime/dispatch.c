@@ -30,11 +30,15 @@ static void note_call(const slice *current)
 }
 
 /* True if the task is to move on. */
-static bool make_call(const slice *current, const neap_call *call)
+static bool judge_call(const slice *current, const neap_call *call, neap_outcome outcome)
 {
-    neap_outcome outcome = neap_effects_call(call);
     note_call(current);
     return outcome == NEAP_OK || neap_policy_apply(call, outcome);
+}
+
+static bool make_call(const slice *current, const neap_call *call)
+{
+    return judge_call(current, call, neap_effects_call(call));
 }
 
 static void fire_timers(const slice *current, neap_task *task)
@@ -141,26 +145,62 @@ static void note_turn_for_messages(neap_task *task)
     neap_wake_at_once(task->container);
 }
 
+/* One task's messages, one after another. */
+typedef struct {
+    neap_call call;
+    const slice *current;
+    const neap_record *record;
+    int64_t quota;
+    neap_supply supply;
+} message_run;
+
+static inline bool begin_message(message_run *run)
+{
+    neap_task *task = run->call.task;
+    if (run->quota-- <= 0 || task->container->interrupted)
+        return false;
+    run->record = neap_chooser_peek(task, &run->supply);
+    if (!run->record || task->container->interrupted)
+        return false;
+    task->has_message = true;
+    neap_effects_begin(&run->call);
+    return true;
+}
+
+/* True if the task is to move on. */
+static inline bool end_message(const message_run *run, neap_outcome outcome)
+{
+    neap_task *task = run->call.task;
+    if (!judge_call(run->current, &run->call, neap_effects_end(&run->call, outcome)))
+        return false;
+    task_input *input = &task->inputs[run->record->source];
+    input->position = run->record->offset + 1;
+    task->ended_ms = -1;
+    neap_metric_add(input->messages, 1);
+    task->container->io->pop(input->reader);
+    return true;
+}
+
+/* A fault is left for after the host has returned, since the error policy may call it again. */
+static bool proceed(const neap_call *call)
+{
+    message_run *run = (message_run *)call;
+    return !neap_task_has_fault(call->task) && end_message(run, NEAP_OK) && begin_message(run);
+}
+
 static neap_supply process_messages(const slice *current, neap_task *task, int64_t quota)
 {
     neap_container *container = task->container;
-    const neap_record *record;
-    neap_call call = {.kind = NEAP_CALL_PROCESS, .task = task, .records = &record, .record_count = 1};
-    neap_supply supply = NEAP_SUPPLY_READY;
-    for (; quota > 0 && !container->interrupted; quota--) {
-        record = neap_chooser_peek(task, &supply);
-        if (!record || container->interrupted)
+    message_run run = {.current = current, .quota = quota, .supply = NEAP_SUPPLY_READY};
+    run.call = (neap_call){
+        .kind = NEAP_CALL_PROCESS, .task = task, .records = &run.record, .record_count = 1, .proceed = proceed};
+    while (begin_message(&run)) {
+        neap_outcome outcome = container->host->methods->call(container->host, &run.call, &container->raised);
+        bool ran_out = !neap_task_is_calling(task); /* `proceed` has ended the last message. */
+        if (ran_out || !end_message(&run, outcome))
             break;
-        task->has_message = true;
-        if (!make_call(current, &call))
-            break;
-        task_input *input = &task->inputs[record->source];
-        input->position = record->offset + 1;
-        task->ended_ms = -1;
-        neap_metric_add(input->messages, 1);
-        container->io->pop(input->reader);
     }
-    return supply;
+    return run.supply;
 }
 
 static bool takes_batches(const neap_task *task)

@@ -73,13 +73,17 @@ void neap_effects_undo(neap_task *task)
     container->requests = 0;
 }
 
-neap_outcome neap_effects_call(const neap_call *call)
+void neap_effects_begin(const neap_call *call)
+{
+    neap_container *container = call->task->container;
+    container->calling = call->task;
+    container->cause = call->kind == NEAP_CALL_PROCESS ? call->records[0] : NULL;
+}
+
+neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome)
 {
     neap_task *task = call->task;
     neap_container *container = task->container;
-    container->calling = task;
-    container->cause = call->kind == NEAP_CALL_PROCESS ? call->records[0] : NULL;
-    neap_outcome outcome = container->host->methods->call(container->host, call, &container->raised);
     container->calling = NULL;
     container->cause = NULL;
 
@@ -95,4 +99,11 @@ neap_outcome neap_effects_call(const neap_call *call)
     else
         neap_effects_undo(task);
     return outcome;
+}
+
+neap_outcome neap_effects_call(const neap_call *call)
+{
+    neap_container *container = call->task->container;
+    neap_effects_begin(call);
+    return neap_effects_end(call, container->host->methods->call(container->host, call, &container->raised));
 }

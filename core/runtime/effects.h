@@ -8,6 +8,9 @@
 
 /* Calls the task's code. Unless it succeeds, the container's `raised` says why. */
 neap_outcome neap_effects_call(const neap_call *call);
+/* What that does before and after the host's part. */
+void neap_effects_begin(const neap_call *call);
+neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome);
 
 /* For effects that were staged with no call to follow. */
 void neap_effects_accept(neap_task *task);

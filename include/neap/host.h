@@ -44,7 +44,7 @@ typedef enum {
 
 typedef enum { NEAP_OK, NEAP_RETRY, NEAP_RAISED } neap_outcome;
 
-typedef struct {
+typedef struct neap_call {
     neap_call_kind kind;
     neap_task *task;
 
@@ -58,6 +58,9 @@ typedef struct {
      * overwrites those that the script returned, and raises if one is higher than it was. */
     int64_t *offsets;
     neap_buffer *saved; /* UNLOAD fills it, and RELOAD reads it. Empty stands for nil. */
+    /* PROCESS: lets a host serve a run of messages without returning for each, if it likes. It calls this
+     * after a success. On true, `records` has the task's next message; on false, it returns NEAP_OK. */
+    bool (*proceed)(const struct neap_call *call);
 } neap_call;
 
 /* Why a call did not succeed. */

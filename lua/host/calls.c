@@ -114,14 +114,41 @@ static void create_task(lua_State *L, const neap_lua_host *host, neap_task *core
     task->is_complete = true;
 }
 
-/* Calls the function below the `count` arguments on the stack, adding the collector and the coordinator. */
-static void call_with_handles(lua_State *L, int count)
+static void push_handles(lua_State *L)
 {
     lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_COLLECTOR);
     lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_COORDINATOR);
-    lua_call(L, count + 2, 1);
+}
+
+static void call_and_check(lua_State *L, int count)
+{
+    lua_call(L, count, 1);
     if (neap_retry_test(L, -1)) /* Passing over this slip would lose the message. */
         luaL_error(L, "the task returned a retry, which must be raised: write error(neap.retry(...))");
+}
+
+/* Calls the function below the `count` arguments on the stack, adding the collector and the coordinator. */
+static void call_with_handles(lua_State *L, int count)
+{
+    push_handles(L);
+    call_and_check(L, count + 2);
+}
+
+/* With the method and `self` on the stack. One protected call serves many messages, as entering it costs as
+ * much as a short script does. */
+static void process_messages(lua_State *L, neap_lua_host *host, const neap_call *call)
+{
+    enum { METHOD = TASK_INDEX + 1, SELF, COLLECTOR, COORDINATOR };
+    push_handles(L);
+    do {
+        lua_settop(L, COORDINATOR);
+        lua_pushvalue(L, METHOD);
+        lua_pushvalue(L, SELF);
+        neap_envelope_push(L, call->records[0]);
+        lua_pushvalue(L, COLLECTOR);
+        lua_pushvalue(L, COORDINATOR);
+        call_and_check(L, 4);
+    } while (neap_lua_proceed(host));
 }
 
 static void push_batch(lua_State *L, const neap_call *call)
@@ -148,14 +175,13 @@ static void push_saved(lua_State *L, const neap_lua_host *host, const neap_buffe
         luaL_error(L, "cannot read what on_unload saved: %s", error.message);
 }
 
-static void call_method(lua_State *L, const neap_lua_host *host, const neap_call *call)
+static void call_method(lua_State *L, neap_lua_host *host, const neap_call *call)
 {
     neap_lua_push_reference(L, host->methods[call->kind]);
     lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_SELF);
     switch (call->kind) {
     case NEAP_CALL_PROCESS:
-        neap_envelope_push(L, call->records[0]);
-        call_with_handles(L, 2);
+        process_messages(L, host, call);
         break;
     case NEAP_CALL_PUT:
         push_batch(L, call);
@@ -196,7 +222,7 @@ static void call_method(lua_State *L, const neap_lua_host *host, const neap_call
     }
 }
 
-static void call_task(lua_State *L, const neap_lua_host *host, const neap_call *call)
+static void call_task(lua_State *L, neap_lua_host *host, const neap_call *call)
 {
     const neap_lua_task *task = neap_lua_find_task(host, call->task);
     if (!task) {

@@ -108,6 +108,16 @@ neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, void *argum
     return recover(host, status, raised);
 }
 
+bool neap_lua_proceed(neap_lua_host *host)
+{
+    neap_watchdog_end(); /* The runtime may wait for its output, which is no fault of the script's. */
+    if (host->late || host->must_retry || !host->call->proceed || !host->call->proceed(host->call))
+        return false;
+    host->decode_failed = false;
+    neap_watchdog_begin(host);
+    return true;
+}
+
 void neap_lua_refuse_retry(const neap_lua_host *host, neap_raised *raised)
 {
     const char *reason = raised->error.message;

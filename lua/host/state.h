@@ -109,6 +109,9 @@ static inline void neap_lua_push_reference(lua_State *L, int reference)
 
 /* Runs `body`, which finds `argument` in the host, protected and under the time limit. Never nested. */
 neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, void *argument, neap_raised *raised);
+/* For a body that has served a message. True if the call now has another, whose time has begun; if false,
+ * the body must return at once. */
+bool neap_lua_proceed(neap_lua_host *host);
 /* Turns the retry that was just asked for into an error. */
 void neap_lua_refuse_retry(const neap_lua_host *host, neap_raised *raised);
 /* Like neap_lua_enter, where a retry makes no sense. */

@@ -202,5 +202,6 @@ void neap_watchdog_begin(neap_lua_host *host)
 
 void neap_watchdog_end(void)
 {
-    count();
+    if (atomic_load_explicit(&serial, memory_order_relaxed) % 2 == 1)
+        count();
 }

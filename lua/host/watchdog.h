@@ -9,7 +9,7 @@
 #include "host/state.h"
 
 void neap_watchdog_begin(neap_lua_host *host);
-/* After this, `host->late` no longer changes. */
+/* After this, `host->late` no longer changes. It may be repeated. */
 void neap_watchdog_end(void);
 /* Makes `coroutine` the one that is interrupted, at once if the call is late already. */
 void neap_watchdog_follow(neap_lua_host *host, lua_State *coroutine);

@@ -66,6 +66,16 @@ describe("a call that passes the time limit", function()
     assert.are.equal(100, #strict:output "out")
   end)
 
+  it("is the only one undone in a backlog, even if it returns", function()
+    local job = start(LIMITED)
+    local send = "collector:send('out', nil, envelope.offset); "
+    job:send_all("commands", script.records {
+      send, send, send .. "while true do end", send, send .. "return pcall(" .. LOOP .. ")", send,
+    })
+    assert.are.same({ 0, 1, 3, 5 }, script.sent(job))
+    mentions(script.log(job), "offset 2")
+  end)
+
   it("fails the start if it is init, and the load if it is a module's own code", function()
     mentions(script.failure(start, LIMITED, { methods = "function Task:init() while true do end end" }),
       "init", "task.lua:9: timed out")

@@ -98,7 +98,7 @@ class Sizes:
 STANDARD = Sizes(
     runs=3,
     floor_repeats=3,
-    stateless_messages=6_000_000,
+    stateless_messages=5_000_000,
     stateful_messages=3_000_000,
     wide_messages=10_000_000,
     quix_divisor=15,
