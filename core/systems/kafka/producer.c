@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define BATCH_BYTES ((int64_t)(256 * NEAP_KIB))
-#define QUEUE_BYTES ((int64_t)(8 * NEAP_MIB))
+/* A request holds one batch, and costs several thread switches. */
+#define BATCH_BYTES ((int64_t)1000000)
+#define QUEUE_BYTES ((int64_t)(16 * NEAP_MIB))
 #define USUAL_MESSAGE_BYTES ((int64_t)(1 * NEAP_MIB))
 #define LARGEST_MESSAGE_BYTES ((int64_t)(64 * NEAP_MIB))
 /* The headers of a batch and of its one record. */

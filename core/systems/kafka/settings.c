@@ -36,7 +36,7 @@ static const struct {
     {1U << KAFKA_FETCHER, "queued.min.messages", "8000"},
     {1U << KAFKA_FETCHER, "queued.max.messages.kbytes", "4096"},
     {PRODUCERS, "linger.ms", "100"},
-    {PRODUCERS, "queue.buffering.max.messages", "32768"},
+    {PRODUCERS, "queue.buffering.max.messages", "49152"},
     /* A transaction's first requests are refused until the one before it is quite over. */
     {PRODUCERS, "retry.backoff.ms", "5"},
     {1U << KAFKA_PRODUCER, "message.timeout.ms", "0"},

@@ -54,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     for profile, meaning in (
         ("smoke", "tiny sizes, Neap and the C loop only: shows that the benchmark works"),
         ("quick", "one smaller run of each, without Samza and ten million keys"),
-        ("long", "larger runs, five times; takes hours"),
+        ("long", "larger runs, which reach all of ten million keys; takes hours"),
     ):
         profiles.add_argument(f"--{profile}", dest="profile", action="store_const", const=profile, help=meaning)
     for short, name, known in (("s", "sections", SECTIONS), ("w", "workloads", WORKLOADS), ("c", "contenders", NAMES)):

@@ -58,9 +58,9 @@ class Bench:
         return self._case(section, workload.name, contender, data), run
 
     def _interleave(self, trials: list[Trial]) -> None:
-        """Runs take turns, so that a slow spell of the machine falls on all alike."""
-        for _ in range(self.sizes.runs):
-            for case, run in trials:
+        """Runs take turns, to and fro, so that a slow spell or another run's aftermath falls on all alike."""
+        for number in range(self.sizes.runs):
+            for case, run in reversed(trials) if number % 2 else trials:
                 if not case.errors:
                     record(case, once(run))
 
