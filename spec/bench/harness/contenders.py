@@ -15,7 +15,7 @@ from .tools import SOURCES, WORK, compile_c, compile_java, shell
 NAMES = {"neap": "Neap", "floor": "C loop", "kafka-streams": "Kafka Streams", "samza": "Samza", "quix": "Quix Streams"}
 
 # The compiler's threads must last, for their CPU time to be known and left out.
-JAVA = ["java", "-Xmx512m", "-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]
+JAVA_OPTIONS = ["-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]
 
 Settings = Mapping[str, str]
 
@@ -66,10 +66,11 @@ def prepare_peer(name: str) -> Contender:
         version += " on " + output_of(python, "--version")
     else:
         jars, class_path = compile_java(name)
-        command = [*JAVA, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", class_path, "Job"]
+        command = [*JAVA_OPTIONS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", class_path, "Job"]
         version = jar_version(jars, "samza-api" if name == "samza" else name)
         version += f" with Jackson {jar_version(jars, 'jackson-databind')}"
         version += " on " + output_of("java", "--version").splitlines()[0]
+        return Contender(name, version, lambda settings: ["java", f"-Xmx{settings['BENCH_HEAP']}", *command])
     return Contender(name, version, lambda settings: command)
 
 
@@ -102,6 +103,8 @@ class Job:
             "BENCH_COMMIT_MS": str(COMMIT_MS[workload.guarantee]),
             "BENCH_LINGER_MS": str(linger_ms),
             "BENCH_STATE_DIR": str(self.state_folder),
+            # Full caches leave a JVM with the smaller heap collecting garbage most of the time.
+            "BENCH_HEAP": "3g" if workload.is_wide else "512m",
         }
         for topic in [self.output] if input_topic else [self.input, self.output]:
             broker.probe("create", topic, partitions)
