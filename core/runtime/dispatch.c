@@ -192,8 +192,11 @@ static neap_supply process_messages(const slice *current, neap_task *task, int64
 {
     neap_container *container = task->container;
     message_run run = {.current = current, .quota = quota, .supply = NEAP_SUPPLY_READY};
-    run.call = (neap_call){
-        .kind = NEAP_CALL_PROCESS, .task = task, .records = &run.record, .record_count = 1, .proceed = proceed};
+    run.call = (neap_call){.kind = NEAP_CALL_PROCESS,
+                           .task = task,
+                           .records = &run.record,
+                           .record_count = 1,
+                           .proceed = proceed};
     while (begin_message(&run)) {
         neap_outcome outcome = container->host->methods->call(container->host, &run.call, &container->raised);
         bool ran_out = !neap_task_is_calling(task); /* `proceed` has ended the last message. */
