@@ -97,11 +97,11 @@ def latency(broker: Broker, contenders: Collection[Contender], sizes: Sizes) -> 
         return [[float(word) for word in line.split()] for line in lines]
 
     with ExitStack() as running:
-        jobs = []
+        jobs, processes = [], []
         for contender in contenders:
             linger_ms = LINGER_MS if contender.name == "neap" else 0
             jobs.append(running.enter_context(Job(broker, contender, WORKLOADS["forward"], linger_ms=linger_ms)))
-            running.enter_context(jobs[-1].start())
+            processes.append(running.enter_context(jobs[-1].start()))
             if sizes.warm_up_seconds:
                 on_jvm = contender.name in ("kafka-streams", "samza")
                 send(jobs[-1:], max(LATENCY_RATES), sizes.warm_up_seconds * (2 if on_jvm else 0.2))
@@ -111,6 +111,8 @@ def latency(broker: Broker, contenders: Collection[Contender], sizes: Sizes) -> 
                 seconds = sizes.latency_seconds * (1 if rate == min(LATENCY_RATES) else 0.3)
                 for figures, percentiles in zip(run, send(jobs, rate, seconds), strict=True):
                     figures[f"p50_ms_at_{rate}"], figures[f"p99_ms_at_{rate}"] = percentiles
+            for process in processes:
+                process.sample()
             yield run
 
 
