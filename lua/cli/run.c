@@ -12,6 +12,7 @@
 #include "watch.h"
 
 #define BUSY_LOOK_MS 25 /* How often a loop with a backlog looks for saved files. */
+#define CLOSE_S 10
 
 static const neap_clock machine_clock;
 
@@ -239,7 +240,10 @@ static int run_container(run *self, neap_loaded *loaded)
     }
     if (admin)
         neap_admin_stop(admin);
+    /* Some calls into librdkafka have no time limit, such as those that wait for a name server. */
+    neap_signals_exit_after(options->brokers ? CLOSE_S : 0, status);
     neap_container_destroy(self->container);
+    neap_signals_exit_after(0, status);
     free(id);
     return status;
 }

@@ -15,6 +15,7 @@ volatile sig_atomic_t neap_stop_asked, neap_reload_asked;
 
 static int wake = -1;
 static _Atomic int64_t first_stop_us;
+static volatile sig_atomic_t late_status;
 
 static void note_stop(void)
 {
@@ -37,6 +38,14 @@ static void on_signal(int number)
         note_stop();
     (void)eventfd_write(wake, 1);
     errno = interrupted_errno;
+}
+
+static void on_alarm(int number)
+{
+    (void)number;
+    static const char message[] = "neap: the job has ended, and exits without waiting longer to close\n";
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(late_status);
 }
 
 /* Unlike SIG_IGN, a handler does not pass to the programs that scripts start. */
@@ -74,4 +83,11 @@ void neap_signals_drain(void)
 {
     eventfd_t count;
     (void)eventfd_read(wake, &count);
+}
+
+void neap_signals_exit_after(unsigned seconds, int status)
+{
+    late_status = status;
+    handle(SIGALRM, on_alarm);
+    alarm(seconds);
 }

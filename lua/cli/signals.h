@@ -15,4 +15,7 @@ void neap_signals_survive_write_errors(void);
 int neap_signals_listen(void);
 void neap_signals_drain(void);
 
+/* The process exits with `status` unless this is called again, with 0 seconds, in time. */
+void neap_signals_exit_after(unsigned seconds, int status);
+
 #endif

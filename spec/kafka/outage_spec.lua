@@ -8,6 +8,9 @@ local GATED = [[
   function Gated:init(context)
     Count.init(self, context)
     self.gate = context.job.config:get "app.gate"
+    if context.job.config:get "app.never.closes" then
+      Gated.last = setmetatable({}, { __gc = function() require("socket").sleep(600) end })
+    end
   end
   function Gated:process(envelope, collector)
     if not self.open then print "at the gate" end
@@ -57,18 +60,21 @@ describe("while the broker is away", function()
   end
 
   -- All share one outage, which is what takes the time.
-  it("for 30 s, jobs wait, go on and lose nothing, and one that is told to stop does so", function()
+  it("for 30 s, jobs wait, go on and lose nothing, and those that are told to stop do so", function()
     local small_queue = start_gated { ["kafka.producer.queue.buffering.max.messages"] = 10 }
     local transactional = start_gated { ["job.guarantee"] = "exactly_once" }
     local expiring = start_gated { ["kafka.producer.message.timeout.ms"] = 1000,
       ["kafka.consumer.session.timeout.ms"] = 120000 }
     local stopped = start_gated { ["task.shutdown.ms"] = 1000 }
+    local stuck = start_gated { ["task.shutdown.ms"] = 1000, ["app.never.closes"] = true }
 
     local back_at_ms = command.now_ms() + 30000
     broker:stop()
-    for _, run in ipairs { small_queue, transactional, expiring, stopped } do open_gate(run) end
+    for _, run in ipairs { small_queue, transactional, expiring, stopped, stuck } do open_gate(run) end
     expiring.process:wait_for_log "was not delivered"
-    stopped.process:stop(25000)
+    stuck.process:signal "TERM"
+    assert.not_matches("exits without waiting", stopped.process:stop().stderr, 1, true)
+    assert.matches("exits without waiting", stuck.process:wait().stderr, 1, true)
     command.sleep(math.max(0, math.ceil(back_at_ms - command.now_ms())))
     broker:start()
 

@@ -300,13 +300,18 @@ void kafka_committer_stop(kafka_committer *committer)
     pthread_join(committer->thread, NULL);
 }
 
-void kafka_committer_destroy(kafka_committer *committer)
+void kafka_committer_disconnect(kafka_committer *committer)
 {
     /* A transaction that is left open holds up its topics' readers until it times out. */
     if (committer->transactional && committer->transactional->client)
         rd_kafka_error_destroy(
             rd_kafka_abort_transaction(committer->transactional->client, PARTING_ABORT_MS));
     kafka_producer_disconnect(committer->output);
+    kafka_producer_disconnect(&committer->changelog);
+}
+
+void kafka_committer_destroy(kafka_committer *committer)
+{
     kafka_producer_free(&committer->changelog);
     rd_kafka_topic_partition_list_destroy(committer->trimmable);
     kafka_monitor_free(&committer->monitor);

@@ -23,6 +23,8 @@ void kafka_committer_abort(kafka_committer *committer);
 /* Ends the thread, once the link is stopping. After it, neither the job nor a commit is used. */
 void kafka_committer_stop(kafka_committer *committer);
 /* Aborts what is open, and disconnects `output` too. */
+void kafka_committer_disconnect(kafka_committer *committer);
+/* May wait as `kafka_producer_free` does. */
 void kafka_committer_destroy(kafka_committer *committer);
 
 #endif

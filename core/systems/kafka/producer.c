@@ -52,6 +52,7 @@ void kafka_producer_init(kafka_producer *producer, kafka_catalog *catalog, kafka
 void kafka_producer_free(kafka_producer *producer)
 {
     kafka_producer_disconnect(producer);
+    kafka_courier_await(&producer->stragglers);
     kafka_ledger_free(&producer->ledger);
     kafka_flusher_free(&producer->flusher);
 }
@@ -88,10 +89,10 @@ static void lose(kafka_producer *producer, const kafka_epoch *epoch, const char 
 /* Runs on a broker's thread, so deliveries cost the loop nothing and go on while a script blocks. */
 static rd_kafka_resp_err_t on_acknowledgement(rd_kafka_t *client, rd_kafka_message_t *message, void *argument)
 {
-    (void)client;
     kafka_producer *producer = argument;
     kafka_epoch *epoch = message->_private;
-    if (message->err && producing)
+    /* A straggler was purged, and its epochs written off. */
+    if (message->err && (producing || client != producer->client))
         return RD_KAFKA_RESP_ERR_NO_ERROR;
     if (message->err)
         lose(producer, epoch, rd_kafka_topic_name(message->rkt), message->err);
@@ -131,6 +132,8 @@ bool kafka_producer_connect(kafka_producer *producer)
     if (!producer->client)
         return false;
 
+    if (producer->role == KAFKA_TRANSACTIONAL)
+        producer->courier = kafka_courier_start(producer->client);
     kafka_flusher_start(&producer->flusher, producer->client);
 
     /* Otherwise the first record for each topic, and the first transaction, would wait for a timer. */
@@ -155,7 +158,11 @@ void kafka_producer_disconnect(kafka_producer *producer)
     free((void *)producer->topics);
     producer->topics = NULL;
     producer->topic_count = 0;
-    rd_kafka_destroy(producer->client);
+    if (producer->courier)
+        kafka_courier_dismiss(producer->courier, &producer->stragglers);
+    else
+        rd_kafka_destroy(producer->client);
+    producer->courier = NULL;
     producer->client = NULL;
     kafka_ledger_write_off(&producer->ledger);
 }

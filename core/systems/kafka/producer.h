@@ -5,6 +5,7 @@
 #define NEAP_KAFKA_PRODUCER_H
 
 #include "catalog.h"
+#include "courier.h"
 #include "flusher.h"
 
 typedef struct {
@@ -12,7 +13,9 @@ typedef struct {
     kafka_catalog *catalog;
     kafka_role role;
     int64_t batch_bytes, message_bytes, queue_bytes;
-    rd_kafka_t *client;        /* NULL while disconnected. */
+    rd_kafka_t *_Atomic client; /* NULL while disconnected. */
+    kafka_courier *courier;     /* Of a transactional client. */
+    kafka_courier *stragglers;
     rd_kafka_topic_t **topics; /* By the catalog's index. */
     size_t topic_count;
     kafka_ledger ledger;
@@ -21,6 +24,7 @@ typedef struct {
 
 /* Sizes its batches and its queue for the catalog's topics. */
 void kafka_producer_init(kafka_producer *producer, kafka_catalog *catalog, kafka_role role);
+/* Waits for its stragglers, which may take until the brokers are back. */
 void kafka_producer_free(kafka_producer *producer);
 
 /* Makes a handle, and waits a while for it to learn its topics' leaders. On failure it fails the link. */

@@ -252,10 +252,8 @@ static void abort_output(neap_system *system)
 static void *close_handles(void *argument)
 {
     kafka_system *kafka = argument;
-    if (kafka->committer) {
-        kafka_committer_destroy(kafka->committer);
-        kafka_producer_free(&kafka->output);
-    }
+    if (kafka->committer)
+        kafka_committer_disconnect(kafka->committer);
     bool closed = true;
     if (kafka->group) {
         kafka_catalog_free(&kafka->catalog);
@@ -266,6 +264,10 @@ static void *close_handles(void *argument)
         kafka_fetcher_destroy(kafka->lanes->fetcher);
         free(kafka->lanes);
         kafka->lanes = next;
+    }
+    if (kafka->committer) {
+        kafka_committer_destroy(kafka->committer);
+        kafka_producer_free(&kafka->output);
     }
     if (closed) {
         kafka_link_free(&kafka->link);

@@ -72,7 +72,7 @@ bool kafka_transaction_restart(kafka_producer *producer)
     kafka_link *link = producer->owner.link;
     neap_error cause;
     step_result result = STEP_FAILED;
-    if (producer->client) {
+    if (producer->client && !kafka_courier_is_overdue(producer->courier)) {
         /* This is refused, and so tells what broke the transaction; its records only hear that they were
          * purged. */
         bool hopeless = judge(link, rd_kafka_begin_transaction(producer->client), &cause) == STEP_HOPELESS;
@@ -103,9 +103,8 @@ static bool add_offsets(kafka_producer *producer, kafka_attempt *attempt,
         rd_kafka_consumer_group_metadata_t *credentials =
             kafka_group_credentials(attempt->group, attempt->term);
         if (credentials) {
-            rd_kafka_error_t *error = rd_kafka_send_offsets_to_transaction(producer->client, offsets,
-                                                                           credentials, KAFKA_REQUEST_MS);
-            rd_kafka_consumer_group_metadata_destroy(credentials);
+            rd_kafka_error_t *error =
+                kafka_courier_send(producer->courier, attempt->link, offsets, credentials);
             rd_kafka_resp_err_t code = rd_kafka_error_code(error);
             *stale = code == RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION ||
                      code == RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID ||

@@ -1,0 +1,85 @@
+local command = require "spec.support.command"
+local kafka = require "spec.support.kafka"
+local relay = require "spec.support.kafka_relay"
+
+local RECORDS, KEYS = 100, 7
+
+describe("when the network fails in the middle of a checkpoint", function()
+  local broker, network
+  lazy_setup(function() broker = kafka.start_broker(relay.PROPERTIES) end)
+  lazy_teardown(function()
+    broker:destroy()
+    command.clean_up()
+  end)
+  before_each(function() network = relay.start(broker) end)
+  after_each(function()
+    command.clean_up()
+    network:close()
+  end)
+
+  -- Sessions are long, so that the container stays in its group.
+  local function start(guarantee, settings)
+    local job = kafka.job { broker = broker, task = kafka.COUNT, stores = { totals = {} },
+      config = { ["task.commit.ms"] = 100, ["job.guarantee"] = guarantee } }
+    job.address = network.address
+    settings = settings or {}
+    settings["kafka.consumer.session.timeout.ms"] = 120000
+    local run = { job = job, expected = {}, count = 0, process = job:spawn(settings) }
+    function run.feed()
+      job:produce("input", kafka.keyed_lines(RECORDS, KEYS, run.expected))
+      run.count = run.count + RECORDS
+    end
+    run.feed()
+    job:await_checkpoint(run.process)
+    return run
+  end
+
+  local function feed_into_trap(run)
+    run.feed()
+    run.process:wait_until(function() return network.sprung end, "the chosen request")
+  end
+
+  local function assert_exact(run, guarantee)
+    run.job:await_checkpoint(run.process)
+    local result = run.process:stop()
+    assert.are.equal(0, result.status, result.stderr)
+    assert.are.same(run.expected, kafka.totals(result.stderr))
+    command.remove(run.job.state)
+    assert.are.same(run.expected, kafka.totals(run.job:finish().stderr))
+    if guarantee == "exactly_once" then assert.are.equal(run.count, #run.job:values "output") end
+  end
+
+  for _, guarantee in ipairs { "at_least_once", "exactly_once" } do
+    it("a stop does not wait for the brokers to return, under " .. guarantee, function()
+      local run = start(guarantee, { ["task.shutdown.ms"] = 1000 })
+      network:hold(relay.TXN_OFFSET_COMMIT)
+      feed_into_trap(run)
+      network:cut()
+      local result = run.process:stop()
+      assert.are.equal(1, result.status)
+      assert.matches("did not complete within task.shutdown.ms", result.stderr, 1, true)
+      assert.not_matches("exits without", result.stderr, 1, true)
+      assert.are.same({ [0] = RECORDS }, run.job:committed "input")
+    end)
+
+    it("offsets that get no answer are given up, and do no harm when they arrive, under " .. guarantee, function()
+      local run = start(guarantee)
+      network:hold(relay.TXN_OFFSET_COMMIT)
+      feed_into_trap(run)
+      run.process:wait_for_log "the group's coordinator did not answer"
+      run.feed()
+      run.job:await_checkpoint(run.process)
+      network:release()
+      run.feed()
+      assert_exact(run, guarantee)
+    end)
+
+    it("a commit whose answer is lost counts once, under " .. guarantee, function()
+      local run = start(guarantee)
+      network:lose_answer(relay.END_TXN)
+      feed_into_trap(run)
+      run.feed()
+      assert_exact(run, guarantee)
+    end)
+  end
+end)

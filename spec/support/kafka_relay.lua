@@ -1,0 +1,106 @@
+-- Stands between jobs and a real broker, to make the network fail at one chosen request. It runs while a spec waits.
+--
+--   local broker = kafka.start_broker(relay.PROPERTIES)
+--   local network = relay.start(broker)
+--   job.address = network.address
+local uv = require "luv"
+
+local relay = { METADATA = 3, END_TXN = 26, TXN_OFFSET_COMMIT = 28 }
+
+-- A second listener, which tells its clients the relay's port.
+relay.PROPERTIES = [[
+listeners=PLAINTEXT://127.0.0.1:@PORT@,CONTROLLER://127.0.0.1:@CONTROLLER_PORT@,RELAYED://127.0.0.1:@PORT2@
+advertised.listeners=PLAINTEXT://127.0.0.1:@PORT@,CONTROLLER://127.0.0.1:@CONTROLLER_PORT@,RELAYED://127.0.0.1:@PORT3@
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAYED:PLAINTEXT
+]]
+
+local Relay = {}
+Relay.__index = Relay
+
+local function hang_up(self, link)
+  if not self.links[link] then return end
+  self.links[link] = nil
+  link.client:close()
+  link.broker:close()
+end
+
+-- Passes on each whole request that has arrived.
+local function pass_requests(self, link)
+  while self.links[link] and not link.held and #link.unsent >= 6 do
+    local size, key = (">i4i2"):unpack(link.unsent)
+    if #link.unsent < 4 + size then return end
+    local request, trap = link.unsent:sub(1, 4 + size), self.trap
+    if trap and trap.key == key and request:find(trap.text, 1, true) then
+      self.trap, self.sprung = nil, true
+      link[trap.effect] = true
+    end
+    if link.held then return end
+    link.broker:write(request)
+    link.unsent = link.unsent:sub(5 + size)
+  end
+end
+
+local function accept(self)
+  local link = { client = uv.new_tcp(), broker = uv.new_tcp(), unsent = "" }
+  self.links[link] = true
+  self.server:accept(link.client)
+  if self.down then return hang_up(self, link) end
+  link.broker:connect("127.0.0.1", self.broker_port, function(failure)
+    if failure or not self.links[link] then return hang_up(self, link) end
+    link.client:nodelay(true)
+    link.broker:nodelay(true)
+    link.broker:read_start(function(_, bytes)
+      if not bytes or link.deaf then return hang_up(self, link) end
+      link.client:write(bytes)
+    end)
+    link.client:read_start(function(_, bytes)
+      if not bytes and not link.held then return hang_up(self, link) end
+      link.unsent = link.unsent .. (bytes or "")
+      pass_requests(self, link)
+    end)
+  end)
+end
+
+function relay.start(broker)
+  local _, _, broker_port, port = broker:ports()
+  local self = setmetatable({ address = "127.0.0.1:" .. port, broker_port = tonumber(broker_port), links = {},
+    server = uv.new_tcp() }, Relay)
+  assert(self.server:bind("127.0.0.1", tonumber(port)))
+  assert(self.server:listen(64, function() accept(self) end))
+  return self
+end
+
+-- Each of these applies to the next request of the kind `key` that holds `text`, and sets `sprung` then.
+
+-- Keeps it, and all that follows on its connection, until `release`.
+function Relay:hold(key, text)
+  self.trap, self.sprung = { key = key, text = text or "", effect = "held" }, false
+end
+
+-- The broker gets it, but the connection breaks before the answer is back.
+function Relay:lose_answer(key, text)
+  self.trap, self.sprung = { key = key, text = text or "", effect = "deaf" }, false
+end
+
+function Relay:release()
+  for link in pairs(self.links) do
+    link.held = false
+    pass_requests(self, link)
+  end
+end
+
+-- Breaks every connection, and each new one until `mend`.
+function Relay:cut()
+  self.down = true
+  for link in pairs(self.links) do hang_up(self, link) end
+end
+
+function Relay:mend() self.down = false end
+
+function Relay:close()
+  self:cut()
+  self.server:close()
+  uv.run "nowait"
+end
+
+return relay
