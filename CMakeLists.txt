@@ -35,7 +35,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT NEAP_SANITIZE AND NOT NEAP_FUZZ)
   # A message's way crosses a dozen small files.
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
-  add_compile_options(-fno-plt)
+  add_compile_options(-fno-plt "$<$<C_COMPILER_ID:GNU>:--param=max-inline-insns-auto=80;--param=inline-unit-growth=100>")
 endif()
 if(NEAP_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -3,8 +3,9 @@ local kafka = require "spec.support.kafka"
 local relay = require "spec.support.kafka_relay"
 
 local RECORDS, KEYS = 100, 7
+local SESSION = "kafka.consumer.session.timeout.ms"
 
-describe("when the network fails in the middle of a checkpoint", function()
+describe("when the network fails", function()
   local broker, network
   lazy_setup(function() broker = kafka.start_broker(relay.PROPERTIES) end)
   lazy_teardown(function()
@@ -17,13 +18,13 @@ describe("when the network fails in the middle of a checkpoint", function()
     network:close()
   end)
 
-  -- Sessions are long, so that the container stays in its group.
+  -- Sessions are long by default, so that the container stays in its group.
   local function start(guarantee, settings)
     local job = kafka.job { broker = broker, task = kafka.COUNT, stores = { totals = {} },
       config = { ["task.commit.ms"] = 100, ["job.guarantee"] = guarantee } }
     job.address = network.address
     settings = settings or {}
-    settings["kafka.consumer.session.timeout.ms"] = 120000
+    settings[SESSION] = settings[SESSION] or 120000
     local run = { job = job, expected = {}, count = 0, process = job:spawn(settings) }
     function run.feed()
       job:produce("input", kafka.keyed_lines(RECORDS, KEYS, run.expected))
@@ -50,7 +51,7 @@ describe("when the network fails in the middle of a checkpoint", function()
   end
 
   for _, guarantee in ipairs { "at_least_once", "exactly_once" } do
-    it("a stop does not wait for the brokers to return, under " .. guarantee, function()
+    it("a stop in the middle of a commit does not wait for the brokers to return, under " .. guarantee, function()
       local run = start(guarantee, { ["task.shutdown.ms"] = 1000 })
       network:hold(relay.TXN_OFFSET_COMMIT)
       feed_into_trap(run)
@@ -81,5 +82,54 @@ describe("when the network fails in the middle of a checkpoint", function()
       run.feed()
       assert_exact(run, guarantee)
     end)
+
+    it("a commit that arrives again, late, does not end the next transaction, under " .. guarantee, function()
+      local run = start(guarantee)
+      local let_arrive = network:delay(relay.END_TXN)
+      feed_into_trap(run)
+      run.job:await_checkpoint(run.process)
+      network:hold(relay.PRODUCE, run.job:changelog "totals")
+      feed_into_trap(run)
+      let_arrive()
+      network:release()
+      run.feed()
+      assert_exact(run, guarantee)
+    end)
   end
+
+  -- The batch that is made again has as many records as the aborted one, so only its sequence tells them apart.
+  for _, case in ipairs { { "at_least_once", "changelog" }, { "exactly_once", "changelog" },
+    { "exactly_once", "output" } } do
+    local guarantee, topic = table.unpack(case)
+    it(("%s written again after an abort is not taken for a repeat, under %s"):format(topic, guarantee), function()
+      -- Output must leave before its commit begins.
+      local run = start(guarantee, { [SESSION] = 2000, ["task.flush.on.idle"] = false,
+        ["task.commit.ms"] = topic == "output" and 4000 or 100 })
+      local losses = run.process:count_log "lost partition"
+      network:cut_before_answer(relay.PRODUCE, run.job.topics[topic] or run.job:changelog "totals")
+      feed_into_trap(run)
+      run.process:wait_for_log("lost partition", losses + 1)
+      command.sleep(500) -- For the abort to begin.
+      network:mend()
+      assert_exact(run, guarantee)
+    end)
+  end
+
+  it("a send to a topic that cannot be looked up is made again", function()
+    local topic = kafka.unique "named"
+    local job = kafka.job { broker = broker, outputs = { output = { topic = false } }, task = [[
+      return { process = function(self, envelope, collector)
+        print "sending"
+        collector:forward("output", envelope, { topic = envelope.key })
+      end }]] }
+    job.admin:create_topic(topic, 1)
+    job:produce("input", { topic .. "\t1" })
+    job.address = network.address
+    network:hold(relay.METADATA, topic)
+    local process = job:spawn { "--until", "end" }
+    process:wait_for_log("sending", 2)
+    network:release()
+    assert.are.equal(0, process:wait().status)
+    assert.are.same({ "1" }, broker:consume(topic))
+  end)
 end)

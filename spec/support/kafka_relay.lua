@@ -3,9 +3,10 @@
 --   local broker = kafka.start_broker(relay.PROPERTIES)
 --   local network = relay.start(broker)
 --   job.address = network.address
+local command = require "spec.support.command"
 local uv = require "luv"
 
-local relay = { METADATA = 3, END_TXN = 26, TXN_OFFSET_COMMIT = 28 }
+local relay = { PRODUCE = 0, METADATA = 3, END_TXN = 26, TXN_OFFSET_COMMIT = 28 }
 
 -- A second listener, which tells its clients the relay's port.
 relay.PROPERTIES = [[
@@ -32,7 +33,7 @@ local function pass_requests(self, link)
     local request, trap = link.unsent:sub(1, 4 + size), self.trap
     if trap and trap.key == key and request:find(trap.text, 1, true) then
       self.trap, self.sprung = nil, true
-      link[trap.effect] = true
+      trap.spring(link)
     end
     if link.held then return end
     link.broker:write(request)
@@ -50,7 +51,8 @@ local function accept(self)
     link.client:nodelay(true)
     link.broker:nodelay(true)
     link.broker:read_start(function(_, bytes)
-      if not bytes or link.deaf then return hang_up(self, link) end
+      if not bytes then return hang_up(self, link) end
+      if link.on_answer then return link.on_answer() end
       link.client:write(bytes)
     end)
     link.client:read_start(function(_, bytes)
@@ -70,16 +72,40 @@ function relay.start(broker)
   return self
 end
 
+local function set_trap(self, key, text, spring)
+  self.trap, self.sprung = { key = key, text = text or "", spring = spring }, false
+end
+
 -- Each of these applies to the next request of the kind `key` that holds `text`, and sets `sprung` then.
 
 -- Keeps it, and all that follows on its connection, until `release`.
 function Relay:hold(key, text)
-  self.trap, self.sprung = { key = key, text = text or "", effect = "held" }, false
+  set_trap(self, key, text, function(link) link.held = true end)
+end
+
+-- The client loses its connection, but the request is still on its way. The function returned lets it arrive, and
+-- waits for the broker's answer.
+function Relay:delay(key, text)
+  local delayed
+  set_trap(self, key, text, function(link)
+    delayed, link.held = link, true
+    link.client:shutdown()
+  end)
+  return function()
+    delayed.held, delayed.on_answer = false, function() hang_up(self, delayed) end
+    pass_requests(self, delayed)
+    command.wait_until(function() return not self.links[delayed] end, "the answer to a delayed request")
+  end
 end
 
 -- The broker gets it, but the connection breaks before the answer is back.
 function Relay:lose_answer(key, text)
-  self.trap, self.sprung = { key = key, text = text or "", effect = "deaf" }, false
+  set_trap(self, key, text, function(link) link.on_answer = function() hang_up(self, link) end end)
+end
+
+-- The same, but it is a `cut`.
+function Relay:cut_before_answer(key, text)
+  set_trap(self, key, text, function(link) link.on_answer = function() self:cut() end end)
 end
 
 function Relay:release()

@@ -189,11 +189,22 @@ static bool write_commit(kafka_committer *committer, kafka_attempt *attempt, nea
     return written;
 }
 
+static void want_reset(kafka_committer *committer)
+{
+    kafka_lock(&committer->monitor);
+    committer->ready = false;
+    committer->reset_wanted = true;
+    kafka_unlock_changed(&committer->monitor);
+}
+
 static void answer_commit(kafka_committer *committer, neap_commit *commit, int64_t term, int64_t output_id)
 {
     kafka_link *link = committer->link;
     kafka_attempt attempt = {.link = link, .group = committer->group, .term = term};
     if (write_commit(committer, &attempt, commit, output_id)) {
+        committer->changelog_ready &= !committer->changelog.in_doubt;
+        if (committer->output->in_doubt)
+            want_reset(committer);
         kafka_link_post(link, (neap_event){.kind = NEAP_EVENT_COMMITTED});
         return;
     }
@@ -287,10 +298,7 @@ void kafka_committer_commit(kafka_committer *committer, neap_commit *commit)
 void kafka_committer_abort(kafka_committer *committer)
 {
     kafka_ledger_forgive(&committer->output->ledger);
-    kafka_lock(&committer->monitor);
-    committer->ready = false;
-    committer->reset_wanted = true;
-    kafka_unlock_changed(&committer->monitor);
+    want_reset(committer);
 }
 
 void kafka_committer_stop(kafka_committer *committer)

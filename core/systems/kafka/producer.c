@@ -11,6 +11,8 @@
 /* The headers of a batch and of its one record. */
 #define FRAMING_BYTES 128
 #define LEADERS_MS 1000
+#define END_TXN_REQUEST 26
+#define TXN_OFFSET_COMMIT_REQUEST 28
 
 /* Set while this thread is inside `produce`, which reports a refusal twice: by callback too. */
 static _Thread_local bool producing;
@@ -102,10 +104,24 @@ static rd_kafka_resp_err_t on_acknowledgement(rd_kafka_t *client, rd_kafka_messa
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
+/* Records have sequence numbers, but nothing ties these two requests to one transaction. */
+static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
+                                       int16_t kind, int16_t version, int32_t correlation, size_t size,
+                                       int64_t round_trip_us, rd_kafka_resp_err_t code, void *argument)
+{
+    (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
+    (void)round_trip_us;
+    kafka_producer *producer = argument;
+    if (code && (kind == END_TXN_REQUEST || kind == TXN_OFFSET_COMMIT_REQUEST) && client == producer->client)
+        producer->in_doubt = true;
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
 static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *producer,
                                   char *reason, size_t reason_size)
 {
     (void)conf, (void)reason, (void)reason_size;
+    rd_kafka_interceptor_add_on_response_received(client, "neap", on_response, producer);
     return rd_kafka_interceptor_add_on_acknowledgement(client, "neap", on_acknowledgement, producer);
 }
 
@@ -164,6 +180,7 @@ void kafka_producer_disconnect(kafka_producer *producer)
         rd_kafka_destroy(producer->client);
     producer->courier = NULL;
     producer->client = NULL;
+    producer->in_doubt = false;
     kafka_ledger_write_off(&producer->ledger);
 }
 

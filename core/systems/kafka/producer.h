@@ -16,6 +16,8 @@ typedef struct {
     rd_kafka_t *_Atomic client; /* NULL while disconnected. */
     kafka_courier *courier;     /* Of a transactional client. */
     kafka_courier *stragglers;
+    /* One of its requests had no answer, and could yet arrive during a later transaction. */
+    atomic_bool in_doubt;
     rd_kafka_topic_t **topics; /* By the catalog's index. */
     size_t topic_count;
     kafka_ledger ledger;

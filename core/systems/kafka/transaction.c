@@ -67,31 +67,37 @@ static step_result persist(kafka_producer *producer, rd_kafka_error_t *(*step)(r
     }
 }
 
+/* This frees the transaction's readers sooner than a new handle would. False if there is no use going on. */
+static bool abort_open(kafka_producer *producer)
+{
+    /* This is refused, and so tells what broke the transaction; its records only hear that they were purged.
+     */
+    neap_error cause;
+    step_result begun = judge(producer->owner.link, rd_kafka_begin_transaction(producer->client), &cause);
+    return persist(producer, rd_kafka_abort_transaction) != STEP_HOPELESS && begun != STEP_HOPELESS;
+}
+
+/* The old handle is never used again. It would give the next records the sequence numbers of aborted ones
+ * that it had no answer for, and the broker would drop them as repeats. */
 bool kafka_transaction_restart(kafka_producer *producer)
 {
     kafka_link *link = producer->owner.link;
-    neap_error cause;
-    step_result result = STEP_FAILED;
-    if (producer->client && !kafka_courier_is_overdue(producer->courier)) {
-        /* This is refused, and so tells what broke the transaction; its records only hear that they were
-         * purged. */
-        bool hopeless = judge(link, rd_kafka_begin_transaction(producer->client), &cause) == STEP_HOPELESS;
-        result = persist(producer, rd_kafka_abort_transaction);
-        if (hopeless)
-            return false;
-    }
-    for (int64_t pause_ms = 0; result != STEP_HOPELESS;
-         pause_ms = neap_time_earlier(pause_ms * 2 + RETRY_MS, 1000)) {
-        if (result == STEP_DONE &&
-            judge(link, rd_kafka_begin_transaction(producer->client), &cause) == STEP_DONE)
-            return true;
-        /* Starting again under the same id makes the brokers finish whatever the old handle left. */
+    if (producer->client && !kafka_courier_is_overdue(producer->courier) && !abort_open(producer))
+        return false;
+    for (int64_t pause_ms = 0;; pause_ms = neap_time_earlier(pause_ms * 2 + RETRY_MS, 1000)) {
+        /* Starting again under the same id makes the brokers finish whatever the old handle left, and refuse
+         * its requests that are still on their way. */
         kafka_producer_disconnect(producer);
         if (!kafka_link_sleep(link, pause_ms) || !kafka_producer_connect(producer))
             return false;
-        result = persist(producer, rd_kafka_init_transactions);
+        neap_error cause;
+        step_result result = persist(producer, rd_kafka_init_transactions);
+        if (result == STEP_HOPELESS)
+            return false;
+        if (result == STEP_DONE &&
+            judge(link, rd_kafka_begin_transaction(producer->client), &cause) == STEP_DONE)
+            return true;
     }
-    return false;
 }
 
 /* The brokers check the generation here, and nowhere else. From now until the transaction ends, a new owner

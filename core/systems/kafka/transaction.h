@@ -18,8 +18,8 @@ bool kafka_attempt_goes_on(kafka_attempt *attempt);
 /* Waits until the ledger's `id` has all its answers; false if any output was lost. */
 bool kafka_attempt_await(kafka_attempt *attempt, kafka_producer *producer, int64_t id);
 
-/* Leaves `producer` in a new, empty transaction, whatever its state: what was open is aborted, and a handle
- * that was fenced is replaced. Keeps trying; false if the link is stopping, or has failed for it. The brokers
+/* Leaves `producer` in a new, empty transaction, whatever its state: what was open is aborted, and the
+ * handle is replaced. Keeps trying; false if the link is stopping, or has failed for it. The brokers
  * hear of a transaction only when something is added to it. */
 bool kafka_transaction_restart(kafka_producer *producer);
 
