@@ -54,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     for profile, meaning in (
         ("smoke", "tiny sizes, Neap and the C loop only: shows that the benchmark works"),
         ("quick", "one smaller run of each, without Samza and ten million keys"),
-        ("long", "larger runs, which reach all of ten million keys; takes hours"),
+        ("long", "larger runs, five of each; takes hours"),
     ):
         profiles.add_argument(f"--{profile}", dest="profile", action="store_const", const=profile, help=meaning)
     for short, name, known in (("s", "sections", SECTIONS), ("w", "workloads", WORKLOADS), ("c", "contenders", NAMES)):
@@ -113,8 +113,8 @@ def run_sections(arguments: argparse.Namespace) -> Results:
     contenders = {name: prepare(name, arguments) for name in arguments.contenders}
 
     results = Results({"Machine": describe_machine(), "Runs": f"{sizes.runs} of each, {arguments.profile} sizes"})
-    if sizes.floor_repeats > 1:
-        results.setup["Runs"] += f"; {sizes.runs * sizes.floor_repeats} of Neap and the C loop without state"
+    if sizes.close_repeats > 1:
+        results.setup["Runs"] += f"; {sizes.runs * sizes.close_repeats} of Neap and the C loop without state"
     results.setup |= {NAMES[name]: contender.version for name, contender in contenders.items()}
     if arguments.set:
         results.setup["Further settings for Neap"] = " ".join(arguments.set)

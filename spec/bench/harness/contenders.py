@@ -28,8 +28,8 @@ class Contender:
 
 
 def supports(contender: str, workload: Workload) -> bool:
-    if contender == "samza":  # It has neither transactions nor windows of event time.
-        return workload.guarantee == "at_least_once" and workload.rule != "window"
+    if contender == "samza":  # It has neither transactions nor windows of event time. Wide runs take too long.
+        return workload.guarantee == "at_least_once" and workload.rule != "window" and not workload.is_wide
     return contender != "floor" or workload.rule == "forward"
 
 

@@ -60,7 +60,7 @@ class Dataset:
 @dataclass(frozen=True)
 class Sizes:
     runs: int
-    floor_repeats: int  # Neap and the C loop are close, so each round has this many runs of their comparison.
+    close_repeats: int  # Each round has this many runs of a comparison that noise could decide.
     stateless_messages: int
     stateful_messages: int
     wide_messages: int  # For the workloads whose keys are drawn from ten million.
@@ -80,7 +80,7 @@ class Sizes:
         return messages // self.quix_divisor if contender == "quix" else messages
 
     def with_runs(self, runs: int) -> "Sizes":
-        return replace(self, runs=runs, floor_repeats=1)
+        return replace(self, runs=runs, close_repeats=1)
 
     def with_messages(self, messages: int) -> "Sizes":
         return replace(
@@ -97,10 +97,10 @@ class Sizes:
 
 STANDARD = Sizes(
     runs=3,
-    floor_repeats=3,
+    close_repeats=3,
     stateless_messages=5_000_000,
     stateful_messages=3_000_000,
-    wide_messages=3_000_000,
+    wide_messages=10_000_000,
     quix_divisor=15,
     scaling_messages=600_000,
     state_keys=10_000_000,

@@ -74,7 +74,7 @@ class Bench:
                 if supports(name, each)
             ]
             close = [trial for trial in trials if not stateful and trial[0].contender in ("neap", "floor")]
-            self._interleave(trials + close * (self.sizes.floor_repeats - 1))
+            self._interleave(trials + close * (self.sizes.close_repeats - 1))
 
     def latency(self) -> None:
         cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
@@ -107,7 +107,8 @@ class Bench:
             replace(window, keys=many // 10),
             replace(window, name="window, 10x open windows", keys=many),
         ]
-        self._interleave([self._throughput("streams", each, Dataset.of(each, messages)) for each in workloads])
+        trials = [self._throughput("streams", each, Dataset.of(each, messages)) for each in workloads]
+        self._interleave(trials + trials[:2] * (self.sizes.close_repeats - 1))
 
     def _with_state(self, section: str, run: Callable[..., Iterator[Figures]], small: int, large: int) -> None:
         for name, keys in (("small", small), ("large", large)):
