@@ -217,6 +217,26 @@ describe("a job that lingers for a minute and never commits", function()
   end)
 end)
 
+describe("a job that never flushes and never commits", function()
+  after_each(command.clean_up)
+
+  it("sends at linger.ms, also after a quiet spell", function()
+    local job = kafka.job { task = kafka.FORWARD,
+      config = { ["task.commit.ms"] = -1, ["task.flush.on.idle"] = false, ["kafka.producer.linger.ms"] = 20 } }
+    local process = job:spawn()
+    -- Left to librdkafka's own linger of five seconds, these would take a minute.
+    local sent = 0
+    kafka.await(process, function()
+      if job:ends "output"[0] < sent then return false end
+      command.sleep(60)
+      sent = sent + 1
+      job:produce("input", { "1" })
+      return sent > 12
+    end, "twelve lone messages", 40000)
+    assert.are.equal(0, process:stop().status)
+  end)
+end)
+
 describe("an idle container", function()
   after_each(command.clean_up)
 

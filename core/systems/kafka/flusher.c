@@ -108,19 +108,25 @@ static bool pulse(kafka_flusher *flusher, int duration_ms)
     return emptied || requests != flusher->requests;
 }
 
+/* The flag is up before the look, so that a record that the look misses finds it up. */
+static void end_linger(kafka_flusher *flusher, int64_t now_ms)
+{
+    flusher->dozing = true;
+    flusher->dozing = rd_kafka_outq_len(flusher->client) == 0;
+    flusher->linger_at_ms = flusher->dozing ? NEAP_NEVER : neap_time_after(now_ms, flusher->linger_ms);
+    if (!flusher->dozing)
+        want_pulse(flusher, FLUSH_PATIENCE_MS);
+}
+
 static void *run(void *argument)
 {
     kafka_flusher *flusher = argument;
-    int64_t linger_at_ms = 0;
     int fruitless = 0; /* Pulses in a row, as while the brokers are away; they get longer. */
     kafka_lock(&flusher->monitor);
     while (!flusher->stopping) {
         int64_t now_ms = kafka_now_ms();
-        if (now_ms >= linger_at_ms) {
-            linger_at_ms = neap_time_after(now_ms, flusher->linger_ms);
-            if (rd_kafka_outq_len(flusher->client) > 0)
-                want_pulse(flusher, FLUSH_PATIENCE_MS);
-        }
+        if (now_ms >= flusher->linger_at_ms)
+            end_linger(flusher, now_ms);
         if (!kafka_ledger_await(flusher->ledger, flusher->flush_through, 0))
             want_pulse(flusher, FLUSH_PATIENCE_MS);
 
@@ -129,7 +135,7 @@ static void *run(void *argument)
             int duration_ms = flusher->unanswered > 0 ? 1 : 1 + fruitless / 4;
             fruitless = pulse(flusher, duration_ms) ? 0 : fruitless + (duration_ms < KAFKA_GLANCE_MS);
         } else {
-            int64_t wake_ms = neap_time_earlier(flusher->pulse_by_ms, linger_at_ms);
+            int64_t wake_ms = neap_time_earlier(flusher->pulse_by_ms, flusher->linger_at_ms);
             kafka_wait(&flusher->monitor, neap_time_earlier(wake_ms - now_ms, IDLE_MS));
         }
         discard_reports(flusher->client);
@@ -145,6 +151,7 @@ void kafka_flusher_start(kafka_flusher *flusher, rd_kafka_t *client)
     rd_kafka_queue_destroy(reports);
     flusher->client = client;
     flusher->stopping = false;
+    flusher->linger_at_ms = 0;
     flusher->thread = kafka_thread_start("neap:flush", run, flusher);
 }
 
@@ -156,6 +163,15 @@ void kafka_flusher_stop(kafka_flusher *flusher)
     rd_kafka_purge(flusher->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     pthread_join(flusher->thread, NULL);
     discard_reports(flusher->client);
+}
+
+void kafka_flusher_wake(kafka_flusher *flusher)
+{
+    kafka_lock(&flusher->monitor);
+    if (flusher->dozing)
+        flusher->linger_at_ms = neap_time_after(kafka_now_ms(), flusher->linger_ms);
+    flusher->dozing = false;
+    kafka_unlock_changed(&flusher->monitor);
 }
 
 void kafka_flusher_flush(kafka_flusher *flusher, int64_t id)

@@ -14,9 +14,11 @@ typedef struct {
     kafka_ledger *ledger;
     rd_kafka_t *client;
     pthread_t thread;
-    int64_t linger_ms; /* NEAP_NEVER if it is left to librdkafka. */
+    int64_t linger_ms;  /* NEAP_NEVER if it is left to librdkafka. */
+    atomic_bool dozing; /* The queue was empty, so no linger runs. Whoever sends must call `wake`. */
 
     kafka_monitor monitor; /* Guards the rest. */
+    int64_t linger_at_ms;
     int64_t flush_through;
     int64_t pulse_by_ms; /* When a pulse that is wanted stops waiting for answers; NEAP_NEVER if none is. */
     int64_t requests, unanswered;
@@ -32,6 +34,8 @@ void kafka_flusher_start(kafka_flusher *flusher, rd_kafka_t *client);
 /* Drops whatever is not delivered, and ends the thread. */
 void kafka_flusher_stop(kafka_flusher *flusher);
 
+/* Starts a linger, after a record was sent while the flusher dozed. */
+void kafka_flusher_wake(kafka_flusher *flusher);
 /* Flushes until the ledger's `id` has all its answers. */
 void kafka_flusher_flush(kafka_flusher *flusher, int64_t id);
 /* The queue is full, and with many partitions no batch may be. */

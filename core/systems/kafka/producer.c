@@ -226,6 +226,8 @@ bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, con
     switch (code) {
     case RD_KAFKA_RESP_ERR_NO_ERROR:
         producer->ledger.sent++;
+        if (producer->flusher.dozing)
+            kafka_flusher_wake(&producer->flusher);
         return true;
     case RD_KAFKA_RESP_ERR__QUEUE_FULL:
         kafka_flusher_make_room(&producer->flusher);
