@@ -1,6 +1,7 @@
 -- The program behind scripts/dev/chaos, which describes and checks its options.
 local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
+local relay = require "spec.support.kafka_relay"
 local tally = require "spec.support.kafka_tally"
 local uv = require "luv"
 
@@ -30,7 +31,7 @@ function Run:await(condition, what)
         error(("container %d ended with status %d:\n%s"):format(slot, process.status, process:stderr()), 0)
       end
     end
-    return condition() or command.sleep(20)
+    return condition() or not self.network and command.sleep(20) -- The relay runs only while this process is awake.
   end, function()
     local logs = { what }
     for slot, process in pairs(self.containers) do
@@ -129,6 +130,40 @@ function Run:with_faults()
     options.freezes, options.restarts)
 end
 
+-- Network faults
+
+local REQUESTS = { "PRODUCE", "ADD_PARTITIONS_TO_TXN", "TXN_OFFSET_COMMIT", "END_TXN" }
+
+-- `set` arranges it for the next request of a kind, and may return what ends it.
+local drops = {
+  { name = "lose the answer to", set = function(network, key) network:lose_answer(key) end },
+  { name = "cut all connections at", set = function(network, key) network:lose_answer(key) end, cuts = true },
+  { name = "deliver late", set = function(network, key) return network:delay(key) end },
+  { name = "hold up", set = function(network, key) network:hold(key) end },
+}
+
+function Run:with_drops()
+  local options, network = self.options, self.network
+  assert(options.records > 2 * options.drops, "for --drops, every fault needs two records")
+  for left = options.drops, 1, -1 do
+    local drop, request = drops[math.random(#drops)], REQUESTS[math.random(#REQUESTS)]
+    local count, lasting_ms = (options.records - self.tally.fed) // (2 * left), math.random(2 * self.session_ms)
+    say("  %s %s, for %d ms, at record %d", drop.name, request, lasting_ms, self.tally.fed)
+    local finish = drop.set(network, relay[request])
+    self:feed_around(count, 1, function() end)
+    self:end_feed()
+    self:await(function() return network.sprung end, "the chosen request")
+    if drop.cuts then network:cut() end
+    local until_ms = command.now_ms() + lasting_ms
+    self:feed_around(count, 10, function() end)
+    self:await(function() return command.now_ms() >= until_ms end, "the fault's end")
+    network:mend()
+    network:release()
+    if finish then finish() end
+  end
+  return options.drops .. " network faults"
+end
+
 -- Reloads
 
 local breakages = {
@@ -211,19 +246,21 @@ end
 
 -- The whole
 
-local function run_under(guarantee, broker, options)
+local function run_under(guarantee, broker, network, options)
   local faulty = not options.reloads and not options.minutes
   local counted = tally.create(broker, options.partitions, { ["job.guarantee"] = guarantee,
     ["task.commit.ms"] = guarantee == "exactly_once" and 100 or 200, ["task.callback.timeout.ms"] = CALLBACK_MS,
     ["kafka.producer.transaction.timeout.ms"] = guarantee == "exactly_once" and CALLBACK_MS + 1000 or 5000 })
-  local run = setmetatable({ options = options, tally = counted, job = counted.job, containers = {},
+  local run = setmetatable({ options = options, tally = counted, job = counted.job, containers = {}, network = network,
     session_ms = faulty and SESSION_MS or 30000 }, Run)
+  if network then run.job.address = network.address end
   say("%s: job %s", guarantee, run.job.name)
   local began_ms = command.now_ms()
   for slot = 1, options.containers do run:start(slot) end
   run:await_group()
 
-  local story = options.minutes and run:soak() or options.reloads and run:with_reloads() or run:with_faults()
+  local story = options.minutes and run:soak() or options.reloads and run:with_reloads()
+    or options.drops and run:with_drops() or run:with_faults()
   if not options.minutes then run:feed_around(options.records - counted.fed, 1, function() end) end
   run:end_feed()
   run:await_checkpoint()
@@ -256,9 +293,12 @@ end
 
 local broker
 local passed, failure = pcall(function()
-  broker = options.brokers and kafka.attach(options.brokers, os.getenv "NEAP_KAFKA_DIR") or kafka.start_broker()
+  assert(not (options.drops and options.brokers), "--drops needs a broker of its own; leave out --brokers")
+  broker = options.brokers and kafka.attach(options.brokers, os.getenv "NEAP_KAFKA_DIR")
+    or kafka.start_broker(options.drops and relay.PROPERTIES)
+  local network = options.drops and relay.start(broker)
   for _, guarantee in ipairs(options.guarantee and { options.guarantee } or { "at_least_once", "exactly_once" }) do
-    run_under(guarantee, broker, options)
+    run_under(guarantee, broker, network, options)
   end
 end)
 command.wait_until = wait_until

@@ -6,7 +6,7 @@
 local command = require "spec.support.command"
 local uv = require "luv"
 
-local relay = { PRODUCE = 0, METADATA = 3, END_TXN = 26, TXN_OFFSET_COMMIT = 28 }
+local relay = { PRODUCE = 0, METADATA = 3, ADD_PARTITIONS_TO_TXN = 24, END_TXN = 26, TXN_OFFSET_COMMIT = 28 }
 
 -- A second listener, which tells its clients the relay's port.
 relay.PROPERTIES = [[
