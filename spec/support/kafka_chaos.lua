@@ -134,12 +134,12 @@ end
 
 local REQUESTS = { "PRODUCE", "ADD_PARTITIONS_TO_TXN", "TXN_OFFSET_COMMIT", "END_TXN" }
 
--- `set` arranges it for the next request of a kind, and may return what ends it.
+-- `trap` is a method of the relay. A cut is made here, as `cut_before_answer` could come after the fault has ended.
 local drops = {
-  { name = "lose the answer to", set = function(network, key) network:lose_answer(key) end },
-  { name = "cut all connections at", set = function(network, key) network:lose_answer(key) end, cuts = true },
-  { name = "deliver late", set = function(network, key) return network:delay(key) end },
-  { name = "hold up", set = function(network, key) network:hold(key) end },
+  { name = "lose the answer to", trap = "lose_answer" },
+  { name = "cut all connections at", trap = "lose_answer", cuts = true },
+  { name = "deliver late", trap = "delay" },
+  { name = "hold up", trap = "hold" },
 }
 
 function Run:with_drops()
@@ -149,7 +149,7 @@ function Run:with_drops()
     local drop, request = drops[math.random(#drops)], REQUESTS[math.random(#REQUESTS)]
     local count, lasting_ms = (options.records - self.tally.fed) // (2 * left), math.random(2 * self.session_ms)
     say("  %s %s, for %d ms, at record %d", drop.name, request, lasting_ms, self.tally.fed)
-    local finish = drop.set(network, relay[request])
+    local let_arrive = network[drop.trap](network, relay[request])
     self:feed_around(count, 1, function() end)
     self:end_feed()
     self:await(function() return network.sprung end, "the chosen request")
@@ -159,7 +159,7 @@ function Run:with_drops()
     self:await(function() return command.now_ms() >= until_ms end, "the fault's end")
     network:mend()
     network:release()
-    if finish then finish() end
+    if let_arrive then let_arrive() end
   end
   return options.drops .. " network faults"
 end
