@@ -55,12 +55,15 @@ struct neap_task {
     int64_t retry_at_ms; /* 0 for no retry. */
     int prompt_retries;  /* With no delay, since a call of the `retried` kind last ended. */
     neap_call_kind retried;
-    bool flush_retries; /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
-    char *held;         /* The error at which it waits for a reload. */
+    bool flush_retries;  /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
+    char *held;          /* The error at which it waits for a reload. */
+    char *awaited_topic; /* A send named it, and the system is still looking it up. */
+    struct neap_wait *wait;
 
     /* Inputs. */
     bool being_located;
     neap_location *locations; /* By source. */
+    json_t *located_stamp;    /* The newest in its offsets' metadata, or NULL. */
     task_input *inputs;
     bool positioned;    /* Its inputs' positions are known, so it can checkpoint. */
     bool repositioning; /* set_starting_offset was called since. */
@@ -169,6 +172,8 @@ struct neap_container {
     char *failure;
     neap_log_limit error_log, retry_log;
     struct neap_monitor *monitor;
+    struct neap_waiting *waiting;
+    struct neap_pacing *pacing;
     size_t cached_bytes; /* In all stores and tables, as of the last step. */
 };
 

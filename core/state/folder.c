@@ -46,12 +46,12 @@ static bool try_lock(neap_state_folder *folder, neap_error *error)
                      folder->path, strerror(code));
 }
 
-/* A new id costs at most the wait for an orphaned transaction, so this is not synced. */
+/* A lost id costs at most the wait for an orphaned transaction, so this is not synced. */
 static bool write_identity(neap_state_folder *folder, neap_error *error)
 {
     neap_text_random_id(folder->id);
-    if (ftruncate(folder->lock, 0) != 0 ||
-        dprintf(folder->lock, IDENTITY_PREFIX "%d\n%s\n", FOLDER_VERSION, folder->id) < 0)
+    int size = dprintf(folder->lock, IDENTITY_PREFIX "%d\n%s\n", FOLDER_VERSION, folder->id);
+    if (size < 0 || ftruncate(folder->lock, size) != 0)
         return neap_fail(
             error,
             "cannot write to the state folder %s: %s; free some space, or choose another with --state-dir",
@@ -74,13 +74,11 @@ static bool identify(neap_state_folder *folder, neap_error *error)
                 "the state folder %s has format version %ld, which is newer than this Neap's %d; "
                 "upgrade Neap, or use another --state-dir",
                 folder->path, version, FOLDER_VERSION);
-        if (*rest == '\n' && strspn(rest + 1, "0123456789abcdef") == NEAP_ID_SIZE - 1) {
-            memcpy(folder->id, rest + 1, NEAP_ID_SIZE - 1);
-            return true;
-        }
+        if (*rest == '\n' && strspn(rest + 1, "0123456789abcdef") == NEAP_ID_SIZE - 1)
+            memcpy(folder->previous_id, rest + 1, NEAP_ID_SIZE - 1);
     }
-    if (size > 0)
-        neap_log(NEAP_LOG_WARN, "%s/" IDENTITY_FILE " is damaged, so the folder gets a new id", folder->path);
+    if (size > 0 && !folder->previous_id[0])
+        neap_log(NEAP_LOG_WARN, "%s/" IDENTITY_FILE " is damaged, and is written again", folder->path);
     return write_identity(folder, error);
 }
 

@@ -8,7 +8,9 @@
 
 typedef struct {
     char *path;
-    char id[NEAP_ID_SIZE]; /* Made with the folder, and kept in it. */
+    /* Each claim has a new id, so that two copies of one folder cannot share one. */
+    char id[NEAP_ID_SIZE];
+    char previous_id[NEAP_ID_SIZE]; /* That of the claim before; empty if there was none. */
     int lock;
 } neap_state_folder;
 

@@ -95,13 +95,18 @@ typedef struct {
     const char *message; /* The cause, for COMMIT_FAILED, OUTPUT_LOST and FAILED. */
 } neap_event;
 
-/* A topic that can be written. The system owns it, extends it, and keeps it until it is destroyed. */
+/* A topic that can be written. The system owns it, extends it, and keeps it until it is destroyed. Its limits
+ * may change during `poll`. */
 typedef struct {
     const char *topic;
     int32_t partition_count; /* May grow during `poll`. */
     size_t max_record_bytes; /* A record whose neap_record_size is within this is sure to be accepted. */
     int64_t retention_ms;    /* Records whose timestamps are this old get deleted; 0 if none are. */
-    bool warned_of_age;      /* For the runtime's use. */
+    /* The broker refuses a timestamp that is further than this from its clock; 0 for no limit. */
+    int64_t max_ahead_ms, max_behind_ms;
+    bool needs_key;     /* It is compacted. */
+    bool gone;          /* It was deleted, so a send must look it up again. */
+    bool warned_of_age; /* For the runtime's use. */
 } neap_destination;
 
 typedef enum { NEAP_FOUND, NEAP_NOT_FOUND, NEAP_UNAVAILABLE } neap_lookup;
@@ -137,7 +142,10 @@ typedef struct {
     int64_t (*lag)(neap_reader *reader);
 
     /* Finds where `output` (or a changelog, for its size limit) writes: `topic` is the stream's own or one
-     * that a send named. Copies what it needs. The first call for a topic may block for a few seconds. */
+     * that a send named. Copies what it needs. The topics that the job had at the start are known at once.
+     * For another it may be UNAVAILABLE while the brokers are asked: the loop is woken when they have
+     * answered, and calls again. NOT_FOUND is repeated for a second from when it was first given, and then
+     * asked anew. */
     neap_lookup (*destination)(neap_system *system, const neap_stream *output, const char *topic,
                                neap_destination **destination, neap_error *error);
     /* Copies the record, whose partition is valid, into a buffer that leaves in full batches. False when

@@ -5,16 +5,17 @@
 #include <signal.h>
 
 #include "neap/clock.h"
+#include "neap/state_folder.h"
 #include "neap/system.h"
 
 /* Kafka */
 
 typedef struct {
     const char *brokers;
-    const char *processor_id; /* The job's, or a generated one. */
-    const char *folder_id;    /* Of the state folder, for the transactional id; NULL if none is needed. */
-    int32_t create_topics;    /* The partitions of missing topics; 0 makes a missing one an error. */
-    bool bounded;             /* Inputs end at the offsets seen now. */
+    const char *processor_id;        /* The job's, or a generated one. */
+    const neap_state_folder *folder; /* For the transactional id; NULL if none is needed. */
+    int32_t create_topics;           /* The partitions of missing topics; 0 makes a missing one an error. */
+    bool bounded;                    /* Inputs end at the offsets seen now. */
     const volatile sig_atomic_t *interrupted; /* Set to give up connecting; may be NULL. */
 } neap_kafka_options;
 

@@ -192,7 +192,7 @@ static int open_system(run *self, const neap_job *job)
     if (options->brokers) {
         neap_kafka_options kafka = {.brokers = options->brokers,
                                     .processor_id = processor_id(self, job),
-                                    .folder_id = self->folder.path ? self->folder.id : NULL,
+                                    .folder = self->folder.path ? &self->folder : NULL,
                                     .create_topics = options->create_topics,
                                     .bounded = options->until != NEAP_UNTIL_NEVER,
                                     .interrupted = &neap_stop_asked};

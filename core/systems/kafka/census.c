@@ -5,6 +5,13 @@
 /* All of it is spent while any broker is down. */
 #define CENSUS_MS 1000
 
+void kafka_census_init(kafka_census *census, kafka_link *link, kafka_group *group)
+{
+    *census = (kafka_census){.link = link, .group = group};
+    if (link->previous_id)
+        census->peers[census->peer_count++].transactional_id = neap_strdup(link->previous_id);
+}
+
 static void note_peer(kafka_census *census, const char *client_id)
 {
     const kafka_link *link = census->link;

@@ -10,7 +10,6 @@
 
 #define KAFKA_CENSUS_PEERS 256
 
-/* Zeroed, with `group` and `link` set, is ready. */
 typedef struct {
     kafka_link *link;
     kafka_group *group;
@@ -27,6 +26,9 @@ typedef enum {
     KAFKA_ANCHORS_UNKNOWN /* A group shows its assignments only between rebalances. */
 } kafka_anchors;
 
+/* The state folder's last user counts as a member that was seen, since it may have left a transaction open.
+ */
+void kafka_census_init(kafka_census *census, kafka_link *link, kafka_group *group);
 /* `why` explains any result but agreement. */
 kafka_anchors kafka_census_take(kafka_census *census, neap_error *why);
 /* Fences those who were members once, and not at the last census. One that is still alive loses no more than

@@ -97,16 +97,16 @@ pthread_t kafka_thread_start(const char *name, void *(*run)(void *), void *argum
 
 void kafka_link_init(kafka_link *link, const neap_job *job, const neap_kafka_options *options)
 {
-    /* A restarted container must find its old transactional id, to end the transaction that it left open. */
-    const char *identity = job->processor_id    ? job->processor_id
-                           : options->folder_id ? options->folder_id
-                                                : options->processor_id;
+    const neap_state_folder *folder = job->processor_id ? NULL : options->folder;
+    const char *identity = folder ? folder->id : options->processor_id;
     *link = (kafka_link){.job = job,
                          .brokers = neap_strdup(options->brokers),
                          .group = neap_strdup(job->group),
                          .transactional_id = neap_format("%s-%s", job->group, identity),
                          .interrupted = options->interrupted,
                          .descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (folder && folder->previous_id[0])
+        link->previous_id = neap_format("%s-%s", job->group, folder->previous_id);
     if (link->descriptor < 0)
         out_of("file descriptors");
     kafka_monitor_init(&link->monitor);
@@ -121,6 +121,7 @@ void kafka_link_free(kafka_link *link)
     free(link->brokers);
     free(link->group);
     free(link->transactional_id);
+    free(link->previous_id);
 }
 
 void kafka_link_wake(kafka_link *link)

@@ -43,6 +43,7 @@ typedef struct kafka_notice kafka_notice;
 typedef struct {
     const neap_job *job;
     char *brokers, *group, *transactional_id; /* That is also the client id. */
+    char *previous_id; /* The transactional id of the state folder's last user, or NULL. */
     const volatile sig_atomic_t *interrupted;
     int descriptor;
     atomic_bool signalled;

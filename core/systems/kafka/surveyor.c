@@ -212,7 +212,7 @@ kafka_surveyor *kafka_surveyor_start(kafka_catalog *catalog, kafka_group *group,
     kafka_surveyor *surveyor = neap_alloc(1, sizeof *surveyor);
     *surveyor =
         (kafka_surveyor){.link = catalog->link, .catalog = catalog, .group = group, .fetcher = fetcher};
-    surveyor->census = (kafka_census){.link = catalog->link, .group = group};
+    kafka_census_init(&surveyor->census, catalog->link, group);
     kafka_monitor_init(&surveyor->monitor);
     surveyor->thread = kafka_thread_start("neap:survey", run, surveyor);
     return surveyor;

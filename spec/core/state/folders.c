@@ -55,7 +55,8 @@ static void each_process_gets_its_own_folder_and_a_killed_one_frees_it(void **sh
     close(lifeline);
     MUST(self, claim(self, &first, true));
     assert_mentions(first.path, "/not/there/job-1/0");
-    assert_string_equal(first.id, id);
+    assert_string_equal(first.previous_id, id);
+    assert_string_not_equal(first.id, id);
     neap_state_folder_release(&first);
     neap_state_folder_release(&second);
 }
@@ -80,7 +81,7 @@ static void a_newer_folder_is_refused(void **shared)
     assert_mentions(self->error.message, "version 2");
 }
 
-static void a_damaged_folder_gets_a_new_id_and_keeps_it(void **shared)
+static void a_damaged_folder_is_mended(void **shared)
 {
     fixture *self = *shared;
     neap_state_folder folder;
@@ -91,7 +92,7 @@ static void a_damaged_folder_gets_a_new_id_and_keeps_it(void **shared)
     assert_int_equal(strlen(before.id), NEAP_ID_SIZE - 1);
     neap_state_folder_release(&folder);
     MUST(self, claim(self, &folder, false));
-    assert_string_equal(folder.id, before.id);
+    assert_string_equal(folder.previous_id, before.id);
     neap_state_folder_release(&folder);
 }
 
@@ -110,7 +111,7 @@ int run_folder_tests(void)
     const struct CMUnitTest tests[] = {
         STATE_TEST(each_process_gets_its_own_folder_and_a_killed_one_frees_it),
         STATE_TEST(a_newer_folder_is_refused),
-        STATE_TEST(a_damaged_folder_gets_a_new_id_and_keeps_it),
+        STATE_TEST(a_damaged_folder_is_mended),
         STATE_TEST(a_root_that_is_a_file_is_named_in_the_error),
     };
     return cmocka_run_group_tests_name("folders", tests, NULL, NULL);
