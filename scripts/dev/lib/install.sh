@@ -5,10 +5,11 @@ declare -A PACKAGES=(
     [build]="build-essential cmake pkg-config liblua5.4-dev librdkafka-dev libjansson-dev liblmdb-dev
              libmicrohttpd-dev uthash-dev libbsd-dev libmimalloc-dev"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
-            curl openssl chromium"
+            curl openssl chromium git"
     [kafka]="default-jre-headless maven"
     [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv jq git"
     [fuzz]="clang libclang-rt-dev"
+    [package]="dpkg-dev file patchelf"
     [bench]="default-jdk-headless maven python3-venv"
 )
 
