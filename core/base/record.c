@@ -31,6 +31,39 @@ void neap_record_copy(neap_record *copy, const neap_record *record, char *storag
     copy->timestamp_is_local = record->timestamp_is_local;
 }
 
+static bool parse_time(neap_bytes text, int64_t *time_ms)
+{
+    enum { MOST_DIGITS = 19 };
+    uint64_t number = 0;
+    if (text.size == 0 || text.size > MOST_DIGITS)
+        return false;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+        number = number * 10 + (uint64_t)(text.data[i] - '0');
+    }
+    if (number > INT64_MAX)
+        return false;
+    *time_ms = (int64_t)number;
+    return true;
+}
+
+/* One that holds no time is someone else's, and stays. */
+void neap_record_take_time_header(neap_record *record)
+{
+    neap_bytes rest = record->headers, name, value;
+    for (const char *pair = rest.data; neap_pairs_next(&rest, &name, &value); pair = rest.data) {
+        if (!neap_bytes_equal(name, neap_bytes_of(NEAP_TIME_HEADER)) ||
+            !parse_time(value, &record->timestamp_ms))
+            continue;
+        record->timestamp_is_local = false;
+        record->headers.size -= (size_t)(rest.data - pair);
+        rest.data = memmove((char *)pair, rest.data, rest.size);
+    }
+    if (record->headers.size == 0)
+        record->headers = NEAP_NIL;
+}
+
 /* MurmurHash2, with the seed that Kafka's clients agree on. */
 int32_t neap_record_partition(neap_bytes key, int32_t partition_count)
 {

@@ -24,6 +24,19 @@ static inline size_t neap_record_size(const neap_record *record)
  */
 void neap_record_copy(neap_record *copy, const neap_record *record, char *storage);
 
+/* A record that Neap stamped with the present has the time that it stood for in this header, in decimal. */
+#define NEAP_TIME_HEADER "__neap.timestamp"
+
+/* Makes that time the timestamp of a record that was read, and takes the header out. The bytes of its headers
+ * must be writable. */
+void neap_record_take_time_header(neap_record *record);
+
+static inline void neap_record_restore_time(neap_record *record)
+{
+    if (record->headers.size > 0)
+        neap_record_take_time_header(record);
+}
+
 /* The partition that Java's producer gives a key. */
 int32_t neap_record_partition(neap_bytes key, int32_t partition_count);
 

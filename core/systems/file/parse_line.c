@@ -348,6 +348,7 @@ bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *rec
                          "it has no \"payload\", so `kcat -C -J` did not print it; check --input-format");
     if (parser->headers.size > 0)
         record->headers = neap_buffer_bytes(&parser->headers);
+    neap_record_restore_time(record);
     return true;
 }
 
