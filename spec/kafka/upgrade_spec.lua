@@ -1,0 +1,87 @@
+local command = require "spec.support.command"
+local handover = require "spec.upgrade.handover"
+local kafka = require "spec.support.kafka"
+
+local function on_kafka(description)
+  local job = kafka.job { task = description.task, streams = description.streams, outputs = description.outputs,
+    stores = description.stores, partitions = 2 }
+  local site = { job = job, folder = job.folder, state = job.state, arguments = { "--brokers", job.address,
+    "--set", "kafka.consumer.session.timeout.ms=3000", "--set", "kafka.consumer.heartbeat.interval.ms=100" } }
+  function site.feed(partition, lines) job:produce("input", lines, { "-p", partition }) end
+  function site.checkpoint() return kafka.sum(job:committed "input") end
+  function site.output() return job:values "output" end
+  function site.has_unread(id)
+    local topic = job.group .. "-" .. id
+    local committed = job.admin:committed(job.group, topic, 2)
+    for _, line in ipairs(job.broker:consume(topic, "%p %o %S")) do
+      local partition, offset, size = line:match "(%d+) (%d+) (%S+)"
+      if tonumber(size) > 0 and tonumber(offset) >= (committed[tonumber(partition)] or 0) then return true end
+    end
+    return false
+  end
+  return site
+end
+
+local function delete_state_folders(runs)
+  for _, site in pairs(runs.sites) do command.remove(site.state) end
+end
+
+-- After a kill, only exactly_once promises that no output is repeated.
+local GUARANTEES = { TERM = "at_least_once", KILL = "exactly_once" }
+
+describe("a job on Kafka", function()
+  local builds
+
+  lazy_setup(function() builds = handover.builds() end)
+  after_each(command.clean_up)
+
+  for _, signal in ipairs { "TERM", "KILL" } do
+    for _, folder in ipairs { "kept", "deleted" } do
+      it(("that the release left at SIG%s ends exactly, with its state folder %s"):format(signal, folder), function()
+        local runs = handover.prepare(on_kafka, GUARANTEES[signal])
+        runs:save_descriptors(builds.release)
+        runs:begin(builds.release, signal)
+        if folder == "deleted" then delete_state_folders(runs) end
+        runs:finish(builds.current)
+        assert.are.same({}, runs:faults())
+      end)
+    end
+  end
+
+  for _, case in ipairs { { "TERM", "kept" }, { "KILL", "deleted" } } do
+    local signal, folder = table.unpack(case)
+    it(("that this build left at SIG%s is finished exactly by the release or refused, with its state folder %s")
+      :format(signal, folder), function()
+      local runs = handover.prepare(on_kafka, GUARANTEES[signal])
+      runs:begin(builds.current, signal)
+      if folder == "deleted" then delete_state_folders(runs) end
+      runs:finish_or_refuse(builds.release, builds.current)
+      assert.are.same({}, runs:faults())
+    end)
+  end
+
+  it("is exact through a rolling restart, in which a task also moves back to the release", function()
+    local runs = handover.prepare(on_kafka, "exactly_once")
+    local function feed_and_await(last, processes)
+      runs:feed(last)
+      for name, process in pairs(processes) do
+        local job = runs.sites[name].job
+        kafka.await(process, function()
+          return job:lag() == 0 or handover.has_refused(process)
+        end, "a checkpoint, or a refusal")
+      end
+    end
+
+    local old = runs:spawn(builds.release, "never")
+    feed_and_await(150, old)
+    local new = runs:spawn(builds.current, "never")
+    for name, process in pairs(new) do runs.sites[name].job:await_members(process, 2) end
+    feed_and_await(300, new)
+    for _, process in pairs(new) do process:signal "TERM" end
+    handover.expect_status(new, 0)
+    feed_and_await(450, old)
+    for _, process in pairs(old) do process:stop() end
+    runs:finish(builds.current)
+    assert.are.same({}, runs:faults())
+  end)
+end)
