@@ -1,59 +1,62 @@
 local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
+local kafka_secure = require "spec.support.kafka_secure"
 local uv = require "luv"
 
-local PASSWORD = "correct-horse-battery"
+local PASSWORD = kafka_secure.PASSWORD
 
--- The specs themselves use the plain listener, as a super user. Jobs log in as ann, over TLS.
-local PROPERTIES = [[
-listeners=PLAINTEXT://127.0.0.1:@PORT@,CONTROLLER://127.0.0.1:@CONTROLLER_PORT@,SASL_SSL://127.0.0.1:@PORT2@
-authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-allow.everyone.if.no.acl.found=true
-super.users=User:ANONYMOUS
-ssl.keystore.type=PEM
-ssl.keystore.location=%s
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
-listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
-  user_ann="%s";
-listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
-]]
-
-describe("a broker with TLS, passwords and permissions", function()
-  local broker, keys
+describe("a broker with TLS, sign-in and permissions", function()
+  local secure, broker, keys, current_folder
 
   lazy_setup(function()
-    keys = assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/neap-keys-XXXXXX"))
-    local made = command.shell([[
-      for name in broker stranger; do
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=127.0.0.1 \
-          -addext subjectAltName=IP:127.0.0.1 -keyout $name.key -out $name.crt || exit
-      done
-      cat broker.key broker.crt >broker.pem]], { cwd = keys })
-    assert(made.status == 0, made.stderr)
-    broker = kafka.start_broker(PROPERTIES:format(keys .. "/broker.pem", PASSWORD))
-    broker.admin:deny("ann", "create", "cluster", "kafka-cluster") -- That would cover every topic.
+    local installed = command.shell([[
+      cd scripts/dev/lib && source common.sh && source install.sh && source librdkafka.sh && install_librdkafka current
+    ]], { timeout_ms = 600000 })
+    assert(installed.status == 0, installed.stderr)
+    current_folder = command.lines(installed.stdout)[1] .. "/lib"
+    secure = kafka_secure.start()
+    broker, keys = secure.broker, secure.keys
   end)
 
   lazy_teardown(function()
-    if broker then broker:destroy() end
-    command.remove(keys)
+    if secure then secure:destroy() end
     command.clean_up()
   end)
 
   after_each(command.clean_up)
 
-  local function counter()
-    local job = kafka.job { broker = broker, task = kafka.COUNT, stores = { totals = {} }, config = {
-      ["kafka.security.protocol"] = "sasl_ssl", ["kafka.ssl.ca.location"] = keys .. "/broker.crt",
-      ["kafka.sasl.mechanism"] = "PLAIN", ["kafka.sasl.username"] = "ann", ["kafka.sasl.password"] = PASSWORD } }
-    job.address = "127.0.0.1:" .. select(3, broker:ports())
-    job:produce("input", { "a\t1" })
-    return job
+  local function counter() return secure:counter(secure:password "PLAIN") end
+
+  -- Starts a job on the "current" librdkafka, or on the build's "own".
+  local function spawn(library, job, settings)
+    if library == "own" then return job:spawn(settings) end
+    local before = os.getenv "LD_LIBRARY_PATH"
+    uv.os_setenv("LD_LIBRARY_PATH", current_folder)
+    local process = job:spawn(settings)
+    uv.os_unsetenv "LD_LIBRARY_PATH"
+    if before then uv.os_setenv("LD_LIBRARY_PATH", before) end
+    return process
+  end
+
+  local function run(library, config)
+    return spawn(library, secure:counter(config), { "--until", "end" }):wait()
+  end
+
+  local function assert_counts(expected, result)
+    assert.are.equal(0, result.status, result.stderr)
+    assert.are.same(expected, kafka.totals(result.stderr))
   end
 
   local function assert_fails(result, ...)
     assert.are.equal(1, result.status, result.stderr)
     for _, text in ipairs { ... } do assert.matches(text, result.stderr, 1, true) end
+  end
+
+  local function assert_no_token(log)
+    assert.is_true(#secure.issuer.tokens > 0)
+    for _, token in ipairs(secure.issuer.tokens) do
+      for part in token:gmatch "%.([^.]+)" do assert.is_nil(log:find(part, 1, true), "the log shows a token") end
+    end
   end
 
   it("runs a job with state, and no log shows its password", function()
@@ -77,15 +80,46 @@ describe("a broker with TLS, passwords and permissions", function()
   end)
 
   it("takes SCRAM, or says which librdkafka does", function()
-    broker:tool("configs", { "--alter", "--entity-type", "users", "--entity-name", "ann",
-      "--add-config", "SCRAM-SHA-256=[password=" .. PASSWORD .. "]" })
-    local result = counter():run { ["kafka.sasl.mechanism"] = "SCRAM-SHA-256", ["kafka.debug"] = "generic" }
-    local minor, patch = result.stderr:match "librdkafka v2%.(%d+)%.(%d+)"
+    local result = counter():run { ["kafka.sasl.mechanism"] = "SCRAM-SHA-256" }
+    local minor, patch = command.run("--version").stdout:match "librdkafka 2%.(%d+)%.(%d+)"
     if minor * 100 + patch >= 601 then
-      assert.are.same({ a = 1 }, kafka.totals(result.stderr))
+      assert_counts({ a = 1 }, result)
     else
       assert_fails(result, "needs librdkafka 2.6.1")
     end
+  end)
+
+  describe("on the current librdkafka", function()
+    for _, mechanism in ipairs { "SCRAM-SHA-256", "SCRAM-SHA-512" } do
+      it("takes " .. mechanism, function()
+        assert_counts({ a = 1 }, run("current", secure:password(mechanism)))
+      end)
+    end
+
+    it("explains a wrong SCRAM password without showing it", function()
+      local config = secure:password "SCRAM-SHA-512"
+      config["kafka.sasl.password"] = "wrong-donkey"
+      local result = run("current", config)
+      assert_fails(result, "to Kafka", "invalid credentials", "kafka.sasl")
+      assert.is_nil(result.stderr:find "wrong%-donkey" or result.stderr:find "needs librdkafka", result.stderr)
+    end)
+
+    it("takes OIDC, and no log shows the secret or a token", function()
+      local config = secure:oidc()
+      config["kafka.debug"] = "security,conf,broker"
+      local result = run("current", config)
+      assert_counts({ a = 1 }, result)
+      assert.is_nil(result.stderr:find(PASSWORD, 1, true))
+      assert_no_token(result.stderr)
+    end)
+
+    it("says that the issuer refused a wrong OIDC secret, without showing it", function()
+      local config = secure:oidc()
+      config["kafka.sasl.oauthbearer.client.secret"] = "wrong-donkey"
+      local result = run("current", config)
+      assert_fails(result, "invalid_client", "kafka.sasl")
+      assert.is_nil(result.stderr:find("wrong-donkey", 1, true))
+    end)
   end)
 
   for _, case in ipairs {
