@@ -1,6 +1,8 @@
 /* `neap test`: a Lua interpreter, with Neap built in, that runs cli/busted.lua. */
 #include <lauxlib.h>
+#include <limits.h>
 #include <lualib.h>
+#include <stdlib.h>
 
 #include "command.h"
 #include "files.h"
@@ -32,7 +34,9 @@ static int launch(lua_State *L)
     /* Busted takes its own name, in help and errors, from this chunk's. */
     if (luaL_loadbuffer(L, file->text, strlen(file->text), "@neap test") != LUA_OK)
         return lua_error(L);
-    lua_call(L, 0, 1);
+    char command[PATH_MAX];
+    lua_pushstring(L, realpath("/proc/self/exe", command));
+    lua_call(L, 1, 1);
     return 1;
 }
 

@@ -31,6 +31,15 @@ describe("an installation under a prefix", function()
     assert.matches("2 successes / 0 failures", shell(table.concat(script, "\n")))
   end)
 
+  it("takes busted from its own lib/neap/lua if the system has none, also through a symlink", function()
+    assert.matches("carried", shell [[
+      cp -r "$PREFIX" moved
+      mkdir -p moved/lib/neap/lua/busted
+      echo 'return function() print "carried" end' >moved/lib/neap/lua/busted/runner.lua
+      ln -s moved/bin/neap link
+      LUA_PATH_5_4='./?.lua' ./link test]])
+  end)
+
   it("has the stubs", function()
     expect(command.run({ "-r", "lua/neap/meta", prefix .. "/share/neap/meta" }, { program = "diff" }), 0)
   end)
