@@ -36,6 +36,7 @@ target_link_libraries(neap_module PRIVATE neap_testing)
 target_link_options(neap_module PRIVATE LINKER:-z,nodelete)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+list(FILTER cli_sources EXCLUDE REGEX "/allocator\\.c$")
 add_executable(neap ${cli_sources})
 set_target_properties(neap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(neap PRIVATE neap_testing neap_io neap_core)
@@ -53,6 +54,7 @@ endif()
 # mimalloc replaces malloc in the whole process, which the sanitizers must do themselves.
 find_library(MIMALLOC mimalloc)
 if(MIMALLOC AND NOT NEAP_SANITIZE AND NOT NEAP_FUZZ)
+  target_sources(neap PRIVATE cli/allocator.c)
   target_link_libraries(neap PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
 endif()
 

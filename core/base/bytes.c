@@ -3,15 +3,32 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define NIL_SIZE UINT32_MAX
 
+_Noreturn void neap_exit_out_of_memory(void)
+{
+    /* Not through the log, which allocates. */
+    char text[256] = "neap: out of memory: the machine has none left\n";
+    struct rlimit space, data;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && getrlimit(RLIMIT_DATA, &data) == 0 &&
+        (space.rlim_cur != RLIM_INFINITY || data.rlim_cur != RLIM_INFINITY)) {
+        bool is_data = data.rlim_cur < space.rlim_cur;
+        (void)snprintf(text, sizeof text,
+                       "neap: out of memory: raise the limit on %s (ulimit -%c), which is %ju KiB\n",
+                       is_data ? "data" : "virtual memory", is_data ? 'd' : 'v',
+                       (uintmax_t)((is_data ? data : space).rlim_cur / NEAP_KIB));
+    }
+    (void)!write(STDERR_FILENO, text, strlen(text));
+    _exit(EXIT_FAILURE);
+}
+
 static void *checked(void *block)
 {
-    if (!block) {
-        (void)fputs("neap: out of memory\n", stderr);
-        abort();
-    }
+    if (!block)
+        neap_exit_out_of_memory();
     return block;
 }
 

@@ -99,9 +99,14 @@ static neap_outcome settle_step(neap_task *task, neap_outcome (*step)(neap_task 
 static bool stop_step(neap_task *task, neap_call_kind kind, neap_stop_manner manner)
 {
     neap_call call = {.kind = kind, .task = task};
-    bool succeeded = neap_effects_call(&call) == NEAP_OK;
-    if (!succeeded)
-        neap_policy_note_stop_error(task->container, &call, manner == NEAP_STOP_TOLERANT);
+    neap_container *container = task->container;
+    bool was_faulty = neap_task_has_fault(task);
+    neap_effects_begin(&call);
+    neap_outcome own = container->host->methods->call(container->host, &call, &container->raised);
+    bool succeeded = neap_effects_end(&call, own) == NEAP_OK;
+    /* An earlier fault of the state voids the step, but is reported by itself. */
+    if (!succeeded && !(was_faulty && own == NEAP_OK))
+        neap_policy_note_stop_error(container, &call, manner == NEAP_STOP_TOLERANT);
     return succeeded;
 }
 
@@ -109,10 +114,11 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
 {
     if (!task->timers)
         return NEAP_STOPPED_CLEANLY;
-    bool settled = true;
+    bool settles = task->phase == TASK_RUNNING && !neap_task_has_fault(task);
+    bool settled = !neap_task_has_fault(task);
     bool clean = true;
     static neap_outcome (*const settle_steps[])(neap_task *, neap_call *) = {call_flush, call_pre_commit};
-    for (size_t i = 0; task->phase == TASK_RUNNING && i < NEAP_COUNT(settle_steps); i++) {
+    for (size_t i = 0; settles && i < NEAP_COUNT(settle_steps); i++) {
         neap_outcome outcome = settle_step(task, settle_steps[i], manner);
         if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)
             return NEAP_STOP_POSTPONED;

@@ -12,8 +12,11 @@
 #define NEAP_KIB ((size_t)1024)
 #define NEAP_MIB (NEAP_KIB * 1024)
 
-/* These abort when the machine has no memory left, which recovery treats like any crash. Release with free.
- */
+/* Says that memory has run out, and under which limit, and exits with status 1. Recovery treats that like any
+ * crash. Safe from any thread. */
+_Noreturn void neap_exit_out_of_memory(void);
+
+/* These exit in that way when there is no memory left. Release with free. */
 __attribute__((returns_nonnull)) void *neap_alloc(size_t count, size_t size); /* Zeroed. */
 __attribute__((returns_nonnull)) void *neap_realloc(void *block, size_t size);
 __attribute__((returns_nonnull)) char *neap_strdup(const char *text);

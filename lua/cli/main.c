@@ -3,6 +3,7 @@
 #include <librdkafka/rdkafka.h>
 #include <lua.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "command.h"
@@ -109,9 +110,20 @@ static void ensure_standard_streams(void)
             exit(NEAP_EXIT_FAILED);
 }
 
+/* Each task's local copy takes two descriptors, and the usual soft limit is 1,024. */
+static void raise_open_files_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return;
+    files.rlim_cur = files.rlim_max;
+    (void)setrlimit(RLIMIT_NOFILE, &files);
+}
+
 int main(int count, char **arguments)
 {
     ensure_standard_streams();
+    raise_open_files_limit();
     neap_signals_survive_write_errors();
     if (count < 2) {
         neap_buffer help = overview();

@@ -92,8 +92,8 @@ __attribute__((noinline)) static void *allocate_anew(neap_lua_host *host, void *
         (used > host->memory_limit && new_size > old_size))
         return refuse(host, block);
     void *moved = block ? resize(host, block, old_size, new_size) : take(host, new_size);
-    if (!moved)
-        return refuse(host, block);
+    if (!moved) /* No fault of the message in hand, which task.on.error might skip. */
+        neap_exit_out_of_memory();
     host->memory_used = used;
     return moved;
 }
