@@ -19,6 +19,8 @@ typedef struct {
 
 typedef struct neap_restore {
     json_t *checkpoint;
+    bool reading;        /* Until then, the local copy is being rewritten. */
+    size_t waits_behind; /* The index of the task whose rewrite last went first. */
     bool from_local_copy;
     int64_t trusted_since_ms; /* No tombstone from before then can be missing from what it holds. */
     int64_t began_ms, report_at_ms;
@@ -58,13 +60,14 @@ static bool open_state(neap_task *task, neap_error *error)
 {
     neap_container *container = task->container;
     const neap_job *job = container->job;
-    if (task->state)
-        return neap_state_revert(task->state, error);
+    if (task->state) /* A rewrite goes on through a restart of its task. */
+        return neap_state_rewrite_bytes(task->state) > 0 || neap_state_revert(task->state, error);
 
     char *path = container->state_folder
                      ? neap_format("%s/task-%d.mdb", container->state_folder, task->partition)
                      : NULL;
-    task->state = neap_state_open(path, job->stores, job->store_count, container->clock, error);
+    task->state = (container->system->short_changelogs ? neap_state_open_sole : neap_state_open)(
+        path, job->stores, job->store_count, container->clock, error);
     free(path);
     return task->state != NULL;
 }
@@ -146,12 +149,28 @@ static void open_changelog(neap_task *task, int store, json_t *label)
         neap_feed_open(task->container, &part->feed, changelog, start);
 }
 
+/* A run in which the job had no store commits offsets that name no state. On files, the local copy then
+ * speaks for itself, unless the checkpoint file is new and so lacks the changes that it has seen. */
+static bool outlived_its_checkpoint(const neap_task *task, const json_t *label)
+{
+    const neap_job *job = task->container->job;
+    bool outlived = task->container->system->short_changelogs && !task->restore->checkpoint &&
+                    neap_stamp_sequence(label) >= 0;
+    for (int i = 0; outlived && i < job->store_count; i++)
+        outlived = neap_stamp_changelog_offset(label, job->stores[i].name) < changelog_of(task, i)->end;
+    return outlived;
+}
+
 static bool choose_start(neap_task *task, json_t *label, neap_error *error)
 {
     neap_restore *restore = task->restore;
+    if (outlived_its_checkpoint(task, label))
+        restore->checkpoint = json_incref(label);
     if (!check_changelogs_exist(task, label, error))
         return false;
     const char *reason = distrust(task, label);
+    if (reason && label && restore->checkpoint && task->container->system->short_changelogs)
+        return explain_loss(task, 0, reason, error); /* A wipe would destroy the only copy. */
     if (reason && label)
         neap_log(NEAP_LOG_INFO, "%s: its local state is rebuilt, because %s", task->name, reason);
     if (reason && !neap_state_wipe(task->state, error))
@@ -173,6 +192,17 @@ static void adopt_state_id(neap_task *task, const json_t *stamp)
         neap_text_random_id(task->state_id);
 }
 
+static bool begin_reading(neap_task *task, neap_error *error)
+{
+    json_t *label = NULL;
+    bool begun =
+        neap_stamp_parse(neap_state_label(task->state), &label, error) && choose_start(task, label, error);
+    json_decref(label);
+    adopt_state_id(task, task->restore->checkpoint);
+    task->restore->reading = begun;
+    return begun;
+}
+
 neap_restore_result neap_restore_begin(neap_task *task, json_t *checkpoint)
 {
     neap_container *container = task->container;
@@ -182,14 +212,10 @@ neap_restore_result neap_restore_begin(neap_task *task, json_t *checkpoint)
     restore->began_ms = container->now_ms;
     restore->report_at_ms = container->now_ms + PROGRESS_INTERVAL_MS;
     task->restore = restore;
-    adopt_state_id(task, checkpoint);
 
     neap_error error;
-    json_t *label = NULL;
     bool begun = open_state(task, &error) && limit_values(task, &error) &&
-                 neap_stamp_parse(neap_state_label(task->state), &label, &error) &&
-                 choose_start(task, label, &error);
-    json_decref(label);
+                 (neap_state_rewrite_bytes(task->state) > 0 || begin_reading(task, &error));
     return begun ? NEAP_RESTORE_BUSY : fail(task, &error);
 }
 
@@ -224,7 +250,7 @@ static bool save(neap_task *task, const json_t *stamp, int64_t time_ms, neap_err
 
 bool neap_restore_save(neap_task *task, neap_error *error)
 {
-    return save(task, NULL, task->restore->trusted_since_ms, error);
+    return !task->restore->reading || save(task, NULL, task->restore->trusted_since_ms, error);
 }
 
 static json_t *newest_marker(const neap_task *task)
@@ -270,10 +296,12 @@ static bool check_key_counts(const neap_task *task, neap_error *error)
     return true;
 }
 
-/* The first time, the local copy may be to blame, or a new owner may have been writing. */
+/* The first time, the local copy may be to blame, or a new owner may have been writing. But on files
+ * the local copy is the only one, and stays. */
 static neap_restore_result mismatch(neap_task *task, neap_error *error)
 {
-    if (!task->restore->from_local_copy && ++task->failed_restores > 1)
+    if (task->restore->from_local_copy ? task->container->system->short_changelogs
+                                       : ++task->failed_restores > 1)
         return fail(task, error);
     neap_log(NEAP_LOG_WARN, "%s: its state does not match its checkpoint, and is restored again", task->name);
     return neap_state_wipe(task->state, error) ? NEAP_RESTORE_AGAIN : fail(task, error);
@@ -296,7 +324,9 @@ static neap_restore_result finish(neap_task *task)
         return mismatch(task, &error);
 
     task->stamp = json_incref(newest);
-    task->sequence = task->saved_sequence = neap_stamp_sequence(newest ? newest : restore->checkpoint);
+    /* The markers are the older if these stores come back after a time away. */
+    bool newer = neap_stamp_sequence(newest) > neap_stamp_sequence(restore->checkpoint);
+    task->sequence = task->saved_sequence = neap_stamp_sequence(newer ? newest : restore->checkpoint);
     task->failed_restores = 0;
     task->saved_at_ms = container->now_ms;
     if (restore->records > 0)
@@ -321,9 +351,36 @@ static void report_progress(neap_task *task)
     neap_wake_at(container, task->restore->report_at_ms);
 }
 
+/* One copy at a time, which bounds the memory and the disk space that rewrites take. The smallest goes first.
+ */
+static bool may_rewrite(neap_task *task)
+{
+    const neap_container *container = task->container;
+    size_t own_bytes = neap_state_rewrite_bytes(task->state);
+    for (size_t i = 0; i < container->task_count; i++, task->restore->waits_behind++) {
+        const neap_task *other = container->tasks[task->restore->waits_behind % container->task_count];
+        size_t bytes = other->restore ? neap_state_rewrite_bytes(other->state) : 0;
+        if (bytes > 0 && (bytes < own_bytes || (bytes == own_bytes && other->partition > task->partition)))
+            return false;
+    }
+    return true;
+}
+
+static neap_restore_result advance_rewrite(neap_task *task)
+{
+    neap_error error;
+    neap_wake_at_once(task->container);
+    if (may_rewrite(task) && (!neap_state_rewrite_slice(task->state, &error) ||
+                              (neap_state_rewrite_bytes(task->state) == 0 && !begin_reading(task, &error))))
+        return fail(task, &error);
+    return NEAP_RESTORE_BUSY;
+}
+
 neap_restore_result neap_restore_advance(neap_task *task)
 {
     neap_container *container = task->container;
+    if (!task->restore->reading)
+        return advance_rewrite(task);
     bool caught_up = true;
     for (int i = 0; i < container->job->store_count; i++) {
         store_restore *part = &task->restore->stores[i];

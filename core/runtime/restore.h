@@ -1,6 +1,8 @@
 /* Brings a located task's stores to its checkpoint: from its local copy and the tail of its changelogs where
  * the copy can be trusted, and from the whole changelogs otherwise. It then checks the result against the
- * checkpoint, so that a missing or damaged changelog is an error and never a silently smaller state. */
+ * checkpoint, so that a missing or damaged changelog is an error and never a silently smaller state.
+ *
+ * A local copy that must be checked or migrated is rewritten first, a slice at each step of the loop. */
 #ifndef NEAP_RESTORE_H
 #define NEAP_RESTORE_H
 

@@ -9,6 +9,7 @@
 #include "tables.h"
 
 #define SMALLEST_WORTH_SHRINKING (128 * NEAP_KIB)
+#define SAVES_PER_STEP 4
 #define EXPIRY_SLICE 1024
 #define SHORTEST_EXPIRY_INTERVAL_MS 1000
 
@@ -17,20 +18,27 @@ static size_t cache_budget(const neap_container *container)
     return (size_t)container->job->cache_mb * NEAP_MIB;
 }
 
-/* Damage is mended by a restore. Any other fault, such as a full disk, would only happen again. */
+/* Damage is mended by a restore, where there is a changelog. Any other fault, such as a full disk, would only
+ * happen again. */
 static void handle_fault(neap_task *task)
 {
+    neap_container *container = task->container;
     bool damage;
     bool in_use = task->positioned || task->phase == TASK_RESTORING || task->phase == TASK_STARTING;
     const char *fault = in_use && task->state ? neap_state_fault(task->state, &damage) : NULL;
     if (!fault)
         return;
-    if (damage)
-        neap_log(NEAP_LOG_WARN, "%s: its local state is damaged, and is rebuilt: %s", task->name, fault);
+    if (damage && container->system->short_changelogs)
+        neap_container_fail(container, "%s: %s. On files there is no changelog to rebuild it from. %s",
+                            task->name, fault,
+                            container->state_folder ? "Restore the state folder from a copy, or delete it to "
+                                                      "start from the beginning"
+                                                    : "Run the job again");
+    else if (damage)
+        neap_log(NEAP_LOG_WARN, "%s: %s; it is rebuilt from the changelog", task->name, fault);
     else
-        neap_container_fail(task->container,
-                            "%s: %s. Nothing is lost: a new run goes on from the last checkpoint", task->name,
-                            fault);
+        neap_container_fail(container, "%s: %s. Nothing is lost: a new run goes on from the last checkpoint",
+                            task->name, fault);
     neap_task_abandon(task);
 }
 
@@ -161,11 +169,17 @@ static void save_task(neap_task *task)
     neap_wake_at_once(task->container);
 }
 
+/* Each save waits for the disk, and all tasks tend to want theirs at once. On files none may be put off, as
+ * the next commit replaces the changes that it lacks; nor at a stop, where nothing else waits. */
 void neap_upkeep_save(neap_container *container)
 {
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->wants_save && !neap_task_is_checkpointing(container->tasks[i]))
+    size_t left = container->system->short_changelogs || container->stopping ? SIZE_MAX : SAVES_PER_STEP;
+    for (size_t i = 0; i < container->task_count && left > 0; i++) {
+        if (container->tasks[i]->wants_save && !neap_task_is_checkpointing(container->tasks[i])) {
             save_task(container->tasks[i]);
+            left--;
+        }
+    }
 }
 
 void neap_upkeep_flush(neap_container *container)

@@ -22,6 +22,7 @@ int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, MDB_cursor
     neap_buffer record = {0};
     append_number(&record, NEAP_COPY_VERSION);
     append_sized(&record, label);
+    append_number(&record, catalog->last_link);
     for (int i = 0; i < catalog->section_count; i++) {
         const neap_section *section = &catalog->sections[i];
         append_sized(&record, neap_bytes_of(section->name));
@@ -83,8 +84,11 @@ static neap_catalog_result parse(neap_catalog *catalog, neap_bytes record)
         return NEAP_CATALOG_NEWER;
 
     neap_bytes label;
-    if (!take_sized(&record, &label))
+    int64_t last_link = 0;
+    if (!take_sized(&record, &label) || (version > 1 && !take_number(&record, &last_link)))
         return NEAP_CATALOG_DAMAGED;
+    catalog->version = version;
+    catalog->last_link = (uint32_t)last_link;
     neap_catalog_set_label(catalog, label);
     while (record.size > 0)
         if (!take_section(&record, catalog))

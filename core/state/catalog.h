@@ -1,6 +1,7 @@
 /* The layout of a local copy. It is one LMDB database, whose keys start with a two-byte number: 0 for the
  * catalog, and from 1 on for the sections, each of which is one store. The catalog is written with every
- * transaction. It holds the format's version, the label, and what each section should add up to. */
+ * transaction. It holds the format's version, the label, and what each section should add up to. The other
+ * entries have checksums of their own (chain.h), except in version 1, which is read only to be rewritten. */
 #ifndef NEAP_CATALOG_H
 #define NEAP_CATALOG_H
 
@@ -9,7 +10,7 @@
 #include "hash.h"
 #include "neap/store.h"
 
-#define NEAP_COPY_VERSION 1
+#define NEAP_COPY_VERSION 2
 #define NEAP_CATALOG_SECTION (-1)
 #define NEAP_SECTION_PREFIX 2
 /* Room for the longest key and one more byte, which makes the least key after it. */
@@ -24,7 +25,9 @@ typedef struct {
 typedef struct {
     neap_section *sections;
     int section_count;
-    neap_bytes label; /* Owned; nil before the first save. */
+    neap_bytes label;   /* Owned; nil before the first save. */
+    int64_t version;    /* As it was read. */
+    uint32_t last_link; /* See chain.h. */
 } neap_catalog;
 
 typedef enum {

@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "catalog.h"
+#include "chain.h"
 #include "engine_file.h"
+#include "guard.h"
 #include "key_filter.h"
+#include "neap/log.h"
 #include "seal.h"
 
-#define SECTION_LIMIT 30000 /* Twice this must fit in a key's prefix. */
-#define NODE_OVERHEAD 10
-#define KEYS_SCANNED_PER_MISS 32 /* What takes about as long. */
-#define LEAST_MISSES 64
 /* LMDB keeps a transaction's pages for the next one until the environment is closed. */
 #define KEPT_PAGES_LIMIT (512 * NEAP_KIB)
 
@@ -19,15 +18,26 @@ struct neap_engine {
     neap_engine_file file;
     MDB_txn *txn; /* NULL when there is no file yet, or after a fault. */
     MDB_dbi database;
-    MDB_cursor *cursor;
+    neap_chain chain;
     neap_catalog catalog;
-    size_t open_bytes, peak_bytes;
+    size_t peak_bytes;
     bool unsynced; /* The last commit was not durable. */
     neap_key_filter filter;
-    size_t misses; /* Searches in vain, which a filter would have spared. */
     char *fault;
     bool damage;
 };
+
+/* One operation on the file, which runs under a guard. */
+typedef struct {
+    neap_engine *engine;
+    neap_bytes key, value;
+    enum { WANT_EXACT, WANT_NEXT, WANT_NEXT_HEAD } want;
+    int section;
+    bool durable;
+    bool is_writing;
+    neap_chain_entry found;
+    int code;
+} operation;
 
 static bool repeat_fault(const neap_engine *engine, neap_error *error)
 {
@@ -44,6 +54,7 @@ static const char *advice(int code)
     case EIO: /* Also LMDB's code for a short write. */
         return "; the disk is full or failing: free some space, and start the job again";
     case ENOMEM:
+        return "; raise the limit on virtual memory (ulimit -v), or give the container fewer tasks";
     case MDB_MAP_FULL:
     case MDB_TXN_FULL:
         return "; checkpoint more often, or raise the limit on virtual memory (ulimit -v)";
@@ -60,7 +71,9 @@ static bool fail(neap_engine *engine, int code, neap_error *error)
     if (!engine->fault) {
         engine->damage = code < 0 && code != MDB_MAP_FULL && code != MDB_TXN_FULL && code != MDB_PANIC;
         engine->fault = engine->damage
-                            ? neap_format("the local state in %s is damaged: %s", place, mdb_strerror(code))
+                            ? neap_format("the local state in %s is damaged: %s", place,
+                                          code == MDB_CORRUPTED ? "it does not hold what was written"
+                                                                : mdb_strerror(code))
                             : neap_format("cannot write the local state in %s: %s%s", place,
                                           mdb_strerror(code), advice(code));
         if (engine->damage && engine->file.path)
@@ -74,6 +87,36 @@ bool neap_engine_report_damage(neap_engine *engine, neap_error *error)
     return fail(engine, MDB_CORRUPTED, error);
 }
 
+/* Two kinds of damage are treated like a crash. LMDB trusts a page's own sizes when it copies one, so after a
+ * fault in a write no memory can be trusted. And a temporary file may be a table's, whose failure a script
+ * could catch, or task.on.error could blame on the message. */
+static bool perform(void (*work)(void *argument), operation *self, neap_error *error)
+{
+    neap_engine *engine = self->engine;
+    if (engine->fault)
+        return repeat_fault(engine, error);
+    bool finished = neap_guard_run(work, self);
+    if (finished && self->code == 0)
+        return true;
+    fail(engine, finished ? self->code : MDB_CORRUPTED, error);
+    if ((!finished && self->is_writing) || (engine->damage && !engine->file.path)) {
+        neap_log(NEAP_LOG_ERROR, "%s. Neap stops at once; start it again", error->message);
+        _exit(EXIT_FAILURE);
+    }
+    return false;
+}
+
+static neap_bytes whole_key(char room[NEAP_ENGINE_KEY_ROOM], int section, neap_bytes key)
+{
+    return neap_bytes_of_val(neap_section_key(room, section, key));
+}
+
+static int write_catalog(neap_engine *engine, neap_bytes label)
+{
+    engine->catalog.last_link = engine->chain.last_link;
+    return neap_catalog_write(&engine->catalog, label, engine->chain.cursor);
+}
+
 static int begin(neap_engine *engine)
 {
     int code = engine->file.env ? 0 : neap_engine_file_map(&engine->file);
@@ -81,7 +124,16 @@ static int begin(neap_engine *engine)
         code = mdb_txn_begin(engine->file.env, NULL, 0, &engine->txn);
     if (code == 0)
         code = mdb_dbi_open(engine->txn, NULL, 0, &engine->database);
-    return code ? code : mdb_cursor_open(engine->txn, engine->database, &engine->cursor);
+    if (code == 0)
+        code = mdb_cursor_open(engine->txn, engine->database, &engine->chain.cursor);
+    engine->chain.page_bytes = engine->file.page_bytes;
+    if (code != 0 || mdb_txn_id(engine->txn) > 1)
+        return code;
+
+    /* Nothing was ever committed, and the chain must start somewhere. */
+    char room[NEAP_ENGINE_KEY_ROOM];
+    engine->chain.last_link = neap_chain_link(whole_key(room, NEAP_CATALOG_SECTION, NEAP_NIL));
+    return write_catalog(engine, NEAP_NIL);
 }
 
 static void abandon(neap_engine *engine)
@@ -89,29 +141,33 @@ static void abandon(neap_engine *engine)
     if (engine->txn)
         mdb_txn_abort(engine->txn);
     engine->txn = NULL;
-    engine->open_bytes = engine->peak_bytes = 0;
+    engine->peak_bytes = 0;
+    neap_chain_clear(&engine->chain);
     neap_engine_file_unmap(&engine->file);
 }
 
-static int load_catalog(neap_engine *engine)
+static void load_catalog(void *argument)
 {
+    operation *self = argument;
+    neap_engine *engine = self->engine;
+    if ((self->code = begin(engine)) != 0)
+        return;
     neap_catalog stored = {0};
-    neap_catalog_result result = neap_catalog_read(&stored, engine->cursor, SIZE_MAX);
-    bool fits = result == NEAP_CATALOG_READ && stored.section_count == engine->catalog.section_count;
-    if (fits) {
-        neap_catalog_free(&engine->catalog);
-        engine->catalog = stored;
-    } else {
+    if (neap_catalog_read(&stored, engine->chain.cursor, SIZE_MAX) != NEAP_CATALOG_READ ||
+        stored.version != NEAP_COPY_VERSION || stored.section_count < engine->catalog.section_count) {
         neap_catalog_free(&stored);
+        self->code = MDB_CORRUPTED;
+        return;
     }
-    return fits || result == NEAP_CATALOG_NONE ? 0 : MDB_CORRUPTED;
+    neap_catalog_free(&engine->catalog);
+    engine->catalog = stored;
+    engine->chain.last_link = stored.last_link;
 }
 
 bool neap_engine_reset(neap_engine *engine, bool wipe, neap_error *error)
 {
     abandon(engine);
     neap_key_filter_free(&engine->filter);
-    engine->misses = 0;
     free(engine->fault);
     engine->fault = NULL;
     engine->damage = false;
@@ -120,27 +176,26 @@ bool neap_engine_reset(neap_engine *engine, bool wipe, neap_error *error)
         engine->catalog.sections[i] = (neap_section){.name = engine->catalog.sections[i].name};
 
     int code = wipe ? neap_engine_file_remove(&engine->file) : 0;
-    if (code == 0 && neap_engine_file_exists(&engine->file) && (code = begin(engine)) == 0)
-        code = load_catalog(engine);
-    return code == 0 || fail(engine, code, error);
+    if (code != 0)
+        return fail(engine, code, error);
+    return !neap_engine_file_exists(&engine->file) ||
+           perform(load_catalog, &(operation){.engine = engine}, error);
 }
 
-neap_engine *neap_engine_open(const char *path, const neap_store_spec *specs, int count, neap_error *error)
+neap_engine *neap_engine_create(const char *path, const neap_store_spec *specs, int count, neap_error *error)
 {
-    if (count > SECTION_LIMIT) {
-        neap_error_set(error, "the job has %d stores, and the limit is %d", count, SECTION_LIMIT);
+    if (count > NEAP_SECTION_LIMIT) {
+        neap_error_set(error, "the job has %d stores, and the limit is %d", count, NEAP_SECTION_LIMIT);
         return NULL;
     }
+    neap_guard_install();
     neap_engine *engine = neap_alloc(1, sizeof *engine);
     neap_engine_file_init(&engine->file, path);
     engine->catalog.sections = neap_alloc(count, sizeof(neap_section));
     engine->catalog.section_count = count;
     for (int i = 0; i < count; i++)
         engine->catalog.sections[i].name = neap_strdup(specs[i].name);
-    if (neap_engine_reset(engine, false, error))
-        return engine;
-    neap_engine_close(engine);
-    return NULL;
+    return engine;
 }
 
 void neap_engine_close(neap_engine *engine)
@@ -155,25 +210,25 @@ void neap_engine_close(neap_engine *engine)
     free(engine);
 }
 
-/* Builds the filter once its absence has cost as much as the scan will. */
-static int note_miss(neap_engine *engine)
+/* Leaves `key` and `value` nil if there is no such entry. */
+static void read_entry(void *argument)
 {
-    if (engine->filter.words || ++engine->misses < LEAST_MISSES)
-        return 0;
-    MDB_stat tree;
-    int code = mdb_stat(engine->txn, engine->database, &tree);
-    if (code != 0 || engine->misses < tree.ms_entries / KEYS_SCANNED_PER_MISS ||
-        !neap_key_filter_create(&engine->filter, tree.ms_entries))
-        return code;
-    engine->misses = 0;
-
-    MDB_cursor *scan;
-    if ((code = mdb_cursor_open(engine->txn, engine->database, &scan)) != 0)
-        return code;
-    for (MDB_val key; (code = mdb_cursor_get(scan, &key, NULL, MDB_NEXT)) == 0;)
-        neap_key_filter_add(&engine->filter, neap_bytes_of_val(key));
-    mdb_cursor_close(scan);
-    return code == MDB_NOTFOUND ? 0 : code;
+    operation *self = argument;
+    neap_chain_entry *found = &self->found;
+    if ((self->code = neap_chain_find(&self->engine->chain, self->key, found)) != 0)
+        return;
+    if (self->want == WANT_EXACT && !neap_bytes_equal(found->key, self->key)) {
+        self->code = neap_key_filter_note_miss(&self->engine->filter, &self->engine->chain);
+        return;
+    }
+    self->key = neap_section_strip(self->section, (MDB_val){found->key.size, (void *)found->key.data});
+    if (!self->key.data)
+        return;
+    self->value = found->value;
+    if (self->want != WANT_NEXT_HEAD)
+        self->code = neap_chain_check_rest(found);
+    else if (self->value.size > NEAP_CHAIN_HEAD_BYTES)
+        self->value.size = NEAP_CHAIN_HEAD_BYTES;
 }
 
 bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_bytes *value, neap_error *error)
@@ -184,42 +239,55 @@ bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_byte
     if (!engine->txn)
         return true;
     char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val wanted = neap_section_key(room, section, key), found;
-    if (neap_key_filter_lacks(&engine->filter, neap_bytes_of_val(wanted)))
+    key = whole_key(room, section, key);
+    if (neap_key_filter_lacks(&engine->filter, key))
         return true;
-    int code = mdb_get(engine->txn, engine->database, &wanted, &found);
-    if (code == 0)
-        *value = neap_bytes_of_val(found);
-    else if (code == MDB_NOTFOUND)
-        code = note_miss(engine);
-    return code == 0 || fail(engine, code, error);
+    operation get = {.engine = engine, .key = key, .want = WANT_EXACT, .section = section};
+    if (!perform(read_entry, &get, error))
+        return false;
+    *value = get.value;
+    return true;
+}
+
+static bool seek(operation *self, bool after, neap_bytes *key, neap_bytes *value, neap_error *error)
+{
+    *key = *value = NEAP_NIL;
+    if (!self->engine->txn && !self->engine->fault)
+        return true;
+    if (self->key.size > NEAP_RESERVED_KEY_LIMIT) {
+        self->key.size = NEAP_RESERVED_KEY_LIMIT;
+        after = true;
+    }
+    char room[NEAP_ENGINE_KEY_ROOM];
+    self->key = whole_key(room, self->section, self->key);
+    if (after)
+        room[self->key.size++] = '\0';
+    bool sound = perform(read_entry, self, error);
+    if (sound) {
+        *key = self->key;
+        *value = self->value;
+    }
+    self->key = NEAP_NIL;
+    return sound;
 }
 
 bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
                       neap_bytes *value, neap_error *error)
 {
-    *key = *value = NEAP_NIL;
-    if (engine->fault)
-        return repeat_fault(engine, error);
-    if (!engine->txn)
-        return true;
-    if (from.size > NEAP_RESERVED_KEY_LIMIT) {
-        from.size = NEAP_RESERVED_KEY_LIMIT;
-        after = true;
-    }
-    char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val at = neap_section_key(room, section, from), found;
-    if (after)
-        room[at.mv_size++] = '\0';
-    int code = mdb_cursor_get(engine->cursor, &at, &found, MDB_SET_RANGE);
-    if (code == 0 && (*key = neap_section_strip(section, at)).data)
-        *value = neap_bytes_of_val(found);
-    return code == 0 || code == MDB_NOTFOUND || fail(engine, code, error);
+    operation next = {.engine = engine, .key = from, .want = WANT_NEXT, .section = section};
+    return seek(&next, after, key, value, error);
+}
+
+bool neap_engine_peek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
+                      neap_bytes *head, neap_error *error)
+{
+    operation next = {.engine = engine, .key = from, .want = WANT_NEXT_HEAD, .section = section};
+    return seek(&next, after, key, head, error);
 }
 
 static void account(neap_engine *engine, int section, neap_bytes key, neap_bytes old, neap_bytes value)
 {
-    if (section >= engine->catalog.section_count)
+    if (section >= NEAP_SECTION_LIMIT)
         return;
     neap_section *totals = &engine->catalog.sections[section];
     totals->count += (value.data != NULL) - (old.data != NULL);
@@ -229,84 +297,66 @@ static void account(neap_engine *engine, int section, neap_bytes key, neap_bytes
         totals->checksum += neap_catalog_checksum(key, value);
 }
 
-/* LMDB does not say how much a transaction holds. But it copies a page when it first writes to it, and that
- * shows: the cursor's key is then far from where it was. */
-static void count_copied_page(neap_engine *engine, const void *before)
+static void write_entry(void *argument)
 {
-    MDB_val key = {0};
-    (void)mdb_cursor_get(engine->cursor, &key, NULL, MDB_GET_CURRENT);
-    size_t page = engine->file.page_bytes;
-    if ((uintptr_t)key.mv_data - (uintptr_t)before + page > 2 * page)
-        engine->open_bytes += page;
+    operation *self = argument;
+    neap_engine *engine = self->engine;
+    char room[NEAP_ENGINE_KEY_ROOM];
+    neap_bytes key = whole_key(room, self->section, self->key);
+    if ((!engine->txn && (self->code = begin(engine)) != 0) ||
+        (self->code = neap_chain_find(&engine->chain, key, &self->found)) != 0)
+        return;
+    bool exists = neap_bytes_equal(self->found.key, key);
+    neap_bytes old = exists ? self->found.value : NEAP_NIL;
+    if ((exists && (self->code = neap_chain_check_rest(&self->found)) != 0) ||
+        (exists == (self->value.data != NULL) && neap_bytes_equal(old, self->value)))
+        return;
+
+    account(engine, self->section, self->key, old, self->value);
+    if (!exists)
+        neap_key_filter_add(&engine->filter, key);
+    self->is_writing = true;
+    self->code = neap_chain_write(&engine->chain, &self->found, key, self->value);
 }
 
 bool neap_engine_write(neap_engine *engine, int section, neap_bytes key, neap_bytes value, neap_error *error)
 {
-    if (engine->fault)
-        return repeat_fault(engine, error);
-    if (!engine->txn && !value.data)
+    if (!engine->txn && !engine->fault && !value.data)
         return true;
-    int code = engine->txn ? 0 : begin(engine);
-    if (code != 0)
-        return fail(engine, code, error);
-
-    char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val wanted = neap_section_key(room, section, key), near = wanted, found;
-    code = mdb_cursor_get(engine->cursor, &near, &found, MDB_SET_RANGE);
-    if (code != 0 && code != MDB_NOTFOUND)
-        return fail(engine, code, error);
-    bool is_last = code == MDB_NOTFOUND;
-    bool exists = !is_last && neap_bytes_equal(neap_bytes_of_val(near), neap_bytes_of_val(wanted));
-    neap_bytes old = exists ? neap_bytes_of_val(found) : NEAP_NIL;
-    if (exists == (value.data != NULL) && neap_bytes_equal(old, value))
-        return true;
-
-    account(engine, section, key, old, value);
-    if (!exists)
-        neap_key_filter_add(&engine->filter, neap_bytes_of_val(wanted));
-    if (value.data) {
-        unsigned flags = is_last ? MDB_APPEND : exists ? MDB_CURRENT : 0;
-        code = mdb_cursor_put(engine->cursor, &wanted, &(MDB_val){value.size, (void *)value.data}, flags);
-    } else {
-        code = mdb_cursor_del(engine->cursor, 0);
-    }
-    if (code != 0)
-        return fail(engine, code, error);
-
-    /* Never nothing, so that the estimate also tells whether there is anything to commit. */
-    bool in_place = exists && value.size < engine->file.page_bytes / 4;
-    engine->open_bytes += in_place ? engine->open_bytes == 0 : wanted.mv_size + value.size + NODE_OVERHEAD;
-    if (!is_last)
-        count_copied_page(engine, near.mv_data);
-    return true;
+    return perform(write_entry,
+                   &(operation){.engine = engine, .key = key, .value = value, .section = section}, error);
 }
 
-static bool commit(neap_engine *engine, neap_bytes label, bool is_last, neap_error *error)
+/* The label is `value`. */
+static void commit(void *argument)
 {
-    int code = engine->txn ? 0 : begin(engine);
-    if (code == 0)
-        code = neap_catalog_write(&engine->catalog, label, engine->cursor);
-    if (code == 0) {
-        code = neap_engine_file_commit(&engine->file, engine->txn, is_last);
-        engine->txn = NULL;
-    }
-    if (code != 0)
-        return fail(engine, code, error);
+    operation *self = argument;
+    neap_engine *engine = self->engine;
+    self->is_writing = true;
+    if ((!engine->txn && (self->code = begin(engine)) != 0) ||
+        (self->code = neap_chain_flush(&engine->chain)) != 0 ||
+        (self->code = write_catalog(engine, self->value)) != 0)
+        return;
+    self->code = neap_engine_file_commit(&engine->file, engine->txn, self->durable);
+    engine->txn = NULL;
+    if (self->code != 0)
+        return;
 
-    neap_catalog_set_label(&engine->catalog, label);
-    if (engine->open_bytes > engine->peak_bytes)
-        engine->peak_bytes = engine->open_bytes;
-    engine->open_bytes = 0;
-    if ((is_last && engine->peak_bytes > KEPT_PAGES_LIMIT) || neap_engine_file_is_cramped(&engine->file))
+    neap_catalog_set_label(&engine->catalog, self->value);
+    if (engine->chain.open_bytes > engine->peak_bytes)
+        engine->peak_bytes = engine->chain.open_bytes;
+    neap_chain_clear(&engine->chain);
+    if ((self->durable && engine->peak_bytes > KEPT_PAGES_LIMIT) ||
+        neap_engine_file_is_cramped(&engine->file))
         abandon(engine);
-    engine->unsynced = !is_last;
-    code = begin(engine);
-    return code == 0 || fail(engine, code, error);
+    engine->unsynced = !self->durable;
+    self->code = begin(engine);
 }
 
 bool neap_engine_make_room(neap_engine *engine, neap_error *error)
 {
-    return engine->open_bytes < NEAP_TRANSACTION_BYTES || commit(engine, engine->catalog.label, false, error);
+    return engine->chain.open_bytes < NEAP_TRANSACTION_BYTES ||
+           perform(commit, &(operation){.engine = engine, .value = engine->catalog.label}, error);
 }
 
 bool neap_engine_commit(neap_engine *engine, neap_bytes label, neap_error *error)
@@ -315,9 +365,9 @@ bool neap_engine_commit(neap_engine *engine, neap_bytes label, neap_error *error
         return repeat_fault(engine, error);
     neap_bytes old = engine->catalog.label;
     bool same_label = old.data && label.data ? neap_bytes_equal(old, label) : old.data == label.data;
-    if (same_label && engine->open_bytes == 0 && !engine->unsynced)
+    if (same_label && engine->chain.open_bytes == 0 && !engine->unsynced)
         return true;
-    return commit(engine, label, true, error);
+    return perform(commit, &(operation){.engine = engine, .value = label, .durable = true}, error);
 }
 
 neap_bytes neap_engine_label(const neap_engine *engine)
@@ -332,7 +382,7 @@ int64_t neap_engine_count(const neap_engine *engine, int section)
 
 size_t neap_engine_open_bytes(const neap_engine *engine)
 {
-    return engine->open_bytes;
+    return engine->chain.open_bytes;
 }
 
 const char *neap_engine_fault(const neap_engine *engine, bool *damage)

@@ -2,7 +2,7 @@
  *
  * The file is made at the first write. Keys are at most NEAP_RESERVED_KEY_LIMIT bytes. Bytes that the engine
  * returns hold until its next write. Its first failure is kept as its fault, and fails every call from then
- * until a reset. */
+ * until a reset. Every answer is checked, so damage to the file is such a failure, and never wrong data. */
 #ifndef NEAP_ENGINE_H
 #define NEAP_ENGINE_H
 
@@ -11,11 +11,15 @@
 /* LMDB keeps what a transaction has touched on the heap, so large writes are split at this size. */
 #define NEAP_TRANSACTION_BYTES (16 * NEAP_MIB)
 
+/* Section NEAP_SECTION_LIMIT + N is scratch space for section N, and must be empty at a commit. */
+#define NEAP_SECTION_LIMIT 30000
+
 typedef struct neap_engine neap_engine;
 
-/* Section N is the store of `specs[N]`. Section `count + N` is scratch space for it, which must be empty at a
- * commit. A file at `path` must have passed neap_recover; NULL gives an unnamed, temporary file. */
-neap_engine *neap_engine_open(const char *path, const neap_store_spec *specs, int count, neap_error *error);
+/* Section N is the store of `specs[N]`; the file may have more after those, which are left as they are. A
+ * NULL `path` gives an unnamed, temporary file. The engine is empty, and takes up a file that exists only at
+ * a reset, by when that must have passed its recovery. */
+neap_engine *neap_engine_create(const char *path, const neap_store_spec *specs, int count, neap_error *error);
 void neap_engine_close(neap_engine *engine);
 /* Clears the fault, and goes back to the last commit, or with `wipe` to nothing. */
 bool neap_engine_reset(neap_engine *engine, bool wipe, neap_error *error);
@@ -25,6 +29,9 @@ bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_byte
 /* As neap_store_seek. */
 bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
                       neap_bytes *value, neap_error *error);
+/* The same, but it gives only the start of a long value, which saves reading the rest. */
+bool neap_engine_peek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
+                      neap_bytes *head, neap_error *error);
 /* A nil value deletes. Writes in the order of their keys are the fastest. */
 bool neap_engine_write(neap_engine *engine, int section, neap_bytes key, neap_bytes value, neap_error *error);
 

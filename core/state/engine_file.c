@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "guard.h"
 #include "seal.h"
 
 /* A map cannot grow during a transaction, so it reaches well past the file. That takes only addresses. */
@@ -78,6 +79,8 @@ static int open_environment(neap_engine_file *file, size_t map_bytes)
     /* The state folder's lock keeps other processes out. */
     unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NORDAHEAD | (file->path ? 0 : MDB_NOSYNC);
     int code = mdb_env_create(&file->env);
+    if (code == 0)
+        code = mdb_env_set_assert(file->env, neap_guard_on_assertion);
     if (code == 0)
         code = mdb_env_set_mapsize(file->env, map_bytes - map_bytes % NEAP_MIB);
     if (code == 0)

@@ -39,13 +39,14 @@ static size_t sweep_dirty(neap_store *store, size_t budget)
     return changed;
 }
 
-/* Gives the engine's next entry, going round at the end. False if there is none, or on a fault. */
+/* Gives the engine's next key and the start of its value, going round at the end. False if there is none, or
+ * on a fault. */
 static bool step_engine(neap_store *store, neap_bytes *key, neap_bytes *value, neap_error *error)
 {
     neap_engine *engine = store->state->engine;
-    if (!neap_engine_seek(engine, store->section, neap_buffer_bytes(&store->sweep_key), store->sweep_started,
+    if (!neap_engine_peek(engine, store->section, neap_buffer_bytes(&store->sweep_key), store->sweep_started,
                           key, value, error) ||
-        (!key->data && !neap_engine_seek(engine, store->section, NEAP_NIL, false, key, value, error)) ||
+        (!key->data && !neap_engine_peek(engine, store->section, NEAP_NIL, false, key, value, error)) ||
         !key->data)
         return false;
     store->sweep_started = true;

@@ -7,27 +7,32 @@
 /* From 16 bits a key when it is made, down to 6, where about one absent key in fifteen gets through. */
 #define FIRST_KEYS_PER_WORD 4
 #define MOST_KEYS_PER_WORD 11
+#define KEYS_SCANNED_PER_MISS 32 /* What takes about as long. */
+#define LEAST_MISSES 64
+#define SCAN_SLICE_KEYS 1024
 #define LEAST_WORDS 1024
 #define PROCESS_WORDS (32 * NEAP_MIB / sizeof(uint64_t))
 
 static size_t words_in_use;
 
-bool neap_key_filter_create(neap_key_filter *filter, size_t key_count)
+static void create(neap_key_filter *filter, size_t key_count)
 {
     size_t words = key_count / FIRST_KEYS_PER_WORD + LEAST_WORDS;
     if (words_in_use + words > PROCESS_WORDS)
-        return false;
+        return;
     words_in_use += words;
     *filter = (neap_key_filter){.words = neap_alloc(words, sizeof(uint64_t)),
                                 .word_count = words,
                                 .room = words * MOST_KEYS_PER_WORD};
-    return true;
+    char room[NEAP_ENGINE_KEY_ROOM];
+    neap_buffer_append(&filter->unscanned, room, neap_section_key(room, 0, NEAP_NIL).mv_size);
 }
 
 void neap_key_filter_free(neap_key_filter *filter)
 {
     words_in_use -= filter->word_count;
     free(filter->words);
+    neap_buffer_free(&filter->unscanned);
     *filter = (neap_key_filter){0};
 }
 
@@ -53,9 +58,36 @@ void neap_key_filter_add(neap_key_filter *filter, neap_bytes key)
     filter->room--;
 }
 
+static int scan_slice(neap_key_filter *filter, neap_chain *chain)
+{
+    neap_chain_entry entry;
+    int code = neap_chain_find(chain, neap_buffer_bytes(&filter->unscanned), &entry);
+    for (int i = 0; code == 0 && entry.key.data && i < SCAN_SLICE_KEYS; i++) {
+        neap_key_filter_add(filter, entry.key);
+        code = neap_chain_next(chain, &entry);
+    }
+    filter->unscanned.size = 0;
+    if (code == 0 && entry.key.data && filter->words)
+        neap_buffer_append(&filter->unscanned, entry.key.data, entry.key.size);
+    return code;
+}
+
+int neap_key_filter_note_miss(neap_key_filter *filter, neap_chain *chain)
+{
+    if (filter->words)
+        return filter->unscanned.size > 0 ? scan_slice(filter, chain) : 0;
+    if (++filter->misses < LEAST_MISSES)
+        return 0;
+    MDB_stat tree;
+    int code = mdb_stat(mdb_cursor_txn(chain->cursor), mdb_cursor_dbi(chain->cursor), &tree);
+    if (code == 0 && filter->misses >= tree.ms_entries / KEYS_SCANNED_PER_MISS)
+        create(filter, tree.ms_entries);
+    return code;
+}
+
 bool neap_key_filter_lacks(const neap_key_filter *filter, neap_bytes key)
 {
-    if (!filter->words)
+    if (!filter->words || filter->unscanned.size > 0)
         return false;
     uint64_t bits;
     size_t word = locate(filter, key, &bits);

@@ -4,7 +4,7 @@
 #ifndef NEAP_KEY_FILTER_H
 #define NEAP_KEY_FILTER_H
 
-#include "neap/bytes.h"
+#include "chain.h"
 
 typedef struct {
     uint64_t *words; /* NULL when there is no filter. */
@@ -13,15 +13,17 @@ typedef struct {
     /* The last key is set only with the next, by when its word has arrived from memory. */
     size_t pending_word;
     uint64_t pending_bits;
+    size_t misses;         /* Searches in vain, which a filter would have spared. */
+    neap_buffer unscanned; /* The first key that it still lacks; empty once it is whole. */
 } neap_key_filter;
 
-/* Starts an empty filter with room for `key_count` keys and more. False if the process's filters would then
- * take too much memory together. */
-bool neap_key_filter_create(neap_key_filter *filter, size_t key_count);
+/* Starts a filter once its absence has cost as much as a scan will, unless the process's filters would take
+ * too much memory together. Each miss then builds a part, so none takes long. Returns the chain's code. */
+int neap_key_filter_note_miss(neap_key_filter *filter, neap_chain *chain);
 void neap_key_filter_free(neap_key_filter *filter);
-/* Does nothing if there is no filter, and frees one that is full. */
+/* For each new key. Does nothing if there is no filter, and frees one that is full. */
 void neap_key_filter_add(neap_key_filter *filter, neap_bytes key);
-/* True only if the key was never added; always false if there is no filter. */
+/* True only if the copy lacks the key; always false until there is a whole filter. */
 bool neap_key_filter_lacks(const neap_key_filter *filter, neap_bytes key);
 
 #endif

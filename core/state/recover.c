@@ -7,34 +7,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "catalog.h"
+#include "chain.h"
 #include "engine.h"
 #include "guard.h"
+#include "neap/log.h"
 #include "seal.h"
 
-typedef enum { DAMAGED, SOUND, EMPTY, REWRITTEN, FAILED } verdict;
+#define SLICE_BYTES (256 * NEAP_KIB)
+#define ENTRY_COST_BYTES 32 /* What handling an entry costs, beside its bytes. */
 
-typedef struct {
-    const char *path, *new_path;
+typedef enum { DAMAGED, SOUND, EMPTY, REWRITING, REWRITTEN, FAILED } verdict;
+
+typedef struct neap_recovery {
+    char *path, *new_path;
     size_t file_bytes;
-    const neap_store_spec *specs;
-    int count;
-    neap_error *error;
+    bool is_sole;
+    neap_store_spec *stores; /* Of the new file. Only their names are set. */
+    int store_count;
+    neap_error *error; /* The current call's. */
+    verdict verdict;
 
     MDB_env *env;
     MDB_txn *txn;
     MDB_cursor *cursor;
-    neap_catalog catalog;
+    neap_catalog catalog; /* Its counts and sums run down as entries are copied. */
     neap_engine *rewritten;
-    verdict verdict;
+    int store; /* The one being copied. */
+    bool store_begun;
 } recovery;
-
-static void on_assertion(MDB_env *env, const char *message)
-{
-    (void)env;
-    (void)message;
-    neap_guard_escape();
-}
 
 static bool can_map(size_t bytes)
 {
@@ -48,7 +48,7 @@ static verdict open_old(recovery *self)
     size_t map_bytes = (self->file_bytes / NEAP_MIB + 1) * 2 * NEAP_MIB;
     int code = mdb_env_create(&self->env);
     if (code == 0) {
-        mdb_env_set_assert(self->env, on_assertion);
+        mdb_env_set_assert(self->env, neap_guard_on_assertion);
         mdb_env_set_mapsize(self->env, map_bytes);
         code = mdb_env_open(self->env, self->path, MDB_NOSUBDIR | MDB_NOLOCK | MDB_RDONLY, 0);
     }
@@ -70,68 +70,90 @@ static verdict open_old(recovery *self)
 static int old_section(const recovery *self, int store)
 {
     for (int i = 0; i < self->catalog.section_count; i++)
-        if (strcmp(self->catalog.sections[i].name, self->specs[store].name) == 0)
+        if (strcmp(self->catalog.sections[i].name, self->stores[store].name) == 0)
             return i;
     return -1;
 }
 
 static bool has_same_stores(const recovery *self)
 {
-    for (int i = 0; i < self->count; i++)
+    for (int i = 0; i < self->store_count; i++)
         if (old_section(self, i) != i)
             return false;
-    return self->catalog.section_count == self->count;
+    return self->is_sole || self->catalog.section_count == self->store_count;
 }
 
-static verdict copy_section(recovery *self, int from, int to)
+static void add_store(recovery *self, const char *name)
 {
-    neap_section left = self->catalog.sections[from];
-    char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val at = neap_section_key(room, from, NEAP_NIL), found;
-    for (MDB_cursor_op move = MDB_SET_RANGE; left.count > 0; left.count--, move = MDB_NEXT) {
-        if (mdb_cursor_get(self->cursor, &at, &found, move) != 0)
-            return DAMAGED;
-        neap_bytes key = neap_section_strip(from, at), value = neap_bytes_of_val(found);
-        if (!key.data || value.size > self->file_bytes)
-            return DAMAGED;
-        /* This reads every byte, so no fault can come in the middle of the write. */
-        left.checksum -= neap_catalog_checksum(key, value);
-        if (!neap_engine_write(self->rewritten, to, key, value, self->error) ||
-            !neap_engine_make_room(self->rewritten, self->error))
-            return FAILED;
-    }
-    return left.checksum == 0 ? SOUND : DAMAGED;
+    self->stores = neap_realloc(self->stores, (self->store_count + 1) * sizeof *self->stores);
+    self->stores[self->store_count++] = (neap_store_spec){.name = neap_strdup(name)};
 }
 
-static void report_dropped(const recovery *self)
+static void keep_or_drop_other_stores(recovery *self)
 {
     for (int section = 0; section < self->catalog.section_count; section++) {
         const neap_section *old = &self->catalog.sections[section];
-        bool kept = old->count == 0;
-        for (int store = 0; !kept && store < self->count; store++)
-            kept = strcmp(old->name, self->specs[store].name) == 0;
-        if (!kept)
-            neap_log(NEAP_LOG_WARN, "the job no longer has the store '%s', so it is dropped from %s",
+        bool settled = old->count == 0;
+        for (int store = 0; !settled && store < self->store_count; store++)
+            settled = strcmp(old->name, self->stores[store].name) == 0;
+        if (!settled && self->is_sole)
+            add_store(self, old->name);
+        else if (!settled)
+            neap_log(NEAP_LOG_WARN,
+                     "the job no longer has the store '%s', so it is dropped from %s; its changelog stays",
                      old->name, self->path);
     }
 }
 
-static verdict rewrite(recovery *self)
+/* SOUND once the store is copied whole. */
+static verdict copy_store(recovery *self, size_t *spent_bytes)
 {
-    unlink(self->new_path);
-    self->rewritten = neap_engine_open(self->new_path, self->specs, self->count, self->error);
-    if (!self->rewritten)
-        return FAILED;
-    for (int store = 0; store < self->count; store++) {
-        int section = old_section(self, store);
-        verdict copied = section < 0 ? SOUND : copy_section(self, section, store);
+    int section = old_section(self, self->store);
+    if (section < 0)
+        return SOUND;
+    neap_section *left = &self->catalog.sections[section];
+    char room[NEAP_ENGINE_KEY_ROOM];
+    MDB_val at = neap_section_key(room, section, NEAP_NIL), found;
+    for (; left->count > 0; left->count--) {
+        if (*spent_bytes >= SLICE_BYTES)
+            return REWRITING;
+        if (mdb_cursor_get(self->cursor, &at, &found, self->store_begun ? MDB_NEXT : MDB_SET_RANGE) != 0)
+            return DAMAGED;
+        self->store_begun = true;
+        neap_bytes key = neap_section_strip(section, at);
+        neap_bytes value = self->catalog.version == 1 ? neap_bytes_of_val(found) : neap_chain_unwrap(found);
+        if (!key.data || !value.data || value.size > self->file_bytes)
+            return DAMAGED;
+        /* This reads every byte, so no fault can come in the middle of the write. */
+        left->checksum -= neap_catalog_checksum(key, value);
+        if (!neap_engine_write(self->rewritten, self->store, key, value, self->error) ||
+            !neap_engine_make_room(self->rewritten, self->error))
+            return FAILED;
+        *spent_bytes += ENTRY_COST_BYTES + key.size + value.size;
+    }
+    return left->checksum == 0 ? SOUND : DAMAGED;
+}
+
+static verdict copy_slice(recovery *self)
+{
+    for (size_t spent_bytes = 0; self->store < self->store_count; self->store++, self->store_begun = false) {
+        verdict copied = copy_store(self, &spent_bytes);
         if (copied != SOUND)
             return copied;
     }
     if (!neap_engine_commit(self->rewritten, self->catalog.label, self->error))
         return FAILED;
-    report_dropped(self);
     return access(self->new_path, F_OK) == 0 ? REWRITTEN : EMPTY;
+}
+
+/* Why the file cannot be used as it is, or NULL if it can. */
+static const char *reason_to_rewrite(const recovery *self)
+{
+    if (self->catalog.version < NEAP_COPY_VERSION)
+        return "has an older format";
+    if (!neap_seal_holds(self->path))
+        return "changed after its last save";
+    return has_same_stores(self) ? NULL : "has other stores than the job";
 }
 
 static verdict judge(recovery *self)
@@ -153,66 +175,121 @@ static verdict judge(recovery *self)
     case NEAP_CATALOG_READ:
         break;
     }
-    if (!neap_seal_holds(self->path))
-        neap_log(NEAP_LOG_INFO, "checking the local state in %s, which changed after its last save",
-                 self->path);
-    else if (has_same_stores(self))
+    const char *reason = reason_to_rewrite(self);
+    if (!reason)
         return SOUND;
-    return rewrite(self);
+    neap_log(NEAP_LOG_INFO, "checking and rewriting the local state in %s, which %s", self->path, reason);
+    keep_or_drop_other_stores(self);
+    self->rewritten = neap_engine_create(self->new_path, self->stores, self->store_count, self->error);
+    return self->rewritten ? REWRITING : FAILED;
 }
 
-static void judge_guarded(void *argument)
+static void step_guarded(void *argument)
 {
     recovery *self = argument;
-    self->verdict = judge(self);
+    self->verdict = self->rewritten ? copy_slice(self) : judge(self);
 }
 
-static void release(recovery *self)
+static void close_files(recovery *self)
 {
     neap_engine_close(self->rewritten);
-    neap_catalog_free(&self->catalog);
     if (self->cursor)
         mdb_cursor_close(self->cursor);
     if (self->txn)
         mdb_txn_abort(self->txn);
     if (self->env)
         mdb_env_close(self->env);
+    self->rewritten = NULL;
+    self->cursor = NULL;
+    self->txn = NULL;
+    self->env = NULL;
+}
+
+static int remove_damaged(const recovery *self)
+{
+    if (!self->is_sole || self->file_bytes == 0) {
+        neap_log(NEAP_LOG_WARN, "the local state in %s is damaged, and is discarded", self->path);
+        return unlink(self->path);
+    }
+    char *aside = neap_format("%s.damaged", self->path);
+    neap_log(NEAP_LOG_WARN, "the local state in %s is damaged, and is set aside as %s", self->path, aside);
+    int failed = rename(self->path, aside);
+    free(aside);
+    return failed;
 }
 
 static bool carry_out(const recovery *self)
 {
     if (self->verdict == SOUND || self->verdict == FAILED)
         return self->verdict == SOUND;
-    if (self->verdict == DAMAGED)
-        neap_log(NEAP_LOG_WARN, "the local state in %s is damaged, and is discarded", self->path);
     neap_seal_remove(self->path);
-    if ((self->verdict == REWRITTEN ? rename(self->new_path, self->path) : unlink(self->path)) != 0)
+    int failed = self->verdict == REWRITTEN ? rename(self->new_path, self->path)
+                 : self->verdict == DAMAGED ? remove_damaged(self)
+                                            : unlink(self->path);
+    if (failed)
         return neap_fail(self->error, "cannot replace the local state in %s: %s", self->path,
                          strerror(errno));
     neap_seal_write(self->path);
     return true;
 }
 
-bool neap_recover(const char *path, const neap_store_spec *specs, int count, neap_error *error)
+bool neap_recovery_advance(recovery *self, neap_error *error)
 {
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return errno == ENOENT ||
-               neap_fail(error, "cannot read the local state in %s: %s", path, strerror(errno));
+    self->error = error;
+    if (!neap_guard_run(step_guarded, self))
+        self->verdict = DAMAGED;
+    if (self->verdict == REWRITING)
+        return true;
+    close_files(self);
+    return carry_out(self);
+}
 
-    char *new_path = neap_format("%s.new", path);
-    recovery self = {.path = path,
-                     .new_path = new_path,
-                     .file_bytes = (size_t)file.st_size,
-                     .specs = specs,
-                     .count = count,
-                     .error = error};
-    if (!neap_guard_run(judge_guarded, &self))
-        self.verdict = DAMAGED;
-    release(&self);
-    bool recovered = carry_out(&self);
-    unlink(new_path);
-    neap_seal_remove(new_path);
-    free(new_path);
-    return recovered;
+static void remove_draft(const recovery *self)
+{
+    unlink(self->new_path);
+    neap_seal_remove(self->new_path);
+}
+
+recovery *neap_recovery_begin(const char *path, bool is_sole, const neap_store_spec *specs, int count,
+                              neap_error *error)
+{
+    neap_guard_install();
+    recovery *self = neap_alloc(1, sizeof *self);
+    *self = (recovery){.path = neap_strdup(path),
+                       .new_path = neap_format("%s.new", path),
+                       .is_sole = is_sole,
+                       .verdict = EMPTY};
+    for (int i = 0; i < count; i++)
+        add_store(self, specs[i].name);
+    remove_draft(self); /* A crash may have left one. */
+
+    struct stat file;
+    bool exists = stat(path, &file) == 0;
+    self->file_bytes = exists ? (size_t)file.st_size : 0;
+    if (exists ? neap_recovery_advance(self, error)
+               : errno == ENOENT ||
+                     neap_fail(error, "cannot read the local state in %s: %s", path, strerror(errno)))
+        return self;
+    neap_recovery_end(self);
+    return NULL;
+}
+
+size_t neap_recovery_bytes(const recovery *self)
+{
+    return self->verdict == REWRITING ? self->file_bytes : 0;
+}
+
+void neap_recovery_end(recovery *self)
+{
+    if (!self)
+        return;
+    close_files(self);
+    remove_draft(self);
+    neap_catalog_free(&self->catalog);
+    for (int i = 0; i < self->store_count; i++)
+        free((char *)self->stores[i].name);
+    free(self->stores);
+    free(self->path);
+    free(self->new_path);
+    free(self);
 }

@@ -2,7 +2,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "recover.h"
 #include "state_private.h"
 
 static void drop_index(neap_store *store)
@@ -34,15 +33,9 @@ static void forget_unsaved(neap_state *state)
     }
 }
 
-neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int count,
-                            const neap_clock *clock, neap_error *error)
+static neap_state *create(neap_engine *engine, const neap_store_spec *specs, int count,
+                          const neap_clock *clock)
 {
-    if (path && !neap_recover(path, specs, count, error))
-        return NULL;
-    neap_engine *engine = neap_engine_open(path, specs, count, error);
-    if (!engine)
-        return NULL;
-
     neap_state *state = neap_alloc(1, sizeof *state + count * sizeof(neap_store));
     state->engine = engine;
     state->clock = clock;
@@ -50,9 +43,8 @@ neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int 
     for (int i = 0; i < count; i++) {
         state->stores[i] =
             (neap_store){.state = state,
-                         .count = neap_engine_count(engine, i),
                          .section = i,
-                         .scratch_section = count + i,
+                         .scratch_section = NEAP_SECTION_LIMIT + i,
                          .ttl_ms = specs[i].ttl_ms,
                          .key_limit = specs[i].reserved ? NEAP_RESERVED_KEY_LIMIT : NEAP_KEY_LIMIT};
         neap_store_set_limit(&state->stores[i], SIZE_MAX);
@@ -61,24 +53,74 @@ neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int 
     return state;
 }
 
-void neap_state_close(neap_state *state)
-{
-    if (!state)
-        return;
-    forget_unsaved(state);
-    neap_engine_close(state->engine);
-    free(state);
-}
-
 static bool reset(neap_state *state, bool wipe, neap_error *error)
 {
+    assert(!state->recovery);
     bool ok = neap_engine_reset(state->engine, wipe, error);
     forget_unsaved(state);
     return ok;
 }
 
+static bool end_recovery_if_done(neap_state *state, neap_error *error)
+{
+    if (neap_state_rewrite_bytes(state) > 0)
+        return true;
+    neap_recovery_end(state->recovery);
+    state->recovery = NULL;
+    return reset(state, false, error);
+}
+
+static neap_state *open_copy(const char *path, bool is_sole, const neap_store_spec *specs, int count,
+                             const neap_clock *clock, neap_error *error)
+{
+    neap_engine *engine = neap_engine_create(path, specs, count, error);
+    if (!engine)
+        return NULL;
+    neap_state *state = create(engine, specs, count, clock);
+    state->is_sole = is_sole;
+    if (!path || ((state->recovery = neap_recovery_begin(path, is_sole, specs, count, error)) &&
+                  end_recovery_if_done(state, error)))
+        return state;
+    neap_state_close(state);
+    return NULL;
+}
+
+neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int count,
+                            const neap_clock *clock, neap_error *error)
+{
+    return open_copy(path, false, specs, count, clock, error);
+}
+
+neap_state *neap_state_open_sole(const char *path, const neap_store_spec *specs, int count,
+                                 const neap_clock *clock, neap_error *error)
+{
+    return open_copy(path, true, specs, count, clock, error);
+}
+
+size_t neap_state_rewrite_bytes(const neap_state *state)
+{
+    return state->recovery ? neap_recovery_bytes(state->recovery) : 0;
+}
+
+bool neap_state_rewrite_slice(neap_state *state, neap_error *error)
+{
+    return neap_recovery_advance(state->recovery, error) && end_recovery_if_done(state, error);
+}
+
+void neap_state_close(neap_state *state)
+{
+    if (!state)
+        return;
+    forget_unsaved(state);
+    neap_recovery_end(state->recovery);
+    neap_engine_close(state->engine);
+    free(state);
+}
+
 bool neap_state_revert(neap_state *state, neap_error *error)
 {
+    if (state->is_sole)
+        return reset(state, false, error);
     bool damage = false;
     if (!(neap_state_fault(state, &damage) && damage) && reset(state, false, error))
         return true;

@@ -20,9 +20,19 @@ typedef struct neap_state neap_state;
  * `specs` does not name are dropped. Copies what it needs of `specs`. */
 neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int count,
                             const neap_clock *clock, neap_error *error);
-/* Drops all that is not saved. */
+/* The same for a copy that nothing can rebuild. Stores that `specs` does not name stay in it, and a damaged
+ * file is set aside. */
+neap_state *neap_state_open_sole(const char *path, const neap_store_spec *specs, int count,
+                                 const neap_clock *clock, neap_error *error);
+/* A file that is of an older format, has other stores or has changed since its last save must be rewritten
+ * first. This gives its size until that is done, and then 0. Till then the state is empty, and must be
+ * neither written nor reverted. */
+size_t neap_state_rewrite_bytes(const neap_state *state);
+/* Does a few milliseconds of that. After a failure, close the state; the file is as it was. */
+bool neap_state_rewrite_slice(neap_state *state, neap_error *error);
+/* Drops all that is not saved, and a rewrite that is under way. */
 void neap_state_close(neap_state *state);
-/* Goes back to the last save, and clears a fault; if the fault was damage, goes back to empty. */
+/* Goes back to the last save, and clears a fault; after damage, any but a sole copy goes back to empty. */
 bool neap_state_revert(neap_state *state, neap_error *error);
 /* Goes back to empty, with no label. Stores keep their addresses through both. */
 bool neap_state_wipe(neap_state *state, neap_error *error);

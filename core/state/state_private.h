@@ -7,6 +7,7 @@
 #include "cache.h"
 #include "engine.h"
 #include "entry_index.h"
+#include "recover.h"
 #include "state.h"
 #include "value.h"
 
@@ -38,6 +39,8 @@ struct neap_store {
 
 struct neap_state {
     neap_engine *engine;
+    neap_recovery *recovery; /* Until it has ended, the engine has not taken up its file. */
+    bool is_sole;
     const neap_clock *clock;
     neap_buffer undo;
     size_t read_bytes; /* What reads have added to the cache during this call. */

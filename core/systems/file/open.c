@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "neap/log.h"
 #include "neap/text.h"
 
 #define REWIND_BYTES NEAP_MIB
@@ -240,12 +241,27 @@ static void advance_horizon(file_system *files)
     files->checkpoint.input_bytes = input_bytes;
 }
 
+static void report_absent_stores(const opening *at)
+{
+    for (const neap_part *part = at->files->checkpoint.parts; part; part = part->next) {
+        bool absent = part->kind == NEAP_PART_CHANGELOG && part->partition == 0 && part->end > 0;
+        for (int i = 0; absent && i < at->job->store_count; i++)
+            absent = strcmp(at->job->stores[i].name, part->id) != 0;
+        if (absent)
+            neap_log(
+                NEAP_LOG_WARN,
+                "the job no longer has the store '%s'. Its data stays in %s, and comes back with that name",
+                part->id, at->files->state_folder);
+    }
+}
+
 static bool resume(const opening *at)
 {
     file_system *files = at->files;
     if (files->state_folder && !neap_checkpoint_load(&files->checkpoint, files->state_folder, at->error))
         return false;
     advance_horizon(files);
+    report_absent_stores(at);
     for (const neap_part *part = files->checkpoint.parts; part; part = part->next)
         if (part->kind == NEAP_PART_QUEUE && part->partition >= files->task_count && part->records.size > 0)
             return neap_fail(at->error,

@@ -1,5 +1,4 @@
 /* Damaged files, newer ones, full disks and scarce addresses. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,40 +9,6 @@
 
 #include "../../../core/state/catalog.h" /* Another layer has a header of this name. */
 #include "fixture.h"
-
-#define ENTRIES 1500
-#define PAGE ((size_t)4096)
-
-static neap_buffer read_file(const char *path)
-{
-    neap_buffer contents = {0};
-    int file = open(path, O_RDONLY);
-    assert_true(file >= 0);
-    for (ssize_t got; (got = read(file, neap_buffer_reserve(&contents, NEAP_MIB), NEAP_MIB)) > 0;)
-        contents.size += (size_t)got;
-    close(file);
-    return contents;
-}
-
-/* A file's times may tick more slowly than this test runs, so it sets one. */
-static void overwrite_file(const char *path, const char *bytes, size_t size)
-{
-    int file = open(path, O_WRONLY | O_TRUNC);
-    assert_int_equal(write(file, bytes, size), size);
-    assert_int_equal(futimens(file, (struct timespec[]){{1, 0}, {1, 0}}), 0);
-    close(file);
-}
-
-/* Three saves, so that the file has free pages and an older snapshot. */
-static neap_buffer make_copy(fixture *self)
-{
-    for (int round = 1; round <= 3; round++) {
-        write_numbered(self, ENTRIES, round);
-        checkpoint(self, (char[]){(char)('0' + round), '\0'});
-    }
-    close_state(self);
-    return read_file(self->path);
-}
 
 /* Returns which save the copy holds, or 0 if it was discarded. Either way it must be whole, and stay so. */
 static int open_and_check(fixture *self)
@@ -120,23 +85,6 @@ static void flipped_bytes_never_give_wrong_values(void **shared)
     }
     assert_in_range(discarded, 20, 220);
     neap_buffer_free(&good);
-}
-
-/* Changes one record through LMDB, as another program would. */
-static void rewrite_record(const char *path, int section, neap_bytes key, neap_bytes value)
-{
-    MDB_env *env;
-    MDB_txn *txn;
-    MDB_dbi database;
-    char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val whole_key = neap_section_key(room, section, key);
-    assert_int_equal(mdb_env_create(&env), 0);
-    assert_int_equal(mdb_env_open(env, path, MDB_NOSUBDIR | MDB_NOLOCK, 0600), 0);
-    assert_int_equal(mdb_txn_begin(env, NULL, 0, &txn), 0);
-    assert_int_equal(mdb_dbi_open(txn, NULL, 0, &database), 0);
-    assert_int_equal(mdb_put(txn, database, &whole_key, &(MDB_val){value.size, (void *)value.data}, 0), 0);
-    assert_int_equal(mdb_txn_commit(txn), 0);
-    mdb_env_close(env);
 }
 
 static void a_newer_copy_is_refused_and_left_alone(void **shared)
@@ -218,9 +166,9 @@ static void a_full_disk_during_a_check_keeps_the_copy(void **shared)
     neap_buffer good = make_copy(self);
     overwrite_file(self->path, good.data, good.size);
     limit_files(4 * PAGE);
-    self->state = neap_state_open(self->path, self->specs, STORE_COUNT, &self->clock, &self->error);
+    bool opened = try_reopen(self);
     limit_files(RLIM_INFINITY);
-    assert_null(self->state);
+    assert_false(opened);
     assert_mentions(self->error.message, "disk is full");
     assert_int_equal(open_and_check(self), 3);
     neap_buffer_free(&good);

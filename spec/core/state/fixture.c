@@ -68,12 +68,21 @@ void close_state(fixture *self)
     self->state = NULL;
 }
 
-void reopen(fixture *self)
+bool try_reopen(fixture *self)
 {
     close_state(self);
     self->log.size = 0;
-    MUST(self,
-         self->state = neap_state_open(self->path, self->specs, STORE_COUNT, &self->clock, &self->error));
+    self->state = (self->is_sole ? neap_state_open_sole : neap_state_open)(
+        self->path, self->specs, STORE_COUNT, &self->clock, &self->error);
+    while (self->state && neap_state_rewrite_bytes(self->state) > 0)
+        if (!neap_state_rewrite_slice(self->state, &self->error))
+            close_state(self);
+    return self->state != NULL;
+}
+
+void reopen(fixture *self)
+{
+    MUST(self, try_reopen(self));
 }
 
 neap_store *store_of(fixture *self, int store)
@@ -122,14 +131,20 @@ void checkpoint(fixture *self, const char *label)
     MUST(self, neap_state_save(self->state, neap_bytes_of(label), &self->error));
 }
 
+numbered make_numbered(int number, int round)
+{
+    numbered entry;
+    (void)snprintf(entry.key, sizeof entry.key, "key-%08d", number);
+    (void)snprintf(entry.value, sizeof entry.value, "%*d", number % 500 == 7 ? 5000 : 40, number + round);
+    return entry;
+}
+
 static void each_numbered(fixture *self, int count, int round,
                           void (*act)(fixture *self, int store, const char *key, const char *value))
 {
     for (int i = 0; i < count; i++) {
-        char key[32], value[6000];
-        (void)snprintf(key, sizeof key, "key-%08d", i);
-        (void)snprintf(value, sizeof value, "%*d", i % 500 == 7 ? 5000 : 40, i + round);
-        act(self, PLAIN, key, value);
+        numbered entry = make_numbered(i, round);
+        act(self, PLAIN, entry.key, entry.value);
     }
 }
 
