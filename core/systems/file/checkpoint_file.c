@@ -221,8 +221,7 @@ bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, 
                          version, NEAP_CHECKPOINT_VERSION);
 
     neap_bytes summed = {bytes.data, bytes.size - WORD}, in = {bytes.data + 2 * WORD, bytes.size - 3 * WORD};
-    if (version != NEAP_CHECKPOINT_VERSION ||
-        neap_checksum(summed) != (uint64_t)neap_int64_read(summed.data + summed.size) ||
+    if (version < 1 || neap_checksum(summed) != (uint64_t)neap_int64_read(summed.data + summed.size) ||
         !take_count(&in, &checkpoint->horizon, LARGEST_COUNT) || !take_number(&in, &checkpoint->input_bytes))
         return refuse_damage(error);
     for (neap_part **link = &checkpoint->parts; in.size > 0; link = &(*link)->next)

@@ -5,7 +5,8 @@
 #include "lines.h"
 #include "neap/record.h"
 
-#define NEAP_CHECKPOINT_VERSION 1
+/* Version 1 has the same layout, but goes with older local copies. */
+#define NEAP_CHECKPOINT_VERSION 2
 
 /* Stored as numbers: add only at the end. */
 typedef enum { NEAP_PART_INPUT, NEAP_PART_QUEUE, NEAP_PART_CHANGELOG, NEAP_PART_OUTPUT } neap_part_kind;
