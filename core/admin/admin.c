@@ -110,12 +110,15 @@ neap_admin *neap_admin_start(const char *address, neap_container *container, nea
     char *place = neap_listener_describe(listener);
     neap_admin *admin = neap_alloc(1, sizeof *admin);
     admin->routes.container = container;
+    const char *token = neap_job_setting(neap_container_job(container), "admin.token");
+    admin->routes.token = token ? neap_strdup(token) : NULL;
     admin->daemon = start_daemon(admin, listener);
     if (admin->daemon) {
         neap_log(NEAP_LOG_INFO, "status and metrics are at http://%s/", place);
     } else {
         neap_error_set(error, "--admin: cannot serve on %s; check the limits on threads and open files",
                        place);
+        free(admin->routes.token);
         free(admin);
         admin = NULL;
     }
@@ -129,5 +132,6 @@ void neap_admin_stop(neap_admin *admin)
         return;
     MHD_stop_daemon(admin->daemon);
     neap_routes_free(&admin->routes);
+    free(admin->routes.token);
     free(admin);
 }

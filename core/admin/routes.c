@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "access.h"
 #include "prometheus.h"
 #include "status_page.h"
 
@@ -66,8 +67,14 @@ static enum MHD_Result answer_page(struct MHD_Connection *connection)
 
 static enum MHD_Result answer_status(neap_routes *routes, struct MHD_Connection *connection)
 {
-    char *json = neap_container_status(routes->container).json;
-    return send_once(connection, MHD_HTTP_OK, make_response("application/json", json, strlen(json)));
+    bool shown = neap_access_shows_private(connection, routes->token);
+    char *marked = neap_container_status(routes->container).json;
+    char *json = neap_log_disclose(marked, shown);
+    free(marked);
+    struct MHD_Response *response = make_response("application/json", json, strlen(json));
+    if (response)
+        MHD_add_response_header(response, "Neap-Private", shown ? "shown" : "withheld");
+    return send_once(connection, MHD_HTTP_OK, response);
 }
 
 static enum MHD_Result answer_probe(neap_routes *routes, struct MHD_Connection *connection, bool readiness)

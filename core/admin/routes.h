@@ -6,9 +6,10 @@
 
 #include "neap/container.h"
 
-/* Zeroed, but for the container. */
+/* Zeroed, but for the container and the token. */
 typedef struct {
     neap_container *container;
+    char *token;                  /* A copy of admin.token, as a reload frees the job; NULL for none. */
     struct MHD_Response *metrics; /* The last answer for /metrics, and how long it may be given again. */
     int64_t metrics_until_us;
 } neap_routes;

@@ -15,13 +15,15 @@
 #define ENTRY_INTERVAL_MS 1000
 #define ERASE_LINE "\r\033[K"
 #define MASK "***"
+#define MARK_BYTES (sizeof NEAP_PRIVATE_BEGIN - 1)
+#define WITHHELD "[private]"
 
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
 static const char *const level_labels[] = {"DEBUG", "INFO ", "WARN ", "ERROR"};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic neap_log_level least_level = NEAP_LOG_INFO;
-static bool as_json;
+static bool as_json, shows_private;
 static neap_log_sink *redirect;
 static void *redirect_argument;
 static char *progress;
@@ -77,10 +79,18 @@ void neap_log_hide(const char *secret)
     pthread_mutex_unlock(&lock);
 }
 
+static bool has_mark(neap_bytes text, size_t at, const char *mark)
+{
+    return text.size - at >= MARK_BYTES && memcmp(text.data + at, mark, MARK_BYTES) == 0;
+}
+
 void neap_log_mask(neap_buffer *out, neap_bytes text)
 {
     pthread_mutex_lock(&lock);
+    bool in_private = false;
     for (size_t at = 0; at < text.size;) {
+        in_private =
+            in_private ? !has_mark(text, at, NEAP_PRIVATE_END) : has_mark(text, at, NEAP_PRIVATE_BEGIN);
         size_t hidden = secret_at((neap_bytes){text.data + at, text.size - at});
         if (hidden)
             neap_buffer_append(out, MASK, strlen(MASK));
@@ -88,6 +98,54 @@ void neap_log_mask(neap_buffer *out, neap_bytes text)
             neap_buffer_append_byte(out, text.data[at]);
         at += hidden ? hidden : 1;
     }
+    if (in_private)
+        neap_buffer_append(out, NEAP_PRIVATE_END, MARK_BYTES);
+    pthread_mutex_unlock(&lock);
+}
+
+void neap_log_append_private(neap_buffer *out, neap_bytes text)
+{
+    neap_buffer_printf(out, NEAP_PRIVATE_BEGIN);
+    for (size_t at = 0; at < text.size; at++) {
+        if (has_mark(text, at, NEAP_PRIVATE_END)) { /* It would end the part early. */
+            neap_buffer_append_byte(out, '?');
+            at += MARK_BYTES - 1;
+        } else {
+            neap_buffer_append_byte(out, text.data[at]);
+        }
+    }
+    neap_buffer_printf(out, NEAP_PRIVATE_END);
+}
+
+/* A part whose end was cut off goes on to the end of the text. */
+static void disclose(neap_buffer *out, neap_bytes text, bool shown)
+{
+    bool inside = false;
+    for (size_t at = 0; at < text.size; at++) {
+        bool begins = has_mark(text, at, NEAP_PRIVATE_BEGIN);
+        if (begins || has_mark(text, at, NEAP_PRIVATE_END)) {
+            if (begins && !inside && !shown)
+                neap_buffer_printf(out, WITHHELD);
+            inside = begins;
+            at += MARK_BYTES - 1;
+        } else if (shown || !inside) {
+            neap_buffer_append_byte(out, text.data[at]);
+        }
+    }
+}
+
+char *neap_log_disclose(const char *text, bool shown)
+{
+    neap_buffer out = {0};
+    disclose(&out, neap_bytes_of(text), shown);
+    neap_buffer_append_byte(&out, '\0');
+    return out.data;
+}
+
+void neap_log_show_private(bool shown)
+{
+    pthread_mutex_lock(&lock);
+    shows_private = shown;
     pthread_mutex_unlock(&lock);
 }
 
@@ -141,15 +199,18 @@ void neap_log_text(neap_log_level level, neap_bytes message)
     if (level < least_level)
         return;
     neap_buffer masked = {0};
+    neap_buffer entry = {0};
     neap_log_mask(&masked, message);
 
     pthread_mutex_lock(&lock);
+    disclose(&entry, neap_buffer_bytes(&masked), shows_private || redirect);
     if (redirect)
-        redirect(redirect_argument, level, neap_buffer_bytes(&masked));
+        redirect(redirect_argument, level, neap_buffer_bytes(&entry));
     else
-        write_entry(level, neap_buffer_bytes(&masked));
+        write_entry(level, neap_buffer_bytes(&entry));
     pthread_mutex_unlock(&lock);
     neap_buffer_free(&masked);
+    neap_buffer_free(&entry);
 }
 
 __attribute__((format(printf, 3, 0))) static void log_formatted(neap_log_level level, uint64_t suppressed,

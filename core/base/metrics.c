@@ -208,18 +208,20 @@ void neap_metrics_each(neap_metrics *metrics, void (*visit)(void *argument, cons
     pthread_mutex_unlock(&metrics->lock);
 }
 
-static void count_one(_Atomic uint64_t *count)
+static void add_count(_Atomic uint64_t *count, uint64_t times)
 {
-    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1, memory_order_release);
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + times,
+                          memory_order_release);
 }
 
-void neap_metric_observe(neap_metric *metric, double observation)
+void neap_metric_observe_many(neap_metric *metric, double observation, uint64_t times)
 {
-    neap_metric_add(metric, observation);
-    count_one(&metric->count); /* First, so that a reader never finds more in the buckets than in all. */
+    neap_metric_add(metric, observation * (double)times);
+    add_count(&metric->count,
+              times); /* First, so that a reader never finds more in the buckets than in all. */
     for (size_t i = 0; i < NEAP_HISTOGRAM_BUCKETS; i++) {
         if (observation <= neap_histogram_bounds[i]) {
-            count_one(&metric->buckets[i]);
+            add_count(&metric->buckets[i], times);
             return;
         }
     }

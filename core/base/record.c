@@ -29,6 +29,7 @@ void neap_record_copy(neap_record *copy, const neap_record *record, char *storag
     copy->headers = copy_part(record->headers, storage + record->key.size + record->value.size);
     copy->source = record->source;
     copy->timestamp_is_local = record->timestamp_is_local;
+    copy->timestamp_is_chosen = false;
 }
 
 static bool parse_time(neap_bytes text, int64_t *time_ms)

@@ -109,11 +109,11 @@ static void compare_tables(const comparison *with)
 
 static bool is_fixed(const char *key)
 {
-    static const char *const prefixes[] = {"job.", "processor.", "state.", "kafka."};
+    static const char *const prefixes[] = {"job.", "processor.", "state.", "kafka.", "topic."};
     for (size_t i = 0; i < NEAP_COUNT(prefixes); i++)
         if (strncmp(key, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
-    return false;
+    return strcmp(key, "admin.token") == 0;
 }
 
 static void compare_settings(const comparison *with)

@@ -88,6 +88,9 @@ static void read_keys(key_reader *reader, neap_job *job, bool hold_by_default)
     job->log_level =
         read_choice(reader, "log.level", NEAP_LOG_INFO, NEAP_NAMES("debug", "info", "warn", "error"));
     job->log_json = read_choice(reader, "log.format", 0, NEAP_NAMES("plain", "json"));
+
+    /* The other keys under this prefix are for Kafka to judge. */
+    (void)neap_fields_integer(reader->fields, "topic.replication.factor", 1, 1, INT16_MAX);
 }
 
 void neap_draft_read_config(neap_draft *draft, bool hold_by_default)

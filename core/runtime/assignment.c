@@ -30,6 +30,7 @@ static neap_task *create_task(neap_container *container, int32_t partition)
 
 void neap_task_destroy(neap_task *task)
 {
+    neap_task_forget_sends(task);
     neap_snapshot_drop(task, &task->pending);
     if (task->state)
         neap_state_close(task->state);

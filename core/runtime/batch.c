@@ -16,6 +16,7 @@ typedef struct neap_batch {
     batch_entry *entries; /* The task's `batched` ones start at `first`. */
     const neap_record **offered;
     size_t first, capacity, bytes;
+    size_t span; /* How many entries the latest call covers. */
     int64_t due_at_ms;
     bool sealed;
     bool one_at_a_time;
@@ -157,7 +158,7 @@ static void report_rejections(neap_task *task, const batch_entry *entries, size_
     for (size_t i = 0; i < count; i++) {
         if (entries[i].rejection) {
             neap_call call = recall_rejection(task, &entries[i]);
-            neap_policy_report(&call);
+            neap_policy_report(task->container, &call);
         }
     }
 }
@@ -187,11 +188,18 @@ static void handle_failure(neap_task *task, const neap_call *call, neap_outcome 
         pass_records(task, 1);
 }
 
+static void conclude_put(const neap_call *call)
+{
+    neap_batch *batch = call->task->batch;
+    report_rejections(call->task, batch->entries + batch->first, batch->span);
+    pass_records(call->task, batch->span);
+}
+
 void neap_batch_deliver(neap_task *task)
 {
     neap_batch *batch = task->batch;
     const batch_entry *entries = batch->entries + batch->first;
-    size_t span = next_span(task);
+    size_t span = batch->span = next_span(task);
     neap_wake_at_once(task->container);
     if (span == 0) {
         neap_call call = recall_rejection(task, entries);
@@ -200,7 +208,8 @@ void neap_batch_deliver(neap_task *task)
         return;
     }
 
-    neap_call call = {.kind = NEAP_CALL_PUT, .task = task, .records = batch->offered};
+    neap_call call = {
+        .kind = NEAP_CALL_PUT, .task = task, .records = batch->offered, .conclude = conclude_put};
     for (size_t i = 0; i < span; i++)
         if (!entries[i].rejection)
             batch->offered[call.record_count++] = entries[i].record;
@@ -214,12 +223,10 @@ void neap_batch_deliver(neap_task *task)
     else
         neap_effects_accept(task);
     task->in_hand = 0;
-    if (outcome != NEAP_OK) {
+    if (outcome != NEAP_OK)
         handle_failure(task, &call, outcome, span);
-        return;
-    }
-    report_rejections(task, entries, span);
-    pass_records(task, span);
+    else if (!task->open_call)
+        conclude_put(&call);
 }
 
 void neap_batch_discard(neap_task *task)

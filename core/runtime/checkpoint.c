@@ -9,6 +9,8 @@
 #include "outbox.h"
 #include "policy.h"
 #include "snapshot.h"
+#include "stamp.h"
+#include "tables.h"
 
 /* Brokers expire even a live group's offsets on the topics that it does not subscribe to. */
 #define REFRESH_INTERVAL_MS ((int64_t)60 * 60 * 1000)
@@ -63,6 +65,8 @@ void neap_checkpoint_tick(neap_container *container)
 /* False if the task must try again later, or is abandoned. */
 static bool settle(neap_task *task)
 {
+    if (task->parking)
+        return false;
     if (task->phase != TASK_RUNNING || !has_news(task))
         return true;
     neap_supply ignored;
@@ -76,7 +80,7 @@ static bool settle(neap_task *task)
         neap_policy_halt(task->container, &call);
         neap_task_abandon(task);
     }
-    return outcome == NEAP_OK;
+    return outcome == NEAP_OK && !task->parking;
 }
 
 static void take_snapshot(neap_task *task)
@@ -92,16 +96,18 @@ static void take_snapshot(neap_task *task)
             (container->state_folder && container->now_ms - task->saved_at_ms >= SAVE_INTERVAL_MS);
 }
 
-static bool wants_checkpoint(const neap_task *task)
+static bool holds_up_commit(const neap_task *task)
 {
-    return task->wants_checkpoint;
+    return task->parking && !neap_task_sits_out(task);
 }
 
 /* Returns whether the pending snapshots match the output that a commit would seal. */
 static bool take_together(neap_container *container)
 {
-    if (!container->checkpoint_due && !neap_any_task(container, wants_checkpoint))
+    if (!container->checkpoint_due && !neap_any_task(container, neap_task_joins_next_checkpoint))
         return true;
+    if (neap_any_task(container, holds_up_commit))
+        return false;
     for (size_t i = 0; i < container->task_count; i++) {
         if (!neap_policy_waits_to_flush(container->tasks[i]))
             continue;
@@ -110,10 +116,11 @@ static bool take_together(neap_container *container)
         neap_task_restart(container->tasks[i]); /* Or the whole group would wait with it. */
     }
     for (size_t i = 0; i < container->task_count; i++)
-        if (!settle(container->tasks[i]))
+        if (!settle(container->tasks[i]) && !neap_task_sits_out(container->tasks[i]))
             return false;
     for (size_t i = 0; i < container->task_count; i++)
-        take_snapshot(container->tasks[i]);
+        if (!container->tasks[i]->parking)
+            take_snapshot(container->tasks[i]);
     container->checkpoint_due = false;
     return true;
 }
@@ -220,6 +227,7 @@ static const neap_changes *note_committed(neap_task *task, const neap_changes *c
     json_decref(task->stamp);
     task->stamp = task->state ? json_incref(task->in_flight->stamp) : NULL;
     task->restarts = 0;
+    neap_tables_note_commit(task, neap_stamp_sequence(task->in_flight->stamp));
     return changes;
 }
 

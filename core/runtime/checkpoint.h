@@ -18,7 +18,19 @@ void neap_checkpoint_discard(neap_container *container);
 
 static inline bool neap_task_is_checkpointing(const neap_task *task)
 {
-    return task->wants_checkpoint || task->pending || task->in_flight;
+    return task->wants_checkpoint || task->pending || task->in_flight || task->parking;
+}
+
+/* Where commits cover output, a parked task holds up the others only if the commit would seal some of its
+ * own. Otherwise it keeps the checkpoint that it has. */
+static inline bool neap_task_sits_out(const neap_task *task)
+{
+    return task->parking && !task->must_snapshot;
+}
+
+static inline bool neap_task_joins_next_checkpoint(const neap_task *task)
+{
+    return task->wants_checkpoint && !neap_task_sits_out(task);
 }
 
 #endif

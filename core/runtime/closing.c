@@ -1,10 +1,12 @@
 #include "closing.h"
 
 #include "batch.h"
+#include "destinations.h"
 #include "effects.h"
 #include "inputs.h"
 #include "lifecycle.h"
 #include "outbox.h"
+#include "parking.h"
 #include "policy.h"
 #include "restore.h"
 #include "snapshot.h"
@@ -12,11 +14,12 @@
 
 void neap_task_release(neap_task *task)
 {
+    neap_effects_undo_open_call(task);
     neap_lifecycle_forget(task);
     neap_batch_discard(task);
     neap_inputs_close(task);
     neap_restore_end(task);
-    neap_tables_close(task->container, task->tables);
+    neap_tables_release(task);
     neap_buffer_free(&task->saved);
     task->being_located = task->reloading = task->flush_retries = false;
     task->retry_at_ms = 0;
@@ -25,12 +28,20 @@ void neap_task_release(neap_task *task)
     neap_wake_at_once(task->container);
 }
 
+void neap_task_forget_sends(neap_task *task)
+{
+    neap_parking_discard(task);
+    neap_destinations_forget(task, true);
+}
+
 /* Returns whether the task leaves output that no commit covers. */
 static bool discard(neap_task *task)
 {
+    neap_effects_undo_open_call(task);
     if (task->phase < TASK_CLOSING)
         neap_lifecycle_stop(task, neap_task_has_fault(task) ? NEAP_STOP_TOLERANT : NEAP_STOP_STRICT);
     neap_task_release(task);
+    neap_parking_discard(task);
     bool uncommitted = task->must_snapshot || task->pending;
     neap_snapshot_drop(task, &task->pending);
     task->restarts += !task->restarting;
@@ -63,6 +74,7 @@ static void close_task(neap_task *task, neap_stop_manner manner)
     if (task->restore && container->state_folder && !container->failure && !neap_restore_save(task, &error))
         neap_log(NEAP_LOG_WARN, "%s: cannot keep what it has restored so far: %s", task->name, error.message);
 
+    neap_effects_accept_open_call(task); /* Its sends stay parked, and its last checkpoint waits for them. */
     bool faulty = neap_task_has_fault(task);
     neap_stopped stopped = neap_lifecycle_stop(task, faulty ? NEAP_STOP_TOLERANT : manner);
     if (stopped == NEAP_STOP_POSTPONED)
@@ -83,7 +95,7 @@ void neap_task_close(neap_task *task)
 
 void neap_task_close_at_end(neap_task *task)
 {
-    if (!neap_policy_waits_to_flush(task))
+    if (!task->parking && !neap_policy_waits_to_flush(task))
         close_task(task, NEAP_STOP_PATIENT);
 }
 

@@ -19,5 +19,7 @@ void neap_tasks_abandon_all(neap_container *container);
 
 /* Lets go of its code, readers and tables, and runs no script. */
 void neap_task_release(neap_task *task);
+/* Before it is freed: drops any parked sends, and what it has heard about topics. */
+void neap_task_forget_sends(neap_task *task);
 
 #endif

@@ -8,6 +8,8 @@
 #include "inputs.h"
 #include "outbox.h"
 #include "policy.h"
+#include "resume.h"
+#include "tables.h"
 #include "timers.h"
 
 #define TURN_MESSAGES 512
@@ -29,16 +31,16 @@ static void note_call(const slice *current)
         container->interrupted = true;
 }
 
-/* True if the task is to move on. */
-static bool judge_call(const slice *current, const neap_call *call, neap_outcome outcome)
+static void make_call(const slice *current, const neap_call *call)
 {
+    neap_policy_call(call);
     note_call(current);
-    return outcome == NEAP_OK || neap_policy_apply(call, outcome);
 }
 
-static bool make_call(const slice *current, const neap_call *call)
+/* The timer went with the call's effects. */
+static void conclude_timer(const neap_call *call)
 {
-    return judge_call(current, call, neap_effects_call(call));
+    (void)call;
 }
 
 static void fire_timers(const slice *current, neap_task *task)
@@ -56,27 +58,26 @@ static void fire_timers(const slice *current, neap_task *task)
             return;
         }
         neap_call call;
-        neap_error error;
         neap_timers_describe_next(task->timers, &call);
-        if (!neap_task_unschedule(task, call.key, &error)) { /* Undone with the call. */
-            neap_effects_undo(task);
-            container->interrupted = true;
-            return;
-        }
+        call.conclude = conclude_timer;
         make_call(current, &call);
     }
 }
 
-static void fire_window(const slice *current, neap_task *task)
+static void conclude_window(const neap_call *call)
 {
-    neap_container *container = task->container;
-    if (container->interrupted || !neap_is_due(container, task->window_at_ms) ||
-        !make_call(current, &(neap_call){.kind = NEAP_CALL_WINDOW, .task = task}))
-        return;
+    neap_task *task = call->task;
+    const neap_container *container = task->container;
     int64_t now_ms = neap_clock_monotonic_ms(container->clock);
     task->window_at_ms = neap_time_after(task->window_at_ms, container->job->window_ms);
     if (task->window_at_ms <= now_ms) /* Windows that a slow call made it miss are not made up. */
         task->window_at_ms = neap_time_after(now_ms, container->job->window_ms);
+}
+
+static void fire_window(const slice *current, neap_task *task)
+{
+    if (!task->container->interrupted && neap_is_due(task->container, task->window_at_ms))
+        make_call(current, &(neap_call){.kind = NEAP_CALL_WINDOW, .task = task, .conclude = conclude_window});
 }
 
 /* An input in which the task has no partition ends with the last of the users' inputs in which it has one. */
@@ -96,30 +97,47 @@ static bool has_ended(const neap_task *task, int source)
     return any;
 }
 
+static void conclude_input_end(const neap_call *call)
+{
+    call->task->inputs[call->source].end_announced = true;
+}
+
+static void conclude_end_of_stream(const neap_call *call)
+{
+    neap_task *task = call->task;
+    task->ended_ms = neap_clock_wall_ms(task->container->clock);
+    task->must_snapshot = task->ended = true;
+}
+
 static void announce_ends(const slice *current, neap_task *task)
 {
     neap_container *container = task->container;
     bool all = true;
     for (int source = 0; source < container->job->input_count; source++) {
         task_input *input = &task->inputs[source];
-        neap_call call = {
-            .kind = NEAP_CALL_INPUT_END, .task = task, .source = source, .final = !container->stop_at_head};
-        if (!input->end_announced && !container->interrupted && has_ended(task, source))
-            input->end_announced =
-                !(container->job->methods & NEAP_HAS_ON_INPUT_END) || make_call(current, &call);
+        if (!input->end_announced && !container->interrupted && has_ended(task, source)) {
+            neap_call call = {.kind = NEAP_CALL_INPUT_END,
+                              .task = task,
+                              .source = source,
+                              .final = !container->stop_at_head,
+                              .conclude = conclude_input_end};
+            if (container->job->methods & NEAP_HAS_ON_INPUT_END)
+                make_call(current, &call);
+            else
+                conclude_input_end(&call);
+        }
         all &= input->end_announced;
     }
     if (!all || container->interrupted ||
         neap_timers_next(task->timers) <= neap_clock_wall_ms(container->clock))
         return;
 
-    if (task->ended_ms < 0 && !container->stop_at_head) {
-        if (!make_call(current, &(neap_call){.kind = NEAP_CALL_END_OF_STREAM, .task = task}))
-            return;
-        task->ended_ms = neap_clock_wall_ms(container->clock);
-        task->must_snapshot = true;
-    }
-    task->ended = true;
+    if (task->ended_ms < 0 && !container->stop_at_head)
+        make_call(
+            current,
+            &(neap_call){.kind = NEAP_CALL_END_OF_STREAM, .task = task, .conclude = conclude_end_of_stream});
+    else
+        task->ended = true;
     neap_wake_at_once(container);
 }
 
@@ -127,10 +145,12 @@ static void announce_ends(const slice *current, neap_task *task)
  * being slow or by asking for a commit, now and then sits one out. */
 static void serve_events(const slice *current, neap_task *task)
 {
+    neap_tables_send_letters(task);
     if (task->cut_turns < TURNS_WITHOUT_MESSAGES) {
         fire_timers(current, task);
         fire_window(current, task);
-        bool waits = task->held || task->retry_at_ms || task->prompt_retries; /* Nothing overtakes those. */
+        /* Nothing overtakes a call that waits. */
+        bool waits = task->held || task->retry_at_ms || task->prompt_retries || task->parking;
         task->cut_turns = task->container->interrupted && !waits ? task->cut_turns + 1 : 0;
     }
     if (!task->ended && !task->batched)
@@ -167,17 +187,25 @@ static inline bool begin_message(message_run *run)
     return true;
 }
 
-/* True if the task is to move on. */
-static inline bool end_message(const message_run *run, neap_outcome outcome)
+static inline void conclude_message(const neap_call *call)
 {
-    neap_task *task = run->call.task;
-    if (!judge_call(run->current, &run->call, neap_effects_end(&run->call, outcome)))
-        return false;
-    task_input *input = &task->inputs[run->record->source];
-    input->position = run->record->offset + 1;
+    neap_task *task = call->task;
+    const neap_record *record = call->records[0];
+    task_input *input = &task->inputs[record->source];
+    input->position = record->offset + 1;
     task->ended_ms = -1;
     neap_metric_add(input->messages, 1);
     task->container->io->pop(input->reader);
+}
+
+/* True if the task is to move on. */
+static inline bool end_message(const message_run *run, neap_outcome outcome)
+{
+    outcome = neap_effects_end(&run->call, outcome);
+    note_call(run->current);
+    if (!neap_policy_judge(&run->call, outcome))
+        return false;
+    conclude_message(&run->call);
     return true;
 }
 
@@ -196,7 +224,8 @@ static neap_supply process_messages(const slice *current, neap_task *task, int64
                            .task = task,
                            .records = &run.record,
                            .record_count = 1,
-                           .proceed = proceed};
+                           .proceed = proceed,
+                           .conclude = conclude_message};
     while (begin_message(&run)) {
         neap_outcome outcome = container->host->methods->call(container->host, &run.call, &container->raised);
         bool ran_out = !neap_task_is_calling(task); /* `proceed` has ended the last message. */
@@ -232,8 +261,8 @@ static void raise_supply(neap_supply *supply, neap_supply found)
 static bool can_run(neap_task *task, neap_supply *supply)
 {
     neap_container *container = task->container;
-    if (task->phase != TASK_RUNNING || task->held || task->flush_retries || neap_task_has_fault(task) ||
-        !neap_policy_wait_is_over(container, &task->retry_at_ms))
+    if (task->phase != TASK_RUNNING || task->held || task->flush_retries || task->parking ||
+        neap_task_has_fault(task) || !neap_policy_wait_is_over(container, &task->retry_at_ms))
         return false;
     if (task->lost_place || (task->repositioning && !neap_inputs_open(task))) {
         neap_task_restart(task); /* Locating it again applies on_offset_gap. */
@@ -262,14 +291,6 @@ static neap_supply take_turns(const slice *current)
     return supply;
 }
 
-static int64_t progress_of(const neap_task *task)
-{
-    int64_t progress = 0;
-    for (int i = 0; i < task->container->job->input_count; i++)
-        progress += task->inputs[i].present ? task->inputs[i].position : 0;
-    return progress;
-}
-
 static bool has_messages(neap_task *task, neap_supply *supply)
 {
     return takes_batches(task) ? neap_batch_gather(task, supply) : neap_chooser_peek(task, supply) != NULL;
@@ -295,7 +316,8 @@ static neap_task *choose_laggard(const slice *current, int64_t turn_messages, ne
             serve_events(current, task);
         if (container->interrupted)
             return NULL;
-        if (ready && (!laggard || progress_of(task) / turn_messages < progress_of(laggard) / turn_messages))
+        if (ready && (!laggard ||
+                      neap_task_progress(task) / turn_messages < neap_task_progress(laggard) / turn_messages))
             laggard = task;
     }
     for (size_t i = 0; i < container->task_count; i++)
@@ -318,7 +340,7 @@ static neap_supply take_turns_by_position(const slice *current)
         neap_task *task = choose_laggard(current, turn_messages, &supply);
         if (!task)
             return supply;
-        serve_messages(current, task, turn_messages - progress_of(task) % turn_messages);
+        serve_messages(current, task, turn_messages - neap_task_progress(task) % turn_messages);
     }
     return NEAP_SUPPLY_READY;
 }
@@ -329,7 +351,8 @@ static bool must_all_wait(const neap_container *container)
 {
     for (size_t i = 0; i < container->task_count; i++) {
         const neap_task *task = container->tasks[i];
-        if (container->atomic ? task->wants_checkpoint || task->pending : task->pending && !container->commit)
+        if (container->atomic ? neap_task_joins_next_checkpoint(task) || task->pending
+                              : task->pending && !container->commit)
             return true;
     }
     return neap_outbox_is_full(container) || container->must_abort;
@@ -337,6 +360,7 @@ static bool must_all_wait(const neap_container *container)
 
 neap_supply neap_dispatch(neap_container *container)
 {
+    neap_resume_parked_tasks(container);
     if (container->stopping)
         return NEAP_SUPPLY_EMPTY;
     if (must_all_wait(container))

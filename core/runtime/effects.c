@@ -1,6 +1,10 @@
 #include "effects.h"
 
+#include <assert.h>
+#include <stdlib.h>
+
 #include "outbox.h"
+#include "parking.h"
 #include "timers.h"
 
 #define FLUSH_REQUESTS (NEAP_REQUEST_FLUSH_PRODUCERS | NEAP_REQUEST_FLUSH_STATE)
@@ -46,19 +50,27 @@ static void grant_requests(neap_task *task, unsigned requests)
     container->interrupted = true;
 }
 
+void neap_effects_accept_sends(neap_task *task)
+{
+    if (task->parking)
+        neap_parking_keep(task);
+    else
+        neap_outbox_accept(task);
+    neap_flush_note_work(&task->container->flush);
+}
+
 void neap_effects_accept(neap_task *task)
 {
     neap_container *container = task->container;
     if (task->state && !container->provisional)
         neap_state_accept(task->state);
     neap_timers_accept(task->timers);
-    neap_outbox_accept(task);
+    neap_effects_accept_sends(task);
     if (container->ends_input)
         settle_input_ends(task, true);
     if (container->requests)
         grant_requests(task, container->requests);
     task->called = true;
-    neap_flush_note_work(&container->flush);
 }
 
 void neap_effects_undo(neap_task *task)
@@ -68,14 +80,64 @@ void neap_effects_undo(neap_task *task)
         neap_state_undo(task->state);
     neap_timers_undo(task->timers);
     neap_outbox_undo(container);
+    if (task->parking)
+        neap_parking_undo(task);
     if (container->ends_input)
         settle_input_ends(task, false);
     container->requests = 0;
 }
 
+static void leave_open(const neap_call *call)
+{
+    neap_task *task = call->task;
+    neap_container *container = task->container;
+    neap_open_call *open = task->open_call = neap_alloc(1, sizeof *open);
+    *open = (neap_open_call){.call = *call,
+                             .record = call->record_count ? call->records[0] : NULL,
+                             .requests = container->requests,
+                             .ends_input = container->ends_input};
+    open->call.records = &open->record;
+    open->call.proceed = NULL;
+    container->requests = 0;
+    container->ends_input = false;
+    neap_parking_keep(task);
+}
+
+/* Makes its effects the staged ones again. The caller frees it. */
+static neap_open_call *take_open_call(neap_task *task)
+{
+    neap_open_call *open = task->open_call;
+    task->open_call = NULL;
+    task->container->requests = open->requests;
+    task->container->ends_input = open->ends_input;
+    return open;
+}
+
+void neap_effects_accept_open_call(neap_task *task)
+{
+    if (!task->open_call)
+        return;
+    neap_open_call *open = take_open_call(task);
+    neap_effects_accept(task);
+    open->call.conclude(&open->call);
+    free(open);
+}
+
+void neap_effects_undo_open_call(neap_task *task)
+{
+    if (!task->open_call)
+        return;
+    free(take_open_call(task));
+    neap_parking_discard(task);
+    neap_effects_undo(task);
+}
+
 void neap_effects_begin(const neap_call *call)
 {
     neap_container *container = call->task->container;
+    assert(!call->task->open_call);
+    neap_timing_begin_call(&container->timing);
+    container->call = call;
     container->calling = call->task;
     container->cause = call->kind == NEAP_CALL_PROCESS ? call->records[0] : NULL;
 }
@@ -85,19 +147,27 @@ neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome)
     neap_task *task = call->task;
     neap_container *container = task->container;
     container->calling = NULL;
+    container->call = NULL;
     container->cause = NULL;
+    neap_timing_end_call(&container->timing, container->metrics);
 
     /* A script that caught the engine's error went on without part of its state. */
     if (outcome == NEAP_OK && neap_task_has_fault(task)) {
         container->raised = (neap_raised){.error = {"the task's local state failed"}};
         outcome = NEAP_RAISED;
     }
+    if (outcome == NEAP_OK && container->refusal_is_owed) {
+        container->raised = (neap_raised){0};
+        outcome = NEAP_RETRY;
+    }
     if (outcome != NEAP_RETRY && call->kind == task->retried)
         task->prompt_retries = 0;
-    if (outcome == NEAP_OK)
-        neap_effects_accept(task);
-    else
+    if (outcome != NEAP_OK)
         neap_effects_undo(task);
+    else if (task->parking && call->conclude)
+        leave_open(call);
+    else
+        neap_effects_accept(task);
     return outcome;
 }
 

@@ -9,6 +9,13 @@
 /* Finds the destinations of `job`'s outputs; the caller frees the array. NULL if one is missing. */
 container_output *neap_outbox_resolve(neap_container *container, const neap_job *job, neap_error *error);
 
+/* Returns the copy, whose partition and timestamp the caller makes valid. */
+neap_record *neap_outbox_stage(neap_container *container, neap_destination *destination,
+                               neap_metric *messages, const neap_record *record);
+/* Hands over what is staged, in order, and then undoes it. */
+typedef void neap_outbox_taker(void *argument, neap_destination *destination, neap_metric *messages,
+                               const neap_record *record);
+void neap_outbox_take_staged(neap_container *container, neap_outbox_taker *take, void *argument);
 /* Keeps what was staged for `task`, and passes it on if it can. */
 void neap_outbox_accept(neap_task *task);
 void neap_outbox_undo(neap_container *container);

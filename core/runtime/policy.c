@@ -1,13 +1,12 @@
 #include "policy.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "dead_letter.h"
 #include "effects.h"
 
 #define PROMPT_RETRIES 1000
-#define LETTER_MESSAGE_BYTES 1000
 
 static const char *const call_names[] = {
     [NEAP_CALL_CONTAINER_START] = "starting the container context",
@@ -32,8 +31,15 @@ static const char *const call_names[] = {
     [NEAP_CALL_DISPOSE] = "closing a remote table",
 };
 
+static bool is_for_table(const neap_container *container, const neap_call *call)
+{
+    return call->record_count && call->records[0]->source >= container->job->input_count;
+}
+
 static const char *stage_of(const neap_container *container, const neap_call *call)
 {
+    if (is_for_table(container, call))
+        return "table";
     return call_names[call->record_count && container->raised.decoding ? NEAP_CALL_DECODE : call->kind];
 }
 
@@ -49,17 +55,26 @@ static void describe_record(neap_buffer *text, const neap_job *job, const neap_c
     neap_buffer_printf(text, ", partition %d, offset %" PRId64, record->partition, record->offset);
 }
 
+static void append_private_preview(neap_buffer *text, neap_bytes part)
+{
+    neap_buffer preview = {0};
+    neap_text_preview(&preview, part);
+    neap_log_append_private(text, neap_buffer_bytes(&preview));
+    neap_buffer_free(&preview);
+}
+
 static neap_buffer describe(const neap_container *container, const neap_call *call, const char *verb)
 {
     neap_buffer text = {0};
     if (call->task)
         neap_buffer_printf(&text, "%s: ", call->task->name);
-    neap_buffer_printf(&text, "%s %s", stage_of(container, call), verb);
+    neap_buffer_printf(&text, "%s%s %s", is_for_table(container, call) ? "loading a " : "",
+                       stage_of(container, call), verb);
     if (call->record_count)
         describe_record(&text, container->job, call);
     if (call->key.data) {
         neap_buffer_printf(&text, " for key ");
-        neap_text_preview(&text, call->key);
+        append_private_preview(&text, call->key);
     }
     if (container->raised.error.message[0])
         neap_buffer_printf(&text, ": %s", container->raised.error.message);
@@ -127,7 +142,7 @@ static void show_part(neap_buffer *text, const char *name, neap_bytes part)
     if (!part.data)
         return;
     neap_buffer_printf(text, "\n%s: ", name);
-    neap_text_preview(text, part);
+    append_private_preview(text, part);
 }
 
 static void halt(neap_container *container, const neap_call *call, bool hold)
@@ -185,46 +200,16 @@ void neap_policy_note_stop_error(neap_container *container, const neap_call *cal
     neap_buffer_free(&text);
 }
 
+bool neap_policy_holds(const neap_container *container)
+{
+    return container->job->on_error == NEAP_POLICY_HOLD ||
+           (container->job->on_error == NEAP_POLICY_FAIL && is_on_probation(container));
+}
+
 bool neap_policy_moves_on(const neap_container *container)
 {
     return container->job->on_error == NEAP_POLICY_SKIP ||
            container->job->on_error == NEAP_POLICY_DEAD_LETTER;
-}
-
-static void add_header(neap_buffer *headers, const char *name, const char *value)
-{
-    neap_pairs_append(headers, neap_bytes_of(name), neap_bytes_of(value));
-}
-
-static void add_number_header(neap_buffer *headers, const char *name, int64_t number)
-{
-    char digits[24];
-    (void)snprintf(digits, sizeof digits, "%" PRId64, number);
-    add_header(headers, name, digits);
-}
-
-static neap_buffer letter_headers(const neap_container *container, const neap_call *call)
-{
-    neap_buffer headers = {0};
-    const neap_record *record = call->record_count ? call->records[0] : NULL;
-    if (record) {
-        neap_buffer_append(&headers, record->headers.data, record->headers.size);
-        add_header(&headers, "__neap.errors.topic", container->job->sources[record->source].topic);
-    }
-    add_number_header(&headers, "__neap.errors.partition", call->task->partition);
-    if (record)
-        add_number_header(&headers, "__neap.errors.offset", record->offset);
-    add_header(&headers, "__neap.errors.stage", stage_of(container, call));
-
-    neap_buffer masked = {0};
-    neap_buffer message = {0};
-    neap_log_mask(&masked, neap_bytes_of(container->raised.error.message));
-    masked.size = masked.size < LETTER_MESSAGE_BYTES ? masked.size : LETTER_MESSAGE_BYTES;
-    neap_text_repair(&message, neap_buffer_bytes(&masked));
-    neap_pairs_append(&headers, neap_bytes_of("__neap.errors.message"), neap_buffer_bytes(&message));
-    neap_buffer_free(&masked);
-    neap_buffer_free(&message);
-    return headers;
 }
 
 bool neap_policy_stage_letter(const neap_call *call)
@@ -233,17 +218,13 @@ bool neap_policy_stage_letter(const neap_call *call)
     if (container->job->on_error != NEAP_POLICY_DEAD_LETTER)
         return true;
 
-    neap_record letter = {.key = call->key, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP};
-    if (call->record_count)
-        letter = *call->records[0];
-    neap_buffer headers = letter_headers(container, call);
-    letter.headers = neap_buffer_bytes(&headers);
-    letter.partition = NEAP_ANY_PARTITION;
-
+    neap_dead_letter letter = {.record = call->record_count ? call->records[0] : NULL,
+                               .key = call->key,
+                               .partition = call->task->partition,
+                               .stage = stage_of(container, call),
+                               .message = container->raised.error.message};
     neap_error error;
-    bool staged =
-        neap_task_send(call->task, container->job->dead_letter_output, NULL, &letter, &error) == NEAP_OK;
-    neap_buffer_free(&headers);
+    bool staged = neap_dead_letter_stage(call->task, &letter, &error);
     if (!staged) {
         char *cause = neap_policy_describe(container, call);
         neap_container_fail(container, "%s\nIts dead letter cannot be sent: %s", cause, error.message);
@@ -252,9 +233,8 @@ bool neap_policy_stage_letter(const neap_call *call)
     return staged;
 }
 
-void neap_policy_report(const neap_call *call)
+void neap_policy_report(neap_container *container, const neap_call *call)
 {
-    neap_container *container = call->task->container;
     bool lettered = container->job->on_error == NEAP_POLICY_DEAD_LETTER;
     count_error(container, call);
     if (lettered)
@@ -292,6 +272,18 @@ bool neap_policy_apply(const neap_call *call, neap_outcome outcome)
         return false;
     }
     neap_effects_accept(task);
-    neap_policy_report(call);
+    neap_policy_report(container, call);
     return true;
+}
+
+void neap_policy_call(const neap_call *call)
+{
+    neap_task *task = call->task;
+    neap_error error;
+    if (call->key.data && !neap_task_unschedule(task, call->key, &error)) { /* Undone with the call. */
+        neap_effects_undo(task);
+        task->container->interrupted = true;
+    } else if (neap_policy_judge(call, neap_effects_call(call))) {
+        call->conclude(call);
+    }
 }

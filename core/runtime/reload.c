@@ -4,6 +4,7 @@
 
 #include "batch.h"
 #include "closing.h"
+#include "destinations.h"
 #include "effects.h"
 #include "inputs.h"
 #include "lifecycle.h"
@@ -60,6 +61,7 @@ static bool unload_task(neap_task *task)
         neap_lifecycle_stop(task, NEAP_STOP_TOLERANT);
         return true;
     }
+    neap_effects_accept_open_call(task); /* The next code could not make that call again. */
     neap_call call = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->saved};
     if (neap_effects_call(&call) != NEAP_OK) {
         neap_policy_note_stop_error(container, &call, true);
@@ -162,6 +164,7 @@ static void lift_holds(neap_container *container)
     for (size_t i = 0; i < container->task_count; i++) {
         free(container->tasks[i]->held);
         container->tasks[i]->held = NULL;
+        neap_destinations_forget(container->tasks[i], !container->tasks[i]->parking);
     }
 }
 
@@ -202,6 +205,25 @@ void neap_container_refuse_reload(neap_container *container, const char *reason,
     neap_log(NEAP_LOG_ERROR, "reload failed, and the old code runs on (paused %.2f ms): %s", pause_ms,
              reason);
     neap_monitor_note_reload(container, reason, pause_ms);
+}
+
+bool neap_container_awaits_outputs(neap_container *container, const neap_job *job)
+{
+    neap_error ignored;
+    if (container->stopping || !neap_job_can_reload(container->job, job, &ignored))
+        return false;
+    bool waits = false;
+    for (const neap_stream *output = job->outputs; output < job->outputs + job->output_count; output++) {
+        if (!output->topic)
+            continue;
+        neap_destination *destination;
+        neap_lookup found =
+            container->io->destination(container->system, output, output->topic, &destination, &ignored);
+        if (found == NEAP_NOT_FOUND)
+            return false;
+        waits |= found == NEAP_UNAVAILABLE;
+    }
+    return waits;
 }
 
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,

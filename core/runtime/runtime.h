@@ -12,6 +12,7 @@
 #include "neap/task.h"
 #include "neap/text.h"
 #include "state.h"
+#include "timing.h"
 
 typedef enum {
     TASK_LOCATING,  /* Waits to learn its checkpoint, and where its logs begin and end. */
@@ -55,9 +56,12 @@ struct neap_task {
     int64_t retry_at_ms; /* 0 for no retry. */
     int prompt_retries;  /* With no delay, since a call of the `retried` kind last ended. */
     neap_call_kind retried;
-    bool flush_retries;  /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
-    char *held;          /* The error at which it waits for a reload. */
-    char *awaited_topic; /* A send named it, and the system is still looking it up. */
+    bool flush_retries;           /* The retry is of flush or pre_commit, so it cannot checkpoint either. */
+    char *held;                   /* The error at which it waits for a reload. */
+    char *awaited_topic;          /* A send named it, and the system is still looking it up. */
+    struct neap_parking *parking; /* The sends that wait for it. It owns `awaited_topic`. */
+    struct neap_open_call *open_call; /* The call that made them, while that can still be undone. */
+    struct neap_missing_topic *missing_topics;
     struct neap_wait *wait;
 
     /* Inputs. */
@@ -144,10 +148,13 @@ struct neap_container {
 
     /* The current call. */
     neap_task *calling;
+    const neap_call *call;
     const neap_record *cause;
+    bool refusal_is_owed; /* It is being made again for a send to fail, and none has yet. */
     unsigned requests;
     bool ends_input; /* Some input of the task is `ending`. */
     neap_raised raised;
+    neap_timing timing;
 
     /* Output. */
     container_output *outputs;
@@ -202,6 +209,15 @@ static inline bool neap_any_task(const neap_container *container, bool (*test)(c
         if (test(container->tasks[i]))
             return true;
     return false;
+}
+
+/* A number that grows as the task gets through its inputs. */
+static inline int64_t neap_task_progress(const neap_task *task)
+{
+    int64_t progress = 0;
+    for (int i = 0; i < task->container->job->input_count; i++)
+        progress += task->inputs[i].present ? task->inputs[i].position : 0;
+    return progress;
 }
 
 static inline bool neap_checkpoints_are_automatic(const neap_container *container)

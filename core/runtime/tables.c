@@ -30,33 +30,56 @@ void neap_tables_close(neap_container *container, neap_table_copy **copies)
             continue;
         for (size_t i = 0; i < copy->feed_count; i++)
             neap_feed_close(container, &copy->feeds[i]);
+        neap_bad_rows_free(&copy->bad_rows);
         neap_state_close(copy->state);
         free(copy);
         copies[table] = NULL;
     }
 }
 
-static bool load_row(const neap_table_copy *copy, const neap_record *record, neap_error *error)
+typedef struct {
+    neap_container *container;
+    neap_table_copy **copies;
+    neap_table_copy *copy;
+    bool halted; /* At a bad row. */
+} loading;
+
+/* NULL for a global table. */
+static neap_task *owner_of(const loading *load)
 {
-    neap_bytes key = record->key;
-    char ordered[sizeof(int64_t)];
+    for (size_t i = 0; i < load->container->task_count; i++)
+        if (load->container->tasks[i]->tables == load->copies)
+            return load->container->tasks[i];
+    return NULL;
+}
+
+static bool check_key(const neap_table_copy *copy, neap_bytes key, neap_error *error)
+{
     if (!key.data)
-        return neap_fail(error, "a table's records need keys (on files, use --input-format records)");
+        return neap_fail(error, "a table's records need keys");
     if (key.size > NEAP_KEY_LIMIT)
         return neap_fail(error, "its key has %zu bytes, and a table's may have %d", key.size, NEAP_KEY_LIMIT);
-    if (copy->source->key.kind == NEAP_SERDE_INTEGER) {
-        if (key.size != sizeof ordered)
-            return neap_fail(error, "its key has %zu bytes, and an integer has 8", key.size);
-        neap_key_from_integer(ordered, neap_int64_read(key.data));
-        key.data = ordered;
-    }
-    return neap_store_load(neap_state_store(copy->state, 0), key, record->value, error);
+    if (copy->source->key.kind == NEAP_SERDE_INTEGER && key.size != sizeof(int64_t))
+        return neap_fail(error, "its key has %zu bytes, and an integer has 8", key.size);
+    return true;
 }
 
 static bool apply_row(void *argument, const neap_record *record, neap_error *error)
 {
-    const neap_table_copy *copy = argument;
-    return load_row(copy, record, error) ||
+    loading *load = argument;
+    neap_table_copy *copy = load->copy;
+    neap_bytes key = record->key;
+    if (!check_key(copy, key, error)) {
+        load->halted =
+            !neap_bad_rows_meet(&copy->bad_rows, load->container, owner_of(load), record, error->message);
+        return !load->halted;
+    }
+    char ordered[sizeof(int64_t)];
+    if (copy->source->key.kind == NEAP_SERDE_INTEGER) {
+        neap_key_from_integer(ordered, neap_int64_read(key.data));
+        key.data = ordered;
+    }
+    return neap_store_load(neap_state_store(copy->state, 0), key, record->value, error) ||
            neap_fail(error, "table '%s', topic '%s', partition %d, offset %" PRId64 ": %s", copy->source->id,
                      copy->source->topic, record->partition, record->offset, error->message);
 }
@@ -67,9 +90,10 @@ bool neap_tables_feed(neap_container *container, neap_table_copy **copies)
         neap_table_copy *copy = copies[table];
         for (size_t i = 0; copy && i < copy->feed_count && !container->stopping; i++) {
             neap_error error;
+            loading load = {container, copies, copy, false};
             neap_feed_result result =
-                neap_feed_pump(container, &copy->feeds[i], true, apply_row, copy, &error);
-            if (result == NEAP_FEED_FAILED)
+                neap_feed_pump(container, &copy->feeds[i], true, apply_row, &load, &error);
+            if (result == NEAP_FEED_FAILED && !load.halted)
                 neap_container_fail(container, "%s", error.message);
             if (result == NEAP_FEED_GAP) {
                 neap_log(NEAP_LOG_WARN, "table '%s' lost its place in its topic, and is read again",
@@ -84,6 +108,35 @@ bool neap_tables_feed(neap_container *container, neap_table_copy **copies)
 neap_table_copy *neap_task_table_copy(const neap_task *task, int table)
 {
     return task->tables[table] ? task->tables[table] : task->container->global_tables[table];
+}
+
+/* NULL if there are none. */
+static neap_bad_rows *bad_rows_of(const neap_task *task, int table)
+{
+    neap_table_copy *copy = neap_task_table_copy(task, table);
+    return copy && copy->bad_rows.first ? &copy->bad_rows : NULL;
+}
+
+void neap_tables_send_letters(neap_task *task)
+{
+    for (int table = 0; table < task->container->job->table_count; table++)
+        if (bad_rows_of(task, table))
+            neap_bad_rows_send(bad_rows_of(task, table), task);
+}
+
+void neap_tables_note_commit(const neap_task *task, int64_t sequence)
+{
+    for (int table = 0; table < task->container->job->table_count; table++)
+        if (bad_rows_of(task, table))
+            neap_bad_rows_note_commit(bad_rows_of(task, table), task, sequence);
+}
+
+void neap_tables_release(neap_task *task)
+{
+    for (int table = 0; table < task->container->job->table_count; table++)
+        if (bad_rows_of(task, table))
+            neap_bad_rows_note_release(bad_rows_of(task, table), task);
+    neap_tables_close(task->container, task->tables);
 }
 
 neap_store *neap_task_table(neap_task *task, int table)

@@ -5,11 +5,13 @@
 #ifndef NEAP_TABLES_H
 #define NEAP_TABLES_H
 
+#include "bad_rows.h"
 #include "feed.h"
 
 typedef struct neap_table_copy {
     const neap_stream *source;
     neap_state *state;
+    neap_bad_rows bad_rows;
     size_t feed_count;
     neap_feed feeds[];
 } neap_table_copy;
@@ -21,6 +23,12 @@ neap_table_copy *neap_table_open(neap_container *container, int table, const nea
 void neap_tables_close(neap_container *container, neap_table_copy **copies);
 /* Feeds each copy in such an array. False if one has lost its place in its topic and must be made again. */
 bool neap_tables_feed(neap_container *container, neap_table_copy **copies);
+
+/* For the dead letters of the tables that a task sees; see bad_rows.h. The last also closes its own copies.
+ */
+void neap_tables_send_letters(neap_task *task);
+void neap_tables_note_commit(const neap_task *task, int64_t sequence);
+void neap_tables_release(neap_task *task);
 
 /* The copy that a task sees, or NULL. */
 neap_table_copy *neap_task_table_copy(const neap_task *task, int table);

@@ -129,7 +129,7 @@ static void expire_entries(neap_container *container)
     bool more = false;
     for (size_t i = 0; i < container->task_count; i++) {
         neap_task *task = container->tasks[i];
-        if (task->phase == TASK_RUNNING && !task->wants_save && !task->pending)
+        if (task->phase == TASK_RUNNING && !task->wants_save && !task->pending && !task->open_call)
             more |= neap_state_expire(task->state, EXPIRY_SLICE);
     }
     int64_t interval_ms =
@@ -190,7 +190,8 @@ void neap_upkeep_flush(neap_container *container)
     for (size_t i = 0; i < container->task_count; i++) {
         neap_task *task = container->tasks[i];
         neap_error error;
-        if (task->state && task->phase == TASK_RUNNING && !neap_state_flush(task->state, &error))
+        if (task->state && task->phase == TASK_RUNNING && !task->open_call &&
+            !neap_state_flush(task->state, &error))
             handle_fault(task);
     }
 }

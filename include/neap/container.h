@@ -34,6 +34,13 @@ bool neap_container_is_done(const neap_container *container);
 /* The first error, which is already in the log; NULL unless the job has failed. */
 const char *neap_container_failure(const neap_container *container);
 
+/* For a driver that sleeps: tells how long it did since the last step, if at all, for neap_busy_ratio.
+ * Returns the monotonic time by which to tell again. */
+int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us);
+
+/* Whether the system is still looking up the topics of `job`'s outputs, so that a reload to it would be
+ * refused. The driver steps on meanwhile, and the system's descriptor announces the answer. */
+bool neap_container_awaits_outputs(neap_container *container, const neap_job *job);
 /* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
  * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,
@@ -59,7 +66,8 @@ int64_t neap_container_horizon(const neap_container *container, int32_t partitio
 typedef struct {
     bool healthy; /* It has not failed. */
     bool ready;   /* It has its assignment, and every task is restored and none is held. */
-    /* The caller frees it. Secrets are masked, and absent things are null:
+    /* The caller frees it. Secrets are masked, private parts are marked for neap_log_disclose, and absent
+     * things are null:
      * {"job", "id", "processor_id", "guarantee", "state": "starting|running|stopping|stopped|failed",
      *  "started_ms", "code_hash", "messages_in", "messages_out", "errors", "lag",
      *  "last_reload": {"at_ms", "ok", "error", "pause_ms"},

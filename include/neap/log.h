@@ -20,8 +20,20 @@ void neap_log_redirect(neap_log_sink *sink, void *argument);
 
 /* From now on `secret` is masked in the log and by neap_log_mask. */
 void neap_log_hide(const char *secret);
-/* Appends `text` to `out` with every hidden secret masked. */
+/* Appends `text` to `out` with every hidden secret masked, and ends a private part that was cut short. */
 void neap_log_mask(neap_buffer *out, neap_bytes text);
+
+/* A message's key or value, and a store's contents, are private. Neap's own texts put any part of them
+ * between these marks, which are Unicode noncharacters. */
+#define NEAP_PRIVATE_BEGIN "\xEF\xB7\x90"
+#define NEAP_PRIVATE_END "\xEF\xB7\x91"
+
+/* Appends `text` as a private part, and keeps a NUL after it. */
+void neap_log_append_private(neap_buffer *out, neap_bytes text);
+/* The text without its marks, and unless `shown`, with "[private]" for each part. The caller frees it. */
+char *neap_log_disclose(const char *text, bool shown);
+/* Whether standard error gets private parts; at first it does not. A sink always does. */
+void neap_log_show_private(bool shown);
 
 /* Keeps one line of progress below the entries on a terminal; NULL removes it. */
 void neap_log_progress(const char *line);

@@ -48,7 +48,12 @@ void neap_metrics_each(neap_metrics *metrics, void (*visit)(void *argument, cons
                        void *argument);
 
 extern const double neap_histogram_bounds[NEAP_HISTOGRAM_BUCKETS];
-void neap_metric_observe(neap_metric *metric, double observation);
+void neap_metric_observe_many(neap_metric *metric, double observation, uint64_t times);
+
+static inline void neap_metric_observe(neap_metric *metric, double observation)
+{
+    neap_metric_observe_many(metric, observation, 1);
+}
 
 static inline double neap_metric_value(const neap_metric *metric)
 {

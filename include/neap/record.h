@@ -11,8 +11,9 @@ typedef struct {
     int64_t offset;
     int64_t timestamp_ms;
     int32_t partition;
-    int16_t source;          /* For a record that was read: its index in the job's sources. */
-    bool timestamp_is_local; /* Neap made the timestamp up, so another run would give another. */
+    int16_t source;           /* For a record that was read: its index in the job's sources. */
+    bool timestamp_is_local;  /* Neap made the timestamp up, so another run would give another. */
+    bool timestamp_is_chosen; /* For a record that is sent: the script named its timestamp. */
 } neap_record;
 
 static inline size_t neap_record_size(const neap_record *record)
@@ -21,7 +22,7 @@ static inline size_t neap_record_size(const neap_record *record)
 }
 
 /* Copies the record's bytes to `storage`, which has room for neap_record_size, and points the copy at them.
- */
+ * Nobody has chosen the copy's timestamp. */
 void neap_record_copy(neap_record *copy, const neap_record *record, char *storage);
 
 /* A record that Neap stamped with the present has the time that it stood for in this header, in decimal. */

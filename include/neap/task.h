@@ -30,10 +30,12 @@ bool neap_task_start_at(neap_task *task, int source, int64_t offset, bool *appli
 #define NEAP_ANY_PARTITION (-1)
 #define NEAP_DEFAULT_TIMESTAMP INT64_MIN
 /* Copies `record`, whose partition and timestamp may be those above; `topic` is NULL for the output's own.
- * NEAP_RETRY means that the broker could not be asked about a new topic: the host makes the call ask for a
- * retry. */
-neap_outcome neap_task_send(neap_task *task, int output, const char *topic, const neap_record *record,
-                            neap_error *error);
+ * Fails for whatever a broker would refuse about the record. While a topic is being looked up it succeeds,
+ * and if the answer refuses the record, the call is undone and made again for this to fail. */
+bool neap_task_send(neap_task *task, int output, const char *topic, const neap_record *record,
+                    neap_error *error);
+/* Under dead_letter, sends one that stands for no message. */
+bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *message, neap_error *error);
 
 /* A `token` of 0 makes the timer durable. Any other must be unique in the host, and comes back by
  * `forget_callback` when the timer is gone, unless this fails or the whole task is forgotten. */

@@ -135,8 +135,6 @@ const neap_record *neap_envelope_check(lua_State *L, int index);
 
 /* Retries */
 
-#define NEAP_SEND_RETRY_MS 1000
-
 typedef struct {
     neap_handle handle;
     int64_t delay_ms;
@@ -154,6 +152,8 @@ const neap_retry *neap_retry_test(lua_State *L, int index);
 #define NEAP_SCOPE_ALL "all_tasks_in_container"
 
 void neap_collector_push(lua_State *L, neap_lua_task *task);
+/* For the streams API: takes the collector, a stage and a message. */
+int neap_collector_send_dead_letter(lua_State *L);
 void neap_coordinator_push(lua_State *L, neap_lua_task *task);
 void neap_scheduler_push(lua_State *L, neap_lua_task *task);
 void neap_context_push(lua_State *L, neap_lua_task *task);

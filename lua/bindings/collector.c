@@ -42,13 +42,15 @@ static void read_option(lua_State *L, sending *send)
             luaL_error(L, "the timestamp must be a whole number of milliseconds");
         send->record.timestamp_ms = number;
         send->record.timestamp_is_local = false;
+        send->record.timestamp_is_chosen = true;
     } else if (strcmp(name, "headers") == 0) {
         lua_copy(L, -1, lua_gettop(L) - 2);
         send->headers_index = lua_gettop(L) - 2;
     } else if (strcmp(name, "partition") == 0) {
         if (!neap_to_integer(L, -1, &number) || number < 0 || number > INT32_MAX)
             luaL_error(L, "unknown partition %s: partitions are numbered from 0",
-                       luaL_tolstring(L, -1, NULL));
+                       lua_type(L, -1) == LUA_TNUMBER ? luaL_tolstring(L, -1, NULL)
+                                                      : lua_pushfstring(L, "(a %s)", luaL_typename(L, -1)));
         send->record.partition = (int32_t)number;
     } else if (strcmp(name, "topic") == 0) {
         if (lua_type(L, -1) != LUA_TSTRING || strlen(lua_tostring(L, -1)) != lua_rawlen(L, -1))
@@ -102,14 +104,9 @@ static int deliver(lua_State *L, neap_lua_host *host, neap_task *task, sending *
         send->record.headers = neap_buffer_bytes(&host->headers);
     }
     neap_error error;
-    neap_outcome outcome = neap_task_send(task, send->output, send->topic, &send->record, &error);
-    if (outcome == NEAP_OK)
-        return 0;
-    if (outcome == NEAP_RETRY) { /* Even if the script catches this, the call is made again. */
-        host->must_retry = true;
-        host->reason = error;
-    }
-    return luaL_error(L, "%s", error.message);
+    if (!neap_task_send(task, send->output, send->topic, &send->record, &error))
+        return luaL_error(L, "%s", error.message);
+    return 0;
 }
 
 static int collector_send(lua_State *L)
@@ -144,6 +141,15 @@ static int collector_forward(lua_State *L)
     send.record.partition = NEAP_ANY_PARTITION;
     read_options(L, 4, &send);
     return deliver(L, host, task, &send);
+}
+
+int neap_collector_send_dead_letter(lua_State *L)
+{
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
+    neap_error error;
+    if (!neap_task_send_dead_letter(task, luaL_checkstring(L, 2), luaL_checkstring(L, 3), &error))
+        return luaL_error(L, "%s", error.message);
+    return 0;
 }
 
 static const neap_handle_type collector_type = {

@@ -13,6 +13,7 @@
 
 #define BUSY_LOOK_MS 25 /* How often a loop with a backlog looks for saved files. */
 #define CLOSE_S 10
+#define LOOKUP_PATIENCE_MS 30000 /* How long a reload waits to hear about the topics of its outputs. */
 
 static const neap_clock machine_clock;
 
@@ -26,6 +27,8 @@ typedef struct {
     char generated_id[NEAP_ID_SIZE];
     neap_system *system;
     neap_container *container;
+    neap_loaded next; /* Code that waits to hear about its outputs; its host is NULL when there is none. */
+    int64_t next_load_us, next_by_ms;
     neap_progress progress;
     neap_error error;
 } run;
@@ -57,20 +60,49 @@ static bool prints_data(const neap_options *options, const neap_job *job)
     return false;
 }
 
-static void reload(run *self)
+static void drop_next(run *self)
+{
+    if (self->next.host)
+        neap_unload(&self->next);
+    self->next.host = NULL;
+}
+
+static bool can_finish_reload(const run *self)
+{
+    return self->next.host && !neap_stop_asked &&
+           (now_ms() >= self->next_by_ms || !neap_container_awaits_outputs(self->container, self->next.job));
+}
+
+/* The old code runs on for as long as the brokers are asked, so that is no part of the pause. */
+static void finish_reload(run *self)
+{
+    if (!can_finish_reload(self))
+        return;
+    neap_loaded next = self->next;
+    self->next.host = NULL;
+    int64_t began_us = neap_real_us() - self->next_load_us;
+    if (neap_container_reload(self->container, next.job, next.host, began_us, &self->error)) {
+        neap_log_configure(next.job->log_level, next.job->log_json);
+        neap_watch_narrow(self->watch, neap_container_host(self->container));
+    }
+}
+
+static void begin_reload(run *self)
 {
     int64_t began_us = neap_real_us();
     const neap_job *running = neap_container_job(self->container);
     self->code.timeout_ms = running->callback_timeout_ms;
     self->code.memory_mb = running->lua_memory_mb;
 
+    drop_next(self);
     neap_loaded next;
     if (!neap_load(&next, &self->code, &self->config, &self->error)) {
         neap_container_refuse_reload(self->container, self->error.message, began_us);
-    } else if (neap_container_reload(self->container, next.job, next.host, began_us, &self->error)) {
-        neap_log_configure(next.job->log_level, next.job->log_json);
-        neap_watch_narrow(self->watch, neap_container_host(self->container));
+        return;
     }
+    self->next = next;
+    self->next_load_us = neap_real_us() - began_us;
+    self->next_by_ms = now_ms() + LOOKUP_PATIENCE_MS;
 }
 
 static void sleep_until(run *self, int64_t deadline_ms)
@@ -96,18 +128,19 @@ static void tend_code(run *self)
     if (neap_reload_asked) {
         neap_reload_asked = 0;
         (void)neap_watch_take_changes(self->watch);
-        reload(self);
+        begin_reload(self);
     } else if (self->watch && neap_watch_settles_ms(self->watch) <= now_ms()) {
         neap_watch_read(self->watch, now_ms()); /* A long call may have kept us from hearing of more. */
         if (neap_watch_settles_ms(self->watch) <= now_ms() && neap_watch_take_changes(self->watch))
-            reload(self);
+            begin_reload(self);
     }
+    finish_reload(self);
 }
 
 static void drive(run *self)
 {
     bool stopping = false;
-    int64_t next_look_ms = 0;
+    int64_t next_look_ms = 0, slept_us = 0;
     if (self->watch)
         neap_log(NEAP_LOG_INFO, "watching the job's code: save a file to change it");
     for (;;) {
@@ -123,9 +156,16 @@ static void drive(run *self)
 
         int64_t at_ms = now_ms();
         int64_t redraw_ms = neap_progress_update(&self->progress, self->container, at_ms);
-        if (deadline_ms != NEAP_AT_ONCE) {
+        int64_t measure_ms = neap_container_note_sleep(self->container, slept_us);
+        slept_us = 0;
+        if (deadline_ms != NEAP_AT_ONCE && !can_finish_reload(self)) {
             int64_t settles_ms = stopping ? NEAP_NEVER : neap_watch_settles_ms(self->watch);
-            sleep_until(self, neap_time_earlier(deadline_ms, neap_time_earlier(redraw_ms, settles_ms)));
+            int64_t reload_ms = stopping || !self->next.host ? NEAP_NEVER : self->next_by_ms;
+            int64_t began_us = neap_real_us();
+            sleep_until(self, neap_time_earlier(
+                                  neap_time_earlier(deadline_ms, measure_ms),
+                                  neap_time_earlier(redraw_ms, neap_time_earlier(settles_ms, reload_ms))));
+            slept_us = neap_real_us() - began_us;
         } else if (self->watch && at_ms >= next_look_ms) {
             next_look_ms = at_ms + BUSY_LOOK_MS;
             neap_watch_read(self->watch, at_ms);
@@ -230,6 +270,7 @@ static int run_container(run *self, neap_loaded *loaded)
         status = log_failure(self);
     } else {
         drive(self);
+        drop_next(self);
         const char *failure = neap_container_failure(self->container);
         /* A closed pipe fails with no message, and does not excuse an error that came before it. */
         bool pipe_closed = failure && !*failure && !options->brokers && neap_files_pipe_closed(self->system);
@@ -258,6 +299,7 @@ static int load_and_run(run *self)
         return neap_complain(NEAP_EXIT_USAGE, &self->error);
 
     neap_log_configure(loaded.job->log_level, loaded.job->log_json);
+    neap_log_show_private(!self->options->brokers);
     int status = open_system(self, loaded.job);
     if (self->system)
         return run_container(self, &loaded);

@@ -34,6 +34,9 @@ bool neap_json_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
 bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
+/* The path that the last error gave after the word "value"; may be empty. */
+const char *neap_codecs_last_path(const neap_codecs *codecs);
+
 /* Plain data crosses between states as MessagePack, with no bytes at all for nil. */
 bool neap_plain_pack(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
 bool neap_plain_unpack(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);

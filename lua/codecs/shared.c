@@ -147,6 +147,17 @@ bool neap_path_report(neap_codecs *codecs, const char *format_name, const char *
 {
     neap_error_set(error, "invalid %s at byte %zu%s%s: %s", format_name, offset + 1,
                    *codecs->path ? ", in value" : "", codecs->path, problem);
+    return neap_path_end(codecs);
+}
+
+bool neap_path_end(neap_codecs *codecs)
+{
+    memcpy(codecs->last_path, codecs->path, sizeof codecs->path);
     *codecs->path = '\0';
     return false;
+}
+
+const char *neap_codecs_last_path(const neap_codecs *codecs)
+{
+    return codecs->last_path;
 }

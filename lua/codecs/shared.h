@@ -31,6 +31,7 @@ struct neap_codecs {
     neap_buffer members; /* Of all the tables that are being encoded. */
     neap_buffer encoded; /* For neap.json.encode. */
     char path[240];      /* To the last fault; built from the inside out. */
+    char last_path[240]; /* As the last error gave it. */
     const void *ancestors[NEAP_JSON_DEPTH_LIMIT];
     neap_written_table written[251];
     neap_key_slot keys[1 << NEAP_KEY_SLOT_BITS];
@@ -70,5 +71,7 @@ __attribute__((cold)) bool neap_path_add_key(neap_codecs *codecs, lua_State *L, 
 /* Reports a decoder's fault at `offset`, and forgets the path. Returns false. */
 __attribute__((cold)) bool neap_path_report(neap_codecs *codecs, const char *format_name, const char *problem,
                                             size_t offset, neap_error *error);
+/* Once an error has given the path. */
+bool neap_path_end(neap_codecs *codecs);
 
 #endif

@@ -316,6 +316,5 @@ bool neap_walk_value(const neap_format_writer *writer, neap_codecs *codecs, lua_
         neap_codecs_recycle(out);
     out->size = size;
     neap_error_set(error, "cannot encode value%s as %s: %s", codecs->path, writer->name, error->message);
-    *codecs->path = '\0';
-    return false;
+    return neap_path_end(codecs);
 }

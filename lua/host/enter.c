@@ -56,11 +56,6 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
         raise_at_site(host, raised);
         return NEAP_RAISED;
     }
-    if (host->must_retry) {
-        raised->retry_ms = NEAP_SEND_RETRY_MS;
-        raised->error = host->reason;
-        return NEAP_RETRY;
-    }
     if (status == LUA_ERRMEM) {
         neap_error_set(&raised->error, "not enough memory: scripts may hold lua.memory.limit.mb (%zu MiB)",
                        host->memory_limit / NEAP_MIB);
@@ -77,6 +72,8 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
                    lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "an error was raised");
     /* The script may have caught that failure, and raised for another reason. */
     raised->decoding = host->decode_failed && strstr(raised->error.message, host->reason.message);
+    if (host->call)
+        neap_lua_mark_path(host, &raised->error);
     return NEAP_RAISED;
 }
 
@@ -84,7 +81,7 @@ __attribute__((cold)) static neap_outcome recover(neap_lua_host *host, int statu
 {
     neap_outcome outcome = read_failure(host, status, raised);
     bool ran_out_of_memory = status == LUA_ERRMEM && !host->late;
-    host->late = host->interrupted = host->must_retry = false;
+    host->late = host->interrupted = false;
     lua_settop(host->L, HANDLER_INDEX);
     if (ran_out_of_memory) {
         neap_watchdog_begin(host);
@@ -103,7 +100,7 @@ neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, void *argum
     neap_watchdog_begin(host);
     int status = lua_pcall(host->L, 0, 0, HANDLER_INDEX);
     neap_watchdog_end();
-    if (status == LUA_OK && !host->late && !host->must_retry)
+    if (status == LUA_OK && !host->late)
         return NEAP_OK;
     return recover(host, status, raised);
 }
@@ -111,7 +108,7 @@ neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, void *argum
 bool neap_lua_proceed(neap_lua_host *host)
 {
     neap_watchdog_end(); /* The runtime may wait for its output, which is no fault of the script's. */
-    if (host->late || host->must_retry || !host->call->proceed || !host->call->proceed(host->call))
+    if (host->late || !host->call->proceed || !host->call->proceed(host->call))
         return false;
     host->decode_failed = false;
     neap_watchdog_begin(host);

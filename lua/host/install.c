@@ -25,6 +25,11 @@ static int open_native(lua_State *L)
     lua_setfield(L, -2, "log");
     lua_pushcfunction(L, neap_retry_create);
     lua_setfield(L, -2, "retry");
+    static const luaL_Reg for_streams[] = {{"send_dead_letter", neap_collector_send_dead_letter},
+                                           {"private", neap_lua_private},
+                                           {"private_path", neap_lua_private_path},
+                                           {NULL, NULL}};
+    luaL_setfuncs(L, for_streams, 0);
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_pushcclosure(L, now_ms, 1);
     lua_setfield(L, -2, "now_ms");

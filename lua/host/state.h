@@ -67,7 +67,6 @@ typedef struct {
     const neap_call *call;      /* NULL unless it is the runtime's. */
     volatile sig_atomic_t late; /* Set by the watchdog. */
     bool interrupted;           /* `site` holds where the late call was. */
-    bool must_retry;            /* A send could not be judged, for `reason`. */
     bool decode_failed;         /* An input could not be decoded, for `reason`. */
 
     int64_t timeout_ms;
@@ -118,6 +117,13 @@ void neap_lua_refuse_retry(const neap_lua_host *host, neap_raised *raised);
 bool neap_lua_run(neap_lua_host *host, lua_CFunction body, void *argument, neap_error *error);
 /* The message handler. It turns any error but a retry into a string that has the script's file and line. */
 int neap_lua_explain(lua_State *L);
+
+/* A codec's error gives the path to the fault, whose names are a part of the value. Marks that as private,
+ * once scripts can no longer see the error. */
+void neap_lua_mark_path(const neap_lua_host *host, neap_error *error);
+/* For the streams API. The first marks all of a text as private, and the second a codec's path in it. */
+int neap_lua_private(lua_State *L);
+int neap_lua_private_path(lua_State *L);
 
 /* The lua_Alloc that counts and limits; its first argument is the host. */
 void *neap_lua_allocate(void *argument, void *block, size_t old_size, size_t new_size);

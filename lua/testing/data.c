@@ -286,7 +286,9 @@ static int rig_status(lua_State *L)
 {
     neap_rig_handle *handle = neap_rig_check(L);
     neap_status status = neap_container_status(handle->rig.container);
-    neap_buffer_append(&handle->result, status.json, strlen(status.json));
+    char *json = neap_log_disclose(status.json, true);
+    neap_buffer_append(&handle->result, json, strlen(json));
+    free(json);
     free(status.json);
     push_bytes(L, neap_buffer_bytes(&handle->result));
     lua_pushboolean(L, status.ready);

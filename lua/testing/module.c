@@ -1,6 +1,8 @@
 /* The rig's life: making, launching, running and closing it. */
 #include "testing/module.h"
 
+#include <stdlib.h>
+
 #include "testing/binding.h"
 
 #define RIG "neap.Rig"
@@ -22,8 +24,12 @@ neap_rig_handle *neap_rig_check(lua_State *L)
 
 int neap_rig_refuse(lua_State *L, const neap_error *error)
 {
+    char *text = neap_log_disclose(error->message, true);
+    neap_error shown;
+    neap_error_set(&shown, "%s", text);
+    free(text);
     lua_pushnil(L);
-    lua_pushstring(L, error->message);
+    lua_pushstring(L, shown.message);
     return 2;
 }
 

@@ -27,9 +27,9 @@ static bool send_if_room(neap_system *system, neap_destination *destination, con
 static neap_outcome copy_message(neap_host *host, const neap_call *call, neap_raised *raised)
 {
     (void)host;
-    return call->kind == NEAP_CALL_PROCESS
-               ? neap_task_send(call->task, 0, NULL, call->records[0], &raised->error)
-               : NEAP_OK;
+    bool succeeded = call->kind != NEAP_CALL_PROCESS ||
+                     neap_task_send(call->task, 0, NULL, call->records[0], &raised->error);
+    return succeeded ? NEAP_OK : NEAP_RAISED;
 }
 
 static void attach(neap_host *host, neap_container *owner, const neap_job *job)

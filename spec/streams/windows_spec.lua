@@ -33,7 +33,9 @@ describe("event-time windows", function()
     send_at(job, "k", { 4000 })
     job:finish()
 
-    assert.are.equal(5000, job:output("out")[1].timestamp)
+    local pane = job:output("out")[1]
+    assert.are.equal(5000, pane.timestamp)
+    assert.are.same({ { name = "__neap.timestamp", value = "86399999" } }, pane.headers)
   end)
 
   it("stay open for the grace", function()

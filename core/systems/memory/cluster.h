@@ -1,5 +1,5 @@
 /* The inside of the memory system: cluster.c keeps the topics, group.c decides who owns which task, reader.c
- * reads, and member.c is the system that one container sees. */
+ * reads, destinations.c finds topics to write, and member.c is the system that one container sees. */
 #ifndef NEAP_MEMORY_CLUSTER_H
 #define NEAP_MEMORY_CLUSTER_H
 
@@ -20,6 +20,7 @@ typedef struct memory_topic {
     char *name;
     memory_log **logs;
     int32_t partition_count;
+    bool withdrawn;
 } memory_topic;
 
 /* What became visible on one output, for neap_cluster_take. */
@@ -69,6 +70,13 @@ typedef struct {
     int16_t index;
 } memory_destination;
 
+/* A slow lookup. */
+typedef struct memory_lookup {
+    struct memory_lookup *next;
+    const memory_topic *topic;
+    bool answered;
+} memory_lookup;
+
 struct memory_member {
     neap_system base;
     memory_member *next;
@@ -86,6 +94,7 @@ struct memory_member {
 
     memory_destination **destinations;
     size_t destination_count;
+    memory_lookup *lookups;
     neap_queue unsent; /* A record's `source` is its destination's index. */
     bool output_lost, loss_unreported;
 
@@ -113,6 +122,13 @@ bool neap_memory_rebalance(memory_member *member, neap_event *event);
 void neap_memory_release(neap_system *system);
 /* As many as its widest input has partitions. */
 int32_t neap_memory_task_count(const memory_member *member);
+
+neap_lookup neap_memory_destination(neap_system *system, const neap_stream *output, const char *topic,
+                                    neap_destination **destination, neap_error *error);
+/* At each poll: answers lookups, and brings the destinations up to date. */
+void neap_memory_refresh_destinations(memory_member *member);
+bool neap_memory_can_answer_lookup(const memory_member *member);
+void neap_memory_free_destinations(memory_member *member);
 
 neap_reader *neap_memory_open(neap_system *system, int source, int32_t partition, int64_t offset);
 void neap_memory_close(neap_system *system, neap_reader *handle);

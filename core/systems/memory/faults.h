@@ -20,6 +20,10 @@ typedef struct {
     bool hold_assignment; /* No news of tasks arrives, not even of their loss. */
     bool hold_reads;      /* Readers say BEHIND. */
     bool producer_full;
+    /* A topic that it has not written to is UNAVAILABLE until the next poll, and the answer that a topic is
+     * missing is given only once. */
+    bool slow_lookups;
+    bool hold_lookups;            /* The same, but no poll brings the answer. */
     bool lose_delivery;           /* The next output to leave never arrives. Clears itself. */
     neap_commit_fate next_commit; /* Clears itself. */
     size_t batch_records;         /* How many make a full batch; 0 for the usual number. */
@@ -39,6 +43,8 @@ bool neap_cluster_is_committing(const neap_system *system);
 void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms);
 /* Keeps only the last record of each key. Offsets stay as they are. */
 void neap_cluster_compact(neap_cluster *cluster, const char *topic);
+/* Lookups find no such topic, and destinations for it are gone; false brings it back. Its records stay. */
+void neap_cluster_withdraw(neap_cluster *cluster, const char *topic, bool withdrawn);
 /* Deletes a topic and makes it again, empty and counting from 0. */
 void neap_cluster_recreate(neap_cluster *cluster, const char *topic);
 /* Replaces a checkpoint and drops its metadata, as Kafka's tools do. NEAP_NO_OFFSET expires it. */

@@ -4,7 +4,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#define MAX_RECORD_BYTES NEAP_MIB
 #define BATCH_RECORDS 10000
 #define BATCH_BYTES (4 * NEAP_MIB)
 
@@ -149,8 +148,7 @@ static bool poll_events(neap_system *system, neap_event *event)
         member->commit_settled = true;
     }
     member->appends_seen = member->cluster->appends;
-    for (size_t i = 0; i < member->destination_count; i++)
-        member->destinations[i]->base.partition_count = member->destinations[i]->topic->partition_count;
+    neap_memory_refresh_destinations(member);
 
     if (member->loss_unreported) {
         member->loss_unreported = false;
@@ -178,7 +176,7 @@ static int64_t wake_in_ms(neap_system *system)
     memory_member *member = (memory_member *)system;
     bool due = member->appends_seen != member->cluster->appends || member->loss_unreported ||
                can_settle(member) || can_answer(member) || can_locate(member) || resized_source(member) ||
-               neap_memory_rebalance(member, NULL);
+               neap_memory_can_answer_lookup(member) || neap_memory_rebalance(member, NULL);
     return due ? 0 : NEAP_NEVER;
 }
 
@@ -208,36 +206,6 @@ static void locate(neap_system *system, neap_location *locations, size_t count)
     member->locating = true;
     member->locations = locations;
     member->location_count = count;
-}
-
-static neap_lookup find_destination(neap_system *system, const neap_stream *output, const char *topic,
-                                    neap_destination **destination, neap_error *error)
-{
-    memory_member *member = (memory_member *)system;
-    memory_outlet *outlet = neap_memory_outlet(member->cluster, output->id);
-    memory_topic *found = neap_memory_topic(member->cluster, topic);
-    for (size_t i = 0; i < member->destination_count; i++) {
-        if (member->destinations[i]->outlet == outlet && member->destinations[i]->topic == found) {
-            *destination = &member->destinations[i]->base;
-            return NEAP_FOUND;
-        }
-    }
-    if (member->destination_count == INT16_MAX) {
-        neap_error_set(error, "topic '%s' is one too many: a spec can write to %d topics", topic, INT16_MAX);
-        return NEAP_NOT_FOUND;
-    }
-
-    memory_destination *added = neap_alloc(1, sizeof *added);
-    *added = (memory_destination){{.topic = found->name,
-                                   .partition_count = found->partition_count,
-                                   .max_record_bytes = MAX_RECORD_BYTES},
-                                  found,
-                                  outlet,
-                                  (int16_t)member->destination_count++};
-    member->destinations = neap_realloc(member->destinations, member->destination_count * sizeof added);
-    member->destinations[added->index] = added;
-    *destination = &added->base;
-    return NEAP_FOUND;
 }
 
 static void flush(neap_system *system)
@@ -281,9 +249,7 @@ static void destroy(neap_system *system)
     memory_member *member = (memory_member *)system;
     neap_memory_leave(member);
     neap_queue_clear(&member->unsent);
-    for (size_t i = 0; i < member->destination_count; i++)
-        free(member->destinations[i]);
-    free(member->destinations);
+    neap_memory_free_destinations(member);
     free(member->sources);
     free(member);
 }
@@ -301,7 +267,7 @@ static const neap_system_methods methods = {
     .pop = neap_memory_pop,
     .position = neap_memory_position,
     .lag = neap_memory_lag,
-    .destination = find_destination,
+    .destination = neap_memory_destination,
     .send = send_record,
     .flush = flush,
     .commit = start_commit,

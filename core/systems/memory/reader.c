@@ -10,6 +10,7 @@ typedef struct {
     int source;
     int64_t position;
     neap_record record;
+    neap_buffer headers; /* The record's, which others must find in the log as they were. */
     bool holding;
 } memory_reader;
 
@@ -30,6 +31,7 @@ neap_reader *neap_memory_open(neap_system *system, int source, int32_t partition
 void neap_memory_close(neap_system *system, neap_reader *handle)
 {
     (void)system;
+    neap_buffer_free(&((memory_reader *)handle)->headers);
     free(handle);
 }
 
@@ -42,6 +44,17 @@ static bool is_bounded(const memory_reader *reader)
 static int64_t end_of(const memory_reader *reader)
 {
     return is_bounded(reader) ? reader->log->bound : reader->log->end;
+}
+
+static void restore_time(memory_reader *reader)
+{
+    neap_record *record = &reader->record;
+    if (record->headers.size == 0)
+        return;
+    reader->headers.size = 0;
+    neap_buffer_append(&reader->headers, record->headers.data, record->headers.size);
+    record->headers = neap_buffer_bytes(&reader->headers);
+    neap_record_restore_time(record);
 }
 
 neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
@@ -62,6 +75,7 @@ neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
         }
         reader->record = *log->records[index];
         reader->record.source = (int16_t)reader->source;
+        restore_time(reader);
         reader->holding = true;
     }
     *record = &reader->record;

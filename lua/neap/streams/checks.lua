@@ -1,4 +1,6 @@
 -- Checks of what a script passes while it builds a graph. Each gives the problem as text, and the caller says where.
+local native = require "neap.native"
+
 local checks = {}
 
 -- Sums of a few times and durations of this size cannot overflow.
@@ -12,6 +14,14 @@ function checks.show(value)
   end
   local is_plain = value == nil or type(value) == "number" or type(value) == "boolean"
   return is_plain and tostring(value) or "a " .. type(value)
+end
+
+---The same for a value that may come from a message, which the log of a job on Kafka leaves out.
+---@param value any
+---@return string
+function checks.show_private(value)
+  local is_data = type(value) == "string" or type(value) == "number"
+  return is_data and native.private(checks.show(value)) or checks.show(value)
 end
 
 ---The keys of a table, sorted, for an error message.

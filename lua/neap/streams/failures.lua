@@ -4,6 +4,7 @@
 -- would meet the policy, and so would each one after it, since the pane would still be there. Instead the pane is
 -- noted, and the call asks to be undone and made again at once; the second time, the pane is left out.
 local neap = require "neap"
+local native = require "neap.native"
 
 local failures = {}
 
@@ -21,12 +22,10 @@ function failures.guard(run, node, push)
   local function emit(pane, key)
     return push(pane, key, pane.end_ms - 1, nil)
   end
-  local config = run.context.job.config
-  local policy = config:get "task.on.error"
+  local policy = run.context.job.config:get "task.on.error"
   if policy ~= "skip" and policy ~= "dead_letter" then return { emit = emit, finish = function() end } end
 
   local report = run:reporter(node, "neap_streams_failed_panes_total")
-  local dead_letters = policy == "dead_letter" and config:get "task.dead.letter.stream"
   local spoiled = false
   local guard = {}
 
@@ -35,14 +34,7 @@ function failures.guard(run, node, push)
     local message = run.failed_panes and run.failed_panes[identity]
     if message then
       report("%s", message)
-      if dead_letters then
-        run.collector:send(dead_letters, nil, nil, {
-          headers = {
-            { name = "__neap.errors.stage", value = "window" },
-            { name = "__neap.errors.message", value = node:say(message) },
-          },
-        })
-      end
+      native.send_dead_letter(run.collector, "window", node:say(message))
       return
     end
     local from_ms, to_ms = pane.start_ms, pane.end_ms
@@ -50,7 +42,8 @@ function failures.guard(run, node, push)
     if ok then return end
     if getmetatable(problem) == Retry then error(problem, 0) end
     run.failed_panes = run.failed_panes or {}
-    run.failed_panes[identity] = ("left out the pane from %d to %d of key %s: %s"):format(from_ms, to_ms, key, problem)
+    run.failed_panes[identity] = ("left out the pane from %d to %d of key %s: %s")
+      :format(from_ms, to_ms, native.private(key), native.private_path(problem))
     spoiled = true
   end
 

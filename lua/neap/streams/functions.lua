@@ -18,6 +18,17 @@ local function new_meta(timestamp, headers)
   return { timestamp = timestamp, headers = headers --[[@as table?]] or {} }
 end
 
+---A new list of the headers, and then one more.
+---@param headers neap.streams.Headers
+---@param header { name: string, value: string }
+---@return table[]
+function functions.with_header(headers, header)
+  local list = type(headers) == "userdata" and (headers --[[@as neap.Envelope]]).headers or headers or {}
+  list = table.move(list --[[@as table]], 1, #list, 1, {})
+  list[#list + 1] = header
+  return list
+end
+
 ---How many arguments a function or an object can see.
 ---@param given any
 ---@return integer

@@ -20,7 +20,7 @@ local function time_extractor(node)
     local time = fn(value, key, meta and meta(envelope.timestamp, envelope))
     if number_type(time) == "integer" and time >= -LIMIT_MS and time <= LIMIT_MS then return time end
     if type(time) ~= "number" or time ~= time or time < -LIMIT_MS or time > LIMIT_MS then
-      node:refuse("the timestamp must be a number of milliseconds since 1970, not " .. checks.show(time))
+      node:refuse("the timestamp must be a number of milliseconds since 1970, not " .. checks.show_private(time))
     end
     return math.floor(time)
   end

@@ -178,16 +178,6 @@ function Sender:advance()
   if idle_ms then run:wake(self.repeat_ms) end
 end
 
----@param headers neap.streams.Headers
----@param note neap.streams.Note
----@return table[]
-local function with_note(headers, note)
-  local list = type(headers) == "userdata" and (headers --[[@as neap.Envelope]]).headers or headers or {}
-  list = table.move(list --[[@as table]], 1, #list, 1, {})
-  list[#list + 1] = notes.to_header(note)
-  return list
-end
-
 ---@return neap.streams.Push
 function Sender:entry()
   local node, run, options = self.node, self.run, {}
@@ -216,7 +206,7 @@ function Sender:entry()
       or headers and (headers --[[@as neap.Envelope]]):header(HEADER) then
       note = note or {}
       note.message, note.timestamp = true, not time_fits and timestamp or nil
-      headers = with_note(headers, note)
+      headers = functions.with_header(headers, notes.to_header(note))
     end
     -- Messages with no key belong together too.
     options.partition = key == nil and 0 or nil

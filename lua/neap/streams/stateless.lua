@@ -7,6 +7,7 @@ local UNREAD_KEY = functions.UNREAD_KEY
 
 -- Brokers refuse a record that is stamped more than an hour ahead.
 local FUTURE_LIMIT_MS = 30 * 60 * 1000
+local TIME_HEADER = "__neap.timestamp"
 
 ---@type table<string, fun(node: neap.streams.Node, run: neap.streams.Run, push: neap.streams.Push): neap.streams.Push>
 local stateless = {}
@@ -36,7 +37,7 @@ function stateless.flat_map(node, _, push)
     local list = fn(value, key, meta and meta(timestamp, headers))
     if list == nil then return end
     if type(list) ~= "table" then
-      node:refuse("the function must return a list, not " .. checks.show(list))
+      node:refuse("the function must return a list, not " .. checks.show_private(list))
     elseif list[1] == nil and next(list) ~= nil then
       node:refuse "the function must return a list, not a table of fields; wrap a single value as { value }"
     end
@@ -78,7 +79,9 @@ function stateless.send_to(node, run)
       -- The pane of a long window that closed early is stamped with the window's end, which is yet to come.
       local now_ms = neap.now_ms()
       local ahead_ms = timestamp - now_ms - FUTURE_LIMIT_MS
-      if ahead_ms > 0 and ahead_ms <= lead_ms then timestamp = now_ms end
+      if ahead_ms > 0 and ahead_ms <= lead_ms then
+        timestamp, headers = now_ms, functions.with_header(headers, { name = TIME_HEADER, value = tostring(timestamp) })
+      end
     end
     options.timestamp, options.headers = timestamp >= 0 and timestamp or nil, headers
     run.collector:send(output, key, value, options)

@@ -128,10 +128,10 @@ static void add_trouble(sim_member *member)
     const struct {
         const char *name;
         bool *flag;
-    } troubles[] = {{"locate", &faults->hold_locate},    {"commit", &faults->hold_commit},
-                    {"answer", &faults->hold_answer},    {"assignment", &faults->hold_assignment},
-                    {"reads", &faults->hold_reads},      {"producer", &faults->producer_full},
-                    {"delivery", &faults->lose_delivery}};
+    } troubles[] = {{"locate", &faults->hold_locate},     {"commit", &faults->hold_commit},
+                    {"answer", &faults->hold_answer},     {"assignment", &faults->hold_assignment},
+                    {"reads", &faults->hold_reads},       {"producer", &faults->producer_full},
+                    {"delivery", &faults->lose_delivery}, {"lookups", &faults->hold_lookups}};
     int chosen = sim_random(NEAP_COUNT(troubles));
     sim_note("container %d has trouble with its %s", number_of(member), troubles[chosen].name);
     *troubles[chosen].flag = true;
@@ -149,7 +149,8 @@ static void end_holds(sim_member *member)
 {
     neap_faults *faults = sim_faults(member);
     sim_note("container %d's waits end", number_of(member));
-    *faults = (neap_faults){.lose_delivery = faults->lose_delivery,
+    *faults = (neap_faults){.slow_lookups = faults->slow_lookups,
+                            .lose_delivery = faults->lose_delivery,
                             .next_commit = faults->next_commit,
                             .batch_records = (size_t)sim_random(5)};
 }
@@ -253,7 +254,7 @@ static void calm_down(int member_count)
     for (sim_member *member = world.members; member < world.members + member_count; member++) {
         member->frozen = false;
         if (member->container)
-            *sim_faults(member) = (neap_faults){0};
+            *sim_faults(member) = (neap_faults){.slow_lookups = world.setup.routes};
     }
     rebalance(0);
     sim_run_for(SIM_TIMER_MS);
@@ -282,6 +283,7 @@ void sim_run_seed(uint64_t seed)
                        .commit_ms = intervals_ms[seed % 3],
                        .partitions = (int32_t)(1 + seed % 5),
                        .stateless = seed % 7 == 0,
+                       .routes = seed / 16 % 2,
                        .cramped = seed % 11 == 0};
     sim_begin(seed, setup);
     int member_count = 1 + sim_random(SIM_MEMBERS);

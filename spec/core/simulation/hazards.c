@@ -6,11 +6,11 @@
 
 static sim_member *const first = &world.members[0], *const second = &world.members[1];
 
-static bool exactly_once;
+bool sim_exactly_once;
 
 static void begin(sim_setup setup)
 {
-    setup.exactly_once = exactly_once;
+    setup.exactly_once = sim_exactly_once;
     setup.partitions = setup.partitions ? setup.partitions : 1;
     sim_begin(0, setup);
 }
@@ -402,21 +402,14 @@ static void full_producer_slows_the_job_and_loses_nothing(void)
     assert_int_equal(world.messages[1].results, 1);
 }
 
-typedef struct {
-    void (*play)(void);
-} hazard;
-
-static void play_under_both_guarantees(void **state)
+void sim_play_hazard(void **state)
 {
     for (int guarantee = 0; guarantee < 2; guarantee++) {
-        exactly_once = guarantee;
-        ((const hazard *)*state)->play();
+        sim_exactly_once = guarantee;
+        ((const sim_hazard *)*state)->play();
         sim_end();
     }
 }
-
-#define HAZARD(play)                                                                                         \
-    ((struct CMUnitTest){#play, play_under_both_guarantees, NULL, sim_explain_failure, &(hazard){play}})
 
 int sim_run_hazards(void)
 {

@@ -2,9 +2,11 @@
 #include "simulation.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define LARGE_VALUE_BYTES (48 * NEAP_KIB)
+#define ROUTED_TOPICS 40
 
 enum { OUTPUT_FIRINGS, OUTPUT_LETTERS, OUTPUT_RESULTS };
 
@@ -75,11 +77,29 @@ static void write_key(neap_task *task, int store, char kind, int64_t number, int
               "%s", error.message);
 }
 
-static void send_id(neap_task *task, int output, neap_bytes id)
+static bool send_to(neap_task *task, int output, const char *topic, neap_bytes id, neap_error *error)
 {
     neap_record record = {.key = id, .partition = NEAP_ANY_PARTITION, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP};
+    return neap_task_send(task, output, topic, &record, error);
+}
+
+/* Of routed sends, every third goes to the output's own topic, and the others to one of several. */
+static void send_id(neap_task *task, int output, neap_bytes id)
+{
+    int64_t number = neap_int64_read(id.data);
+    char topic[32];
+    (void)snprintf(topic, sizeof topic, "%s-%d", output == OUTPUT_FIRINGS ? "firings" : "results",
+                   (int)(number / 3 % ROUTED_TOPICS));
     neap_error error;
-    sim_check(neap_task_send(task, output, NULL, &record, &error) == NEAP_OK, "%s", error.message);
+    sim_check(send_to(task, output, world.setup.routes && number % 3 ? topic : NULL, id, &error), "%s",
+              error.message);
+}
+
+/* If the send seems to succeed, so does the call, and the runtime must see to it that it does not stand. */
+static neap_outcome send_astray(neap_task *task, neap_bytes id, neap_raised *raised)
+{
+    *raised = (neap_raised){0};
+    return send_to(task, OUTPUT_RESULTS, SIM_MISSING_TOPIC, id, &raised->error) ? NEAP_OK : NEAP_RAISED;
 }
 
 static neap_outcome raise_scripted(neap_raised *raised)
@@ -132,6 +152,7 @@ static neap_outcome process(sim_host *host, const neap_call *call, neap_raised *
     int32_t partition = neap_task_partition(call->task);
     int64_t offsets[SIM_INPUTS];
     memcpy(offsets, host->last_offsets[partition], sizeof offsets);
+    world.calls++;
     assert_ptr_equal(host->running[partition], call->task);
     assert_in_range(call->record_count, 1, host->job->batch_size);
 
@@ -146,7 +167,7 @@ static neap_outcome process(sim_host *host, const neap_call *call, neap_raised *
             change_state(call->task, id, record);
         send_id(call->task, OUTPUT_RESULTS, record->key);
         if (world.messages[id].kind == MESSAGE_POISON)
-            return raise_scripted(raised);
+            return world.setup.routes ? send_astray(call->task, record->key, raised) : raise_scripted(raised);
     }
     neap_outcome outcome = follow_whim(host, call, raised);
     if (outcome == NEAP_OK)

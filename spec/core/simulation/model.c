@@ -43,7 +43,7 @@ static void count_output(void *argument, const char *topic, const neap_record *r
     } else {
         sim_check(!poison, "message %" PRId64 " raised, but its %s were sent", id, topic);
     }
-    if (strcmp(topic, "firings") == 0)
+    if (strncmp(topic, "firings", strlen("firings")) == 0)
         seen = &message->firings;
     ++*seen;
     sim_check(*seen == 1 || !world.setup.exactly_once, "message %" PRId64 " is in '%s' twice", id, topic);

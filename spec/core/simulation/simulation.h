@@ -22,6 +22,7 @@ enum { SIM_FOLDERS = SIM_MEMBERS + 1 };
 enum { STORE_COUNTS, STORE_PROGRESS };
 #define SIM_RETENTION_MS 100000 /* Of tombstones. */
 #define SIM_TIMER_MS 3000       /* The longest that a timer waits. */
+#define SIM_MISSING_TOPIC "nowhere"
 #define SIM_SCRIPTED "a scripted failure"
 
 extern const char *const sim_input_topics[SIM_INPUTS];
@@ -30,6 +31,8 @@ extern const char *const sim_changelogs[2];
 typedef struct {
     int32_t partitions;
     bool exactly_once, batches, stateless, upcoming;
+    /* Sends name topics that must be looked up, and poison is sent to a missing one instead of raising. */
+    bool routes;
     bool cramped;                       /* Large values and a tiny cache. */
     const char *policy, *on_offset_gap; /* NULL for "fail". */
     int commit_ms;                      /* 0 for 1000. */
@@ -76,6 +79,7 @@ typedef struct {
     sim_member members[SIM_MEMBERS];
     sim_message messages[SIM_MESSAGES + 1]; /* By id, from 1. */
     int64_t message_count;
+    int calls; /* Of process and put. */
     sim_partition model[SIM_INPUTS][SIM_PARTITIONS];
 } sim_world;
 
@@ -141,5 +145,17 @@ int64_t sim_key_count(neap_task *task, int store);
 
 void sim_run_seed(uint64_t seed);
 int sim_run_hazards(void);
+/* The state of a directed test, and the function that plays it under both guarantees. */
+typedef struct {
+    void (*play)(void);
+} sim_hazard;
+extern bool sim_exactly_once;
+void sim_play_hazard(void **state);
+#define HAZARD(play)                                                                                         \
+    ((struct CMUnitTest){#play, sim_play_hazard, NULL, sim_explain_failure, &(sim_hazard){play}})
+
+/* lookups.c */
+
+int sim_run_lookups(void);
 
 #endif

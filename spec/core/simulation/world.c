@@ -52,10 +52,11 @@ void sim_print_log(void)
     const sim_setup *setup = &world.setup;
     if (world.log.data)
         (void)fputs(world.log.data + (whole ? 0 : world.log.size - LOG_TAIL_BYTES), stderr);
-    (void)fprintf(stderr, "The job: %d tasks, %s, %s, task.on.error=%s, task.commit.ms=%d%s%s.\n",
+    (void)fprintf(stderr, "The job: %d tasks, %s, %s, task.on.error=%s, task.commit.ms=%d%s%s%s.\n",
                   setup->partitions, setup->exactly_once ? "exactly_once" : "at_least_once",
                   setup->batches ? "put" : "process", setup->policy, setup->commit_ms,
-                  setup->stateless ? ", no state" : "", setup->cramped ? ", a tiny cache" : "");
+                  setup->stateless ? ", no state" : "", setup->cramped ? ", a tiny cache" : "",
+                  setup->routes ? ", routed sends" : "");
     if (world.seed)
         (void)fprintf(
             stderr, "Seed %" PRIu64 " failed. Run it alone, with its whole log, by NEAP_SEED=%" PRIu64 ".\n",
@@ -77,6 +78,7 @@ void sim_begin(uint64_t seed, sim_setup setup)
     world.random = seed << 32;
     world.clock = (neap_clock){.manual = true, .now_ms = 1700000000000};
     world.cluster = neap_cluster_create(setup.partitions);
+    neap_cluster_withdraw(world.cluster, SIM_MISSING_TOPIC, true);
     neap_cluster_expire_tombstones(world.cluster, &world.clock, SIM_RETENTION_MS);
     /* In memory where that is possible, since every checkpoint waits for the disk. */
     world.root =
@@ -175,6 +177,7 @@ void sim_start(sim_member *member, int folder)
                                                                         .clock = &world.clock,
                                                                         .processor_id = "simulated",
                                                                         .state_folder = path});
+    sim_faults(member)->slow_lookups = world.setup.routes;
     free(path);
 }
 
