@@ -35,6 +35,8 @@ void neap_task_destroy(neap_task *task)
     if (task->state)
         neap_state_close(task->state);
     json_decref(task->stamp);
+    json_decref(task->located_stamp);
+    free(task->wait);
     free(task->held);
     free(task->locations);
     free(task->inputs);

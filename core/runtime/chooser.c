@@ -1,13 +1,16 @@
 #include "chooser.h"
 
 #include "feed.h"
+#include "pacing.h"
 
 static void note_empty(neap_task *task, int source, neap_read read)
 {
     neap_container *container = task->container;
     task_input *input = &task->inputs[source];
     if (read == NEAP_READ_GAP) {
-        task->lost_place = container->interrupted = true;
+        /* Deleting a topic deletes its committed offsets, and with them all that a task with no state knows.
+         */
+        task->lost_place = task->must_snapshot = container->interrupted = true;
         return;
     }
     int64_t position = container->io->position(input->reader);
@@ -58,6 +61,10 @@ const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
 {
     const neap_job *job = task->container->job;
     const neap_record *chosen = NULL;
+    if (task->container->pacing && neap_pacing_holds(task)) {
+        *supply = NEAP_SUPPLY_COMING;
+        return NULL;
+    }
     if (job->input_count == 1 && task->inputs[0].reader) {
         neap_read read = peek_input(task, 0, &chosen);
         *supply = read == NEAP_READ_RECORD   ? NEAP_SUPPLY_READY

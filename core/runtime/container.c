@@ -58,6 +58,8 @@ void neap_container_destroy(neap_container *container)
         neap_job_destroy(container->job);
     neap_job_destroy(container->first_job);
     neap_monitor_destroy(container->monitor);
+    free(container->waiting);
+    free(container->pacing);
     neap_metrics_destroy(container->metrics);
     neap_buffer_free(&container->outbox);
     free((void *)container->tasks);

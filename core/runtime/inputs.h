@@ -8,7 +8,8 @@
 void neap_inputs_reset(neap_task *task);
 /* Fails a job with state, whose input no longer has as many partitions as `before`. */
 void neap_inputs_refuse_resize(neap_container *container, int source, int64_t before, int32_t now);
-/* Whether the partition counts are those that the task's state was built with. If not, the job has failed. */
+/* Whether the task's state was built from these inputs, with these partition counts. If not, the job has
+ * failed. */
 bool neap_inputs_match_state(neap_task *task);
 /* Opens each input at what the script asked for, else at the checkpoint, else at its default. False if that
  * is no longer in the log and the job has failed. */

@@ -6,6 +6,7 @@
 #include "lifecycle.h"
 #include "monitor.h"
 #include "outbox.h"
+#include "pacing.h"
 #include "startup.h"
 #include "tables.h"
 #include "upkeep.h"
@@ -24,9 +25,11 @@ static void handle_event(neap_container *container, const neap_event *event)
         neap_startup_located(container);
         break;
     case NEAP_EVENT_COMMITTED:
+        neap_pacing_note_commit(container, true);
         neap_checkpoint_finish(container, NULL);
         break;
     case NEAP_EVENT_COMMIT_FAILED:
+        neap_pacing_note_commit(container, false);
         neap_checkpoint_finish(container, event->message);
         break;
     case NEAP_EVENT_OUTPUT_LOST:
@@ -44,12 +47,24 @@ static void handle_event(neap_container *container, const neap_event *event)
     }
 }
 
+/* As at the start, a missing output is the job's fault and no message's. */
+static void check_outputs(neap_container *container)
+{
+    for (int i = 0; i < container->job->output_count && !container->failure; i++) {
+        const neap_destination *destination = container->outputs[i].destination;
+        if (destination && destination->gone)
+            neap_container_fail(container, "the topic '%s' of output '%s' was deleted while the job ran",
+                                destination->topic, container->job->outputs[i].id);
+    }
+}
+
 static void take_events(neap_container *container)
 {
     for (neap_event event; container->io->poll(container->system, &event);) {
         handle_event(container, &event);
         neap_wake_at_once(container);
     }
+    check_outputs(container);
     neap_outbox_drain(container);
     neap_upkeep_save(container);
     neap_assignment_advance(container);

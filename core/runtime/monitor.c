@@ -6,15 +6,27 @@
 #include "status.h"
 
 #define PUBLISH_INTERVAL_MS 200
-#define WAITING_INTERVAL_MS 1000 /* A waiting task's lag grows with no step to show it. */
+#define WAITING_INTERVAL_MS 1000 /* Lag and waits grow with no step to show it. */
+
+/* Enough to work out an input's lag while the loop is held up. */
+typedef struct {
+    int source;
+    int32_t partition;
+    int64_t position;
+    neap_metric *lag;
+    json_t *task, *input; /* In the published status. */
+} published_input;
 
 struct neap_monitor {
-    pthread_mutex_t lock;
-    neap_status published;
+    pthread_mutex_t lock; /* Guards these five, which any thread reads. */
+    json_t *published;
+    bool healthy, ready;
+    neap_buffer inputs; /* Of published_input. */
+    int64_t published_at_ms;
 
+    neap_metric *stalled;
     uint64_t phases;
     bool stale;
-    int64_t published_at_ms;
     json_t *last_reload;
     neap_metric *idle_flushes, *requested_flushes;
 };
@@ -39,6 +51,7 @@ static void update_gauges(neap_container *container)
                 neap_metric_set(task->inputs[source].lag, (double)lag);
         }
     }
+    neap_metric_set(container->monitor->stalled, (double)neap_waiting_ms(container) / 1000);
     set_gauge(container, "neap_tasks", "Tasks in this container.", (int64_t)container->task_count);
     set_gauge(container, "neap_held_tasks", "Tasks that wait at an error for a reload.", held);
     set_gauge(container, "neap_restore_remaining_records", "Changelog and table offsets left to restore.",
@@ -49,18 +62,75 @@ static void update_gauges(neap_container *container)
               (int64_t)container->host->methods->memory_bytes(container->host));
 }
 
+static void list_inputs(const neap_container *container, const json_t *status, neap_buffer *inputs)
+{
+    inputs->size = 0;
+    for (size_t i = 0; container->io->end && i < container->task_count; i++) {
+        const neap_task *task = container->tasks[i];
+        json_t *described = json_array_get(json_object_get(status, "tasks"), i);
+        size_t count = 0;
+        for (int source = 0; source < container->job->input_count && !task->leaving; source++) {
+            if (!task->inputs[source].present)
+                continue;
+            published_input input = {source,
+                                     task->partition,
+                                     neap_status_position(task, source),
+                                     task->inputs[source].lag,
+                                     described,
+                                     json_array_get(json_object_get(described, "inputs"), count++)};
+            neap_buffer_append(inputs, &input, sizeof input);
+        }
+    }
+}
+
 static void publish(neap_container *container)
 {
     neap_monitor *monitor = container->monitor;
-    update_gauges(container);
-    neap_status status = neap_status_describe(container, monitor->last_reload);
-
     pthread_mutex_lock(&monitor->lock);
-    free(monitor->published.json);
-    monitor->published = status;
+    neap_waiting_update(container);
+    update_gauges(container);
+    json_decref(monitor->published);
+    monitor->published = neap_status_describe(container, monitor->last_reload);
+    list_inputs(container, monitor->published, &monitor->inputs);
+    monitor->healthy = !container->failure;
+    monitor->ready = neap_status_is_ready(container);
+    monitor->published_at_ms = container->now_ms;
     pthread_mutex_unlock(&monitor->lock);
     monitor->stale = false;
-    monitor->published_at_ms = container->now_ms;
+}
+
+static void add_lag(json_t *object, int64_t change)
+{
+    json_object_set_new(object, "lag",
+                        json_integer(json_integer_value(json_object_get(object, "lag")) + change));
+}
+
+/* The loop publishes each second, unless a script keeps it from doing so. Then whoever asks does its part. */
+static void stand_in_for_loop(neap_container *container)
+{
+    neap_monitor *monitor = container->monitor;
+    int64_t now_ms = neap_clock_monotonic_ms(container->clock);
+    int64_t waited_ms = now_ms - monitor->published_at_ms;
+    if (!container->io->end || waited_ms < 3 * (int64_t)WAITING_INTERVAL_MS)
+        return;
+    neap_wait wait = {monitor->published_at_ms, {NEAP_WAIT_SCRIPT, 0, "a call into a script to return"}};
+    json_t *described = neap_status_wait(&wait, now_ms, neap_clock_wall_ms(container->clock));
+    const published_input *inputs = (const published_input *)(void *)monitor->inputs.data;
+    for (size_t i = 0; i < monitor->inputs.size / sizeof *inputs; i++) {
+        const published_input *input = &inputs[i];
+        json_object_set(input->task, "waiting_for", described);
+        int64_t lag = neap_status_lag_at(container->system, input->source, input->partition, input->position);
+        if (lag < 0)
+            continue;
+        int64_t change = lag - json_integer_value(json_object_get(input->input, "lag"));
+        add_lag(input->input, change);
+        add_lag(input->task, change);
+        add_lag(monitor->published, change);
+        neap_metric_set(input->lag, (double)lag);
+    }
+    json_object_set_new(monitor->published, "waiting_for", described);
+    neap_metric_set(monitor->stalled, (double)waited_ms / 1000);
+    monitor->ready &= waited_ms < NEAP_STALL_MS;
 }
 
 neap_status neap_container_status(neap_container *container)
@@ -69,8 +139,9 @@ neap_status neap_container_status(neap_container *container)
     if (container->clock->manual)
         publish(container); /* Its driver has one thread, and no time passes for it to wait. */
     pthread_mutex_lock(&monitor->lock);
-    neap_status status = monitor->published;
-    status.json = neap_strdup(status.json);
+    stand_in_for_loop(container);
+    char *json = json_dumps(monitor->published, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    neap_status status = {monitor->healthy, monitor->ready, json ? json : neap_strdup("{}")};
     pthread_mutex_unlock(&monitor->lock);
     return status;
 }
@@ -107,6 +178,8 @@ void neap_monitor_start(neap_container *container)
     pthread_mutex_init(&monitor->lock, NULL);
     monitor->idle_flushes = flush_counter(container, "idle");
     monitor->requested_flushes = flush_counter(container, "requested");
+    monitor->stalled = neap_metrics_builtin(container->metrics, NEAP_GAUGE, "neap_stalled_seconds",
+                                            "How long the work that has waited longest has waited.", NULL);
     declare_counters(container);
     publish(container);
 }
@@ -114,7 +187,8 @@ void neap_monitor_start(neap_container *container)
 void neap_monitor_destroy(neap_monitor *monitor)
 {
     pthread_mutex_destroy(&monitor->lock);
-    free(monitor->published.json);
+    json_decref(monitor->published);
+    neap_buffer_free(&monitor->inputs);
     json_decref(monitor->last_reload);
     free(monitor);
 }
@@ -135,7 +209,7 @@ void neap_monitor_note_phases(neap_container *container)
 
 static bool waits(const neap_task *task)
 {
-    return task->held || task->retry_at_ms;
+    return task->held || task->retry_at_ms || task->phase < TASK_RUNNING;
 }
 
 void neap_monitor_note_step(neap_container *container)
@@ -147,7 +221,7 @@ void neap_monitor_note_step(neap_container *container)
     monitor->stale |= container->deadline_ms == NEAP_AT_ONCE;
     if (monitor->stale && neap_is_due(container, monitor->published_at_ms + PUBLISH_INTERVAL_MS))
         publish(container);
-    if (!neap_any_task(container, waits))
+    if (!container->io->obstacle && !neap_any_task(container, waits) && !neap_waiting_longest(container))
         return;
     if (container->now_ms >= monitor->published_at_ms + WAITING_INTERVAL_MS)
         publish(container);

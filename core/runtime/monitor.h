@@ -1,5 +1,7 @@
 /* What the container shows of itself: gauges, and the status that other threads read. Both are brought up to
- * date when a task changes phase, and a few times a second while there is work, so messages cost nothing. */
+ * date when a task changes phase, and a few times a second while there is work, so messages cost nothing.
+ * While a script holds the loop up, neap_container_status keeps lag and the wait current, in the gauges too.
+ */
 #ifndef NEAP_MONITOR_H
 #define NEAP_MONITOR_H
 

@@ -35,5 +35,11 @@ int64_t neap_stamp_key_count(const json_t *stamp, const char *store);
 int64_t neap_stamp_changelog_offset(const json_t *label, const char *store);
 int64_t neap_stamp_offset(const json_t *stamp, const char *topic);
 int64_t neap_stamp_partition_count(const json_t *stamp, const char *topic);
+/* How many partitions an "upcoming" input had when the job first read it. Only task 0's stamp says. */
+int64_t neap_stamp_first_partitions(const json_t *stamp, const char *topic);
+/* A record that the task had read from the topic by then. */
+neap_fingerprint neap_stamp_record(const json_t *stamp, const char *topic);
+/* Names the topics that a state was built from, but for the job's own. */
+void neap_stamp_list_inputs(const json_t *stamp, const char *own_prefix, neap_buffer *list);
 
 #endif

@@ -35,6 +35,24 @@ static void add_task(neap_buffer *lookup, neap_task *task)
             add_location(lookup, source, task->partition);
 }
 
+static bool has_location(const neap_buffer *lookup, int source, int32_t partition)
+{
+    const neap_location *locations = (const neap_location *)(void *)lookup->data;
+    for (size_t i = 0; i < lookup->size / sizeof *locations; i++)
+        if (locations[i].source == source && locations[i].partition == partition)
+            return true;
+    return false;
+}
+
+/* Partition 0's checkpoint says which of an input's partitions are newer than the job. */
+static void add_first_partitions(neap_buffer *lookup, const neap_container *container)
+{
+    for (int source = 0; source < container->job->input_count && !container->system->replayable; source++)
+        if (container->job->sources[source].offset_default == NEAP_RESET_UPCOMING &&
+            container->partition_counts[source] > 0 && !has_location(lookup, source, 0))
+            add_location(lookup, source, 0);
+}
+
 static bool lacks_global_table(const neap_container *container, int table)
 {
     const neap_table_spec *spec = &container->job->tables[table];
@@ -53,6 +71,7 @@ static void begin_lookup(neap_container *container)
     }
     if (lookup.size == 0)
         return;
+    add_first_partitions(&lookup, container);
     for (int table = 0; table < container->job->table_count; table++) {
         int source = container->job->tables[table].source;
         for (int32_t i = 0; lacks_global_table(container, table) && i < container->partition_counts[source];
@@ -89,6 +108,28 @@ static void open_tables(neap_task *task)
     }
 }
 
+/* Whether the partition was added after the job first read the input, so that all its records are upcoming.
+ */
+static bool is_newer_than_job(const neap_container *container, const neap_location *location)
+{
+    const neap_stream *stream = &container->job->sources[location->source];
+    if (stream->offset_default != NEAP_RESET_UPCOMING || location->checkpoint != NEAP_NO_OFFSET ||
+        container->system->replayable)
+        return false;
+    const neap_location *first = container->lookup;
+    while (first->source != location->source || first->partition != 0)
+        first++;
+    json_t *stamp;
+    neap_error ignored; /* Task 0 reports it. */
+    bool newer = first->checkpoint != NEAP_NO_OFFSET &&
+                 neap_stamp_parse(neap_bytes_of(first->metadata), &stamp, &ignored);
+    if (newer) {
+        newer = location->partition >= neap_stamp_first_partitions(stamp, stream->topic);
+        json_decref(stamp);
+    }
+    return newer;
+}
+
 /* Takes the task's locations, and gives the newest stamp among its offsets' metadata. */
 static bool read_lookup(neap_task *task, json_t **newest, neap_error *error)
 {
@@ -99,6 +140,8 @@ static bool read_lookup(neap_task *task, json_t **newest, neap_error *error)
             continue;
         task->locations[location->source] = *location;
         task->locations[location->source].metadata = NULL;
+        if (is_newer_than_job(container, location))
+            task->locations[location->source].checkpoint = location->oldest;
 
         json_t *stamp;
         if (!neap_stamp_parse(neap_bytes_of(location->metadata), &stamp, error))
@@ -131,6 +174,8 @@ static void begin_restore(neap_task *task)
     json_decref(task->stamp);
     task->stamp = NULL;
     task->phase = TASK_RESTORING;
+    json_decref(task->located_stamp);
+    task->located_stamp = checkpoint;
     task->located_sequence = neap_stamp_sequence(checkpoint);
     task->ended_ms = earlier_end_ms(container, checkpoint);
     task->window_at_ms = NEAP_NEVER;
@@ -138,7 +183,6 @@ static void begin_restore(neap_task *task)
     open_tables(task);
     if (container->job->store_count > 0 && neap_restore_begin(task, checkpoint) == NEAP_RESTORE_FAILED)
         neap_restore_end(task);
-    json_decref(checkpoint);
 }
 
 void neap_startup_located(neap_container *container)

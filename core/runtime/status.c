@@ -28,14 +28,48 @@ static void add_if_known(int64_t *sum, int64_t number)
         *sum = *sum < 0 ? number : *sum + number;
 }
 
-int64_t neap_status_lag(const neap_task *task, int source)
+int64_t neap_status_position(const neap_task *task, int source)
 {
     const task_input *input = &task->inputs[source];
+    if (task->positioned || input->checkpoint != NEAP_NO_OFFSET)
+        return task->positioned ? input->position : input->checkpoint;
+    bool from_oldest = task->container->job->sources[source].offset_default == NEAP_RESET_OLDEST;
+    return from_oldest ? task->locations[source].oldest : NEAP_NO_OFFSET;
+}
+
+int64_t neap_status_lag_at(neap_system *system, int source, int32_t partition, int64_t position)
+{
+    int64_t end = system->methods->end(system, source, partition);
+    return end < 0 || position < 0 ? -1 : end > position ? end - position : 0;
+}
+
+int64_t neap_status_lag(const neap_task *task, int source)
+{
+    const neap_container *container = task->container;
+    const task_input *input = &task->inputs[source];
+    if (container->io->end && input->present && !task->leaving)
+        return neap_status_lag_at(container->system, source, task->partition,
+                                  neap_status_position(task, source));
     if (!input->reader)
         return -1;
-    int64_t unread = task->container->io->lag(input->reader);
-    int64_t batched = task->batched ? task->container->io->position(input->reader) - input->position : 0;
+    int64_t unread = container->io->lag(input->reader);
+    int64_t batched = task->batched ? container->io->position(input->reader) - input->position : 0;
     return unread < 0 ? -1 : unread + batched;
+}
+
+json_t *neap_status_wait(const neap_wait *wait, int64_t now_ms, int64_t wall_ms)
+{
+    if (!wait)
+        return json_null();
+    int64_t waited_ms = now_ms - wait->since_ms;
+    return json_pack("{ss so sI sI}", "cause", neap_wait_name(wait->obstacle.cause), "detail",
+                     neap_status_text(wait->obstacle.detail), "since_ms", (json_int_t)(wall_ms - waited_ms),
+                     "seconds", (json_int_t)(waited_ms / 1000));
+}
+
+static json_t *describe_wait(const neap_container *container, const neap_wait *wait)
+{
+    return neap_status_wait(wait, container->now_ms, container->wall_ms);
 }
 
 void neap_status_add_restore_progress(const neap_task *task, int64_t *done, int64_t *total)
@@ -88,18 +122,20 @@ static json_t *describe_task(const neap_task *task, int64_t *container_lag)
                               "checkpoint", number_if_known(input->checkpoint), "lag", number_if_known(lag)));
     }
     add_if_known(container_lag, task_lag);
-    return json_pack("{ss si ss so so so so}", "name", task->name, "partition", task->partition, "state",
+    return json_pack("{ss si ss so so so so so}", "name", task->name, "partition", task->partition, "state",
                      task_state(task), "lag", number_if_known(task_lag), "error",
                      neap_status_text(task->held ? task->held : container->held), "restore",
-                     describe_restore(task), "inputs", inputs);
+                     describe_restore(task), "waiting_for", describe_wait(container, task->wait), "inputs",
+                     inputs);
 }
 
-static bool is_ready(const neap_container *container)
+bool neap_status_is_ready(const neap_container *container)
 {
     for (size_t i = 0; i < container->task_count; i++)
         if (container->tasks[i]->phase < TASK_RUNNING || container->tasks[i]->held)
             return false;
-    return container->assigned && !container->stopping && !container->held;
+    return container->assigned && !container->stopping && !container->held &&
+           neap_waiting_ms(container) < NEAP_STALL_MS;
 }
 
 static const char *container_state(const neap_container *container)
@@ -128,7 +164,7 @@ static void add_to_totals(void *argument, const neap_metric *metric)
         sums->errors += neap_metric_value(metric);
 }
 
-neap_status neap_status_describe(const neap_container *container, json_t *last_reload)
+json_t *neap_status_describe(const neap_container *container, json_t *last_reload)
 {
     const neap_job *job = container->job;
     totals sums = {0};
@@ -138,17 +174,13 @@ neap_status neap_status_describe(const neap_container *container, json_t *last_r
     for (size_t i = 0; i < container->task_count; i++)
         json_array_append_new(tasks, describe_task(container->tasks[i], &lag));
 
-    json_t *status = json_pack("{ss ss so ss ss sI ss sI sI sI so sO? so}", "job", job->name, "id", job->id,
-                               "processor_id", neap_status_text(container->processor_id), "guarantee",
-                               job->exactly_once ? "exactly_once" : "at_least_once", "state",
-                               container_state(container), "started_ms", (json_int_t)container->started_ms,
-                               "code_hash", container->host->methods->code_hash(container->host),
-                               "messages_in", (json_int_t)sums.messages_in, "messages_out",
-                               (json_int_t)sums.messages_out, "errors", (json_int_t)sums.errors, "lag",
-                               number_if_known(lag), "last_reload", last_reload, "tasks", tasks);
-    char *json = json_dumps(status, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    json_decref(status);
-    return (neap_status){.healthy = !container->failure,
-                         .ready = is_ready(container),
-                         .json = json ? json : neap_strdup("{}")};
+    return json_pack("{ss ss so ss ss sI ss sI sI sI so sO? so so}", "job", job->name, "id", job->id,
+                     "processor_id", neap_status_text(container->processor_id), "guarantee",
+                     job->exactly_once ? "exactly_once" : "at_least_once", "state",
+                     container_state(container), "started_ms", (json_int_t)container->started_ms, "code_hash",
+                     container->host->methods->code_hash(container->host), "messages_in",
+                     (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
+                     (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload,
+                     "waiting_for", describe_wait(container, neap_waiting_longest(container)), "tasks",
+                     tasks);
 }

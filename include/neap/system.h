@@ -30,6 +30,15 @@ typedef enum {
     NEAP_READ_GAP     /* The position is no longer in the log. */
 } neap_read;
 
+/* Tells one record from whatever else might come to stand at its offset, in a topic that was made again or a
+ * log that was truncated. */
+typedef struct {
+    int64_t offset; /* NEAP_NO_OFFSET for no record. */
+    int64_t hash;
+} neap_fingerprint;
+
+#define NEAP_NO_FINGERPRINT ((neap_fingerprint){NEAP_NO_OFFSET, 0})
+
 /* One partition of one source. The runtime names it; `locate` fills in the rest. */
 typedef struct {
     int source;
@@ -40,6 +49,7 @@ typedef struct {
     int64_t checkpoint; /* Inputs only: the committed, stable offset, or NEAP_NO_OFFSET. */
     char *metadata;     /* What was committed with it, or NULL. The runtime frees it. */
     int64_t tombstone_retention_ms; /* Changelogs only; NEAP_NEVER if tombstones stay. */
+    bool replaced; /* Inputs only: the last reader found other records than it had been given before. */
 } neap_location;
 
 typedef struct {
@@ -111,6 +121,37 @@ typedef struct {
 
 typedef enum { NEAP_FOUND, NEAP_NOT_FOUND, NEAP_UNAVAILABLE } neap_lookup;
 
+typedef enum {
+    NEAP_WORK_MEMBERSHIP,
+    NEAP_WORK_LOCATE,
+    NEAP_WORK_READ, /* Of one partition. */
+    NEAP_WORK_OUTPUT,
+    NEAP_WORK_COMMIT,
+    NEAP_WORK_DESTINATION
+} neap_work;
+
+typedef enum {
+    NEAP_WAIT_BROKER,
+    NEAP_WAIT_REPLICAS,
+    NEAP_WAIT_QUOTA,
+    NEAP_WAIT_SIGN_IN,
+    NEAP_WAIT_TRANSACTION,
+    NEAP_WAIT_REBALANCE,
+    /* The runtime's own. */
+    NEAP_WAIT_RESTORE,
+    NEAP_WAIT_RETRY,
+    NEAP_WAIT_RELOAD,
+    NEAP_WAIT_SCRIPT,
+    NEAP_WAIT_CAUSES
+} neap_wait_cause;
+
+/* What holds some work up. */
+typedef struct {
+    neap_wait_cause cause;
+    int64_t waited_ms;
+    char detail[640]; /* Goes on from "it waits for". */
+} neap_obstacle;
+
 typedef struct {
     /* Makes progress, and gives the next event; false when there is none. */
     bool (*poll)(neap_system *system, neap_event *event);
@@ -136,7 +177,9 @@ typedef struct {
      */
     neap_read (*peek)(neap_reader *reader, const neap_record **record);
     void (*pop)(neap_reader *reader);
-    /* The next offset to read. When no record waits, it is past any transaction markers that were skipped. */
+    /* The next offset to read. When no record waits, it is past any transaction markers that were skipped.
+     * It goes back only in a job that is failing, because a record that was taken for a marker has arrived.
+     */
     int64_t (*position)(neap_reader *reader);
     /* How many records are not popped yet, at least roughly: exact when it is 0 or 1, and -1 if unknown. */
     int64_t (*lag)(neap_reader *reader);
@@ -163,6 +206,20 @@ typedef struct {
     /* Leaves the group. All readers are closed; a `locate` or `commit` may be in flight. May block briefly.
      */
     void (*destroy)(neap_system *system);
+
+    /* The rest are NULL in a system that has no brokers. */
+
+    /* Where a partition of this container's ends: a few seconds old while its broker answers, and else the
+     * last that was known, or NEAP_NO_OFFSET. Safe from any thread. */
+    int64_t (*end)(neap_system *system, int source, int32_t partition);
+    /* False if no such work is waiting. `source` and `partition` are for READ. */
+    bool (*obstacle)(neap_system *system, neap_work work, int source, int32_t partition,
+                     neap_obstacle *obstacle);
+    /* Straight after `open`: the reader gives GAP unless the log still has this earlier record, or may have
+     * lost it to compaction. */
+    void (*expect)(neap_reader *reader, neap_fingerprint record);
+    /* A late record before `offset`, of those that were popped or expected since the partition was opened. */
+    neap_fingerprint (*fingerprint)(neap_system *system, int source, int32_t partition, int64_t offset);
 } neap_system_methods;
 
 struct neap_system {
@@ -175,6 +232,14 @@ struct neap_system {
     bool short_changelogs;
     /* The order of processing must depend on positions alone, so that a resumed run repeats it. */
     bool replayable;
+    int64_t transaction_ms; /* How long that of the commit last answered took; 0 if it had none. */
 };
+
+static inline neap_fingerprint neap_fingerprint_before(neap_system *system, int source, int32_t partition,
+                                                       int64_t offset)
+{
+    return system->methods->fingerprint ? system->methods->fingerprint(system, source, partition, offset)
+                                        : NEAP_NO_FINGERPRINT;
+}
 
 #endif

@@ -130,7 +130,7 @@ describe("containers that share a job", function()
     job:save()
 
     local new = job:spawn()
-    new:wait_for_log "tasks are waiting to start: the member"
+    new:wait_for_log "for its group: the member"
     assert.are.equal(0, new:count_log "started")
     old:stop()
     new:wait_for_log("started", 2)

@@ -81,7 +81,7 @@ describe("while the broker is away", function()
     assert_nothing_lost(small_queue)
     assert_nothing_lost(expiring)
     assert.are.equal(RECORDS, assert_nothing_lost(transactional))
-    assert.are.same({}, stopped.job:committed "input")
+    assert.are.equal(0, kafka.sum(stopped.job:committed "input")) -- It may have checkpointed before its first message.
   end)
 
   it("in the middle of commits, their outcome is learnt when it returns", function()

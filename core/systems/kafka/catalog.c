@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
-#define DEFAULT_MESSAGE_BYTES 1048588
-#define DEFAULT_TOMBSTONE_MS 86400000
+#include "topic_config.h"
+
 #define LOOKUP_MS 2000
-#define LONGEST_NAME 249
 
 static kafka_topic *create_topic(kafka_catalog *catalog, const char *name)
 {
@@ -13,8 +12,8 @@ static kafka_topic *create_topic(kafka_catalog *catalog, const char *name)
     topic->name = neap_strdup(name);
     topic->handle = rd_kafka_topic_new(catalog->client, name, NULL);
     topic->state = RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
-    topic->max_message_bytes = DEFAULT_MESSAGE_BYTES;
-    topic->tombstone_retention_ms = DEFAULT_TOMBSTONE_MS;
+    topic->leaderless = -1;
+    kafka_config_assume_defaults(topic);
     return topic;
 }
 
@@ -22,6 +21,7 @@ static void destroy_topic(kafka_topic *topic)
 {
     if (topic->handle)
         rd_kafka_topic_destroy(topic->handle);
+    free(topic->leaders);
     free(topic->name);
     free(topic);
 }
@@ -47,15 +47,17 @@ static kafka_topic *list_stream(kafka_catalog *catalog, const neap_stream *strea
     kafka_topic *topic = kafka_catalog_find(catalog, stream->topic);
     if (!topic)
         append(catalog, topic = create_topic(catalog, stream->topic));
-    topic->written |= stream->role == NEAP_STREAM_OUTPUT || stream->role == NEAP_STREAM_REPARTITION ||
-                      stream->role == NEAP_STREAM_CHANGELOG;
+    topic->read |= stream->role != NEAP_STREAM_OUTPUT;
+    if (stream->role == NEAP_STREAM_OUTPUT || stream->role == NEAP_STREAM_REPARTITION ||
+        stream->role == NEAP_STREAM_CHANGELOG)
+        topic->written = true;
     return topic;
 }
 
 void kafka_catalog_init(kafka_catalog *catalog, kafka_link *link, rd_kafka_t *client)
 {
     const neap_job *job = link->job;
-    *catalog = (kafka_catalog){.link = link, .client = client};
+    *catalog = (kafka_catalog){.link = link, .client = client, .silent_broker = -1};
     kafka_monitor_init(&catalog->refreshing);
     catalog->sources = (kafka_topic **)neap_alloc((size_t)job->source_count, sizeof *catalog->sources);
     for (int i = 0; i < job->source_count; i++)
@@ -76,22 +78,50 @@ void kafka_catalog_free(kafka_catalog *catalog)
     kafka_monitor_free(&catalog->refreshing);
 }
 
-static bool is_source(const kafka_catalog *catalog, const kafka_topic *topic)
+static void note_replicas(kafka_topic *topic, const rd_kafka_metadata_topic_t *answer)
 {
-    for (int i = 0; i < catalog->link->job->source_count; i++)
-        if (catalog->sources[i] == topic)
-            return true;
-    return false;
+    topic->leader_count = answer->err ? 0 : answer->partition_cnt;
+    topic->leaders = neap_realloc(topic->leaders, (size_t)topic->leader_count * sizeof *topic->leaders);
+    topic->leaderless = -1;
+    for (int i = 0; i < topic->leader_count; i++)
+        topic->leaders[i] = -1;
+    for (int i = 0; i < topic->leader_count; i++) {
+        const rd_kafka_metadata_partition_t *partition = &answer->partitions[i];
+        if (partition->id >= 0 && partition->id < topic->leader_count)
+            topic->leaders[partition->id] = partition->leader;
+        if (partition->leader < 0)
+            topic->leaderless = partition->id;
+        if (i == 0 || partition->isr_cnt < topic->in_sync) {
+            topic->in_sync = partition->isr_cnt;
+            topic->least_in_sync = partition->id;
+        }
+        /* One that is being reassigned has more. */
+        if (i == 0 || partition->replica_cnt < topic->replicas)
+            topic->replicas = partition->replica_cnt;
+    }
 }
 
-/* True if it grew. */
+/* With the lock held. True if it grew. */
 static bool update(kafka_topic *topic, const rd_kafka_metadata_topic_t *answer)
 {
     topic->state = answer->err;
+    note_replicas(topic, answer);
+    bool missing = answer->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+                   (!answer->err && answer->partition_cnt < topic->partition_count);
+    if (!missing || topic->missing_since_ms == 0)
+        topic->missing_since_ms = missing ? kafka_now_ms() : 0;
     if (answer->err || answer->partition_cnt <= topic->partition_count)
         return false;
     topic->partition_count = answer->partition_cnt;
     return true;
+}
+
+int32_t kafka_catalog_leader(kafka_catalog *catalog, const kafka_topic *topic, int32_t partition)
+{
+    kafka_lock(&catalog->refreshing);
+    int32_t leader = partition < topic->leader_count ? topic->leaders[partition] : -1;
+    kafka_unlock(&catalog->refreshing);
+    return leader;
 }
 
 rd_kafka_resp_err_t kafka_catalog_refresh(kafka_catalog *catalog, int timeout_ms)
@@ -106,9 +136,15 @@ rd_kafka_resp_err_t kafka_catalog_refresh(kafka_catalog *catalog, int timeout_ms
     bool resized = false;
     for (int i = 0; i < metadata->topic_cnt; i++) {
         kafka_topic *topic = kafka_catalog_find(catalog, metadata->topics[i].topic);
-        if (topic && update(topic, &metadata->topics[i]))
-            resized |= is_source(catalog, topic);
+        if (topic && update(topic, &metadata->topics[i])) {
+            resized |= topic->read;
+            kafka_catalog_note_change(catalog);
+        }
     }
+    catalog->answered_at_ms = kafka_now_ms();
+    catalog->answering_broker = metadata->orig_broker_id >= 0 || metadata->broker_cnt == 0
+                                    ? metadata->orig_broker_id
+                                    : metadata->brokers[0].id;
     if (resized && catalog->link->started)
         kafka_link_post(catalog->link, (neap_event){.kind = NEAP_EVENT_RESIZED});
     kafka_unlock(&catalog->refreshing);
@@ -136,89 +172,21 @@ rd_kafka_event_t *kafka_request_finish(kafka_request *request, const kafka_link 
     return answer;
 }
 
-static const char *config_value(const rd_kafka_ConfigResource_t *resource, const char *name,
-                                const char *fallback)
-{
-    size_t count;
-    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(resource, &count);
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(rd_kafka_ConfigEntry_name(entries[i]), name) == 0 &&
-            rd_kafka_ConfigEntry_value(entries[i]))
-            return rd_kafka_ConfigEntry_value(entries[i]);
-    return fallback;
-}
-
-static int64_t config_number(const rd_kafka_ConfigResource_t *resource, const char *name, int64_t fallback)
-{
-    const char *text = config_value(resource, name, NULL);
-    return text ? strtoll(text, NULL, 10) : fallback;
-}
-
-static bool apply_config(kafka_topic *topic, const rd_kafka_ConfigResource_t *resource)
-{
-    rd_kafka_resp_err_t code = rd_kafka_ConfigResource_error(resource);
-    if (code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
-        return false; /* It is so new that this broker has not heard of it. */
-    if (code) {
-        neap_log(NEAP_LOG_WARN,
-                 "cannot read the config of topic '%s' (%s), so Kafka's defaults are assumed; grant the "
-                 "DescribeConfigs permission on it",
-                 topic->name, rd_kafka_err2str(code));
-        return true;
-    }
-    const char *policy = config_value(resource, "cleanup.policy", "compact");
-    topic->configured = true;
-    topic->compacted = strstr(policy, "compact") != NULL;
-    topic->expires = strstr(policy, "delete") && (config_number(resource, "retention.ms", 0) >= 0 ||
-                                                  config_number(resource, "retention.bytes", -1) >= 0);
-    if (strstr(policy, "delete") && config_number(resource, "retention.ms", 0) > 0 &&
-        strcmp(config_value(resource, "message.timestamp.type", "CreateTime"), "CreateTime") == 0)
-        topic->retention_ms = config_number(resource, "retention.ms", 0);
-    topic->max_message_bytes = config_number(resource, "max.message.bytes", DEFAULT_MESSAGE_BYTES);
-    topic->tombstone_retention_ms =
-        topic->compacted ? config_number(resource, "delete.retention.ms", DEFAULT_TOMBSTONE_MS) : NEAP_NEVER;
-    return true;
-}
-
-bool kafka_catalog_configure(kafka_catalog *catalog, kafka_topic *first)
-{
-    size_t count = 0;
-    rd_kafka_ConfigResource_t **wanted = NULL;
-    for (const kafka_topic *topic = first; topic; topic = topic->next) {
-        if (!topic->written)
-            continue;
-        wanted = (rd_kafka_ConfigResource_t **)neap_realloc((void *)wanted, (count + 1) * sizeof *wanted);
-        wanted[count++] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic->name);
-    }
-    if (count == 0)
-        return true;
-    kafka_request request = kafka_request_begin(catalog->client, LOOKUP_MS);
-    rd_kafka_DescribeConfigs(catalog->client, wanted, count, request.options, request.queue);
-    rd_kafka_ConfigResource_destroy_array(wanted, count);
-    free((void *)wanted);
-
-    rd_kafka_event_t *answer = kafka_request_finish(&request, catalog->link);
-    bool complete = answer && !rd_kafka_event_error(answer);
-    if (complete) {
-        const rd_kafka_ConfigResource_t **resources =
-            rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(answer), &count);
-        for (size_t i = 0; i < count; i++)
-            for (kafka_topic *topic = first; topic; topic = topic->next)
-                if (strcmp(topic->name, rd_kafka_ConfigResource_name(resources[i])) == 0)
-                    complete &= apply_config(topic, resources[i]);
-    }
-    rd_kafka_event_destroy(answer);
-    return complete;
-}
-
-static neap_lookup look_up(kafka_catalog *catalog, kafka_topic *topic, neap_error *error)
+/* Asks about a topic that is not listed, or is gone. */
+static neap_lookup look_up(kafka_catalog *catalog, kafka_topic *topic, int *tries, neap_error *error)
 {
     const rd_kafka_metadata_t *metadata;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(catalog->client, 0, topic->handle, &metadata, LOOKUP_MS);
+    rd_kafka_resp_err_t code =
+        topic->handle ? rd_kafka_metadata(catalog->client, 0, topic->handle, &metadata, LOOKUP_MS)
+                      : RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION;
     if (!code) {
-        if (metadata->topic_cnt == 1)
+        code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR__BAD_MSG;
+        kafka_lock(&catalog->refreshing);
+        if (!code && metadata->topics[0].partition_cnt > 0) {
+            topic->partition_count = metadata->topics[0].partition_cnt;
             update(topic, &metadata->topics[0]);
-        code = topic->state;
+        }
+        kafka_unlock(&catalog->refreshing);
         rd_kafka_metadata_destroy(metadata);
     }
     if (code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || code == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION) {
@@ -230,35 +198,37 @@ static neap_lookup look_up(kafka_catalog *catalog, kafka_topic *topic, neap_erro
                        topic->name);
         return NEAP_NOT_FOUND;
     }
-    if (topic->partition_count > 0 && kafka_catalog_configure(catalog, topic))
-        return NEAP_FOUND;
-    neap_error_set(error, "the brokers have not answered about the topic '%s'", topic->name);
-    return NEAP_UNAVAILABLE;
+    return !code && topic->partition_count > 0 && kafka_config_read(catalog, topic, tries) ? NEAP_FOUND
+                                                                                           : NEAP_UNAVAILABLE;
 }
 
-neap_lookup kafka_catalog_add(kafka_catalog *catalog, const char *name, kafka_topic **topic,
-                              neap_error *error)
+neap_lookup kafka_catalog_add(kafka_catalog *catalog, const char *name, int *tries, neap_error *error)
 {
-    kafka_topic *listed = *topic = kafka_catalog_find(catalog, name);
-    if (listed && listed->written)
+    kafka_topic *listed = kafka_catalog_find(catalog, name);
+    if (listed && !listed->gone)
         return NEAP_FOUND;
-    if (name[0] == '\0' || strlen(name) > LONGEST_NAME) {
-        neap_error_set(error, "a topic's name has 1 to %d characters", LONGEST_NAME);
-        return NEAP_NOT_FOUND;
-    }
-
-    kafka_topic *found = create_topic(catalog, name);
-    found->written = true;
-    neap_lookup result = look_up(catalog, found, error);
-    if (result == NEAP_FOUND && !listed) {
-        append(catalog, *topic = found);
-        return result;
-    }
-    /* A topic that was only read until now. No other thread looks at its limit. */
-    if (result == NEAP_FOUND)
-        listed->max_message_bytes = found->max_message_bytes;
-    destroy_topic(found);
+    kafka_topic *topic = listed ? listed : create_topic(catalog, name);
+    topic->written = true;
+    neap_lookup result = look_up(catalog, topic, tries, error);
+    topic->gone = result != NEAP_FOUND;
+    if (!listed && topic->gone)
+        destroy_topic(topic);
+    else if (!listed)
+        append(catalog, topic);
+    kafka_catalog_note_change(catalog);
     return result;
+}
+
+void kafka_catalog_note_gone(kafka_catalog *catalog, kafka_topic *topic)
+{
+    topic->gone = true;
+    kafka_catalog_note_change(catalog);
+}
+
+void kafka_catalog_note_change(kafka_catalog *catalog)
+{
+    catalog->changes++;
+    kafka_link_wake(catalog->link);
 }
 
 const kafka_topic *kafka_catalog_anchor(const kafka_catalog *catalog)

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "offsets.h"
+
 #define RETRY_MS 50
+#define LONGEST_RETRY_MS 1000
 #define REBALANCE_GLANCE_MS 5
 /* The brokers take transactions while they wait for a dead member, so those hold off only for a quick round.
  * librdkafka may wait a second before it rejoins. */
@@ -15,15 +18,17 @@
 struct kafka_committer {
     kafka_link *link;
     kafka_group *group;
+    kafka_partitions *partitions;
     kafka_producer *output;
     kafka_producer *transactional; /* `output`, or `changelog`, or NULL. */
     kafka_producer changelog;
     bool changelog_ready;
     pthread_t thread;
-    int64_t *last_offsets;
+    kafka_landing *landings;
     rd_kafka_topic_partition_list_t *trimmable; /* The committed offsets of repartition topics. */
     int64_t trim_ms;
     atomic_bool ready;
+    _Atomic int64_t unready_since_ms, transaction_ms;
 
     kafka_monitor monitor; /* Guards the rest. */
     bool reset_wanted;
@@ -90,9 +95,20 @@ static rd_kafka_resp_err_t send_plain(kafka_attempt *attempt, const rd_kafka_top
     return code;
 }
 
-static bool commit_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_list_t *offsets)
+/* In a rebalance, the question would wait behind the request to join. */
+static bool replaces_own_offsets(kafka_attempt *attempt, const neap_commit *commit)
 {
-    while (await_generation(attempt, NEAP_NEVER)) {
+    return kafka_group_rebalancing_ms(attempt->group) >= 0 ||
+           kafka_offsets_still_stand(attempt->partitions, kafka_group_client(attempt->group), commit,
+                                     &attempt->cause);
+}
+
+static bool commit_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_list_t *offsets,
+                         const neap_commit *commit)
+{
+    for (int64_t pause_ms = RETRY_MS;
+         await_generation(attempt, NEAP_NEVER) && replaces_own_offsets(attempt, commit);
+         pause_ms = neap_time_earlier(pause_ms * 3 / 2, LONGEST_RETRY_MS)) {
         rd_kafka_resp_err_t code = send_plain(attempt, offsets);
         if (!code)
             return true;
@@ -101,7 +117,7 @@ static bool commit_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_
             attempt->link->failed)
             return false;
         neap_log(NEAP_LOG_DEBUG, "%s", attempt->cause.message);
-        kafka_link_sleep(attempt->link, RETRY_MS);
+        kafka_link_sleep(attempt->link, pause_ms);
     }
     return false;
 }
@@ -116,18 +132,24 @@ static bool commit_transaction(kafka_committer *committer, kafka_attempt *attemp
                                const rd_kafka_topic_partition_list_t *offsets, neap_commit *commit)
 {
     bool separate = committer->transactional == &committer->changelog;
-    committer->last_offsets =
-        neap_realloc(committer->last_offsets, commit->changes_count * sizeof *committer->last_offsets);
-    while (await_generation(attempt, QUICK_REBALANCE_MS)) {
+    committer->landings =
+        neap_realloc(committer->landings, commit->changes_count * sizeof *committer->landings);
+    while (await_generation(attempt, QUICK_REBALANCE_MS) && replaces_own_offsets(attempt, commit)) {
         if (separate ? !committer->changelog_ready : !committer->ready)
             return neap_fail(&attempt->cause, "transactions are not available");
         bool stale;
-        if (kafka_transaction_commit(committer->transactional, attempt, offsets, commit,
-                                     committer->last_offsets, &stale)) {
-            for (size_t i = 0; i < commit->changes_count; i++)
-                commit->changes[i].last_offset = committer->last_offsets[i];
-            return true;
+        int64_t began_ms = kafka_now_ms();
+        bool committed = kafka_transaction_commit(committer->transactional, attempt, offsets, commit,
+                                                  committer->landings, &stale);
+        committer->transaction_ms = kafka_now_ms() - began_ms;
+        for (size_t i = 0; committed && i < commit->changes_count; i++) {
+            neap_changes *changes = &commit->changes[i];
+            changes->last_offset = committer->landings[i].last_offset;
+            kafka_partitions_get(committer->partitions, changes->source, changes->partition)->written_end =
+                changes->last_offset + 1;
         }
+        if (committed)
+            return true;
         committer->changelog_ready = false;
         /* Output cannot be sent again from here, but changes can. */
         if (!separate || !stale || !kafka_link_sleep(attempt->link, RETRY_MS) ||
@@ -179,19 +201,23 @@ static bool write_commit(kafka_committer *committer, kafka_attempt *attempt, nea
         return true;
 
     rd_kafka_topic_partition_list_t *offsets = list_offsets(job, commit);
+    bool transactional = job->exactly_once || commit->changes_count > 0;
     bool written = offsets->cnt == 0 ? neap_fail(&attempt->cause, "the checkpoint has no offset")
-                   : job->exactly_once || commit->changes_count > 0
-                       ? commit_transaction(committer, attempt, offsets, commit)
-                       : commit_plain(attempt, offsets);
+                   : transactional   ? commit_transaction(committer, attempt, offsets, commit)
+                                     : commit_plain(attempt, offsets, commit);
     rd_kafka_topic_partition_list_destroy(offsets);
-    if (written)
+    if (written) {
+        kafka_offsets_note_commit(committer->partitions, commit, transactional);
         trim_repartitions(committer, commit);
+    }
     return written;
 }
 
 static void want_reset(kafka_committer *committer)
 {
     kafka_lock(&committer->monitor);
+    if (committer->ready)
+        committer->unready_since_ms = kafka_now_ms();
     committer->ready = false;
     committer->reset_wanted = true;
     kafka_unlock_changed(&committer->monitor);
@@ -200,7 +226,9 @@ static void want_reset(kafka_committer *committer)
 static void answer_commit(kafka_committer *committer, neap_commit *commit, int64_t term, int64_t output_id)
 {
     kafka_link *link = committer->link;
-    kafka_attempt attempt = {.link = link, .group = committer->group, .term = term};
+    kafka_attempt attempt = {
+        .link = link, .group = committer->group, .partitions = committer->partitions, .term = term};
+    committer->transaction_ms = 0;
     if (write_commit(committer, &attempt, commit, output_id)) {
         committer->changelog_ready &= !committer->changelog.in_doubt;
         if (committer->output->in_doubt)
@@ -263,12 +291,15 @@ static void *run(void *argument)
     return NULL;
 }
 
-kafka_committer *kafka_committer_start(kafka_group *group, kafka_producer *output)
+kafka_committer *kafka_committer_start(kafka_group *group, kafka_partitions *partitions,
+                                       kafka_producer *output)
 {
     kafka_committer *committer = neap_alloc(1, sizeof *committer);
     kafka_link *link = committer->link = output->owner.link;
     committer->group = group;
+    committer->partitions = partitions;
     committer->output = output;
+    committer->unready_since_ms = kafka_now_ms();
     committer->trimmable = rd_kafka_topic_partition_list_new(0);
     committer->reset_wanted = true;
     kafka_producer_init(&committer->changelog, output->catalog, KAFKA_TRANSACTIONAL);
@@ -284,6 +315,11 @@ bool kafka_committer_is_ready(const kafka_committer *committer)
     return committer->ready;
 }
 
+int64_t kafka_committer_unready_ms(const kafka_committer *committer)
+{
+    return committer->ready ? -1 : kafka_now_ms() - committer->unready_since_ms;
+}
+
 void kafka_committer_commit(kafka_committer *committer, neap_commit *commit)
 {
     int64_t output_id = kafka_producer_flush(committer->output);
@@ -293,6 +329,11 @@ void kafka_committer_commit(kafka_committer *committer, neap_commit *commit)
     committer->term = term;
     committer->output_id = output_id;
     kafka_unlock_changed(&committer->monitor);
+}
+
+int64_t kafka_committer_transaction_ms(const kafka_committer *committer)
+{
+    return committer->transaction_ms;
 }
 
 void kafka_committer_abort(kafka_committer *committer)
@@ -323,6 +364,6 @@ void kafka_committer_destroy(kafka_committer *committer)
     kafka_producer_free(&committer->changelog);
     rd_kafka_topic_partition_list_destroy(committer->trimmable);
     kafka_monitor_free(&committer->monitor);
-    free(committer->last_offsets);
+    free(committer->landings);
     free(committer);
 }

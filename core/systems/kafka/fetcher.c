@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "continuity.h"
+
 /* Few enough records to stay in the processor's cache until they are processed. */
 #define BATCH_COUNT 128
 #define PULL_BYTES (64 * NEAP_KIB)
@@ -18,11 +20,27 @@
 /* The first librdkafka whose source has not been read for how it lays out messages. */
 #define UNREAD_VERSION 0x020F0000
 #define QUEUE_BACKOFF_VERSION 0x02020000
+#define WATCH_MS 900
+#define LOOK_UP_MS 2000
 
 static void on_arrival(rd_kafka_t *client, void *link)
 {
     (void)client;
     kafka_link_wake(link);
+}
+
+static void on_request(kafka_owner *owner, int16_t kind)
+{
+    if (kind == KAFKA_METADATA)
+        ((kafka_fetcher *)owner)->doubts++;
+}
+
+static void on_response(kafka_owner *owner, rd_kafka_t *client, int16_t kind, size_t size,
+                        rd_kafka_resp_err_t code)
+{
+    (void)client, (void)code;
+    if (kind == KAFKA_FETCH && kafka_fetch_size_note_answer(&((kafka_fetcher *)owner)->size, size))
+        kafka_link_wake(owner->link);
 }
 
 static const char *given_or_empty(const neap_job *job, const char *name)
@@ -34,7 +52,7 @@ static const char *given_or_empty(const neap_job *job, const char *name)
 kafka_fetcher *kafka_fetcher_create(kafka_link *link)
 {
     kafka_fetcher *fetcher = neap_alloc(1, sizeof *fetcher);
-    fetcher->owner.link = link;
+    fetcher->owner = (kafka_owner){.link = link, .on_request = on_request, .on_response = on_response};
     fetcher->source_count = link->job->source_count;
     fetcher->topics = (rd_kafka_topic_t **)neap_alloc((size_t)fetcher->source_count, sizeof *fetcher->topics);
     fetcher->used = rd_kafka_topic_partition_list_new(0);
@@ -47,8 +65,7 @@ kafka_fetcher *kafka_fetcher_create(kafka_link *link)
 
     fetcher->queue = rd_kafka_queue_get_consumer(fetcher->client);
     rd_kafka_queue_cb_event_enable(fetcher->queue, on_arrival, link);
-    fetcher->small_burst_bytes =
-        (size_t)kafka_settings_number(rd_kafka_conf(fetcher->client), "fetch.message.max.bytes") / 16;
+    kafka_fetch_size_start(&fetcher->size, fetcher->client);
     if (rd_kafka_version() < QUEUE_BACKOFF_VERSION) {
         fetcher->wake_count =
             (size_t)kafka_settings_number(rd_kafka_conf(fetcher->client), "queued.min.messages") / 4 + 1;
@@ -95,7 +112,7 @@ void kafka_fetcher_prepare(kafka_fetcher *fetcher, int source)
 static kafka_reader *find(const kafka_fetcher *fetcher, const char *topic, int32_t partition)
 {
     kafka_reader *reader = fetcher->readers;
-    while (reader && (reader->partition != partition || strcmp(reader->topic, topic) != 0))
+    while (reader && (reader->partition != partition || strcmp(reader->topic->name, topic) != 0))
         reader = reader->next;
     return reader;
 }
@@ -105,20 +122,27 @@ bool kafka_fetcher_holds(const kafka_fetcher *fetcher, const char *topic, int32_
     return find(fetcher, topic, partition) != NULL;
 }
 
-neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, int source, int32_t partition, int64_t offset,
-                                int64_t bound)
+neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, const kafka_topic *topic, kafka_partition *known,
+                                int64_t offset, int64_t bound)
 {
+    int source = known->source;
     if (!fetcher->topics[source])
         kafka_fetcher_prepare(fetcher, source);
     kafka_reader *reader = neap_alloc(1, sizeof *reader);
     *reader = (kafka_reader){.fetcher = fetcher,
                              .next = fetcher->readers,
-                             .topic = fetcher->owner.link->job->sources[source].topic,
+                             .topic = topic,
+                             .known = known,
                              .source = source,
-                             .partition = partition,
+                             .partition = known->partition,
                              .fetched = offset,
+                             .delivered = offset,
                              .bound = bound,
                              .high = -1};
+    known->reader = reader;
+    known->gap = known->replaced = false;
+    known->high = NEAP_NO_OFFSET;
+    known->popped = known->given = known->ahead = NEAP_NO_FINGERPRINT;
     fetcher->readers = reader;
     fetcher->unassigned = true;
     return (neap_reader *)reader;
@@ -130,12 +154,32 @@ static void unassign(kafka_reader *reader)
     if (!reader->assigned)
         return;
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(list, reader->topic, reader->partition);
+    rd_kafka_topic_partition_list_add(list, reader->topic->name, reader->partition);
     rd_kafka_error_destroy(rd_kafka_incremental_unassign(reader->fetcher->client, list));
     rd_kafka_topic_partition_list_destroy(list);
     reader->assigned = false;
     /* What was prefetched for it may be large, and is dropped unseen. */
     reader->fetcher->pulled_count = reader->fetcher->wake_count;
+}
+
+static void reassign(kafka_reader *reader)
+{
+    unassign(reader);
+    reader->fetcher->unassigned = true;
+}
+
+/* What a reader is given after its consumer asked for metadata may come from another log; see continuity.h.
+ */
+static void meet_doubts(kafka_fetcher *fetcher)
+{
+    uint64_t doubts = fetcher->doubts;
+    if (doubts == fetcher->met_doubts)
+        return;
+    fetcher->met_doubts = doubts;
+    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next)
+        if (reader->assigned && !reader->check && reader->doubts < doubts &&
+            kafka_reader_latest(reader).offset >= 0)
+            reassign(reader);
 }
 
 void kafka_reader_close(neap_system *system, neap_reader *opaque)
@@ -147,13 +191,10 @@ void kafka_reader_close(neap_system *system, neap_reader *opaque)
     while (*slot != reader)
         slot = &(*slot)->next;
     *slot = reader->next;
+    reader->known->reader = NULL;
+    reader->known->stuck = false;
     neap_queue_clear(&reader->queue);
     free(reader);
-}
-
-static bool is_finished(const kafka_reader *reader)
-{
-    return reader->gap || reader->broken || reader->fetched >= reader->bound;
 }
 
 /* All at once, or the first partition's long poll would hold up the others. */
@@ -161,15 +202,18 @@ static void assign_waiting(kafka_fetcher *fetcher)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);
     for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
-        if (reader->assigned || reader->parked || is_finished(reader))
+        if (reader->assigned || reader->parked || kafka_reader_is_finished(reader))
             continue;
-        rd_kafka_topic_partition_list_add(list, reader->topic, reader->partition)->offset = reader->fetched;
+        rd_kafka_topic_partition_list_add(list, reader->topic->name, reader->partition)->offset =
+            kafka_continuity_begin(reader);
+        reader->distrusted = NEAP_NO_OFFSET;
+        reader->doubts = fetcher->doubts;
         reader->assigned = true;
         reader->quiet = false;
         reader->current =
-            !rd_kafka_topic_partition_list_find(fetcher->used, reader->topic, reader->partition);
+            !rd_kafka_topic_partition_list_find(fetcher->used, reader->topic->name, reader->partition);
         if (reader->current)
-            rd_kafka_topic_partition_list_add(fetcher->used, reader->topic, reader->partition);
+            rd_kafka_topic_partition_list_add(fetcher->used, reader->topic->name, reader->partition);
     }
     rd_kafka_error_t *error = list->cnt > 0 ? rd_kafka_incremental_assign(fetcher->client, list) : NULL;
     if (error)
@@ -216,49 +260,60 @@ static bool surely_lacks_headers(const rd_kafka_message_t *message, const rd_kaf
 static void take_record(kafka_reader *reader, const rd_kafka_message_t *message,
                         const rd_kafka_message_t *next)
 {
-    if (message->offset >= reader->fetched && message->offset < reader->bound) {
-        neap_record record = {.key = {message->key, message->key_len},
-                              .value = {message->payload, message->len},
-                              .headers = surely_lacks_headers(message, next)
-                                             ? NEAP_NIL
-                                             : pack_headers(reader->fetcher, message),
-                              .offset = message->offset,
-                              .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
-                              .partition = reader->partition,
-                              .source = (int16_t)reader->source};
-        neap_queue_push(&reader->queue, &record);
-    }
-    advance(reader, message->offset + 1);
+    neap_record record = {
+        .key = {message->key, message->key_len},
+        .value = {message->payload, message->len},
+        .headers = surely_lacks_headers(message, next) ? NEAP_NIL : pack_headers(reader->fetcher, message),
+        .offset = message->offset,
+        .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
+        .partition = reader->partition,
+        .source = (int16_t)reader->source};
+    neap_record_restore_time(&record);
     reader->quiet = false;
     reader->received = true;
+    if ((reader->check || record.offset < reader->fetched) && !kafka_continuity_admit(reader, &record))
+        return;
+    if (record.offset < reader->bound)
+        reader->newest = neap_queue_push(&reader->queue, &record);
+    reader->delivered = record.offset + 1;
+    advance(reader, record.offset + 1);
 }
 
 static void take_error(kafka_reader *reader, const rd_kafka_message_t *message)
 {
     kafka_link *link = reader->fetcher->owner.link;
+    if (message->offset >= reader->distrusted)
+        reader->distrusted = message->offset + 1;
     switch (message->err) {
     case RD_KAFKA_RESP_ERR__PARTITION_EOF:
-        advance(reader, message->offset);
+        kafka_continuity_note_end(reader, message->offset);
+        if (!reader->check && !reader->gap)
+            advance(reader, message->offset);
         reader->quiet = true;
         reader->received = false;
         break;
     case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
-        reader->gap = true;
+        if (kafka_continuity_note_out_of_range(reader))
+            reassign(reader);
+        break;
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+        /* Brokers always give a whole batch. This is librdkafka's guess at a run of the empty ones that
+         * compaction leaves. */
         break;
     case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
     case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
     case RD_KAFKA_RESP_ERR__BAD_MSG:
     case RD_KAFKA_RESP_ERR_INVALID_MSG:
-    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
         /* librdkafka would go on after the batch that it could not read. */
         reader->broken = true;
         kafka_link_fail(link, "cannot read partition %" PRId32 " of the topic '%s' at offset %" PRId64 ": %s",
-                        reader->partition, reader->topic, reader->fetched, rd_kafka_message_errstr(message));
+                        reader->partition, reader->topic->name, reader->fetched,
+                        rd_kafka_message_errstr(message));
         break;
     default:
-        if (!kafka_client_give_up(link, message->err, "Read", "read the topic '%s'", reader->topic))
-            neap_log(NEAP_LOG_DEBUG, "reading the topic '%s': %s", reader->topic,
+        if (!kafka_client_give_up(link, message->err, "Read", "read the topic '%s'", reader->topic->name))
+            neap_log(NEAP_LOG_DEBUG, "reading the topic '%s': %s", reader->topic->name,
                      rd_kafka_message_errstr(message));
     }
 }
@@ -277,7 +332,7 @@ static size_t distribute(kafka_fetcher *fetcher, rd_kafka_message_t **messages, 
             message->rkt != fetcher->topics[reader->source])
             reader =
                 message->rkt ? find(fetcher, rd_kafka_topic_name(message->rkt), message->partition) : NULL;
-        bool awaited = reader && reader->assigned && !is_finished(reader);
+        bool awaited = reader && reader->assigned && !kafka_reader_is_finished(reader);
         if (awaited && message->err)
             take_error(reader, message);
         else if (awaited)
@@ -307,7 +362,7 @@ static void keep_fetching(kafka_fetcher *fetcher, size_t count, size_t bytes, si
 static void end_burst(kafka_fetcher *fetcher)
 {
     for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
-        if (reader->received && fetcher->burst_bytes < fetcher->small_burst_bytes) {
+        if (reader->received && !fetcher->size.cut_short) {
             kafka_reader_look(reader);
             reader->quiet = reader->high - reader->fetched <= QUIET_OFFSETS;
         }
@@ -325,6 +380,7 @@ static void pull(kafka_fetcher *fetcher)
         ssize_t taken = rd_kafka_consume_batch_queue(fetcher->queue, 0, messages, BATCH_COUNT);
         taken = taken > 0 ? taken : 0;
         count += (size_t)taken;
+        meet_doubts(fetcher);
         bytes += distribute(fetcher, messages, (size_t)taken);
         fetcher->dry = taken < BATCH_COUNT && rd_kafka_queue_length(fetcher->queue) == 0;
     }
@@ -333,15 +389,35 @@ static void pull(kafka_fetcher *fetcher)
     fetcher->burst_bytes += bytes;
     if (fetcher->dry && fetcher->burst_bytes > 0)
         end_burst(fetcher);
+    kafka_fetch_size_note_pull(&fetcher->size, count, bytes,
+                               fetcher->dry || waiting < count ? !fetcher->dry : waiting - count);
     /* Markers and outdated records fill the queue too, and are dropped unseen. */
     size_t unseen = waiting > count ? waiting - count : 0;
     keep_fetching(fetcher, count + (fetcher->dry ? unseen : 0), bytes, fetcher->dry ? 0 : unseen);
+}
+
+/* A frozen leader says nothing, not even that it is the leader no more. */
+static void watch_readers(kafka_fetcher *fetcher)
+{
+    int64_t now_ms = kafka_now_ms();
+    if (now_ms < fetcher->watch_at_ms)
+        return;
+    fetcher->watch_at_ms = now_ms + WATCH_MS;
+    bool wanted = false;
+    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next)
+        wanted |= kafka_reader_watch(reader, now_ms);
+    if (wanted && now_ms >= fetcher->look_up_at_ms) {
+        fetcher->look_up_at_ms = now_ms + LOOK_UP_MS;
+        kafka_client_look_up(fetcher->client, NULL);
+    }
 }
 
 void kafka_fetcher_serve(kafka_fetcher *fetcher)
 {
     if (!fetcher->client)
         return;
+    watch_readers(fetcher);
+    meet_doubts(fetcher);
     size_t all_bytes = 0, busy_bytes = 0;
     for (const kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
         all_bytes += reader->queue.bytes;
@@ -354,7 +430,7 @@ void kafka_fetcher_serve(kafka_fetcher *fetcher)
             fetcher->unassigned = true;
         }
         reader->parked |= !reader->popped && reader->queue.bytes > park_bytes;
-        if (reader->parked || is_finished(reader))
+        if (reader->parked || kafka_reader_is_finished(reader))
             unassign(reader);
         reader->popped = false;
     }

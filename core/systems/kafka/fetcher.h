@@ -6,7 +6,8 @@
 #ifndef NEAP_KAFKA_FETCHER_H
 #define NEAP_KAFKA_FETCHER_H
 
-#include "client.h"
+#include "catalog.h"
+#include "partitions.h"
 
 typedef struct kafka_fetcher kafka_fetcher;
 
@@ -21,8 +22,8 @@ void kafka_fetcher_prepare(kafka_fetcher *fetcher, int source);
 /* A consumer can read a partition only once at a time. */
 bool kafka_fetcher_holds(const kafka_fetcher *fetcher, const char *topic, int32_t partition);
 /* The reader ends at `bound`, which may be NEAP_UNKNOWN_END. */
-neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, int source, int32_t partition, int64_t offset,
-                                int64_t bound);
+neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, const kafka_topic *topic, kafka_partition *known,
+                                int64_t offset, int64_t bound);
 
 /* Once in each step of the loop. */
 void kafka_fetcher_serve(kafka_fetcher *fetcher);
@@ -35,5 +36,8 @@ neap_read kafka_reader_peek(neap_reader *opaque, const neap_record **record);
 void kafka_reader_pop(neap_reader *opaque);
 int64_t kafka_reader_position(neap_reader *opaque);
 int64_t kafka_reader_lag(neap_reader *opaque);
+void kafka_reader_expect(neap_reader *opaque, neap_fingerprint record);
+/* What the partition's reader itself can tell of its wait; false if it has none. */
+bool kafka_reader_obstacle(const kafka_partition *known, neap_obstacle *obstacle);
 
 #endif

@@ -1,14 +1,15 @@
 #include "flusher.h"
 
-#include "settings.h"
+#include "client.h"
 
-#define PRODUCE_REQUEST 0
 #define FLUSH_PATIENCE_MS 5
 #define ROOM_PATIENCE_MS 100
 /* A shorter linger is left to librdkafka, whose timer runs only while there are messages. */
 #define SHORTEST_LINGER_MS 20
 #define LONG_LINGER_MS 5000
 #define IDLE_MS 1000
+#define LONGEST_BACKOFF_MS 1000
+#define PROMPT_RETRIES_MS 200
 
 void kafka_flusher_init(kafka_flusher *flusher, kafka_ledger *ledger)
 {
@@ -21,42 +22,13 @@ void kafka_flusher_free(kafka_flusher *flusher)
     kafka_monitor_free(&flusher->monitor);
 }
 
-static void count_request(kafka_flusher *flusher, int16_t kind, bool answered)
+void kafka_flusher_count_request(kafka_flusher *flusher, bool answered)
 {
-    if (kind != PRODUCE_REQUEST)
-        return;
     kafka_lock(&flusher->monitor);
     flusher->requests += !answered;
     flusher->unanswered += !answered ? 1 : flusher->unanswered > 0 ? -1 : 0;
     bool awaited = flusher->unanswered == 0 && flusher->pulse_by_ms != NEAP_NEVER;
     (awaited ? kafka_unlock_changed : kafka_unlock)(&flusher->monitor);
-}
-
-static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
-                                      int16_t kind, int16_t version, int32_t correlation, size_t size,
-                                      void *flusher)
-{
-    (void)client, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
-    count_request(flusher, kind, false);
-    return RD_KAFKA_RESP_ERR_NO_ERROR;
-}
-
-static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
-                                       int16_t kind, int16_t version, int32_t correlation, size_t size,
-                                       int64_t round_trip_us, rd_kafka_resp_err_t code, void *flusher)
-{
-    (void)client, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
-    (void)round_trip_us, (void)code;
-    count_request(flusher, kind, true);
-    return RD_KAFKA_RESP_ERR_NO_ERROR;
-}
-
-static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *flusher,
-                                  char *reason, size_t reason_size)
-{
-    (void)conf, (void)reason, (void)reason_size;
-    rd_kafka_interceptor_add_on_request_sent(client, "neap-flusher", on_request, flusher);
-    return rd_kafka_interceptor_add_on_response_received(client, "neap-flusher", on_response, flusher);
 }
 
 void kafka_flusher_configure(kafka_flusher *flusher, rd_kafka_conf_t *conf)
@@ -70,15 +42,19 @@ void kafka_flusher_configure(kafka_flusher *flusher, rd_kafka_conf_t *conf)
         kafka_settings_put_number(conf, "linger.ms", longer_ms);
     /* With reports as events, and none for success, a flush ends the moment that the queue is empty. */
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
-    rd_kafka_conf_interceptor_add_on_new(conf, "neap-flusher", on_new, flusher);
+    flusher->least_backoff_ms = flusher->backoff_ms = kafka_settings_number(conf, "retry.backoff.ms");
 }
 
 /* Reports of failure hold their messages' room in the queue until they are taken. */
 static void discard_reports(rd_kafka_t *client)
 {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
-    while (rd_kafka_queue_length(queue) > 0)
-        rd_kafka_event_destroy(rd_kafka_queue_poll(queue, 0));
+    while (rd_kafka_queue_length(queue) > 0) {
+        rd_kafka_event_t *event = rd_kafka_queue_poll(queue, 0);
+        if (rd_kafka_event_type(event) == RD_KAFKA_EVENT_ERROR)
+            kafka_client_note_error(client, rd_kafka_event_error(event), rd_kafka_event_error_string(event));
+        rd_kafka_event_destroy(event);
+    }
     rd_kafka_queue_destroy(queue);
 }
 
@@ -118,6 +94,18 @@ static void end_linger(kafka_flusher *flusher, int64_t now_ms)
         want_pulse(flusher, FLUSH_PATIENCE_MS);
 }
 
+/* Before 2.3 librdkafka retries at a fixed pace, and that must be quick for a transaction's first requests.
+ */
+static void back_off(kafka_flusher *flusher)
+{
+    int64_t waited_ms = kafka_ledger_waited_ms(flusher->ledger);
+    int64_t backoff_ms =
+        waited_ms < PROMPT_RETRIES_MS ? 0 : neap_time_earlier(waited_ms / 4, LONGEST_BACKOFF_MS);
+    backoff_ms = backoff_ms > flusher->least_backoff_ms ? backoff_ms : flusher->least_backoff_ms;
+    if (backoff_ms != flusher->backoff_ms)
+        kafka_client_tune(flusher->client, "retry.backoff.ms", flusher->backoff_ms = backoff_ms);
+}
+
 static void *run(void *argument)
 {
     kafka_flusher *flusher = argument;
@@ -125,6 +113,7 @@ static void *run(void *argument)
     kafka_lock(&flusher->monitor);
     while (!flusher->stopping) {
         int64_t now_ms = kafka_now_ms();
+        back_off(flusher);
         if (now_ms >= flusher->linger_at_ms)
             end_linger(flusher, now_ms);
         if (!kafka_ledger_await(flusher->ledger, flusher->flush_through, 0))

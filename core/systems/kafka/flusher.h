@@ -14,7 +14,9 @@ typedef struct {
     kafka_ledger *ledger;
     rd_kafka_t *client;
     pthread_t thread;
-    int64_t linger_ms;  /* NEAP_NEVER if it is left to librdkafka. */
+    int64_t linger_ms; /* NEAP_NEVER if it is left to librdkafka. */
+    int64_t least_backoff_ms,
+        backoff_ms;     /* Between retries; it grows while flushed records have no answer. */
     atomic_bool dozing; /* The queue was empty, so no linger runs. Whoever sends must call `wake`. */
 
     kafka_monitor monitor; /* Guards the rest. */
@@ -34,6 +36,8 @@ void kafka_flusher_start(kafka_flusher *flusher, rd_kafka_t *client);
 /* Drops whatever is not delivered, and ends the thread. */
 void kafka_flusher_stop(kafka_flusher *flusher);
 
+/* From a broker's thread: a produce request has left, or been answered. */
+void kafka_flusher_count_request(kafka_flusher *flusher, bool answered);
 /* Starts a linger, after a record was sent while the flusher dozed. */
 void kafka_flusher_wake(kafka_flusher *flusher);
 /* Flushes until the ledger's `id` has all its answers. */

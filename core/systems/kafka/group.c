@@ -206,8 +206,11 @@ void kafka_group_join(kafka_group *group, kafka_catalog *catalog)
 {
     const kafka_topic *anchor = kafka_catalog_anchor(catalog);
     group->catalog = catalog;
-    if (atomic_exchange(&group->anchor, anchor) == anchor)
+    const kafka_topic *before = atomic_exchange(&group->anchor, anchor);
+    if (before == anchor)
         return;
+    if (!before)
+        group->rebalancing_since_ms = kafka_now_ms();
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(topics, anchor->name, RD_KAFKA_PARTITION_UA);
     rd_kafka_resp_err_t code = rd_kafka_subscribe(group->client, topics);

@@ -47,6 +47,7 @@ int64_t kafka_ledger_seal(kafka_ledger *ledger)
     if (sent == 0)
         return id - 1;
     kafka_lock(&ledger->monitor);
+    epoch->sealed_at_ms = kafka_now_ms();
     ledger->open = epoch->next = create_epoch(id + 1);
     kafka_unlock(&ledger->monitor);
     ledger->sent = 0;
@@ -69,6 +70,14 @@ bool kafka_ledger_await(kafka_ledger *ledger, int64_t id, int64_t timeout_ms)
     bool settled = ledger->settled_through >= id;
     kafka_unlock(&ledger->monitor);
     return settled;
+}
+
+int64_t kafka_ledger_waited_ms(kafka_ledger *ledger)
+{
+    kafka_lock(&ledger->monitor);
+    int64_t since_ms = ledger->oldest->sealed_at_ms;
+    kafka_unlock(&ledger->monitor);
+    return since_ms ? kafka_now_ms() - since_ms : -1;
 }
 
 void kafka_ledger_lose(kafka_ledger *ledger, int64_t id, const char *cause)

@@ -13,6 +13,7 @@ typedef struct kafka_epoch {
     int64_t id;
     int64_t *last_offset; /* If set, gets the offset of each acknowledged message. */
     bool settled;
+    int64_t sealed_at_ms;
     /* Acknowledgements count down, and sealing adds the sends. */
     _Atomic int64_t balance;
 } kafka_epoch;
@@ -37,6 +38,9 @@ int64_t kafka_ledger_seal(kafka_ledger *ledger);
 void kafka_ledger_count(kafka_ledger *ledger, kafka_epoch *epoch);
 /* False if not all up to `id` has an answer within the time. */
 bool kafka_ledger_await(kafka_ledger *ledger, int64_t id, int64_t timeout_ms);
+
+/* How long the oldest sealed epoch has waited for its answers; -1 if none is waiting. */
+int64_t kafka_ledger_waited_ms(kafka_ledger *ledger);
 
 /* Remembers the first loss in an epoch that is not forgiven. */
 void kafka_ledger_lose(kafka_ledger *ledger, int64_t id, const char *cause);

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define THROTTLE_MEMORY_MS 15000
+
 struct kafka_notice {
     kafka_notice *next;
     neap_event event;
@@ -77,11 +79,11 @@ void kafka_signals_restore(const sigset_t *previous)
     pthread_sigmask(SIG_SETMASK, previous, NULL);
 }
 
-/* Like running out of memory, this is treated as a crash. */
+/* No clean stop can do without these, so it ends as in a crash. */
 static void out_of(const char *resource)
 {
     neap_log(NEAP_LOG_ERROR, "the process has run out of %s", resource);
-    abort();
+    _exit(EXIT_FAILURE);
 }
 
 pthread_t kafka_thread_start(const char *name, void *(*run)(void *), void *argument)
@@ -89,7 +91,7 @@ pthread_t kafka_thread_start(const char *name, void *(*run)(void *), void *argum
     pthread_t thread;
     sigset_t previous = kafka_signals_block();
     if (pthread_create(&thread, NULL, run, argument) != 0)
-        out_of("threads");
+        out_of("threads, or of address space for their stacks; see ulimit -u and ulimit -v");
     kafka_signals_restore(&previous);
     pthread_setname_np(thread, name);
     return thread;
@@ -108,7 +110,7 @@ void kafka_link_init(kafka_link *link, const neap_job *job, const neap_kafka_opt
     if (folder && folder->previous_id[0])
         link->previous_id = neap_format("%s-%s", job->group, folder->previous_id);
     if (link->descriptor < 0)
-        out_of("file descriptors");
+        out_of("file descriptors; see ulimit -n");
     kafka_monitor_init(&link->monitor);
 }
 
@@ -183,6 +185,11 @@ void kafka_link_fail(kafka_link *link, const char *format, ...)
     kafka_unlock(&link->monitor);
     if (first)
         kafka_link_post(link, (neap_event){.kind = NEAP_EVENT_FAILED, .message = link->failure.message});
+}
+
+bool kafka_link_is_throttled(const kafka_link *link)
+{
+    return link->throttled_until_ms && kafka_now_ms() < link->throttled_until_ms + THROTTLE_MEMORY_MS;
 }
 
 void kafka_link_stop(kafka_link *link)

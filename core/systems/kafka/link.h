@@ -48,11 +48,15 @@ typedef struct {
     int descriptor;
     atomic_bool signalled;
     atomic_bool started, stopping, failed;
+    struct kafka_oauth *oauth;          /* NULL without a token command. */
+    _Atomic int64_t throttled_until_ms; /* As a broker last asked. */
 
     kafka_monitor monitor; /* Guards the rest. */
     kafka_notice *first, *last, *taken;
     neap_error failure;
-    neap_error trouble; /* The latest reason why a broker could not be reached. */
+    neap_error trouble;                   /* The latest reason why a broker could not be reached. */
+    neap_error refusal;                   /* The latest reason why sign-in failed. */
+    int64_t trouble_at_ms, refused_at_ms; /* 0 for none, and for a refusal that a sign-in has followed. */
     int64_t quiet_until_ms;
 } kafka_link;
 
@@ -69,6 +73,9 @@ void kafka_link_post(kafka_link *link, neap_event event);
 bool kafka_link_take(kafka_link *link, neap_event *event);
 /* Posts FAILED, the first time only. */
 __attribute__((format(printf, 2, 3))) void kafka_link_fail(kafka_link *link, const char *format, ...);
+
+/* Whether a quota is in force, or was a moment ago. */
+bool kafka_link_is_throttled(const kafka_link *link);
 
 void kafka_link_stop(kafka_link *link);
 /* False, at once, when the system is stopping. */

@@ -1,7 +1,8 @@
 #include "producer.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
+
+#include "topic_config.h"
 
 /* A request holds one batch, and costs several thread switches. */
 #define BATCH_BYTES ((int64_t)1000000)
@@ -11,8 +12,7 @@
 /* The headers of a batch and of its one record. */
 #define FRAMING_BYTES 128
 #define LEADERS_MS 1000
-#define END_TXN_REQUEST 26
-#define TXN_OFFSET_COMMIT_REQUEST 28
+#define LONGEST_STRETCH 64
 
 /* Set while this thread is inside `produce`, which reports a refusal twice: by callback too. */
 static _Thread_local bool producing;
@@ -33,10 +33,8 @@ void kafka_producer_init(kafka_producer *producer, kafka_catalog *catalog, kafka
     int64_t batch_bytes = kafka_settings_given_number(job, role, "batch.size", BATCH_BYTES);
     int64_t message_bytes = USUAL_MESSAGE_BYTES;
     for (const kafka_topic *topic = catalog->first; topic; topic = topic->next) {
-        if (topic->written) {
-            batch_bytes = smaller(batch_bytes, larger(topic->max_message_bytes, 1));
+        if (topic->written)
             message_bytes = larger(message_bytes, smaller(topic->max_message_bytes, LARGEST_MESSAGE_BYTES));
-        }
     }
     message_bytes = kafka_settings_given_number(job, role, "message.max.bytes", message_bytes);
     int64_t queue_kib = kafka_settings_given_number(job, role, "queue.buffering.max.kbytes",
@@ -59,28 +57,26 @@ void kafka_producer_free(kafka_producer *producer)
     kafka_flusher_free(&producer->flusher);
 }
 
-size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic, neap_error *error)
+size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic)
 {
     int64_t limit =
         smaller(topic->max_message_bytes, smaller(producer->message_bytes, producer->queue_bytes));
-    if (limit > FRAMING_BYTES &&
-        topic->max_message_bytes >= smaller(producer->batch_bytes, producer->message_bytes))
-        return (size_t)(limit - FRAMING_BYTES);
-    neap_error_set(error,
-                   "the topic '%s' takes batches of only %" PRId64
-                   " bytes; raise its max.message.bytes, or set "
-                   "kafka.producer.batch.size to no more than that",
-                   topic->name, topic->max_message_bytes);
-    return 0;
+    return (size_t)larger(limit - FRAMING_BYTES, 0);
 }
 
 static void lose(kafka_producer *producer, const kafka_epoch *epoch, const char *topic,
                  rd_kafka_resp_err_t code)
 {
     kafka_link *link = producer->owner.link;
-    if (producer->ledger.lost || link->stopping)
+    if (link->stopping)
         return;
-    kafka_client_give_up(link, code, "Write", "write to the topic '%s'", topic);
+    /* From 2.4, reports of the records that shared a bad one's batch can come before its own. */
+    kafka_topic *listed = kafka_catalog_find(producer->catalog, topic);
+    bool explicable = listed && kafka_config_note_refusal(listed, code);
+    if (producer->ledger.lost)
+        return;
+    if (!explicable)
+        kafka_client_give_up(link, code, "Write", "write to the topic '%s'", topic);
     neap_error cause;
     neap_error_set(&cause, "a record for the topic '%s' was not delivered: %s", topic,
                    rd_kafka_err2str(code));
@@ -104,25 +100,29 @@ static rd_kafka_resp_err_t on_acknowledgement(rd_kafka_t *client, rd_kafka_messa
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-/* Records have sequence numbers, but nothing ties these two requests to one transaction. */
-static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
-                                       int16_t kind, int16_t version, int32_t correlation, size_t size,
-                                       int64_t round_trip_us, rd_kafka_resp_err_t code, void *argument)
+static void on_request(kafka_owner *owner, int16_t kind)
 {
-    (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
-    (void)round_trip_us;
-    kafka_producer *producer = argument;
-    if (code && (kind == END_TXN_REQUEST || kind == TXN_OFFSET_COMMIT_REQUEST) && client == producer->client)
+    if (kind == KAFKA_PRODUCE)
+        kafka_flusher_count_request(&((kafka_producer *)owner)->flusher, false);
+}
+
+static void on_response(kafka_owner *owner, rd_kafka_t *client, int16_t kind, size_t size,
+                        rd_kafka_resp_err_t code)
+{
+    (void)size;
+    kafka_producer *producer = (kafka_producer *)owner;
+    if (kind == KAFKA_PRODUCE)
+        kafka_flusher_count_request(&producer->flusher, true);
+    /* Records have sequence numbers, but nothing ties these two requests to one transaction. */
+    if (code && (kind == KAFKA_END_TXN || kind == KAFKA_TXN_OFFSET_COMMIT) && client == producer->client)
         producer->in_doubt = true;
-    return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
 static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *producer,
                                   char *reason, size_t reason_size)
 {
     (void)conf, (void)reason, (void)reason_size;
-    rd_kafka_interceptor_add_on_response_received(client, "neap", on_response, producer);
-    return rd_kafka_interceptor_add_on_acknowledgement(client, "neap", on_acknowledgement, producer);
+    return rd_kafka_interceptor_add_on_acknowledgement(client, "neap-producer", on_acknowledgement, producer);
 }
 
 static rd_kafka_topic_t *add_handle(kafka_producer *producer, const kafka_topic *topic)
@@ -143,7 +143,15 @@ bool kafka_producer_connect(kafka_producer *producer)
     kafka_settings_put_number(conf, "message.max.bytes", producer->message_bytes);
     kafka_settings_put_number(conf, "queue.buffering.max.kbytes", producer->queue_bytes / 1024);
     kafka_flusher_configure(&producer->flusher, conf);
-    rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, producer);
+    rd_kafka_conf_interceptor_add_on_new(conf, "neap-producer", on_new, producer);
+    producer->owner.on_request = on_request;
+    producer->owner.on_response = on_response;
+    /* Under a quota, what one call sends or changes may not fit in any transaction of the usual length. */
+    producer->stretch = kafka_link_is_throttled(producer->owner.link)
+                            ? smaller(larger(producer->stretch, 1) * 2, LONGEST_STRETCH)
+                            : 1;
+    if (producer->role == KAFKA_TRANSACTIONAL)
+        kafka_settings_stretch_transactions(conf, producer->owner.link->job, producer->stretch);
     producer->client = kafka_client_create(&producer->owner, producer->role, conf);
     if (!producer->client)
         return false;
@@ -154,7 +162,7 @@ bool kafka_producer_connect(kafka_producer *producer)
 
     /* Otherwise the first record for each topic, and the first transaction, would wait for a timer. */
     for (const kafka_topic *topic = producer->catalog->first; topic; topic = topic->next)
-        if (topic->written)
+        if (topic->written && !topic->gone)
             add_handle(producer, topic);
     const rd_kafka_metadata_t *metadata;
     if (producer->topic_count > 0 && !rd_kafka_metadata(producer->client, 0, NULL, &metadata, LEADERS_MS))
@@ -222,6 +230,11 @@ bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, con
         handle = add_handle(producer, topic);
         kafka_client_look_up(producer->client, handle);
     }
+    /* The topic's limit is on whole batches. */
+    if (topic->max_message_bytes < producer->batch_bytes) {
+        producer->batch_bytes = larger(topic->max_message_bytes, 1);
+        kafka_client_tune(producer->client, "batch.size", producer->batch_bytes);
+    }
     rd_kafka_resp_err_t code = produce(producer, handle, record);
     switch (code) {
     case RD_KAFKA_RESP_ERR_NO_ERROR:
@@ -233,9 +246,13 @@ bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, con
         kafka_flusher_make_room(&producer->flusher);
         return false;
     case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
-        /* The topic has grown, and this handle has not heard. */
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+        /* The topic may have grown, or been made again, and this handle has not heard. */
         kafka_client_look_up(producer->client, handle);
-        return false;
+        if (!topic->missing_since_ms && !topic->gone && record->partition < topic->partition_count)
+            return false;
+        lose(producer, producer->ledger.open, topic->name, code);
+        return true;
     case RD_KAFKA_RESP_ERR__FATAL:
         code = rd_kafka_fatal_error(producer->client, NULL, 0);
         /* fall through */

@@ -13,6 +13,7 @@ typedef struct {
     kafka_catalog *catalog;
     kafka_role role;
     int64_t batch_bytes, message_bytes, queue_bytes;
+    int64_t stretch;            /* Of its transactions' timeout. */
     rd_kafka_t *_Atomic client; /* NULL while disconnected. */
     kafka_courier *courier;     /* Of a transactional client. */
     kafka_courier *stragglers;
@@ -34,8 +35,8 @@ bool kafka_producer_connect(kafka_producer *producer);
 /* Drops whatever is not delivered. */
 void kafka_producer_disconnect(kafka_producer *producer);
 
-/* The largest record that is sure to be accepted; 0, with `error`, if whole batches would not be. */
-size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic, neap_error *error);
+/* The largest record that is sure to be accepted. */
+size_t kafka_producer_limit(const kafka_producer *producer, const kafka_topic *topic);
 /* False when it should be tried again. A record that is refused for good is a loss in the ledger. */
 bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, const neap_record *record);
 /* Makes all that was sent leave now, without waiting. Returns the ledger's id for it. */

@@ -1,14 +1,13 @@
 #include "provision.h"
 
-#include <stdlib.h>
+#include "create_topics.h"
+#include "topic_config.h"
 
 #define CONNECT_MS 15000
 #define START_MS 22000
 #define FIRST_TRY_MS 250
 #define LONGEST_TRY_MS 2000
 #define RETRY_MS 10
-/* The newest segment is never compacted or trimmed, so it should not be Kafka's default gigabyte. */
-#define SEGMENT_BYTES "134217728"
 
 /* Pauses before another try at `step`, unless it is time to give up. */
 static bool may_retry(kafka_link *link, int64_t deadline_ms, const char *step)
@@ -99,87 +98,22 @@ static int32_t count_tasks(const kafka_catalog *catalog, int32_t create_partitio
     return tasks;
 }
 
-static rd_kafka_NewTopic_t *describe_new(const neap_stream *stream, int32_t partitions, bool modern,
-                                         kafka_link *link)
+static bool create_missing(kafka_catalog *catalog, int32_t create_partitions, int64_t deadline_ms)
 {
-    char reason[256];
-    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(stream->topic, partitions, -1, reason, sizeof reason);
-    if (!topic) {
-        kafka_link_fail(link, "cannot create the topic '%s': %s", stream->topic, reason);
-    } else if (is_internal(stream)) {
-        bool changelog = stream->role == NEAP_STREAM_CHANGELOG;
-        rd_kafka_NewTopic_set_config(topic, "cleanup.policy", changelog ? "compact" : "delete");
-        rd_kafka_NewTopic_set_config(topic, "segment.bytes", SEGMENT_BYTES);
-        /* Retention goes by the records' own times, so it would eat a backfill. Checkpoints trim instead. */
-        if (!changelog) {
-            rd_kafka_NewTopic_set_config(topic, "retention.ms", "-1");
-            rd_kafka_NewTopic_set_config(topic, "message.timestamp.type", "CreateTime");
-        }
-        /* Kafka 4 would refuse an event time that is an hour ahead of its clock. */
-        if (!changelog && modern)
-            rd_kafka_NewTopic_set_config(topic, "message.timestamp.after.max.ms", "9223372036854775807");
-    }
-    return topic;
-}
-
-/* False if the brokers are too old for the `modern` config. */
-static bool judge_creation(kafka_link *link, rd_kafka_event_t *answer, bool modern)
-{
-    if (!answer || rd_kafka_event_error(answer)) {
-        kafka_link_fail(link, "cannot create the job's topics: %s",
-                        answer ? rd_kafka_event_error_string(answer) : "no answer in time");
-        return true;
-    }
-    bool understood = true;
-    size_t count;
-    const rd_kafka_topic_result_t **results =
-        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer), &count);
-    for (size_t i = 0; i < count; i++) {
-        const char *name = rd_kafka_topic_result_name(results[i]);
-        rd_kafka_resp_err_t code = rd_kafka_topic_result_error(results[i]);
-        if (!code)
-            neap_log(NEAP_LOG_INFO, "created the topic '%s'", name);
-        else if (code == RD_KAFKA_RESP_ERR_INVALID_CONFIG && modern)
-            understood = false;
-        else if (code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS &&
-                 !kafka_client_give_up(link, code, "Create", "create the topic '%s'", name))
-            kafka_link_fail(link, "cannot create the topic '%s': %s", name,
-                            rd_kafka_topic_result_error_string(results[i]));
-    }
-    return understood;
-}
-
-static bool create_missing(kafka_catalog *catalog, int32_t create_partitions, bool modern,
-                           int64_t deadline_ms)
-{
-    kafka_link *link = catalog->link;
     int32_t tasks = count_tasks(catalog, create_partitions);
-    rd_kafka_NewTopic_t **wanted = NULL;
-    size_t count = 0;
-    for (const kafka_topic *topic = catalog->first; topic && !link->failed; topic = topic->next) {
-        if (!is_missing(topic))
-            continue;
+    neap_buffer missing = {0};
+    for (const kafka_topic *topic = catalog->first; topic; topic = topic->next) {
         const neap_stream *stream = stream_of(catalog, topic);
-        wanted = (rd_kafka_NewTopic_t **)neap_realloc((void *)wanted, (count + 1) * sizeof *wanted);
-        wanted[count] = describe_new(stream, is_internal(stream) ? tasks : create_partitions, modern, link);
-        count += wanted[count] != NULL;
+        kafka_new_topic wanted = {stream, is_internal(stream) ? tasks : create_partitions};
+        if (is_missing(topic))
+            neap_buffer_append(&missing, &wanted, sizeof wanted);
     }
-    bool understood = true;
-    if (count > 0 && !link->failed) {
-        char ignored[128];
-        kafka_request request = kafka_request_begin(catalog->client, (int)(deadline_ms - kafka_now_ms()));
-        rd_kafka_AdminOptions_set_operation_timeout(request.options, request.timeout_ms, ignored,
-                                                    sizeof ignored);
-        rd_kafka_CreateTopics(catalog->client, wanted, count, request.options, request.queue);
-        rd_kafka_event_t *answer = kafka_request_finish(&request, link);
-        understood = judge_creation(link, answer, modern);
-        rd_kafka_event_destroy(answer);
-    }
-    rd_kafka_NewTopic_destroy_array(wanted, count);
-    free((void *)wanted);
-    if (!understood)
-        return create_missing(catalog, create_partitions, false, deadline_ms);
-    return !link->failed && (count == 0 || await_topics(catalog, false, deadline_ms));
+    bool created =
+        missing.size == 0 || (kafka_create_topics(catalog, (kafka_new_topic *)(void *)missing.data,
+                                                  missing.size / sizeof(kafka_new_topic), deadline_ms) &&
+                              await_topics(catalog, false, deadline_ms));
+    neap_buffer_free(&missing);
+    return created;
 }
 
 static bool check_internal(kafka_catalog *catalog)
@@ -213,9 +147,9 @@ bool kafka_provision_topics(kafka_catalog *catalog, int32_t create_partitions, i
 {
     if (!await_topics(catalog, true, began_ms + CONNECT_MS) ||
         (create_partitions == 0 && !check_present(catalog)) ||
-        !create_missing(catalog, create_partitions, true, began_ms + START_MS))
+        !create_missing(catalog, create_partitions, began_ms + START_MS))
         return false;
-    while (!kafka_catalog_configure(catalog, catalog->first))
+    for (int tries = 0; !kafka_config_read(catalog, NULL, &tries);)
         if (!may_retry(catalog->link, began_ms + START_MS, "read the topics' config from Kafka"))
             return false;
     return check_internal(catalog);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "neap/text.h"
+#include "oauth.h"
 
 #define SESSION_MS 10000
 #define HEARTBEAT_MS 1000
@@ -26,9 +27,14 @@ static const struct {
     {EVERY_ROLE, "reconnect.backoff.ms", "20"},
     {EVERY_ROLE, "reconnect.backoff.max.ms", "1000"},
     {EVERY_ROLE, "enable.metrics.push", "false"},
-    /* This is also how soon new partitions are noticed. */
-    {1U << KAFKA_MEMBER, "topic.metadata.refresh.interval.ms", "10000"},
-    {1U << KAFKA_MEMBER, "metadata.max.age.ms", "900000"},
+    /* A frozen broker keeps its connections open, so only these tell that its partitions have a new leader.
+     */
+    {EVERY_ROLE, "socket.timeout.ms", "10000"},
+    {EVERY_ROLE, "socket.connection.setup.timeout.ms", "10000"},
+    {EVERY_ROLE, "topic.metadata.refresh.interval.ms", "10000"},
+    {EVERY_ROLE, "metadata.max.age.ms", "180000"},
+    {1U << KAFKA_FETCHER, "metadata.max.age.ms", "900000"},
+    {1U << KAFKA_FETCHER, "check.crcs", "true"},
     /* A partition that is opened waits for the long poll under way. */
     {1U << KAFKA_FETCHER, "fetch.wait.max.ms", "100"},
     {1U << KAFKA_FETCHER, "fetch.error.backoff.ms", "100"},
@@ -83,7 +89,11 @@ static const char *after(const char *text, const char *prefix)
 /* The property that a key sets, and for which roles; NULL if the key is not Kafka's. */
 static const char *property_of(const char *key, unsigned *roles)
 {
-    const char *name;
+    const char *name = NULL;
+    if (strcmp(key, KAFKA_TOKEN_COMMAND_KEY) == 0) {
+        *roles = 0;
+        return NULL;
+    }
     *roles = (name = after(key, "kafka.consumer."))   ? CONSUMERS
              : (name = after(key, "kafka.producer.")) ? PRODUCERS
              : (name = after(key, "kafka."))          ? EVERY_ROLE
@@ -147,6 +157,18 @@ static int64_t transaction_timeout_ms(const neap_job *job)
                                        neap_time_earlier(needed_ms, BROKER_TRANSACTION_LIMIT_MS));
 }
 
+void kafka_settings_stretch_transactions(rd_kafka_conf_t *conf, const neap_job *job, int64_t factor)
+{
+    int64_t timeout_ms = transaction_timeout_ms(job);
+    if (!kafka_settings_given(job, KAFKA_TRANSACTIONAL, "transaction.timeout.ms"))
+        timeout_ms = neap_time_earlier(timeout_ms * factor, BROKER_TRANSACTION_LIMIT_MS);
+    kafka_settings_put_number(conf, "transaction.timeout.ms", timeout_ms);
+    kafka_settings_put_number(conf, "message.timeout.ms", timeout_ms);
+    if (!kafka_settings_given(job, KAFKA_TRANSACTIONAL, "socket.timeout.ms") &&
+        timeout_ms < kafka_settings_number(conf, "socket.timeout.ms"))
+        kafka_settings_put_number(conf, "socket.timeout.ms", timeout_ms);
+}
+
 /* These defaults give way to related keys of the user's, which librdkafka would find in conflict. */
 static void put_consumer_defaults(rd_kafka_conf_t *conf, const neap_job *job, kafka_role role)
 {
@@ -178,6 +200,12 @@ static void put_identity(rd_kafka_conf_t *conf, const kafka_link *link, kafka_ro
         kafka_settings_put(conf, "group.id", link->group);
         kafka_settings_put(conf, "auto.offset.reset", "error");
     }
+    /* Its readers take each request for metadata as a sign of trouble, and it must come before a fetch is
+     * retried. */
+    if (role == KAFKA_FETCHER) {
+        kafka_settings_put(conf, "topic.metadata.refresh.interval.ms", "-1");
+        kafka_settings_put(conf, "topic.metadata.refresh.fast.interval.ms", "10");
+    }
     if (role == KAFKA_MEMBER) {
         /* The end of a log must include open transactions, or a restore would stop short of them. */
         kafka_settings_put(conf, "isolation.level", "read_uncommitted");
@@ -186,8 +214,7 @@ static void put_identity(rd_kafka_conf_t *conf, const kafka_link *link, kafka_ro
     }
     if (role == KAFKA_TRANSACTIONAL) {
         kafka_settings_put(conf, "transactional.id", link->transactional_id);
-        kafka_settings_put_number(conf, "transaction.timeout.ms", transaction_timeout_ms(link->job));
-        kafka_settings_put_number(conf, "message.timeout.ms", transaction_timeout_ms(link->job));
+        kafka_settings_stretch_transactions(conf, link->job, 1);
     }
 }
 
@@ -202,6 +229,8 @@ rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role)
     int64_t reconnect_ms = kafka_settings_given_number(link->job, role, "reconnect.backoff.ms", 0);
     if (reconnect_ms > 1000)
         kafka_settings_put_number(conf, "reconnect.backoff.max.ms", reconnect_ms);
+    if (link->oauth)
+        kafka_settings_put(conf, "sasl.mechanism", "OAUTHBEARER");
     if (consumer)
         put_consumer_defaults(conf, link->job, role);
 
@@ -268,8 +297,26 @@ static bool check_key(const neap_setting *setting, const char *name, neap_error 
     return true;
 }
 
+static bool check_token_command(const neap_job *job, neap_error *error)
+{
+    if (!neap_job_setting(job, KAFKA_TOKEN_COMMAND_KEY))
+        return true;
+    const char *protocol = kafka_settings_given(job, KAFKA_MEMBER, "security.protocol");
+    if (!protocol || (strncasecmp(protocol, "sasl_", strlen("sasl_")) != 0 && !strstr(protocol, "${")))
+        return neap_fail(error, "config key '" KAFKA_TOKEN_COMMAND_KEY
+                                "' needs kafka.security.protocol=SASL_SSL, or SASL_PLAINTEXT");
+    const char *mechanism = kafka_settings_given(job, KAFKA_MEMBER, "sasl.mechanism");
+    mechanism = mechanism ? mechanism : kafka_settings_given(job, KAFKA_MEMBER, "sasl.mechanisms");
+    return !mechanism || strcmp(mechanism, "OAUTHBEARER") == 0 || strstr(mechanism, "${") ||
+           neap_fail(error,
+                     "config key '" KAFKA_TOKEN_COMMAND_KEY "' is for the mechanism OAUTHBEARER, not %s",
+                     mechanism);
+}
+
 bool neap_kafka_check(const neap_job *job, neap_error *error)
 {
+    if (!check_token_command(job, error))
+        return false;
     for (size_t i = 0; i < job->setting_count; i++) {
         unsigned roles;
         const char *name = property_of(job->settings[i].key, &roles);

@@ -17,6 +17,9 @@ rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role);
 void kafka_settings_put(rd_kafka_conf_t *conf, const char *name, const char *value);
 void kafka_settings_put_number(rd_kafka_conf_t *conf, const char *name, int64_t value);
 
+/* Gives transactions `factor` times their usual timeout, unless the job sets one. */
+void kafka_settings_stretch_transactions(rd_kafka_conf_t *conf, const neap_job *job, int64_t factor);
+
 /* What the job sets for a role's property, or NULL. */
 const char *kafka_settings_given(const neap_job *job, kafka_role role, const char *name);
 int64_t kafka_settings_given_number(const neap_job *job, kafka_role role, const char *name, int64_t fallback);

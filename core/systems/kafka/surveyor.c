@@ -3,32 +3,34 @@
 #include <stdlib.h>
 
 #include "census.h"
+#include "diagnosis.h"
+#include "offsets.h"
+#include "topic_config.h"
 
 #define FIRST_RETRY_MS 10
 #define LONGEST_RETRY_MS 250
-#define EXPLAIN_AFTER_MS 2000
-#define EXPLAIN_INTERVAL_MS 15000
+#define STALE_ENDS_MS 2000
 /* A group shows its assignments only between rebalances, and a rebalance may be waiting for this container.
  */
 #define SETTLE_MS 2000
-#define LONGEST_WATCH_MS 300000
 #define CENSUS_GLANCE_MS 250
-/* A broker that has just started may not know a topic yet. */
-#define MISSING_ROUNDS 3
 
 struct kafka_surveyor {
     kafka_link *link;
     kafka_catalog *catalog;
+    kafka_partitions *partitions;
     kafka_group *group;
     rd_kafka_t *fetcher;
     pthread_t thread;
     kafka_census census;
     int64_t counted_rebalances; /* As of the last census. */
-    int missing_rounds;
+    int64_t stale_since_ms;
     bool anchor_unchecked; /* Tasks were started without a look at the other members. */
 
     kafka_monitor monitor; /* Guards the rest. */
     bool asked;
+    int64_t asked_at_ms;
+    neap_obstacle obstacle;
     neap_location *locations;
     size_t count;
 };
@@ -88,9 +90,50 @@ static void fill_checkpoint(kafka_surveyor *surveyor, neap_location *location,
         location->metadata = neap_format("%.*s", (int)entry->metadata_size, (const char *)entry->metadata);
 }
 
-static bool try_locate(kafka_surveyor *surveyor, int64_t waited_ms, neap_error *why)
+static void fill_location(kafka_surveyor *surveyor, neap_location *location,
+                          rd_kafka_topic_partition_list_t *checkpoints)
 {
-    kafka_anchors verdict = kafka_census_take(&surveyor->census, why);
+    const neap_job *job = surveyor->link->job;
+    kafka_partition *known =
+        kafka_partitions_get(surveyor->partitions, location->source, location->partition);
+    known->oldest = location->oldest;
+    known->end = location->end;
+    known->end_at_ms = kafka_now_ms();
+    if (job->sources[location->source].role == NEAP_STREAM_CHANGELOG && location->end > known->written_end)
+        known->written_end = location->end;
+    fill_checkpoint(surveyor, location, checkpoints);
+    if (location->source < job->input_count) {
+        kafka_offsets_locate(surveyor->partitions, location);
+        location->replaced = known->replaced;
+    }
+}
+
+/* A broker that wakes from a freeze answers for a moment as the leader that it no longer is. */
+static bool ends_look_stale(kafka_surveyor *surveyor, rd_kafka_topic_partition_list_t *checkpoints)
+{
+    const neap_job *job = surveyor->link->job;
+    for (size_t i = 0; i < surveyor->count; i++) {
+        const neap_location *location = &surveyor->locations[i];
+        int64_t reached =
+            location->source < job->input_count
+                ? entry_for(checkpoints, job, location)->offset
+                : kafka_partitions_get(surveyor->partitions, location->source, location->partition)
+                      ->written_end;
+        if (location->end < reached)
+            return true;
+    }
+    return false;
+}
+
+/* `why` is set if it fails. */
+static bool try_locate(kafka_surveyor *surveyor, int64_t waited_ms, neap_obstacle *why)
+{
+    /* Every task comes here after a refused record, and so learns of the topic's new limits before it sends
+     * again. */
+    kafka_config_review_refusals(surveyor->catalog);
+    neap_error reason;
+    kafka_anchors verdict = kafka_census_take(&surveyor->census, &reason);
+    kafka_blame(why, NEAP_WAIT_REBALANCE, "its group: %s", reason.message);
     if (verdict == KAFKA_ANCHORS_DIFFER || (verdict == KAFKA_ANCHORS_UNKNOWN && waited_ms < SETTLE_MS))
         return false;
     surveyor->anchor_unchecked = verdict == KAFKA_ANCHORS_UNKNOWN;
@@ -106,33 +149,24 @@ static bool try_locate(kafka_surveyor *surveyor, int64_t waited_ms, neap_error *
         code = read_edge(surveyor, RD_KAFKA_OFFSET_BEGINNING);
     if (!code)
         code = read_edge(surveyor, RD_KAFKA_OFFSET_END);
+    if (!code && !ends_look_stale(surveyor, checkpoints))
+        surveyor->stale_since_ms = 0;
+    else if (!code && surveyor->stale_since_ms == 0)
+        surveyor->stale_since_ms = kafka_now_ms();
+    if (!code && surveyor->stale_since_ms && kafka_now_ms() - surveyor->stale_since_ms < STALE_ENDS_MS)
+        code = RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE;
     for (size_t i = 0; i < surveyor->count && !code; i++)
-        fill_checkpoint(surveyor, &surveyor->locations[i], checkpoints);
+        fill_location(surveyor, &surveyor->locations[i], checkpoints);
     rd_kafka_topic_partition_list_destroy(checkpoints);
 
     kafka_client_give_up(surveyor->link, code, "Read", "read the checkpoints of the job's inputs");
-    neap_error_set(why, "%s",
-                   unstable ? "their offsets are not stable yet; a transaction that their last owner left "
-                              "open ends at its transaction.timeout.ms"
-                            : rd_kafka_err2str(code));
+    if (unstable)
+        kafka_blame(why, NEAP_WAIT_TRANSACTION,
+                    "an open transaction that holds its offsets; one that their last owner "
+                    "left ends at its transaction.timeout.ms");
+    else
+        kafka_blame(why, NEAP_WAIT_BROKER, "a broker to tell its offsets: %s", rd_kafka_err2str(code));
     return !code;
-}
-
-static void watch(kafka_surveyor *surveyor)
-{
-    kafka_link *link = surveyor->link;
-    if (kafka_catalog_refresh(surveyor->catalog, KAFKA_REQUEST_MS))
-        return;
-    const kafka_topic *missing = surveyor->catalog->first;
-    while (missing && missing->state != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
-        missing = missing->next;
-    surveyor->missing_rounds = missing ? surveyor->missing_rounds + 1 : 0;
-    if (missing && surveyor->missing_rounds >= MISSING_ROUNDS)
-        kafka_link_fail(link, "the topic '%s' was deleted while the job ran", missing->name);
-
-    /* A job with state stops when an input grows. */
-    if (link->job->store_count == 0)
-        kafka_group_join(surveyor->group, surveyor->catalog);
 }
 
 /* Members change only in a rebalance. */
@@ -172,46 +206,43 @@ static bool pause_until(kafka_surveyor *surveyor, int64_t time_ms, bool already_
 static void *run(void *argument)
 {
     kafka_surveyor *surveyor = argument;
-    int64_t interval_ms =
-        kafka_settings_number(rd_kafka_conf(surveyor->catalog->client), "topic.metadata.refresh.interval.ms");
-    interval_ms = interval_ms > 0 ? neap_time_earlier(interval_ms, LONGEST_WATCH_MS) : LONGEST_WATCH_MS;
-    int64_t watch_ms = kafka_now_ms() + interval_ms, asked_ms = 0, explain_ms = 0;
     bool asked = false;
     while (!surveyor->link->stopping) {
         int64_t now_ms = kafka_now_ms();
-        if (now_ms >= watch_ms) {
-            watch(surveyor);
-            watch_ms = kafka_now_ms() + interval_ms;
-        }
-        neap_error why;
         if (!asked) {
-            asked = pause_until(surveyor, neap_time_earlier(watch_ms, now_ms + CENSUS_GLANCE_MS), false);
+            asked = pause_until(surveyor, now_ms + CENSUS_GLANCE_MS, false);
             if (!asked && !surveyor->link->stopping)
                 count_members(surveyor);
-            asked_ms = kafka_now_ms();
-            explain_ms = asked_ms + EXPLAIN_AFTER_MS;
-        } else if (try_locate(surveyor, now_ms - asked_ms, &why)) {
-            kafka_lock(&surveyor->monitor);
-            asked = surveyor->asked = false;
-            kafka_unlock(&surveyor->monitor);
+            continue;
+        }
+        int64_t waited_ms = now_ms - surveyor->asked_at_ms;
+        neap_obstacle why;
+        bool located = try_locate(surveyor, waited_ms, &why);
+        kafka_lock(&surveyor->monitor);
+        asked = surveyor->asked = !located;
+        surveyor->obstacle = why;
+        kafka_unlock(&surveyor->monitor);
+        if (located) {
+            surveyor->stale_since_ms = 0;
             kafka_link_post(surveyor->link, (neap_event){.kind = NEAP_EVENT_LOCATED});
         } else {
-            if (now_ms >= explain_ms) {
-                neap_log(NEAP_LOG_WARN, "tasks are waiting to start: %s", why.message);
-                explain_ms = now_ms + EXPLAIN_INTERVAL_MS;
-            }
-            int64_t retry_ms = neap_time_earlier(FIRST_RETRY_MS + (now_ms - asked_ms) / 4, LONGEST_RETRY_MS);
-            pause_until(surveyor, kafka_now_ms() + retry_ms, true);
+            pause_until(surveyor,
+                        kafka_now_ms() + neap_time_earlier(FIRST_RETRY_MS + waited_ms / 4, LONGEST_RETRY_MS),
+                        true);
         }
     }
     return NULL;
 }
 
-kafka_surveyor *kafka_surveyor_start(kafka_catalog *catalog, kafka_group *group, rd_kafka_t *fetcher)
+kafka_surveyor *kafka_surveyor_start(kafka_catalog *catalog, kafka_partitions *partitions, kafka_group *group,
+                                     rd_kafka_t *fetcher)
 {
     kafka_surveyor *surveyor = neap_alloc(1, sizeof *surveyor);
-    *surveyor =
-        (kafka_surveyor){.link = catalog->link, .catalog = catalog, .group = group, .fetcher = fetcher};
+    *surveyor = (kafka_surveyor){.link = catalog->link,
+                                 .catalog = catalog,
+                                 .partitions = partitions,
+                                 .group = group,
+                                 .fetcher = fetcher};
     kafka_census_init(&surveyor->census, catalog->link, group);
     kafka_monitor_init(&surveyor->monitor);
     surveyor->thread = kafka_thread_start("neap:survey", run, surveyor);
@@ -222,9 +253,21 @@ void kafka_surveyor_locate(kafka_surveyor *surveyor, neap_location *locations, s
 {
     kafka_lock(&surveyor->monitor);
     surveyor->asked = true;
+    surveyor->asked_at_ms = kafka_now_ms();
     surveyor->locations = locations;
     surveyor->count = count;
+    kafka_blame(&surveyor->obstacle, NEAP_WAIT_BROKER, "a broker to tell its offsets");
     kafka_unlock_changed(&surveyor->monitor);
+}
+
+bool kafka_surveyor_obstacle(kafka_surveyor *surveyor, neap_obstacle *obstacle)
+{
+    kafka_lock(&surveyor->monitor);
+    bool asked = surveyor->asked;
+    *obstacle = surveyor->obstacle;
+    obstacle->waited_ms = kafka_now_ms() - surveyor->asked_at_ms;
+    kafka_unlock(&surveyor->monitor);
+    return asked;
 }
 
 void kafka_surveyor_destroy(kafka_surveyor *surveyor)

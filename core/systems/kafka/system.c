@@ -4,11 +4,15 @@
 #include <time.h>
 
 #include "committer.h"
+#include "diagnosis.h"
 #include "fetcher.h"
+#include "metadata_thread.h"
+#include "oauth.h"
 #include "provision.h"
 #include "surveyor.h"
 
 #define CLOSE_MS 3000
+#define COORDINATOR_ADVICE " (on a small cluster, check transaction.state.log.replication.factor)"
 #define LONGEST_SEND_RETRY_MS 50
 /* Changelogs and tables share consumers apart from the inputs'. */
 #define RESTORE_LANE INT64_MIN
@@ -31,6 +35,8 @@ typedef struct {
     kafka_link link;
     kafka_group *group;
     kafka_catalog catalog;
+    kafka_partitions partitions;
+    kafka_metadata_thread *metadata;
     kafka_surveyor *surveyor;
     kafka_producer output;
     kafka_committer *committer;
@@ -38,8 +44,11 @@ typedef struct {
     kafka_destination *destinations;
     int32_t *partition_counts;             /* By source, as last announced. */
     rd_kafka_topic_partition_list_t *ends; /* Of a bounded run. */
+    neap_buffer owned;                     /* By task, a byte that says whether it is this container's. */
+    uint64_t adopted_changes;              /* The catalog's, as the destinations have them. */
 
     bool committing, releasing;
+    int64_t committing_since_ms;
     bool loss_announced;
     neap_error loss;
     int64_t refused_since_ms; /* When sends began to find no room; 0 if none has in this step. */
@@ -78,11 +87,42 @@ static void adopt_partition_counts(kafka_system *kafka)
     }
 }
 
+static bool is_ours(const kafka_system *kafka, const kafka_partition *known)
+{
+    return kafka->link.job->sources[known->source].role == NEAP_STREAM_GLOBAL_TABLE ||
+           ((size_t)known->partition < kafka->owned.size && kafka->owned.data[known->partition]);
+}
+
+static void note_ownership(kafka_system *kafka, const neap_event *event)
+{
+    for (size_t i = 0; i < event->partition_count; i++) {
+        while (kafka->owned.size <= (size_t)event->partitions[i])
+            neap_buffer_append_byte(&kafka->owned, false);
+        kafka->owned.data[event->partitions[i]] = (char)(event->kind == NEAP_EVENT_ASSIGNED);
+    }
+}
+
+static void adopt_limits(const kafka_system *kafka, kafka_destination *destination)
+{
+    const kafka_topic *topic = destination->topic;
+    neap_destination *limits = &destination->base;
+    limits->partition_count = topic->partition_count;
+    limits->max_record_bytes = kafka_producer_limit(&kafka->output, topic);
+    limits->retention_ms = topic->retention_ms;
+    limits->max_ahead_ms = topic->max_ahead_ms;
+    limits->max_behind_ms = topic->max_behind_ms;
+    limits->needs_key = topic->compacted;
+    limits->gone = topic->gone;
+}
+
 static bool take_event(kafka_system *kafka, neap_event *event)
 {
     if (kafka_link_take(&kafka->link, event)) {
-        if (event->kind == NEAP_EVENT_COMMITTED || event->kind == NEAP_EVENT_COMMIT_FAILED)
+        note_ownership(kafka, event);
+        if (event->kind == NEAP_EVENT_COMMITTED || event->kind == NEAP_EVENT_COMMIT_FAILED) {
             kafka->committing = false;
+            kafka->base.transaction_ms = kafka_committer_transaction_ms(kafka->committer);
+        }
         /* The runtime takes that as the loss of the transaction's output, too. */
         if (event->kind == NEAP_EVENT_COMMIT_FAILED && kafka->base.commits_cover_output)
             kafka->loss_announced = true;
@@ -108,13 +148,20 @@ static bool poll_events(neap_system *system, neap_event *event)
     /* A commit that was still to be sent could otherwise pass under the next generation. */
     if (kafka->releasing && !kafka->committing) {
         kafka->releasing = false;
+        for (kafka_partition *known = kafka->partitions.first; known; known = known->next)
+            if (!is_ours(kafka, known))
+                kafka_partitions_forget(&kafka->partitions, known);
         kafka_group_release(kafka->group);
     }
     if (!kafka->refused)
         kafka->refused_since_ms = 0;
     kafka->refused = false;
-    for (kafka_destination *destination = kafka->destinations; destination; destination = destination->next)
-        destination->base.partition_count = destination->topic->partition_count;
+    if (kafka->adopted_changes != kafka->catalog.changes) {
+        kafka->adopted_changes = kafka->catalog.changes;
+        for (kafka_destination *destination = kafka->destinations; destination;
+             destination = destination->next)
+            adopt_limits(kafka, destination);
+    }
     for (lane *each = kafka->lanes; each; each = each->next)
         kafka_fetcher_serve(each->fetcher);
     return false;
@@ -168,14 +215,35 @@ static int64_t horizon(neap_system *system, int32_t partition)
 
 static void locate(neap_system *system, neap_location *locations, size_t count)
 {
-    kafka_surveyor_locate(kafka_of(system)->surveyor, locations, count);
+    kafka_system *kafka = kafka_of(system);
+    for (size_t i = 0; i < count; i++) {
+        kafka_partition *known =
+            kafka_partitions_get(&kafka->partitions, locations[i].source, locations[i].partition);
+        known->watched = is_ours(kafka, known);
+    }
+    kafka_surveyor_locate(kafka->surveyor, locations, count);
 }
 
 static neap_reader *open_reader(neap_system *system, int source, int32_t partition, int64_t offset)
 {
     kafka_system *kafka = kafka_of(system);
-    return kafka_fetcher_open(fetcher_for(kafka, source, partition), source, partition, offset,
+    return kafka_fetcher_open(fetcher_for(kafka, source, partition), kafka->catalog.sources[source],
+                              kafka_partitions_get(&kafka->partitions, source, partition), offset,
                               bound_of(kafka, source, partition));
+}
+
+static int64_t end_of(neap_system *system, int source, int32_t partition)
+{
+    kafka_system *kafka = kafka_of(system);
+    const kafka_partition *known = kafka_partitions_get(&kafka->partitions, source, partition);
+    int64_t asked = known->end, fetched = known->high;
+    return neap_time_earlier(asked > fetched ? asked : fetched, bound_of(kafka, source, partition));
+}
+
+static neap_fingerprint fingerprint(neap_system *system, int source, int32_t partition, int64_t offset)
+{
+    return kafka_partition_fingerprint(kafka_partitions_get(&kafka_of(system)->partitions, source, partition),
+                                       offset);
 }
 
 static neap_lookup find_destination(neap_system *system, const neap_stream *output, const char *name,
@@ -186,21 +254,17 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *outp
     kafka_destination *destination = kafka->destinations;
     while (destination && strcmp(destination->topic->name, name) != 0)
         destination = destination->next;
-    if (!destination) {
+    if (!destination || destination->base.gone) {
         kafka_topic *topic;
-        neap_lookup result = kafka_catalog_add(&kafka->catalog, name, &topic, error);
+        neap_lookup result = kafka_metadata_look_up(kafka->metadata, name, &topic, error);
         if (result != NEAP_FOUND)
             return result;
-        size_t limit = kafka_producer_limit(&kafka->output, topic, error);
-        if (limit == 0)
-            return NEAP_NOT_FOUND;
-        destination = neap_alloc(1, sizeof *destination);
-        neap_destination base = {.topic = topic->name,
-                                 .partition_count = topic->partition_count,
-                                 .max_record_bytes = limit,
-                                 .retention_ms = topic->retention_ms};
-        *destination = (kafka_destination){base, kafka->destinations, topic};
-        kafka->destinations = destination;
+        if (!destination) {
+            destination = neap_alloc(1, sizeof *destination);
+            *destination = (kafka_destination){{.topic = topic->name}, kafka->destinations, topic};
+            kafka->destinations = destination;
+        }
+        adopt_limits(kafka, destination);
     }
     *found = &destination->base;
     return NEAP_FOUND;
@@ -238,6 +302,7 @@ static void commit(neap_system *system, neap_commit *checkpoint)
 {
     kafka_system *kafka = kafka_of(system);
     kafka->committing = true;
+    kafka->committing_since_ms = kafka_now_ms();
     kafka_committer_commit(kafka->committer, checkpoint);
 }
 
@@ -246,6 +311,67 @@ static void abort_output(neap_system *system)
     kafka_system *kafka = kafka_of(system);
     kafka->loss_announced = false;
     kafka_committer_abort(kafka->committer);
+}
+
+static bool output_obstacle(kafka_system *kafka, neap_obstacle *obstacle)
+{
+    obstacle->waited_ms = kafka_committer_unready_ms(kafka->committer);
+    if (obstacle->waited_ms >= 0) {
+        kafka_blame(obstacle, NEAP_WAIT_BROKER, "%s",
+                    kafka->base.commits_cover_output
+                        ? "the broker that coordinates its transactions" COORDINATOR_ADVICE
+                        : "a broker to take its output");
+        return true;
+    }
+    obstacle->waited_ms = kafka_ledger_waited_ms(&kafka->output.ledger);
+    if (kafka->refused_since_ms && kafka_now_ms() - kafka->refused_since_ms > obstacle->waited_ms)
+        obstacle->waited_ms = kafka_now_ms() - kafka->refused_since_ms;
+    kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to acknowledge its output");
+    return obstacle->waited_ms >= 0;
+}
+
+/* What the work itself can tell. */
+static bool first_obstacle(kafka_system *kafka, neap_work work, int source, int32_t partition,
+                           neap_obstacle *obstacle)
+{
+    neap_error topic;
+    switch (work) {
+    case NEAP_WORK_MEMBERSHIP:
+        obstacle->waited_ms = kafka_group_rebalancing_ms(kafka->group);
+        kafka_blame(obstacle, NEAP_WAIT_REBALANCE,
+                    "the broker that coordinates its group to complete a rebalance");
+        return obstacle->waited_ms >= 0;
+    case NEAP_WORK_LOCATE:
+        return kafka_surveyor_obstacle(kafka->surveyor, obstacle);
+    case NEAP_WORK_READ:
+        return kafka_reader_obstacle(kafka_partitions_get(&kafka->partitions, source, partition), obstacle);
+    case NEAP_WORK_OUTPUT:
+        return output_obstacle(kafka, obstacle);
+    case NEAP_WORK_COMMIT:
+        obstacle->waited_ms = kafka_now_ms() - kafka->committing_since_ms;
+        if (kafka_group_rebalancing_ms(kafka->group) >= 0)
+            kafka_blame(obstacle, NEAP_WAIT_REBALANCE, "a rebalance to end, so that it can commit");
+        else
+            kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to commit its checkpoint%s",
+                        kafka->link.job->store_count > 0 ? COORDINATOR_ADVICE : "");
+        return kafka->committing;
+    case NEAP_WORK_DESTINATION:
+        obstacle->waited_ms = kafka_metadata_lookup_ms(kafka->metadata, &topic);
+        if (obstacle->waited_ms >= 0)
+            kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to describe the topic '%s'", topic.message);
+        return obstacle->waited_ms >= 0;
+    }
+    return false;
+}
+
+static bool find_obstacle(neap_system *system, neap_work work, int source, int32_t partition,
+                          neap_obstacle *obstacle)
+{
+    kafka_system *kafka = kafka_of(system);
+    if (!first_obstacle(kafka, work, source, partition, obstacle))
+        return false;
+    kafka_diagnose(&kafka->catalog, work == NEAP_WORK_READ ? kafka->catalog.sources[source] : NULL, obstacle);
+    return true;
 }
 
 /* Uses nothing of the runtime's, as it may outlast the system. */
@@ -270,6 +396,7 @@ static void *close_handles(void *argument)
         kafka_producer_free(&kafka->output);
     }
     if (closed) {
+        kafka_oauth_destroy(kafka->link.oauth);
         kafka_link_free(&kafka->link);
         free(kafka);
     }
@@ -280,6 +407,8 @@ static void destroy(neap_system *system)
 {
     kafka_system *kafka = kafka_of(system);
     kafka_link_stop(&kafka->link);
+    if (kafka->metadata)
+        kafka_metadata_destroy(kafka->metadata);
     if (kafka->surveyor)
         kafka_surveyor_destroy(kafka->surveyor);
     if (kafka->committer)
@@ -294,6 +423,8 @@ static void destroy(neap_system *system)
     if (kafka->ends)
         rd_kafka_topic_partition_list_destroy(kafka->ends);
     free(kafka->partition_counts);
+    neap_buffer_free(&kafka->owned);
+    kafka_partitions_free(&kafka->partitions);
 
     /* With the brokers away, librdkafka waits out a session before it lets go. */
     pthread_t closer = kafka_thread_start("neap:close", close_handles, kafka);
@@ -326,6 +457,10 @@ static const neap_system_methods methods = {
     .commit = commit,
     .abort = abort_output,
     .destroy = destroy,
+    .end = end_of,
+    .obstacle = find_obstacle,
+    .expect = kafka_reader_expect,
+    .fingerprint = fingerprint,
 };
 
 static bool start(kafka_system *kafka, const neap_kafka_options *options)
@@ -337,14 +472,14 @@ static bool start(kafka_system *kafka, const neap_kafka_options *options)
         return false;
     kafka_catalog_init(&kafka->catalog, &kafka->link, kafka_group_client(kafka->group));
     /* The consumers connect while the topics are checked. */
-    for (int i = 0; i < job->source_count; i++)
+    for (int i = 0; i < job->source_count && !kafka->link.failed; i++)
         fetcher_for(kafka, i, RD_KAFKA_PARTITION_UA);
     if (kafka->link.failed || !kafka_provision_topics(&kafka->catalog, options->create_topics, began_ms))
         return false;
 
     kafka_producer_init(&kafka->output, &kafka->catalog,
                         job->exactly_once ? KAFKA_TRANSACTIONAL : KAFKA_PRODUCER);
-    kafka->committer = kafka_committer_start(kafka->group, &kafka->output);
+    kafka->committer = kafka_committer_start(kafka->group, &kafka->partitions, &kafka->output);
     kafka->partition_counts = neap_alloc((size_t)job->source_count, sizeof *kafka->partition_counts);
     adopt_partition_counts(kafka);
     if (options->bounded && !(kafka->ends = kafka_provision_ends(&kafka->catalog, began_ms)))
@@ -352,8 +487,9 @@ static bool start(kafka_system *kafka, const neap_kafka_options *options)
 
     kafka->link.started = true;
     kafka_group_join(kafka->group, &kafka->catalog);
-    kafka->surveyor =
-        kafka_surveyor_start(&kafka->catalog, kafka->group, kafka_fetcher_client(kafka->lanes->fetcher));
+    rd_kafka_t *fetcher = kafka_fetcher_client(kafka->lanes->fetcher);
+    kafka->surveyor = kafka_surveyor_start(&kafka->catalog, &kafka->partitions, kafka->group, fetcher);
+    kafka->metadata = kafka_metadata_start(&kafka->catalog, &kafka->partitions, kafka->group, fetcher);
     return !kafka->link.failed;
 }
 
@@ -363,6 +499,8 @@ neap_system *neap_kafka_open(const neap_job *job, const neap_kafka_options *opti
         return NULL;
     kafka_system *kafka = neap_alloc(1, sizeof *kafka);
     kafka_link_init(&kafka->link, job, options);
+    kafka->link.oauth = kafka_oauth_create(job);
+    kafka_partitions_init(&kafka->partitions, &kafka->link);
     kafka->base = (neap_system){
         .methods = &methods, .descriptor = kafka->link.descriptor, .commits_cover_output = job->exactly_once};
     if (start(kafka, options))

@@ -2,7 +2,6 @@
 
 #define RETRY_MS 20
 #define QUEUE_RETRY_MS 1
-#define EXPLAIN_INTERVAL_MS 10000
 
 bool kafka_attempt_goes_on(kafka_attempt *attempt)
 {
@@ -49,7 +48,6 @@ static step_result judge(kafka_link *link, rd_kafka_error_t *error, neap_error *
 static step_result persist(kafka_producer *producer, rd_kafka_error_t *(*step)(rd_kafka_t *, int))
 {
     kafka_link *link = producer->owner.link;
-    int64_t explain_ms = kafka_now_ms() + EXPLAIN_INTERVAL_MS;
     for (;;) {
         neap_error cause;
         step_result result = judge(link, step(producer->client, KAFKA_GLANCE_MS), &cause);
@@ -57,13 +55,6 @@ static step_result persist(kafka_producer *producer, rd_kafka_error_t *(*step)(r
             return result;
         if (!kafka_link_sleep(link, 1))
             return STEP_HOPELESS;
-        if (kafka_now_ms() >= explain_ms) {
-            neap_log(NEAP_LOG_WARN,
-                     "waiting for Kafka's transaction coordinator: %s. On a small cluster, check "
-                     "transaction.state.log.replication.factor",
-                     cause.message);
-            explain_ms = kafka_now_ms() + EXPLAIN_INTERVAL_MS;
-        }
     }
 }
 
@@ -136,42 +127,61 @@ static bool add_pair(kafka_producer *producer, kafka_attempt *attempt, const kaf
     return true;
 }
 
-static bool add_changes(kafka_producer *producer, kafka_attempt *attempt, const neap_changes *changes,
-                        int64_t *last_offset)
+static kafka_partition *changelog_of(const kafka_attempt *attempt, const neap_changes *changes)
 {
+    return kafka_partitions_get(attempt->partitions, changes->source, changes->partition);
+}
+
+static bool add_changes(kafka_producer *producer, kafka_attempt *attempt, const neap_changes *changes,
+                        kafka_landing *landing)
+{
+    landing->least_offset = changelog_of(attempt, changes)->written_end;
     const kafka_topic *topic = producer->catalog->sources[changes->source];
     kafka_ledger *ledger = &producer->ledger;
     neap_record record = {.partition = changes->partition, .timestamp_ms = -1};
     neap_bytes pairs = changes->pairs;
-    while (neap_pairs_next(&pairs, &record.key, &record.value) && pairs.size > 0)
+    for (; neap_pairs_next(&pairs, &record.key, &record.value) && pairs.size > 0; landing->least_offset++)
         if (!add_pair(producer, attempt, topic, &record))
             return false;
 
     /* The last pair has an epoch to itself, which notes its offset. */
-    *last_offset = NEAP_NO_OFFSET;
+    landing->last_offset = NEAP_NO_OFFSET;
     kafka_ledger_seal(ledger);
-    ledger->open->last_offset = last_offset;
+    ledger->open->last_offset = &landing->last_offset;
     bool added = add_pair(producer, attempt, topic, &record);
     kafka_ledger_seal(ledger);
     ledger->open->last_offset = NULL;
     return added && !kafka_ledger_is_lost(ledger, &attempt->cause);
 }
 
+static bool check_landing(kafka_attempt *attempt, const neap_changes *changes, const kafka_landing *landing)
+{
+    if (landing->last_offset < 0)
+        return neap_fail(&attempt->cause, "the broker did not say where the changelog ends");
+    if (landing->last_offset >= landing->least_offset)
+        return true;
+    kafka_partitions_lose_changelog(attempt->partitions, changelog_of(attempt, changes));
+    return neap_fail(&attempt->cause, "a changelog has lost records");
+}
+
 bool kafka_transaction_commit(kafka_producer *producer, kafka_attempt *attempt,
                               const rd_kafka_topic_partition_list_t *offsets, const neap_commit *commit,
-                              int64_t *last_offsets, bool *stale)
+                              kafka_landing *landings, bool *stale)
 {
     *stale = false;
+    for (size_t i = 0; i < commit->changes_count; i++)
+        if (changelog_of(attempt, &commit->changes[i])->lost)
+            return neap_fail(&attempt->cause, "a changelog has lost records");
     if (!add_offsets(producer, attempt, offsets, stale))
         return false;
     for (size_t i = 0; i < commit->changes_count; i++)
-        if (!add_changes(producer, attempt, &commit->changes[i], &last_offsets[i]))
+        if (!add_changes(producer, attempt, &commit->changes[i], &landings[i]))
             return false;
     if (!kafka_attempt_await(attempt, producer, kafka_producer_flush(producer)))
         return false;
     for (size_t i = 0; i < commit->changes_count; i++)
-        if (last_offsets[i] < 0)
-            return neap_fail(&attempt->cause, "the broker did not say where the changelog ends");
+        if (!check_landing(attempt, &commit->changes[i], &landings[i]))
+            return false;
 
     /* After a timeout the outcome is unknown, and only calling again tells it. */
     step_result result;

@@ -3,15 +3,22 @@
 #define NEAP_KAFKA_TRANSACTION_H
 
 #include "group.h"
+#include "partitions.h"
 #include "producer.h"
 
 /* One try at a commit. It is given up when the system stops, or the tasks may have another owner. */
 typedef struct {
     kafka_link *link;
     kafka_group *group;
+    kafka_partitions *partitions;
     int64_t term;
     neap_error cause; /* Why it failed. */
 } kafka_attempt;
+
+/* Where a changelog's last pair went, and the least that this can be if the changelog has lost nothing. */
+typedef struct {
+    int64_t last_offset, least_offset;
+} kafka_landing;
 
 /* False, with the cause, when it should be given up. */
 bool kafka_attempt_goes_on(kafka_attempt *attempt);
@@ -24,10 +31,10 @@ bool kafka_attempt_await(kafka_attempt *attempt, kafka_producer *producer, int64
 bool kafka_transaction_restart(kafka_producer *producer);
 
 /* Adds `offsets` and the commit's changes to the open transaction, commits it, and opens the next. Writes
- * where each changelog ends to `last_offsets`, which must stay until the next restart if it fails. `stale`
+ * where each changelog ends to `landings`, which must stay until the next restart if it fails. `stale`
  * says that the brokers refused the generation, and so nothing was committed. */
 bool kafka_transaction_commit(kafka_producer *producer, kafka_attempt *attempt,
                               const rd_kafka_topic_partition_list_t *offsets, const neap_commit *commit,
-                              int64_t *last_offsets, bool *stale);
+                              kafka_landing *landings, bool *stale);
 
 #endif

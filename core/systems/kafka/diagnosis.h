@@ -1,0 +1,15 @@
+/* Works out why Kafka is not getting on with something, from what the brokers have said and left unsaid.
+ * librdkafka retries in silence, so the cause is inferred. Never blocks. */
+#ifndef NEAP_KAFKA_DIAGNOSIS_H
+#define NEAP_KAFKA_DIAGNOSIS_H
+
+#include "catalog.h"
+
+/* Sets the cause and the detail. */
+__attribute__((format(printf, 3, 4))) void kafka_blame(neap_obstacle *obstacle, neap_wait_cause cause,
+                                                       const char *format, ...);
+/* `obstacle` comes with what the work itself can tell, which stands unless a deeper cause is known. `read` is
+ * the topic that the work reads, or NULL if it writes or asks. */
+void kafka_diagnose(kafka_catalog *catalog, const kafka_topic *read, neap_obstacle *obstacle);
+
+#endif

@@ -1,0 +1,23 @@
+/* The thread that keeps the catalog and the partitions' ends current, and looks up the topics that sends
+ * name. It notices new partitions and deleted topics. The run loop calls these. */
+#ifndef NEAP_KAFKA_METADATA_THREAD_H
+#define NEAP_KAFKA_METADATA_THREAD_H
+
+#include "group.h"
+#include "partitions.h"
+
+typedef struct kafka_metadata_thread kafka_metadata_thread;
+
+/* `fetcher` is a read_committed consumer. */
+kafka_metadata_thread *kafka_metadata_start(kafka_catalog *catalog, kafka_partitions *partitions,
+                                            kafka_group *group, rd_kafka_t *fetcher);
+/* Once the link is stopping. */
+void kafka_metadata_destroy(kafka_metadata_thread *thread);
+
+/* Finds a topic to write to, as the system's `destination` does. */
+neap_lookup kafka_metadata_look_up(kafka_metadata_thread *thread, const char *name, kafka_topic **topic,
+                                   neap_error *error);
+/* How long the oldest lookup that has no answer has waited, and for which topic; -1 if there is none. */
+int64_t kafka_metadata_lookup_ms(kafka_metadata_thread *thread, neap_error *topic);
+
+#endif

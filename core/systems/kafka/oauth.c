@@ -1,0 +1,122 @@
+#include "oauth.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "shell.h"
+
+#define COMMAND_MS 10000
+#define ASSUMED_LIFE_MS 300000
+#define FAILURE_MS 1000
+
+struct kafka_oauth {
+    char *command;
+    kafka_monitor monitor; /* Guards the rest, and is held while the command runs. */
+    char *token;           /* NULL after a failure. */
+    int64_t renew_at_ms, expires_ms;
+    neap_error failure;
+};
+
+static int64_t wall_ms(void)
+{
+    return neap_clock_wall_ms(&(neap_clock){0});
+}
+
+kafka_oauth *kafka_oauth_create(const neap_job *job)
+{
+    const char *command = neap_job_setting(job, KAFKA_TOKEN_COMMAND_KEY);
+    if (!command)
+        return NULL;
+    kafka_oauth *oauth = neap_alloc(1, sizeof *oauth);
+    oauth->command = neap_strdup(command);
+    kafka_monitor_init(&oauth->monitor);
+    return oauth;
+}
+
+void kafka_oauth_destroy(kafka_oauth *oauth)
+{
+    if (!oauth)
+        return;
+    kafka_monitor_free(&oauth->monitor);
+    free(oauth->command);
+    free(oauth->token);
+    free(oauth);
+}
+
+/* A JWT's claims are its second part, in base64url. Gives 0 for another token. */
+static int64_t claimed_expiry_ms(const char *token)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    const char *part = strchr(token, '.');
+    if (!part++)
+        return 0;
+    neap_buffer text = {0};
+    unsigned bits = 0, held = 0;
+    for (size_t left = strspn(part, digits); left > 0; left--) {
+        bits = bits << 6 | (unsigned)(strchr(digits, *part++) - digits);
+        held += 6;
+        if (held >= 8)
+            neap_buffer_append_byte(&text, (char)(bits >> (held -= 8)));
+    }
+    json_t *claims = json_loadb(neap_buffer_bytes(&text).data, text.size, 0, NULL);
+    double expiry_s = json_number_value(json_object_get(claims, "exp"));
+    json_decref(claims);
+    neap_buffer_free(&text);
+    return expiry_s > 0 && expiry_s < 1e12 ? (int64_t)(expiry_s * 1000) : 0;
+}
+
+/* `output` is the token, or an issuer's answer that holds it. */
+static bool take_token(kafka_oauth *oauth, const char *output)
+{
+    json_t *answer = json_loads(output, 0, NULL);
+    const char *token = answer ? json_string_value(json_object_get(answer, "access_token")) : output;
+    token = token ? token + strspn(token, " \t\r\n") : "";
+    oauth->token = neap_format("%.*s", (int)strcspn(token, " \t\r\n"), token);
+    const char *rest = token + strlen(oauth->token);
+    bool alone = oauth->token[0] && rest[strspn(rest, " \t\r\n")] == '\0';
+    double life_s = json_number_value(json_object_get(answer, "expires_in"));
+    json_decref(answer);
+
+    int64_t now_ms = wall_ms(), claimed_ms = claimed_expiry_ms(oauth->token);
+    oauth->expires_ms =
+        claimed_ms ? claimed_ms
+                   : now_ms + (life_s > 0 && life_s < 1e9 ? (int64_t)(life_s * 1000) : ASSUMED_LIFE_MS);
+    /* librdkafka asks again when a fifth of a token's life is left. */
+    oauth->renew_at_ms = now_ms + (oauth->expires_ms - now_ms) / 2;
+    if (!alone)
+        return neap_fail(&oauth->failure,
+                         "printed no token; it must print only the token, or JSON with an access_token");
+    return oauth->expires_ms > now_ms || neap_fail(&oauth->failure, "printed a token that has expired");
+}
+
+static void renew(kafka_oauth *oauth, const kafka_link *link)
+{
+    free(oauth->token);
+    oauth->token = NULL;
+    neap_buffer output = {0};
+    if (!kafka_shell_run(oauth->command, COMMAND_MS, &link->stopping, &output, &oauth->failure) ||
+        !take_token(oauth, output.data)) {
+        free(oauth->token);
+        oauth->token = NULL;
+        oauth->renew_at_ms = wall_ms() + FAILURE_MS;
+    }
+    neap_buffer_free(&output);
+}
+
+bool kafka_oauth_refresh(kafka_link *link, rd_kafka_t *client, neap_error *error)
+{
+    kafka_oauth *oauth = link->oauth;
+    kafka_lock(&oauth->monitor);
+    if (wall_ms() >= oauth->renew_at_ms)
+        renew(oauth, link);
+    char reason[256];
+    bool given = oauth->token && !rd_kafka_oauthbearer_set_token(client, oauth->token, oauth->expires_ms,
+                                                                 "neap", NULL, 0, reason, sizeof reason);
+    if (!given)
+        neap_error_set(error, KAFKA_TOKEN_COMMAND_KEY " %s",
+                       oauth->token ? "printed something that is no bearer token" : oauth->failure.message);
+    kafka_unlock(&oauth->monitor);
+    if (!given)
+        rd_kafka_oauthbearer_set_token_failure(client, error->message);
+    return given;
+}

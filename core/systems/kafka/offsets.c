@@ -1,0 +1,72 @@
+#include "offsets.h"
+
+#include <stdlib.h>
+
+#define FETCH_MS 1000
+/* A transaction's offsets show only once its markers are written, which is after its answer. */
+#define MARKERS_MS 2000
+
+/* With the lock held. */
+static void remember(kafka_partition *known, int64_t checkpoint, const char *metadata, int64_t visible_at_ms)
+{
+    if (known->checkpoint == NEAP_NO_OFFSET || known->visible_at_ms == NEAP_NEVER)
+        known->visible_at_ms = visible_at_ms;
+    known->checkpoint = checkpoint;
+    free(known->metadata);
+    known->metadata = metadata ? neap_strdup(metadata) : NULL;
+}
+
+void kafka_offsets_locate(kafka_partitions *partitions, neap_location *location)
+{
+    kafka_partition *known = kafka_partitions_get(partitions, location->source, location->partition);
+    kafka_lock(&partitions->monitor);
+    if (known->watched && location->checkpoint != NEAP_NO_OFFSET) {
+        remember(known, location->checkpoint, location->metadata, 0);
+    } else if (known->watched) {
+        location->checkpoint = known->checkpoint;
+        location->metadata = known->metadata ? neap_strdup(known->metadata) : NULL;
+        known->visible_at_ms = NEAP_NEVER;
+    }
+    kafka_unlock(&partitions->monitor);
+}
+
+void kafka_offsets_note_commit(kafka_partitions *partitions, const neap_commit *commit, bool transactional)
+{
+    int64_t visible_at_ms = transactional ? kafka_now_ms() + MARKERS_MS : 0;
+    for (size_t i = 0; i < commit->position_count; i++) {
+        const neap_position *position = &commit->positions[i];
+        kafka_partition *known = kafka_partitions_get(partitions, position->source, position->partition);
+        kafka_lock(&partitions->monitor);
+        if (position->offset >= 0)
+            remember(known, position->offset, position->metadata, visible_at_ms);
+        kafka_unlock(&partitions->monitor);
+    }
+}
+
+bool kafka_offsets_still_stand(kafka_partitions *partitions, rd_kafka_t *client, const neap_commit *commit,
+                               neap_error *cause)
+{
+    const neap_job *job = partitions->link->job;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)commit->position_count);
+    int64_t now_ms = kafka_now_ms();
+    for (size_t i = 0; i < commit->position_count; i++) {
+        const neap_position *position = &commit->positions[i];
+        kafka_partition *known = kafka_partitions_get(partitions, position->source, position->partition);
+        kafka_lock(&partitions->monitor);
+        /* A reader that met the gap itself stopped in time. */
+        if (known->checkpoint != NEAP_NO_OFFSET && known->visible_at_ms <= now_ms && !known->gap)
+            rd_kafka_topic_partition_list_add(list, job->sources[position->source].topic,
+                                              position->partition);
+        kafka_unlock(&partitions->monitor);
+    }
+    /* If the coordinator does not answer this, the commit itself will meet that. */
+    bool stand = true;
+    bool answered = list->cnt > 0 && !rd_kafka_committed(client, list, FETCH_MS);
+    for (int i = 0; answered && stand && i < list->cnt; i++)
+        if (!list->elems[i].err && list->elems[i].offset < 0)
+            stand =
+                neap_fail(cause, "the committed offsets of the topic '%s' are gone, as when it is deleted",
+                          list->elems[i].topic);
+    rd_kafka_topic_partition_list_destroy(list);
+    return stand;
+}

@@ -1,0 +1,13 @@
+/* Runs a shell command for its output, within a time limit. */
+#ifndef NEAP_KAFKA_SHELL_H
+#define NEAP_KAFKA_SHELL_H
+
+#include "link.h"
+
+/* Blocks. `output` gets its standard output and a NUL. On failure, `error` goes on from the command's name,
+ * and quotes its standard error. It is killed, with all that it started, when the time is up or `cancelled`
+ * is set. */
+bool kafka_shell_run(const char *command, int64_t timeout_ms, const atomic_bool *cancelled,
+                     neap_buffer *output, neap_error *error);
+
+#endif

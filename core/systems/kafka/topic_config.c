@@ -1,0 +1,223 @@
+#include "topic_config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DEFAULT_MESSAGE_BYTES 1048588
+#define DEFAULT_TOMBSTONE_MS 86400000
+#define DEFAULT_AHEAD_MS 3600000
+#define ANSWER_MS 2000
+#define UNANSWERED_TRIES 3
+
+void kafka_config_assume_defaults(kafka_topic *topic)
+{
+    topic->max_message_bytes = DEFAULT_MESSAGE_BYTES;
+    topic->tombstone_retention_ms = DEFAULT_TOMBSTONE_MS;
+    topic->max_ahead_ms = DEFAULT_AHEAD_MS;
+    topic->min_in_sync = 2;
+}
+
+static const char *config_value(const rd_kafka_ConfigResource_t *resource, const char *name,
+                                const char *fallback)
+{
+    size_t count;
+    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(resource, &count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(rd_kafka_ConfigEntry_name(entries[i]), name) == 0 &&
+            rd_kafka_ConfigEntry_value(entries[i]))
+            return rd_kafka_ConfigEntry_value(entries[i]);
+    return fallback;
+}
+
+static int64_t config_number(const rd_kafka_ConfigResource_t *resource, const char *name, int64_t fallback)
+{
+    const char *text = config_value(resource, name, NULL);
+    return text ? strtoll(text, NULL, 10) : fallback;
+}
+
+/* Before Kafka 3.6 one setting served for both directions. */
+static int64_t timestamp_limit_ms(const rd_kafka_ConfigResource_t *resource, const char *name)
+{
+    int64_t limit_ms = config_number(resource, name, INT64_MAX);
+    if (limit_ms == INT64_MAX)
+        limit_ms = config_number(resource, "message.timestamp.difference.max.ms", INT64_MAX);
+    return limit_ms == INT64_MAX ? 0 : limit_ms > 0 ? limit_ms : 1;
+}
+
+static void apply_config(kafka_topic *topic, const rd_kafka_ConfigResource_t *resource)
+{
+    const char *policy = config_value(resource, "cleanup.policy", "compact");
+    bool deletes = strstr(policy, "delete") != NULL;
+    bool producers_time =
+        strcmp(config_value(resource, "message.timestamp.type", "CreateTime"), "CreateTime") == 0;
+    int64_t retention_ms = config_number(resource, "retention.ms", 0);
+    topic->compacted = strstr(policy, "compact") != NULL;
+    topic->expires = deletes && (retention_ms >= 0 || config_number(resource, "retention.bytes", -1) >= 0);
+    topic->retention_ms = deletes && producers_time && retention_ms > 0 ? retention_ms : 0;
+    topic->max_ahead_ms = producers_time ? timestamp_limit_ms(resource, "message.timestamp.after.max.ms") : 0;
+    topic->max_behind_ms =
+        producers_time ? timestamp_limit_ms(resource, "message.timestamp.before.max.ms") : 0;
+    topic->max_message_bytes = config_number(resource, "max.message.bytes", DEFAULT_MESSAGE_BYTES);
+    topic->tombstone_retention_ms =
+        topic->compacted ? config_number(resource, "delete.retention.ms", DEFAULT_TOMBSTONE_MS) : NEAP_NEVER;
+    topic->min_in_sync = (int)config_number(resource, "min.insync.replicas", 1);
+    topic->configured = true;
+}
+
+/* Takes over `resources`. The caller destroys the answer; NULL if none came. */
+static rd_kafka_event_t *describe(kafka_catalog *catalog, rd_kafka_ConfigResource_t **resources, size_t count)
+{
+    kafka_request request = kafka_request_begin(catalog->client, ANSWER_MS);
+    rd_kafka_DescribeConfigs(catalog->client, resources, count, request.options, request.queue);
+    rd_kafka_ConfigResource_destroy_array(resources, count);
+    return kafka_request_finish(&request, catalog->link);
+}
+
+static const rd_kafka_ConfigResource_t *result_for(rd_kafka_event_t *answer, const char *name)
+{
+    size_t count = 0;
+    const rd_kafka_ConfigResource_t **results =
+        answer && !rd_kafka_event_error(answer)
+            ? rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(answer), &count)
+            : NULL;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(rd_kafka_ConfigResource_name(results[i]), name) == 0)
+            return results[i];
+    return NULL;
+}
+
+/* Reads the config of each of `topics`, and leaves what went wrong in its `config_error`. */
+static void read_topics(kafka_catalog *catalog, kafka_topic *const *topics, size_t count)
+{
+    if (count == 0)
+        return;
+    rd_kafka_ConfigResource_t **wanted = (rd_kafka_ConfigResource_t **)neap_alloc(count, sizeof *wanted);
+    for (size_t i = 0; i < count; i++)
+        wanted[i] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topics[i]->name);
+    rd_kafka_event_t *answer = describe(catalog, wanted, count);
+    free((void *)wanted);
+    for (size_t i = 0; i < count; i++) {
+        const rd_kafka_ConfigResource_t *result = result_for(answer, topics[i]->name);
+        topics[i]->config_error = result ? rd_kafka_ConfigResource_error(result)
+                                  : answer && rd_kafka_event_error(answer) ? rd_kafka_event_error(answer)
+                                                                           : RD_KAFKA_RESP_ERR__TIMED_OUT;
+        if (result && !topics[i]->config_error)
+            apply_config(topics[i], result);
+    }
+    rd_kafka_event_destroy(answer);
+    kafka_catalog_note_change(catalog);
+}
+
+/* The caller frees the array. */
+static kafka_topic **list_topics(const kafka_catalog *catalog, bool configured, size_t *count)
+{
+    neap_buffer list = {0};
+    for (kafka_topic *topic = catalog->first; topic; topic = topic->next)
+        if (topic->configured == configured && !topic->gone)
+            neap_buffer_append(&list, (const void *)&topic, sizeof(void *));
+    *count = list.size / sizeof(void *);
+    return (kafka_topic **)(void *)list.data;
+}
+
+static bool is_passing(rd_kafka_resp_err_t code, int tries)
+{
+    bool unanswered = code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
+    /* A topic may be so new that this broker has not heard of it. */
+    return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || (unanswered && tries < UNANSWERED_TRIES);
+}
+
+bool kafka_config_read(kafka_catalog *catalog, kafka_topic *topic, int *tries)
+{
+    size_t count = 1;
+    kafka_topic **all = topic ? NULL : list_topics(catalog, false, &count);
+    kafka_topic **topics = topic ? &topic : all;
+    read_topics(catalog, topics, count);
+    ++*tries;
+    bool complete = true;
+    for (size_t i = 0; i < count; i++)
+        complete &= !is_passing(topics[i]->config_error, *tries);
+    for (size_t i = 0; complete && i < count; i++)
+        if (topics[i]->config_error && topics[i]->written)
+            neap_log(NEAP_LOG_WARN,
+                     "cannot read the config of topic '%s' (%s), so Kafka's defaults are assumed%s",
+                     topics[i]->name, rd_kafka_err2str(topics[i]->config_error),
+                     topics[i]->config_error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
+                         ? "; grant the DescribeConfigs permission on it"
+                         : "");
+    free((void *)all);
+    return complete;
+}
+
+void kafka_config_refresh(kafka_catalog *catalog)
+{
+    size_t count;
+    kafka_topic **topics = list_topics(catalog, true, &count);
+    read_topics(catalog, topics, count);
+    free((void *)topics);
+}
+
+int kafka_config_default_replicas(kafka_catalog *catalog)
+{
+    char broker[16];
+    (void)snprintf(broker, sizeof broker, "%d", catalog->answering_broker);
+    rd_kafka_ConfigResource_t *wanted = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_BROKER, broker);
+    rd_kafka_event_t *answer = describe(catalog, &wanted, 1);
+    const rd_kafka_ConfigResource_t *result = result_for(answer, broker);
+    int replicas = result ? (int)config_number(result, "default.replication.factor", 0) : 0;
+    rd_kafka_event_destroy(answer);
+    return replicas;
+}
+
+static bool is_deletion(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC || code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION ||
+           code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+}
+
+bool kafka_config_note_refusal(kafka_topic *topic, rd_kafka_resp_err_t code)
+{
+    bool by_config =
+        code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP ||
+        code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
+    if (by_config || is_deletion(code))
+        topic->refusal = code;
+    return by_config || is_deletion(code);
+}
+
+/* Changes with any limit that a send is checked against. */
+static uint64_t limits_of(const kafka_topic *topic)
+{
+    uint64_t sum = topic->compacted;
+    const int64_t limits[] = {topic->max_message_bytes, topic->max_ahead_ms, topic->max_behind_ms};
+    for (size_t i = 0; i < NEAP_COUNT(limits); i++)
+        sum = sum * 1000003 + (uint64_t)limits[i];
+    return sum;
+}
+
+static void review(kafka_catalog *catalog, kafka_topic *topic, rd_kafka_resp_err_t code)
+{
+    if (is_deletion(code)) {
+        if (!kafka_catalog_refresh(catalog, ANSWER_MS) && topic->missing_since_ms && !topic->read)
+            kafka_catalog_note_gone(catalog, topic);
+        return;
+    }
+    read_topics(catalog, &topic, 1);
+    if (topic->configured && topic->config_error)
+        return; /* It is asked again if it is refused again. */
+    if (!topic->configured && code == RD_KAFKA_RESP_ERR_INVALID_RECORD) {
+        topic->compacted = true;
+        kafka_catalog_note_change(catalog);
+    }
+    if (topic->refused_under == limits_of(topic))
+        kafka_client_give_up(catalog->link, code, "Write", "write to the topic '%s'", topic->name);
+    topic->refused_under = limits_of(topic);
+}
+
+void kafka_config_review_refusals(kafka_catalog *catalog)
+{
+    for (kafka_topic *topic = catalog->first; topic; topic = topic->next) {
+        rd_kafka_resp_err_t code = atomic_exchange(&topic->refusal, RD_KAFKA_RESP_ERR_NO_ERROR);
+        if (code)
+            review(catalog, topic, code);
+    }
+}
