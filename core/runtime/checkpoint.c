@@ -9,7 +9,6 @@
 #include "outbox.h"
 #include "policy.h"
 #include "snapshot.h"
-#include "stamp.h"
 #include "tables.h"
 
 /* Brokers expire even a live group's offsets on the topics that it does not subscribe to. */
@@ -143,6 +142,7 @@ static void add_snapshot(neap_commit_round *round, neap_task *task)
     neap_commit *request = &round->request;
     const neap_snapshot *snapshot = task->in_flight = task->pending;
     task->pending = NULL;
+    task->in_flight_sequence = task->sequence;
     /* All its offsets, moved or not: a transaction without offsets would not be fenced. */
     for (int i = 0; i < job->input_count; i++)
         if (task->inputs[i].present)
@@ -227,7 +227,7 @@ static const neap_changes *note_committed(neap_task *task, const neap_changes *c
     json_decref(task->stamp);
     task->stamp = task->state ? json_incref(task->in_flight->stamp) : NULL;
     task->restarts = 0;
-    neap_tables_note_commit(task, neap_stamp_sequence(task->in_flight->stamp));
+    neap_tables_note_commit(task, task->in_flight_sequence);
     return changes;
 }
 

@@ -98,7 +98,7 @@ struct neap_task {
 
     /* Checkpoints. */
     char state_id[NEAP_ID_SIZE];
-    int64_t sequence;
+    int64_t sequence, in_flight_sequence;
     int64_t located_sequence; /* What the committed offsets named when it was located. */
     json_t *stamp;            /* That of the latest committed checkpoint, if it has state. */
     bool called;              /* Its code has run, or an interval has passed, since flush last did. */

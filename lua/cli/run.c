@@ -114,12 +114,20 @@ static void sleep_until(run *self, int64_t deadline_ms)
     struct pollfd sources[] = {{.fd = self->signals, .events = POLLIN},
                                {.fd = neap_watch_descriptor(self->watch), .events = POLLIN},
                                {.fd = self->system->descriptor, .events = POLLIN}};
-    if (poll(sources, NEAP_COUNT(sources), timeout_ms) <= 0)
+    int64_t began_us = neap_real_us();
+    int ready = poll(sources, NEAP_COUNT(sources), timeout_ms);
+    (void)neap_container_note_sleep(self->container, neap_real_us() - began_us);
+    if (ready <= 0)
         return;
     if (sources[0].revents)
         neap_signals_drain();
     if (sources[1].revents)
         neap_watch_read(self->watch, now_ms());
+}
+
+static int64_t code_deadline_ms(const run *self)
+{
+    return neap_time_earlier(neap_watch_settles_ms(self->watch), self->next.host ? self->next_by_ms : NEAP_NEVER);
 }
 
 /* Reloads if that is asked for or due. */
@@ -140,7 +148,7 @@ static void tend_code(run *self)
 static void drive(run *self)
 {
     bool stopping = false;
-    int64_t next_look_ms = 0, slept_us = 0;
+    int64_t next_look_ms = 0;
     if (self->watch)
         neap_log(NEAP_LOG_INFO, "watching the job's code: save a file to change it");
     for (;;) {
@@ -156,16 +164,10 @@ static void drive(run *self)
 
         int64_t at_ms = now_ms();
         int64_t redraw_ms = neap_progress_update(&self->progress, self->container, at_ms);
-        int64_t measure_ms = neap_container_note_sleep(self->container, slept_us);
-        slept_us = 0;
+        int64_t measure_ms = neap_container_note_sleep(self->container, 0);
         if (deadline_ms != NEAP_AT_ONCE && !can_finish_reload(self)) {
-            int64_t settles_ms = stopping ? NEAP_NEVER : neap_watch_settles_ms(self->watch);
-            int64_t reload_ms = stopping || !self->next.host ? NEAP_NEVER : self->next_by_ms;
-            int64_t began_us = neap_real_us();
-            sleep_until(self, neap_time_earlier(
-                                  neap_time_earlier(deadline_ms, measure_ms),
-                                  neap_time_earlier(redraw_ms, neap_time_earlier(settles_ms, reload_ms))));
-            slept_us = neap_real_us() - began_us;
+            int64_t own_ms = neap_time_earlier(redraw_ms, stopping ? NEAP_NEVER : code_deadline_ms(self));
+            sleep_until(self, neap_time_earlier(deadline_ms, neap_time_earlier(own_ms, measure_ms)));
         } else if (self->watch && at_ms >= next_look_ms) {
             next_look_ms = at_ms + BUSY_LOOK_MS;
             neap_watch_read(self->watch, at_ms);

@@ -42,9 +42,11 @@ function endpoint.receive(connection, is_head)
   return answer
 end
 
-function Job:request(method, path)
-  local connection = self:connect()
-  assert(connection:send(("%s %s HTTP/1.1\r\nHost: localhost\r\n\r\n"):format(method, path)))
+function Job:request(method, path, headers, connection)
+  connection = connection or self:connect()
+  local lines = { ("%s %s HTTP/1.1"):format(method, path) }
+  for name, value in pairs(headers or { Host = "localhost" }) do lines[#lines + 1] = name .. ": " .. value end
+  assert(connection:send(table.concat(lines, "\r\n") .. "\r\n\r\n"))
   local answer = endpoint.receive(connection, method == "HEAD")
   connection:close()
   return answer
@@ -100,11 +102,12 @@ function endpoint.folder(task)
   return command.folder { ["job.lua"] = JOB, ["task.lua"] = task, ["events.jsonl"] = "" }
 end
 
--- `task` is the source of the task's module.
-function endpoint.start(task)
+-- `task` is the source of the task's module, and `arguments` are more for the command.
+function endpoint.start(task, arguments)
   local folder = endpoint.folder(task)
   local process = command.spawn({
     "run", ".", "--input", "events=events.jsonl", "--until", "never", "--set", "task.on.error=hold", "--admin", "0",
+    arguments or {},
   }, { cwd = folder })
   local port = process:wait_until(function() return process:stderr():match "http://127%.0%.0%.1:(%d+)/" end, "the port")
   return setmetatable({ folder = folder, process = process, port = tonumber(port) }, Job)

@@ -53,6 +53,39 @@ describe("/metrics", function()
     job:stop()
   end)
 
+  it("tells how long calls take, and counts those that it did not time", function()
+    local job = endpoint.start [[
+      return { process = function(_, envelope, collector)
+        if envelope.value == "slow" then os.execute "sleep 0.1" end
+        collector:send("results", nil, 1)
+      end }]]
+    local function histogram(text)
+      local function number(suffix) return tonumber(text:match("\nneap_call_duration_seconds_" .. suffix .. " (%S+)")) end
+      return number "count", number 'bucket{le="0.05"}'
+    end
+    job:wait_until_ready():send "slow"
+    local count, quick = histogram(job:wait_for_metric 'neap_messages_out_total{stream="results"} 1\n')
+    assert.is_true(quick < count)
+
+    command.append(job.folder .. "/events.jsonl", ("1\n"):rep(10000))
+    job:wait_for_metric(("neap_call_duration_seconds_count %d\n"):format(count + 10000))
+    job:stop()
+  end)
+
+  it("tells how busy the loop is", function()
+    local job = endpoint.start 'return { process = function() os.execute "sleep 2.1" end }'
+    local function await_ratio(test, what)
+      job.process:wait_until(function()
+        local ratio = tonumber(job:get("/metrics").body:match "\nneap_busy_ratio (%S+)" or "")
+        return ratio and test(ratio)
+      end, what)
+    end
+    job:wait_until_ready():send(1)
+    await_ratio(function(ratio) return ratio > 0.3 and ratio <= 1 end, "a busy loop")
+    await_ratio(function(ratio) return ratio >= 0 and ratio < 0.1 end, "an idle loop")
+    job:stop()
+  end)
+
   it("gives every odd name and label a distinct, valid form", function()
     local text = scrape_odd()
     assert_lines(text, {

@@ -17,6 +17,14 @@ local function sent(result)
 end
 
 describe("config", function()
+  it("takes topic.replication.factor only as an integer that Kafka could take", function()
+    for factor, status in pairs { ["3"] = 0, ["${NEAP_SPEC_UNSET}"] = 0, ["0"] = 2, ["32768"] = 2, many = 2 } do
+      local result = command.run { "check", job_sending "1", "--set", "topic.replication.factor=" .. factor }
+      assert.are.equal(status, result.status, result.stderr)
+      assert.are.equal(status == 2, result.stderr:find("topic.replication.factor", 1, true) ~= nil)
+    end
+  end)
+
   it("is layered as job file, then each --config, then --set, wherever the flags stand", function()
     local folder = job_sending('{ config:get "a", config:get "b", config:get "c", config:get "d" }',
       'a = "job", b = "job", c = "job", d = "job"', {

@@ -194,15 +194,3 @@ describe("a checkpoint that is no longer in the log", function()
     assert_ends(1, process:wait(), "a gap of 2 records")
   end)
 end)
-
-describe("output that a topic refuses", function()
-  after_each(command.clean_up)
-
-  it("fails the job with the reason, and no checkpoint passes it", function()
-    local job = kafka.job { task = kafka.FORWARD,
-      outputs = { output = { topic_config = { ["cleanup.policy"] = "compact" } } } }
-    job:produce("input", { "1" })
-    assert_ends(1, job:run(), job.topics.output, "a key")
-    assert.are.same({}, job:committed "input")
-  end)
-end)

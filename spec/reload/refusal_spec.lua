@@ -35,6 +35,8 @@ describe("the old code runs on, never stopped,", function()
     { "moves an input", changed "job.inputs.events.topic = 'moved'", "restart needed.*events" },
     { "changes a store", changed "job.stores.totals.value = 'json'", "restart needed.*totals" },
     { "adds a table", changed "job.tables = { names = { topic = 'names' } }", "restart needed.*names" },
+    { "changes its topics' settings", changed "job.config['topic.segment.ms'] = 9", "restart needed.*topic%.segment" },
+    { "changes the admin token", changed "job.config['admin.token'] = 'new-token'", "restart needed.*admin%.token" },
     { "changes Kafka's settings", changed "job.config['kafka.linger.ms'] = 9", "restart needed.*kafka%.linger%.ms" },
   } do
     it("when the new " .. case[1], function()
