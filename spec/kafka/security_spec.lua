@@ -122,6 +122,101 @@ describe("a broker with TLS, sign-in and permissions", function()
     end)
   end)
 
+  describe("with kafka.oauth.token.command", function()
+    local KEY = "kafka.oauth.token.command"
+    local LIBRARIES = { "own", "current" }
+
+    after_each(function() secure.issuer.lifetime_s = 3600 end)
+
+    -- A command that prints what `jq_filter` makes of the issuer's answer. It adds a line to `folder`/runs, and fails
+    -- while `folder`/broken exists.
+    local function token_command(jq_filter)
+      local folder = command.folder()
+      return "sh " .. command.write(folder .. "/token.sh", ([[
+        cd %s && echo >>runs
+        if [ -e broken ]; then echo "the vault is sealed" >&2; exit 3; fi
+        unset LD_LIBRARY_PATH
+        curl -sS --noproxy '*' -u ann:%s -d grant_type=client_credentials %s/token | jq -r '%s']])
+        :format(folder, PASSWORD, secure.issuer.url, jq_filter)), folder
+    end
+
+    local function count_runs(folder) return #command.lines(command.read(folder .. "/runs")) end
+
+    for _, library in ipairs(LIBRARIES) do
+      for form, jq_filter in pairs { ["a JWT"] = ".access_token", ["an OAuth answer"] = "." } do
+        it(("runs it once for %s, which no log shows, on the %s librdkafka"):format(form, library), function()
+          local script, folder = token_command(jq_filter)
+          local result = run(library, { [KEY] = script, ["kafka.debug"] = "security,conf,broker,protocol" })
+          assert_counts({ a = 1 }, result)
+          assert.are.equal(1, count_runs(folder))
+          assert_no_token(result.stderr)
+        end)
+      end
+    end
+
+    it("explains a token that the broker refuses, without showing it", function()
+      local token = command.write(command.folder() .. "/token", "opaque-donkey\n")
+      local result = run("own", { [KEY] = "cat " .. token })
+      assert_fails(result, "invalid_token", KEY)
+      assert.is_nil(result.stderr:find("opaque-donkey", 1, true))
+    end)
+
+    it("does not start if the command fails, prints nothing or hangs", function()
+      local cases = {
+        { "echo the vault is sealed | tr a-z A-Z >&2; exit 3", "status 3", "THE VAULT IS SEALED" },
+        { "true", "no token" },
+        { "sleep 600", "10 s" },
+      }
+      for _, case in ipairs(cases) do case.process = secure:counter { [KEY] = case[1] }:spawn() end
+      for _, case in ipairs(cases) do assert_fails(case.process:wait(), KEY, table.unpack(case, 2)) end
+    end)
+
+    it("renews short tokens, and waits for sign-in while the command fails", function()
+      secure.issuer.lifetime_s = 4
+      local runs = {}
+      for i, library in ipairs(LIBRARIES) do
+        local script, folder = token_command(i == 1 and ".access_token" or ".")
+        local job = secure:counter { [KEY] = script, ["job.guarantee"] = "exactly_once" }
+        runs[i] = { job = job, folder = folder, process = spawn(library, job, { "--admin", 0 }) }
+      end
+      local function each(step)
+        for _, one in ipairs(runs) do step(one.job, one.process, one.folder) end
+      end
+      local function outlive_tokens()
+        local expired_s = os.time() + secure.issuer.lifetime_s + 1
+        command.wait_until(function() return os.time() >= expired_s end)
+        each(function(job) job:produce("input", { "a\t1" }) end)
+      end
+
+      each(function(job, process) job:await_checkpoint(process) end)
+      outlive_tokens()
+      each(function(job, process, folder)
+        job:await_checkpoint(process)
+        assert.is_true(count_runs(folder) >= 2)
+        command.write(folder .. "/broken", "")
+      end)
+
+      outlive_tokens()
+      each(function(_, process)
+        process:wait_for_log "the vault is sealed"
+        local url = process:stderr():match "http://127%.0%.0%.1:%d+" .. "/status"
+        kafka.await(process, function()
+          return command.run({ "-s", "--noproxy", "*", url }, { program = "curl" }).stdout:find "sign_in"
+        end, "a wait for sign-in")
+      end)
+
+      secure.issuer.lifetime_s = 3600
+      each(function(_, _, folder) command.remove(folder .. "/broken") end)
+      each(function(job, process)
+        job:await_checkpoint(process)
+        local result = process:stop()
+        assert.are.equal(0, result.status, result.stderr)
+        assert.are.same({ "1", "2", "3" }, job:values "output")
+        assert_no_token(result.stderr)
+      end)
+    end)
+  end)
+
   for _, case in ipairs {
     { "read", "topic", "-input", "Read permission" },
     { "write", "topic", "-output", "Write" },
