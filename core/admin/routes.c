@@ -45,6 +45,7 @@ static enum MHD_Result answer_metrics(neap_routes *routes, struct MHD_Connection
     int64_t began_us = neap_real_us();
     if (!routes->metrics || began_us >= routes->metrics_until_us) {
         neap_routes_free(routes);
+        free(neap_container_status(routes->container).json); /* Updates the gauges if the loop cannot. */
         neap_buffer text = {0};
         neap_prometheus_write(&text, neap_container_metrics(routes->container));
         routes->metrics = make_response(NEAP_PROMETHEUS_TYPE, text.data, text.size);
@@ -83,9 +84,9 @@ static enum MHD_Result answer_probe(neap_routes *routes, struct MHD_Connection *
     free(status.json);
     if (readiness ? status.ready : status.healthy)
         return send_once(connection, MHD_HTTP_OK, make_text("ok\n"));
-    return send_once(
-        connection, MHD_HTTP_SERVICE_UNAVAILABLE,
-        make_text(readiness ? "not ready; /status says why\n" : "the job has failed; see its log\n"));
+    char *text = readiness ? neap_format("not ready: %s\n", status.why_not_ready)
+                           : neap_strdup("the job has failed; see its log\n");
+    return send_once(connection, MHD_HTTP_SERVICE_UNAVAILABLE, make_response(TEXT_TYPE, text, strlen(text)));
 }
 
 enum MHD_Result neap_routes_answer(neap_routes *routes, struct MHD_Connection *connection, const char *path)

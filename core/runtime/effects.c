@@ -149,7 +149,7 @@ neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome)
     container->calling = NULL;
     container->call = NULL;
     container->cause = NULL;
-    neap_timing_end_call(&container->timing, container->metrics);
+    neap_timing_end_call(&container->timing);
 
     /* A script that caught the engine's error went on without part of its state. */
     if (outcome == NEAP_OK && neap_task_has_fault(task)) {

@@ -130,6 +130,7 @@ static void stand_in_for_loop(neap_container *container)
     }
     json_object_set_new(monitor->published, "waiting_for", described);
     neap_metric_set(monitor->stalled, (double)waited_ms / 1000);
+    neap_metric_set(container->timing.busy_ratio, 1);
     monitor->ready &= waited_ms < NEAP_STALL_MS;
 }
 
@@ -141,7 +142,9 @@ neap_status neap_container_status(neap_container *container)
     pthread_mutex_lock(&monitor->lock);
     stand_in_for_loop(container);
     char *json = json_dumps(monitor->published, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    neap_status status = {monitor->healthy, monitor->ready, json ? json : neap_strdup("{}")};
+    neap_status status = {.healthy = monitor->healthy, .ready = monitor->ready, .json = json ? json : neap_strdup("{}")};
+    if (!status.ready)
+        neap_status_explain(monitor->published, status.why_not_ready, sizeof status.why_not_ready);
     pthread_mutex_unlock(&monitor->lock);
     return status;
 }
@@ -181,6 +184,7 @@ void neap_monitor_start(neap_container *container)
     monitor->stalled = neap_metrics_builtin(container->metrics, NEAP_GAUGE, "neap_stalled_seconds",
                                             "How long the work that has waited longest has waited.", NULL);
     declare_counters(container);
+    neap_timing_start(&container->timing, container->metrics);
     publish(container);
 }
 

@@ -1,5 +1,7 @@
 #include "status.h"
 
+#include <stdio.h>
+
 #include "restore.h"
 #include "tables.h"
 
@@ -136,6 +138,21 @@ bool neap_status_is_ready(const neap_container *container)
             return false;
     return container->assigned && !container->stopping && !container->held &&
            neap_waiting_ms(container) < NEAP_STALL_MS;
+}
+
+void neap_status_explain(const json_t *status, char *text, size_t size)
+{
+    const char *state = json_string_value(json_object_get(status, "state"));
+    const json_t *wait = json_object_get(status, "waiting_for");
+    bool runs = strcmp(state, "running") == 0;
+    if (json_is_object(wait) && (runs || strcmp(state, "starting") == 0))
+        (void)snprintf(text, size, "it has waited %" JSON_INTEGER_FORMAT " s for %s",
+                       json_integer_value(json_object_get(wait, "seconds")),
+                       json_string_value(json_object_get(wait, "detail")));
+    else if (runs)
+        (void)snprintf(text, size, "a task is starting");
+    else
+        (void)snprintf(text, size, "its state is '%s'", state);
 }
 
 static const char *container_state(const neap_container *container)

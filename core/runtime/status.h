@@ -7,6 +7,8 @@
 /* `last_reload` may be NULL. */
 json_t *neap_status_describe(const neap_container *container, json_t *last_reload);
 bool neap_status_is_ready(const neap_container *container);
+/* Why a container with this status is not ready. Safe from any thread. */
+void neap_status_explain(const json_t *status, char *text, size_t size);
 
 /* Any text as a JSON string with its secrets masked, and NULL as null. */
 json_t *neap_status_text(const char *text);

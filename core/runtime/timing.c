@@ -7,31 +7,32 @@
 #define SPAN_US 2000000
 #define IDLE_RATIO 0.005
 
+void neap_timing_start(neap_timing *timing, neap_metrics *metrics)
+{
+    timing->durations = neap_metrics_builtin(metrics, NEAP_HISTOGRAM, "neap_call_duration_seconds",
+                                             "Time in each call of a task, sampled.", NULL);
+    timing->busy_ratio = neap_metrics_builtin(metrics, NEAP_GAUGE, "neap_busy_ratio",
+                                              "The share of the last few seconds that the loop worked.", NULL);
+    timing->span_began_us = neap_real_us();
+}
+
 void neap_timing_begin_sample(neap_timing *timing)
 {
     timing->began_us = neap_real_us();
 }
 
-static neap_metric *durations_of(neap_timing *timing, neap_metrics *metrics)
+static void count_calls(neap_timing *timing)
 {
-    if (!timing->durations)
-        timing->durations = neap_metrics_builtin(metrics, NEAP_HISTOGRAM, "neap_call_duration_seconds",
-                                                 "Time in each call of a task, sampled.", NULL);
-    return timing->durations;
-}
-
-static void count_calls(neap_timing *timing, neap_metrics *metrics)
-{
-    neap_metric_observe_many(durations_of(timing, metrics), (double)timing->last_took_us / 1e6,
+    neap_metric_observe_many(timing->durations, (double)timing->last_took_us / 1e6,
                              timing->calls);
     timing->calls = 0;
 }
 
-void neap_timing_end_sample(neap_timing *timing, neap_metrics *metrics)
+void neap_timing_end_sample(neap_timing *timing)
 {
     timing->last_took_us = neap_real_us() - timing->began_us;
     timing->began_us = 0;
-    count_calls(timing, metrics);
+    count_calls(timing);
     unsigned longer = timing->stride * 2 + 1;
     timing->stride = timing->last_took_us > QUICK_US ? 0 : longer < LONGEST_STRIDE ? longer : LONGEST_STRIDE;
 }
@@ -40,15 +41,8 @@ int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us)
 {
     neap_timing *timing = &container->timing;
     int64_t now_us = neap_real_us();
-    if (!timing->busy_ratio) {
-        (void)durations_of(timing, container->metrics);
-        timing->busy_ratio =
-            neap_metrics_builtin(container->metrics, NEAP_GAUGE, "neap_busy_ratio",
-                                 "The share of the last few seconds that the loop worked.", NULL);
-        timing->span_began_us = now_us - slept_us;
-    }
     if (slept_us > 0) { /* There is time to spare, and the next sample may be long in coming. */
-        count_calls(timing, container->metrics);
+        count_calls(timing);
         timing->stride = 0;
     }
     timing->span_slept_us += slept_us;

@@ -5,7 +5,6 @@
 
 #include "neap/metrics.h"
 
-/* Zeroed is ready. */
 typedef struct {
     unsigned calls, stride; /* Since the last sample; and how many there are to be. */
     int64_t began_us;       /* Of the call being timed, or 0. */
@@ -16,8 +15,10 @@ typedef struct {
     neap_metric *busy_ratio;
 } neap_timing;
 
+/* For one that is zeroed. */
+void neap_timing_start(neap_timing *timing, neap_metrics *metrics);
 void neap_timing_begin_sample(neap_timing *timing);
-void neap_timing_end_sample(neap_timing *timing, neap_metrics *metrics);
+void neap_timing_end_sample(neap_timing *timing);
 
 static inline void neap_timing_begin_call(neap_timing *timing)
 {
@@ -25,10 +26,10 @@ static inline void neap_timing_begin_call(neap_timing *timing)
         neap_timing_begin_sample(timing);
 }
 
-static inline void neap_timing_end_call(neap_timing *timing, neap_metrics *metrics)
+static inline void neap_timing_end_call(neap_timing *timing)
 {
     if (timing->began_us)
-        neap_timing_end_sample(timing, metrics);
+        neap_timing_end_sample(timing);
 }
 
 #endif

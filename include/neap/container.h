@@ -65,7 +65,8 @@ int64_t neap_container_horizon(const neap_container *container, int32_t partitio
 /* A recent picture of the container, for any thread. */
 typedef struct {
     bool healthy; /* It has not failed. */
-    bool ready;   /* It has its assignment, and every task is restored and none is held. */
+    bool ready;   /* It has its assignment, and every task is restored, and none is held or stalled. */
+    char why_not_ready[768];
     /* The caller frees it. Secrets are masked, private parts are marked for neap_log_disclose, and absent
      * things are null:
      * {"job", "id", "processor_id", "guarantee", "state": "starting|running|stopping|stopped|failed",

@@ -28,6 +28,7 @@ describe("--admin", function()
     job:send { fail = "no login with correct-horse-battery" }
     local held = job:wait_until_held()
     assert.are.same({ 200, 503 }, { job:get("/healthz").code, job:get("/readyz").code })
+    assert.matches("^not ready: it has waited %d+ s for a reload", job:get("/readyz").body)
     assert.matches("task.lua:2: no login with", held.tasks[1].error, 1, true)
     assert.not_matches("horse", held.tasks[1].error)
 

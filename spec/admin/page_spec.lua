@@ -1,17 +1,18 @@
 local command = require "spec.support.command"
 local endpoint = require "spec.admin.endpoint"
+local neap = require "neap"
 local uv = require "luv"
 
 local MARKUP = "</pre><img src=data:, onerror=document.title=1><script>document.title=2</script>"
 
--- The page as a browser has it after a few polls.
-local function render(browser, job)
+-- The page as a browser has it after a few polls. The name jobs.test leads to this machine too.
+local function render(browser, job, host, fragment)
   local result = command.run({
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync", "--no-proxy-server", "--user-data-dir=" .. command.folder(),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP jobs.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     uv.getuid() == 0 and "--no-sandbox" or {}, -- Chromium has no sandbox for root.
-    "--virtual-time-budget=3500", "--dump-dom", ("http://127.0.0.1:%d/"):format(job.port),
+    "--virtual-time-budget=3500", "--dump-dom", ("http://%s:%d/%s"):format(host or "127.0.0.1", job.port, fragment or ""),
   }, { program = browser })
   assert(result.status == 0, result.stderr)
   return (result.stdout:gsub("<script nonce.-</script>", "", 1))
@@ -21,7 +22,31 @@ local function text_of(page, id)
   return page:match(('id="%s"[^>]*>([^<]*)<'):format(id:gsub("%-", "%%-")))
 end
 
+-- Serves a job's page with this status in place of its own, so that no spec has to sit through a stall.
+local function serve_with_status(job, status)
+  local page, server = job:get "/", uv.new_tcp()
+  assert(server:bind("127.0.0.1", 0))
+  assert(server:listen(16, function()
+    local client = uv.new_tcp()
+    server:accept(client)
+    client:read_start(function(_, request)
+      client:read_stop()
+      local is_status = request and request:find "^GET /status"
+      local body = is_status and neap.json.encode(status) or page.body
+      client:write(("HTTP/1.0 200 OK\r\nContent-Type: %s\r\nContent-Security-Policy: %s\r\n\r\n%s"):format(
+        is_status and "application/json" or "text/html", page.headers["content-security-policy"], body),
+        function() client:close() end)
+    end)
+  end))
+  finally(function()
+    server:close()
+    uv.run "nowait"
+  end)
+  return { port = server:getsockname().port }
+end
+
 describe("the status page", function()
+  local browser = endpoint.find_program("chromium", "chromium-browser", "google-chrome")
   after_each(command.clean_up)
 
   it("runs only its own script, and loads nothing from elsewhere", function()
@@ -36,7 +61,6 @@ describe("the status page", function()
   end)
 
   it("shows the tasks, the code and the last reload, and HTML in errors as text", function()
-    local browser = endpoint.find_program("chromium", "chromium-browser", "google-chrome")
     if not browser then return pending "Chromium is not installed" end
     local job = endpoint.start(endpoint.ECHO):wait_until_ready()
     job:reload(("error(%q)"):format(MARKUP))
@@ -52,7 +76,8 @@ describe("the status page", function()
       text_of(page, "rate-in"),
     })
     assert.matches("failed$", text_of(page, "reload"))
-    assert.matches('<td>Partition 0</td><td><span class="state held">held</span></td><td>events</td>', page, 1, true)
+    assert.matches('<td>Partition 0</td><td><span class="state held">held</span>', page, 1, true)
+    assert.matches(">waiting for a reload, %d+ s</span></td><td>events</td>", page)
 
     local as_text = MARKUP:gsub("[<>]", { ["<"] = "&lt;", [">"] = "&gt;" })
     for _, heading in ipairs { "Partition 0 is held", "The last reload failed" } do
@@ -61,5 +86,40 @@ describe("the status page", function()
     assert.not_matches("<img", page)
     assert.not_matches("<script", page)
     job:stop()
+  end)
+
+  it("shows a held message under another name only once it has the token", function()
+    if not browser then return pending "Chromium is not installed" end
+    local job = endpoint.start(endpoint.ECHO, { "--set", "admin.token=open-sesame" })
+    job:send { fail = "no", card = "4111-1111" }
+    job:wait_until_held()
+
+    local page = render(browser, job, "jobs.test")
+    assert.matches("value: [private]", page, 1, true)
+    assert.matches('<section id="private">', page, 1, true)
+    page = render(browser, job, "jobs.test", "#token=open-sesame")
+    assert.matches("4111-1111", page, 1, true)
+    assert.matches('<section id="private" hidden', page, 1, true)
+  end)
+
+  it("shows what each task waits for, and puts a stall at the top", function()
+    if not browser then return pending "Chromium is not installed" end
+    local job = endpoint.start 'return { process = function() error(require("neap").retry(600000)) end }'
+    job:send {}
+    local status = job:wait_for_status(function(found) return found.waiting_for ~= neap.json.null
+      and found.waiting_for.cause == "retry" end, "a wait")
+    local brief = status.tasks[1]
+    brief.waiting_for.seconds = 29
+    status.waiting_for = { cause = "replicas", detail = MARKUP, since_ms = 1000, seconds = 30 }
+    status.tasks[2] = { name = "Partition 1", state = "running", inputs = brief.inputs, waiting_for = status.waiting_for }
+
+    local page = render(browser, serve_with_status(job, status))
+    assert.matches("<title>Stalled: watched", page)
+    assert.are.equal("stalled", text_of(page, "state"))
+    assert.matches("<h2>Stalled: waiting for in%-sync replicas</h2><pre>&lt;/pre&gt;.-</pre><p[^>]*>Partition 1, since", page)
+    assert.are.equal(1, select(2, page:gsub("<h2>Stalled", "")))
+    assert.matches("retrying</span><span[^>]*>waiting for a retry, 29 s<", page)
+    assert.matches("stalled</span><span[^>]*>waiting for in%-sync replicas, 30 s<", page)
+    assert.not_matches("<img", (page:gsub('title="[^"]*"', "")))
   end)
 end)

@@ -30,16 +30,18 @@ describe("a topic that must be looked up", function()
     return topic
   end
 
-  -- Returns once it has processed one message.
+  -- Returns once it has processed one message, which `description.first` may give.
   local function start(description, settings)
     description.broker, description.partitions = broker, 2
     description.inputs = description.inputs or { input = { value = "string" } }
     description.outputs = description.outputs or { output = { value = "string" }, dead = {} }
+    local first = description.first or "-"
+    description.first = nil
     local job = kafka.job(description)
     job.address = network.address
     settings = settings or {}
     settings["task.commit.ms"], settings["kafka.consumer.session.timeout.ms"] = 100, 120000
-    job:produce("input", { description.first or "-" }, { "-p", 1 })
+    job:produce("input", { first }, { "-p", 1 })
     local process = job:spawn(settings)
     job:await_checkpoint(process)
     return job, process
@@ -82,6 +84,53 @@ describe("a topic that must be looked up", function()
     for _, letter in ipairs(letters) do assert.matches("task.lua:4: .*'missing%-%a' does not exist", letter) end
   end)
 
+  it("raises where the script can catch it, in a timer's call too, and the call's writes count once", function()
+    local topic = new_topic()
+    local job, process = start { stores = { totals = {} }, task = ([[
+      local function route(self, name, collector)
+        local total = (self.totals:get "calls" or 0) + 1
+        self.totals:put("calls", total)
+        if not pcall(collector.send, collector, "output", nil, total, { topic = name }) then
+          collector:send("output", nil, total, { topic = %q })
+        end
+      end
+      return {
+        init = function(self, context) self.totals, self.timers = context.task:store "totals", context.task.scheduler end,
+        process = function(self, envelope, collector)
+          if envelope.value == "-" then return end
+          route(self, envelope.value, collector)
+          self.timers:schedule(envelope.value .. "-later", 0)
+        end,
+        on_timer = route,
+      }]]):format(topic) }
+    job:produce("input", { "missing-d", "missing-e" }, { "-p", 0 })
+    kafka.await(process, function() return #broker:consume(topic) >= 4 end, "four records")
+    job:await_checkpoint(process)
+    assert.are.same({ "1", "2", "3", "4" }, broker:consume(topic))
+  end)
+
+  it("does not lose what the refused call took out of `self`", function()
+    local job, process = start { task = [[
+      return {
+        init = function(self) self.waiting = {} end,
+        process = function(self, envelope, collector)
+          if envelope.value ~= "-" then table.insert(self.waiting, envelope.value) end
+          if #self.waiting < 2 then return end
+          for _, topic in ipairs(self.waiting) do collector:send("output", nil, "x", { topic = topic }) end
+          self.waiting = {}
+        end,
+        pre_commit = function(self, offsets)
+          offsets[1].offset = offsets[1].offset - #self.waiting
+          return offsets
+        end,
+      }]] }
+    job:produce("input", { "missing-f", "missing-f" }, { "-p", 0 })
+    local result = process:wait()
+    assert.are.equal(1, result.status)
+    assert.matches("goes back to its last checkpoint.*offset 1: .*'missing%-f' does not exist", result.stderr)
+    assert.are.equal(0, job:committed "input"[0] or 0)
+  end)
+
   it("costs no pane, however long the answer takes", function()
     local topic = new_topic()
     local job, process = start({ inputs = { input = {} }, first = "k\t1000", streams = ([[
@@ -94,7 +143,7 @@ describe("a topic that must be looked up", function()
     network:hold(relay.METADATA, topic)
     job:produce("input", { "k\t2000", "k\t3000" }, { "-p", 1 })
     await_request(process)
-    command.sleep(2500) -- Longer than one attempt at the lookup.
+    command.sleep(2500) -- Longer than the time-out of a lookup's first attempt.
     network:release()
     job:await_checkpoint(process)
     assert.are.same({ "1000", "2000" }, broker:consume(topic))
