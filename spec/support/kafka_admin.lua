@@ -16,13 +16,13 @@ local function first_named_error(reply)
 end
 
 -- Reads the results of one topic's partitions into a table, by partition.
-local function by_partition(reply, read, results)
-  results = results or {}
+local function by_partition(reply, read)
+  local results = {}
   reply:each(function()
     reply:text()
     reply:each(function()
       local partition = reply:number(4)
-      results[partition] = read()
+      results[partition] = read(partition)
     end)
   end)
   return results
@@ -42,17 +42,22 @@ end
 
 -- Topics
 
-local function list_offsets(admin, topic, count, edge)
-  local offsets, step = {}, admin.is_cluster and 1 or count
-  for from = 0, count - 1, step do
-    local body = (">i4i1"):pack(-1, 0) .. partitions_of(topic, from, from + step - 1, (">i8"):pack(edge))
-    admin:request(2, 2, body, function(reply)
-      by_partition(reply, function()
-        reply:error()
-        reply:number(8)
-        return reply:number(8)
-      end, offsets)
-    end, admin:to_leader(topic, from))
+-- Each leader is asked about all partitions, and answers for its own.
+local function list_offsets(admin, topic, count, edge, isolation)
+  local body = (">i4i1"):pack(-1, isolation or 0) .. partitions_of(topic, 0, count - 1, (">i8"):pack(edge))
+  local offsets = {}
+  for wanted = 0, count - 1 do
+    if not offsets[wanted] then
+      local found = admin:request(2, 2, body, function(reply)
+        return by_partition(reply, function(partition)
+          local code = partition == wanted and reply:error() or reply:number(2)
+          reply:number(8)
+          local offset = reply:number(8)
+          return code == 0 and offset or nil
+        end)
+      end, admin:to_leader(topic, wanted))
+      for partition, offset in pairs(found) do offsets[partition] = offset end
+    end
   end
   return offsets
 end
@@ -60,6 +65,8 @@ end
 -- These map each partition, from 0, to an offset. The ends include open transactions.
 function Admin:ends(topic, count) return list_offsets(self, topic, count, -1) end
 function Admin:starts(topic, count) return list_offsets(self, topic, count, -2) end
+-- How far a `read_committed` reader can get.
+function Admin:stable_ends(topic, count) return list_offsets(self, topic, count, -1, 1) end
 
 local function await_partitions(admin, topic, count)
   admin:ends(topic, count)
@@ -172,9 +179,10 @@ local ELECTIONS = { preferred = 0, unclean = 1 }
 local ELECTION_NOT_NEEDED = 84
 
 -- `kind` is "preferred", for its first replica, or "unclean": any live replica, if the partition has no leader.
+-- Without a topic, it is for all partitions.
 function Admin:elect_leader(topic, partition, kind)
-  local body = (">i1"):pack(ELECTIONS[kind]) .. partitions_of(topic, partition, partition, "") .. int32(TIMEOUT_MS)
-  self:request(43, 1, body, function(reply)
+  local partitions = topic and partitions_of(topic, partition, partition, "") or int32(-1)
+  self:request(43, 1, (">i1"):pack(ELECTIONS[kind]) .. partitions .. int32(TIMEOUT_MS), function(reply)
     reply:error()
     by_partition(reply, function()
       reply:error(ELECTION_NOT_NEEDED)

@@ -2,10 +2,9 @@
 --
 -- Each record's value is its number among its key's records. So an output "KEY COUNT NUMBER" shows by itself whether
 -- the store was exact at that moment.
-local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
 
-local tally = {}
+local tally = { WRITER = "tally-writer" } -- The client id that writes the input.
 
 local KEYS = 10007
 
@@ -39,22 +38,52 @@ end
 local Tally = {}
 Tally.__index = Tally
 
-function tally.create(broker, partitions, config)
-  local job = kafka.job { broker = broker, partitions = partitions, task = tally.task(0), stores = { totals = {} },
-    outputs = { output = { value = "string" } }, config = config }
-  return setmetatable({ job = job, expected = {}, fed = 0 }, Tally)
+-- An input topic, which any number of jobs may count.
+function tally.create(broker, partitions)
+  local topic = kafka.unique "input"
+  broker.admin:create_topic(topic, partitions)
+  return setmetatable({ broker = broker, topic = topic, partitions = partitions, expected = {}, fed = 0 }, Tally)
 end
 
--- The next `count` lines of input, which the caller must produce.
-function Tally:lines(count)
+function Tally:job(config)
+  return kafka.job { broker = self.broker, partitions = self.partitions, task = tally.task(0), stores = { totals = {} },
+    inputs = { input = { topic = self.topic } }, outputs = { output = { value = "string" } }, config = config }
+end
+
+-- The writer must outlast every fault, and get round a frozen broker sooner than the jobs do.
+local WRITER = { "enable.idempotence=true", "client.id=" .. tally.WRITER, "message.timeout.ms=0",
+  "socket.timeout.ms=2000", "request.timeout.ms=2000", "topic.metadata.refresh.interval.ms=1000",
+  "metadata.max.age.ms=900000", "reconnect.backoff.max.ms=500", "queue.buffering.max.messages=10000000" }
+
+-- Writes the next `count` records. The last few may be held back until more come, or `flush`.
+function Tally:feed(count)
+  if count <= 0 then return end
+  if not self.writer then
+    local arguments = { "-P", "-E", "-t", self.topic, "-K", "\t" }
+    for _, setting in ipairs(WRITER) do arguments[#arguments + 1] = { "-X", setting } end
+    self.writer = self.broker:spawn_kcat(arguments, true)
+  end
   local lines, expected = {}, self.expected
   for i = 1, count do
     local key = "k" .. math.random(KEYS)
     expected[key] = (expected[key] or 0) + 1
-    lines[i] = key .. "\t" .. expected[key]
+    lines[i] = key .. "\t" .. expected[key] .. "\n"
   end
   self.fed = self.fed + count
-  return lines
+  if self.writer.status then error("the input's writer ended:\n" .. self.writer:stderr(), 0) end
+  self.writer:write(table.concat(lines))
+end
+
+function Tally:ends() return self.broker.admin:ends(self.topic, self.partitions) end
+
+-- Waits until the topic has just what was fed, so that no job is blamed for the writer's fault.
+function Tally:flush()
+  if not self.writer then return end
+  self.writer:close_stdin()
+  assert(self.writer:wait().status == 0, self.writer:stderr())
+  self.writer = nil
+  local written = kafka.sum(self:ends())
+  if written ~= self.fed then error(("the input has %d records, not %d"):format(written, self.fed), 0) end
 end
 
 local function assert_same_counts(what, expected, found)
@@ -66,16 +95,15 @@ local function assert_same_counts(what, expected, found)
   end
 end
 
--- Restores the state from the changelog alone, and compares it. No container may be running.
-function Tally:check_state()
-  local log = self.job:finish { "--state-dir", command.folder(), ["app.report"] = true }.stderr
+-- `log` is that of a container that had every task, and `app.report=true`.
+function Tally:check_state(log)
   assert_same_counts("the state", self.expected, kafka.totals(log))
 end
 
 -- Reads the committed output. It must be exact and in order, with no gap; returns how many records were repeats.
-function Tally:check_output()
+function Tally:check_output(job)
   local reached, repeats = {}, 0
-  local output = self.job.broker:kcat { "-C", "-e", "-q", "-t", self.job.topics.output, "-f", "%k %s\n" }
+  local output = self.broker:kcat { "-C", "-e", "-q", "-t", job.topics.output, "-f", "%k %s\n" }
   for key, total, number in output:gmatch "(%S+) (%d+) (%d+)\n" do
     if total ~= number then error(("record %s of %s was counted as %s"):format(number, key, total), 0) end
     local ahead = tonumber(number) - (reached[key] or 0)

@@ -6,6 +6,9 @@ local socket = require "socket"
 local wire = { TIMEOUT_MS = 30000 }
 
 local PROBE_MS = 1000 -- A broker of a cluster that is silent for this long is taken to be frozen, for one attempt.
+-- These only read, and are answered at once, so each is its own probe: ListOffsets, Metadata, OffsetFetch and
+-- FindCoordinator.
+local QUICK = { [2] = true, [3] = true, [9] = true, [10] = true }
 -- A topic, a leader or a coordinator that is too new to answer for itself, or that has moved.
 local NOT_YET = { [3] = true, [5] = true, [6] = true, [14] = true, [15] = true, [16] = true, [78] = true }
 
@@ -51,10 +54,11 @@ function Reply:int32s()
   return numbers
 end
 
--- Reads an error code. The first that is neither 0 nor `harmless` fails the request.
+-- Reads and returns an error code. The first that is neither 0 nor `harmless` fails the request.
 function Reply:error(harmless)
   local code = self:number(2)
   if code ~= 0 and code ~= harmless then self.code = self.code or code end
+  return code
 end
 
 function Reply:broker()
@@ -93,32 +97,41 @@ wire.Client = Client
 function wire.connect(address, class)
   local addresses = {}
   for one in address:gmatch "[^,]+" do addresses[#addresses + 1] = one end
-  return setmetatable({ address = address, addresses = addresses, is_cluster = #addresses > 1, turn = 1 }, class)
+  return setmetatable({ address = address, addresses = addresses, is_cluster = #addresses > 1, routes = {}, turn = 0 },
+    class)
+end
+
+-- One try, which returns the reply's bytes, or nil and the reason.
+local function send(client, address, key, version, body)
+  local is_quick = client.is_cluster and QUICK[key]
+  local connection, failure = connect(address, client.is_cluster and not is_quick)
+  if not connection then return nil, failure end
+  local bytes
+  bytes, failure = exchange(connection, key, version, body, is_quick and PROBE_MS or wire.TIMEOUT_MS)
+  connection:close()
+  return bytes, failure
 end
 
 -- `read` takes the reply from after its throttle time, and its result is returned. `route` comes from `to_leader` or
--- `to_coordinator`; without it, any broker will do.
+-- `to_coordinator`; without it, any broker will do. A route's broker is remembered until a request to it fails.
 function Client:request(key, version, body, read, route)
+  route = route or self:to_any()
   local result, problem
   command.wait_until(function()
-    local address, bytes = self.addresses[self.turn], nil
-    if route then address = route() end
-    local connection, failure = nil, "there is no leader"
-    if address then connection, failure = connect(address, self.is_cluster) end
-    if connection then
-      bytes, failure = exchange(connection, key, version, body, wire.TIMEOUT_MS)
-      connection:close()
-    end
+    local address = self.routes[route.name] or route.find()
+    local bytes, failure = nil, "there is no leader"
+    if address then bytes, failure = send(self, address, key, version, body) end
     if bytes then
       local reply = setmetatable({ bytes = bytes, at = 9 }, Reply)
       result = read(reply)
       problem = reply.code and ("request %d failed with Kafka's error %d"):format(key, reply.code)
+      self.routes[route.name] = address
       if not NOT_YET[reply.code] then return true end
     else
       problem = ("request %d to %s failed: %s"):format(key, address or self.address, failure)
       if not self.is_cluster then return true end
-      if not route then self.turn = self.turn % #self.addresses + 1 end
     end
+    self.routes[route.name] = nil
     if self.is_cluster then command.sleep(50) end
   end, function() return "an answer, but " .. problem end, wire.TIMEOUT_MS)
   assert(not problem, problem)
@@ -158,7 +171,8 @@ local function metadata(client, topic)
         local partition, leader, epoch = reply:number(4), reply:number(4), reply:number(4)
         local replicas, isr = reply:int32s(), reply:int32s()
         reply:int32s()
-        partitions[partition] = { leader = leader >= 0 and leader or nil, epoch = epoch, replicas = replicas, isr = isr }
+        partitions[partition] = { leader = leader >= 0 and leader or nil, epoch = epoch, replicas = replicas,
+          isr = isr }
       end)
     end)
     return { brokers, partitions }
@@ -183,19 +197,28 @@ function Client:coordinator(name, kind)
   end))
 end
 
+-- Routes
+
+function Client:to_any()
+  return { name = "any", find = function()
+    self.turn = self.turn % #self.addresses + 1
+    return self.addresses[self.turn]
+  end }
+end
+
 function Client:to_leader(topic, partition)
-  return self.is_cluster and function()
+  return self.is_cluster and { name = ("leader %s %d"):format(topic, partition), find = function()
     local brokers, partitions = metadata(self, topic)
     return partitions[partition] and brokers[partitions[partition].leader]
-  end
+  end }
 end
 
 -- A single broker is asked too, as a new one makes the topic of offsets only then.
 function Client:to_coordinator(group)
-  return function()
+  return { name = "coordinator " .. group, find = function()
     local _, address = self:coordinator(group)
     return self.is_cluster and address or self.address
-  end
+  end }
 end
 
 return wire
