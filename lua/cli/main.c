@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <librdkafka/rdkafka.h>
 #include <lua.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@
 #include "neap/text.h"
 #include "signals.h"
 
+#define ROOM_FOR_THREADS (32 * NEAP_MIB)
 #define ABOUT_JOB "JOB is a job file, a folder with a job.lua, or the JSON that `neap describe` prints.\n"
 
 typedef struct {
@@ -120,10 +123,21 @@ static void raise_open_files_limit(void)
     (void)setrlimit(RLIMIT_NOFILE, &files);
 }
 
+/* librdkafka aborts when a thread's stack cannot be mapped. Any other abort stays one. */
+static void explain_abort(int number)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (mmap(NULL, ROOM_FOR_THREADS, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED)
+        neap_exit_out_of_memory();
+    (void)raise(number);
+}
+
 int main(int count, char **arguments)
 {
     ensure_standard_streams();
     raise_open_files_limit();
+    (void)sigaction(SIGABRT, &(struct sigaction){.sa_handler = explain_abort, .sa_flags = SA_RESETHAND},
+                    NULL);
     neap_signals_survive_write_errors();
     if (count < 2) {
         neap_buffer help = overview();

@@ -48,6 +48,12 @@ end)
 
 if SANITIZED then return end
 
+describe("an abort with memory to spare", function()
+  it("is not taken for a shortage", function()
+    expect(run_within("ulimit -c 0", fixture.job 'os.execute "kill -ABRT $PPID"', 1), 128 + 6)
+  end)
+end)
+
 describe("a limit on virtual memory", function()
   local LIMIT = "ulimit -v 1000000"
 
