@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict
 from pathlib import Path
 
-from . import report
+from . import page, report
 from .broker import Broker
 from .contenders import NAMES, Contender, jar_version, prepare_neap, prepare_peer, supports
 from .plan import PROFILES, WORKLOADS
@@ -66,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--keep", action="store_true", help="leave the broker up, with its input topics, for the next benchmark")
     add("--stop", action="store_true", help="only stop a broker that was kept")
     add("--json", type=Path, metavar="FILE", help="write every figure of every run")
-    add("--render", type=Path, metavar="FILE", help="only put such a file's tables and chart in docs/performance.md")
+    add("--render", type=Path, metavar="FILE", help="only put such a file's sections in docs/performance.md")
     arguments = parser.parse_args()
 
     arguments.profile = arguments.profile or "standard"
@@ -137,7 +137,7 @@ def run_sections(arguments: argparse.Namespace) -> Results:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.render:
-        report.update_page(Results.load(arguments.render), ROOT / "docs/performance.md")
+        page.update(Results.load(arguments.render), ROOT / "docs/performance.md")
         return 0
     if arguments.json and not arguments.json.resolve().parent.is_dir():
         raise BenchError(f"there is no folder for {arguments.json}")
@@ -154,7 +154,7 @@ def main() -> int:
 
     if arguments.profile == "smoke":
         print("\nAt these sizes the figures mean nothing.")
-    print(f"\n{report.markdown(results)}\n")
+    print(f"\n{report.markdown(report.tables_of(results))}\n")
     # A case passes when its output was verified. Speed never decides the exit status.
     failed = sum(bool(case.errors) for case in results.cases)
     print(f"{len(results.cases) - failed} passed, {failed} failed")

@@ -32,13 +32,13 @@ class Broker:
     def input_topic(self, data: Dataset) -> str:
         """Loads the events, unless this broker has them already."""
         generator = fingerprint(SOURCES.glob("probe/events.*"))
-        topic = f"events-{data.messages}-{data.keys}-{data.partitions}-{generator}"
+        topic = f"events-{data.messages}-{data.keys}-{data.partitions}-{data.padded_bytes}-{generator}"
         # Kept among the broker's data, so that they are deleted together.
         loaded = FOLDER / "data" / f"{topic}.loaded"
         if not loaded.exists():
             self.probe("delete", topic)
             self.probe("create", topic, data.partitions)
-            self.probe("load", topic, data.messages, data.keys)
+            self.probe("load", topic, data.messages, data.keys, *([data.padded_bytes] if data.padded_bytes else []))
             loaded.touch()
         return topic
 

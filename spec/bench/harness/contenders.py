@@ -26,6 +26,9 @@ class Contender:
     version: str
     command: Callable[[Settings], Sequence[str]]
 
+    def with_arguments(self, *arguments: str) -> "Contender":
+        return Contender(self.name, self.version, lambda settings: [*self.command(settings), *arguments])
+
 
 def supports(contender: str, workload: Workload) -> bool:
     if contender == "samza":  # It has neither transactions nor windows of event time. Wide runs take too long.

@@ -153,6 +153,16 @@ def idle(broker: Broker, neap: Contender, data: Dataset, seconds: float) -> Figu
         return {"core_percent": (process.cpu_seconds() - before) / seconds * 100}
 
 
+def memory(broker: Broker, neap: Contender, workload: Workload, data: Dataset) -> Figures:
+    """The run ends with a clean stop, since that is when every task writes its local copy."""
+    outputs = int(broker.probe("expect", workload.rule, data.messages, data.keys))
+    job = Job(broker, neap, workload, broker.input_topic(data), data.partitions)
+    with job, broker.watch(job.output) as counts, job.start() as process:
+        readings_at([outputs], counts, process)
+        broker.probe("verify", job.output, workload.rule, data.messages, data.keys)
+        return {"memory_mb": process.stop()}
+
+
 def state(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator[Figures]:
     """The state is built once. Each run restarts the job with its local copy, and then without."""
     with Job(broker, neap, AUDITED, broker.input_topic(data)) as job:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 PARTITIONS = 8
 LINGER_MS = 100
 COMMIT_MS = {"at_least_once": 1000, "exactly_once": 100}
+LARGE_RECORD_BYTES = 875_000
 LATENCY_RATES = (10_000, 100)
 
 # As in probe/events.h: each key has this many events in a window.
@@ -47,6 +48,7 @@ class Dataset:
     messages: int
     keys: int
     partitions: int = PARTITIONS
+    padded_bytes: int = 0  # If set, spaces make each event this long, and it is compressed with zstd.
 
     @staticmethod
     def of(workload: Workload, messages: int) -> "Dataset":
@@ -68,6 +70,8 @@ class Sizes:
     scaling_messages: int  # The smaller side of each comparison.
     state_keys: int  # The larger side.
     reload_keys: int
+    many_tasks: int
+    large_records: int
     latency_seconds: float
     warm_up_seconds: float
     idle_seconds: float
@@ -105,6 +109,8 @@ STANDARD = Sizes(
     scaling_messages=600_000,
     state_keys=10_000_000,
     reload_keys=1_000_000,
+    many_tasks=1000,
+    large_records=2000,
     latency_seconds=10,
     warm_up_seconds=8,
     idle_seconds=10,
@@ -112,7 +118,12 @@ STANDARD = Sizes(
 
 PROFILES = {
     "smoke": replace(
-        STANDARD.with_messages(20_000).with_runs(1), latency_seconds=0.2, warm_up_seconds=0, idle_seconds=0.5
+        STANDARD.with_messages(20_000).with_runs(1),
+        many_tasks=20,
+        large_records=20,
+        latency_seconds=0.2,
+        warm_up_seconds=0,
+        idle_seconds=0.5,
     ),
     "quick": replace(
         STANDARD.with_runs(1),

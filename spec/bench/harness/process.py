@@ -107,9 +107,14 @@ class Process:
     def reload(self) -> None:
         self._child.send_signal(signal.SIGHUP)
 
-    def stop(self) -> None:
-        """Stops it as an operator would, and insists on a clean exit."""
+    def stop(self) -> float:
+        """Stops it as an operator would, and insists on a clean exit. Returns its peak MB, the stop included."""
+        peak_mb = self.peak_memory_mb()
         self._child.terminate()
-        self._reader.join(PATIENCE_S)
+        deadline = time.monotonic() + PATIENCE_S
+        while self._reader.is_alive() and time.monotonic() < deadline:
+            self._reader.join(0.01)
+            peak_mb = max(peak_mb, self.peak_memory_mb())
         if self._reader.is_alive() or self._child.wait() != 0:
             raise self.failure("it did not stop cleanly")
+        return peak_mb

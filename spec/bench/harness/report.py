@@ -1,16 +1,16 @@
 """Results as Markdown tables, which also line up in a terminal."""
 
 import math
-import re
-from pathlib import Path
 
-from .chart import draw_chart
 from .contenders import NAMES
-from .process import BenchError
 from .results import Case, Results
 from .targets import Target, judge
 
 COST = {"per_cpu_second": "Per CPU-second", "cpu_us": "CPU µs each", "per_second": "Per second", "memory_mb": "Peak MB"}
+
+PEER_WINS, TARGETS = "Where a peer wins", "Targets"
+
+Tables = dict[str, list[list[str]]]  # By heading. The first row names the columns.
 
 # For each section: its heading, the columns that tell its cases apart, and its figures.
 TABLES = {
@@ -37,6 +37,8 @@ TABLES = {
         ("Keys",),
         {"reload_ms": "Reload", "logged_reload_ms": "Pause that Neap logs", "stop_and_start_ms": "Stop and start"},
     ),
+    "memory": ("Memory", ("Workload", "Messages", "Partitions"), {"memory_mb": "Peak MB"}),
+    "checksums": ("CRC checks", ("Workload", "Messages", "Keys"), COST),
 }
 
 # Where a peer is better than Neap by one of these, the report says so.
@@ -97,27 +99,15 @@ def peer_wins(results: Results) -> list[list[str]]:
     return rows
 
 
-def markdown(results: Results) -> str:
-    parts = []
-    for section, (heading, columns, figures) in TABLES.items():
-        if rows := [case_row(case) for case in results.cases if case.section == section]:
-            parts.append(table(heading, [[*columns, *figures.values()], *rows]))
-    if rows := peer_wins(results):
-        parts.append(table("Where a peer wins", [["Peer", "Figure", "The peer's", "Neap's"], *rows]))
-    if rows := [target_row(target) for target in judge(results)]:
-        parts.append(table("Targets", [["Measure", "Result", "Target", "Verdict"], *rows]))
-    return "\n\n".join(parts)
+def tables_of(results: Results) -> Tables:
+    tables = {
+        heading: [[*columns, *figures.values()], *(case_row(case) for case in results.cases if case.section == section)]
+        for section, (heading, columns, figures) in TABLES.items()
+    }
+    tables[PEER_WINS] = [["Peer", "Figure", "The peer's", "Neap's"], *peer_wins(results)]
+    tables[TARGETS] = [["Measure", "Result", "Target", "Verdict"], *map(target_row, judge(results))]
+    return tables
 
 
-def update_page(results: Results, page: Path) -> None:
-    """Replaces the marked part of the page, and draws the chart beside it."""
-    chart = page.with_suffix(".svg")
-    setup = table("Hardware and versions", [["Part", "Description"], *map(list, results.setup.items())])
-    body = f"\n\n![Messages per CPU-second, by workload]({chart.name})\n\n{markdown(results)}\n\n{setup}\n\n"
-    text, found = re.subn(
-        r"(<!-- results.*?-->).*(<!-- end of results -->)", lambda m: m[1] + body + m[2], page.read_text(), flags=re.S
-    )
-    if not found:
-        raise BenchError(f"{page} has lost its <!-- results --> and <!-- end of results --> marks")
-    chart.write_text(draw_chart(results))
-    page.write_text(text)
+def markdown(tables: Tables) -> str:
+    return "\n\n".join(table(heading, rows) for heading, rows in tables.items() if len(rows) > 1)

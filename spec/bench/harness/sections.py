@@ -10,7 +10,7 @@ from . import measure
 from .broker import Broker
 from .contenders import Contender, supports
 from .measure import Figures
-from .plan import PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
+from .plan import LARGE_RECORD_BYTES, PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
 from .process import BenchError
 from .results import Case, Results
 
@@ -122,6 +122,32 @@ class Bench:
     def reload(self) -> None:
         self._with_state("reload", measure.reload, 1000, self.sizes.reload_keys)
 
+    def memory(self) -> None:
+        tasks, records = self.sizes.many_tasks, self.sizes.large_records
+        variants = [
+            # So many keys that every partition gets some.
+            (Workload("many tasks", "one_entry", "forward"), Dataset(20 * tasks, 20 * tasks, tasks)),
+            (Workload("zstd backlog", "filter", "filter"), Dataset(records, records, padded_bytes=LARGE_RECORD_BYTES)),
+        ]
+        run = partial(measure.memory, self.broker, self.contenders["neap"])
+        self._interleave(
+            [(self._case("memory", each.name, "neap", data), partial(run, each, data)) for each, data in variants]
+        )
+
+    def checksums(self) -> None:
+        neap = self.contenders["neap"]
+        sides = {"": neap, ", no CRC checks": neap.with_arguments("--set", "kafka.check.crcs=false")}
+        for workload in self.workloads:
+            data = Dataset.of(workload, self.sizes.messages(workload, "neap"))
+            trials: list[Trial] = [
+                (
+                    self._case("checksums", workload.name + suffix, "neap", data),
+                    partial(measure.throughput, self.broker, side, workload, data),
+                )
+                for suffix, side in sides.items()
+            ]
+            self._interleave(trials * (1 if workload.is_wide else self.sizes.close_repeats))
+
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "throughput": Bench.throughput,
@@ -131,5 +157,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "streams": Bench.streams,
     "state": Bench.state,
     "reload": Bench.reload,
+    "memory": Bench.memory,
+    "checksums": Bench.checksums,
 }
 SECTIONS_WITH_PEERS = ("throughput", "latency")

@@ -92,6 +92,19 @@ class Judge:
         self.limit("A reload's pause", (small, "reload_ms"), " ms", 10)
         self.ratio(f"A reload with {keys}, to one with 1,000", (large, "reload_ms"), (small, "reload_ms"), high=1.5)
 
+    def memory(self) -> None:
+        if tasks := self.find("memory", "many tasks"):
+            self.limit(f"Peak memory of {tasks.partitions:,} tasks with small stores", (tasks, "memory_mb"), " MB", 200)
+        if backlog := self.find("memory", "zstd backlog"):
+            claim = f"Peak memory on {backlog.messages:,} large records under zstd"
+            self.limit(claim, (backlog, "memory_mb"), " MB", 200)
+
+    def checksums(self) -> None:
+        for name in WORKLOADS:
+            checked, unchecked = self.find("checksums", name), self.find("checksums", f"{name}, no CRC checks")
+            claim = f"{name}: messages per CPU-second, to no CRC checks"
+            self.ratio(claim, (checked, "per_cpu_second"), (unchecked, "per_cpu_second"), low=0.95)
+
 
 def judge(results: Results) -> list[Target]:
     verdicts = Judge(results)
@@ -101,4 +114,6 @@ def judge(results: Results) -> list[Target]:
     verdicts.streams()
     verdicts.state()
     verdicts.reload()
+    verdicts.memory()
+    verdicts.checksums()
     return verdicts.targets

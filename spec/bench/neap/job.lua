@@ -3,7 +3,7 @@ local neap = require "neap"
 
 local module = os.getenv "BENCH_TASK" or "forward"
 local is_graph = module == "window" or module == "filter_graph"
-local has_store = module == "count" or module == "count_audited"
+local has_store = module == "count" or module == "count_audited" or module == "one_entry"
 
 return neap.application {
   name = os.getenv "BENCH_NAME" or "bench",

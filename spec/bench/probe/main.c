@@ -26,7 +26,9 @@ int main(int argc, char **argv)
     else if (is(argv, argc, "delete", 1))
         probe_delete(argv[2]);
     else if (is(argv, argc, "load", 3))
-        probe_load(argv[2], positive(argv[3]), positive(argv[4]));
+        probe_load(argv[2], positive(argv[3]), positive(argv[4]), 0);
+    else if (is(argv, argc, "load", 4))
+        probe_load(argv[2], positive(argv[3]), positive(argv[4]), (size_t)positive(argv[5]));
     else if (is(argv, argc, "watch", 1))
         probe_watch(argv[2]);
     else if (is(argv, argc, "expect", 3))

@@ -11,7 +11,8 @@ void probe_create(const char *topic, int partitions);
 /* Deletes every topic that has `text` in its name. */
 void probe_delete(const char *text);
 
-void probe_load(const char *topic, int64_t messages, int64_t keys);
+/* Unless `padded_bytes` is 0, spaces make each event that long, and it is compressed with zstd. */
+void probe_load(const char *topic, int64_t messages, int64_t keys, size_t padded_bytes);
 
 /* Prints the sum of the topic's end offsets, 50 times a second, until it is ended. */
 _Noreturn void probe_watch(const char *topic);

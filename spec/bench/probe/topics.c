@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,19 +45,28 @@ void probe_delete(const char *text)
     }
 }
 
-void probe_load(const char *topic, int64_t messages, int64_t keys)
+void probe_load(const char *topic, int64_t messages, int64_t keys, size_t padded_bytes)
 {
     /* Batches of 64 KiB, whatever the machine's speed, so that every load gives consumers the same work. */
-    rd_kafka_t *producer = client_producer((const char *[]){"linger.ms", "100", "batch.size", "65536", NULL});
+    rd_kafka_t *producer =
+        client_producer((const char *[]){"linger.ms", "100", "batch.size", "65536", "compression.codec",
+                                         padded_bytes ? "zstd" : "none", NULL});
     rd_kafka_topic_t *handle = rd_kafka_topic_new(producer, topic, NULL);
     client_partitions(producer, topic, 0);
+    char *json = malloc(EVENT_JSON_SIZE + padded_bytes);
+    if (!json)
+        fail("out of memory");
     for (int64_t id = 0; id < messages; id++) {
         event view = event_make(id, keys);
         event_name key = event_user(view.user);
-        char json[EVENT_JSON_SIZE];
         size_t size = event_to_json(&view, json);
+        if (size < padded_bytes) {
+            memset(json + size, ' ', padded_bytes - size);
+            size = padded_bytes;
+        }
         client_send(producer, handle, RD_KAFKA_PARTITION_UA, key.text, strlen(key.text), json, size, 0);
     }
+    free(json);
     check_kafka(rd_kafka_flush(producer, REQUEST_TIMEOUT_MS), "flushing");
 }
 
