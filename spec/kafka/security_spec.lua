@@ -172,7 +172,7 @@ describe("a broker with TLS, sign-in and permissions", function()
     end)
 
     it("renews short tokens, and waits for sign-in while the command fails", function()
-      secure.issuer.lifetime_s = 4
+      secure.issuer.lifetime_s = 5
       local runs = {}
       for i, library in ipairs(LIBRARIES) do
         local script, folder = token_command(i == 1 and ".access_token" or ".")

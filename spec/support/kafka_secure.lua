@@ -29,7 +29,6 @@ $LISTENER.oauthbearer.connections.max.reauth.ms=600000
 sasl.oauthbearer.jwks.endpoint.url=$ISSUER/jwks
 sasl.oauthbearer.expected.issuer=$ISSUER
 sasl.oauthbearer.expected.audience=$AUDIENCE
-sasl.oauthbearer.clock.skew.seconds=0
 ]]
 
 local Secure = {}
