@@ -252,7 +252,14 @@ static bool reset_output(kafka_committer *committer)
         return false;
     if (fatal)
         kafka_producer_disconnect(output);
-    return output->client || kafka_producer_connect(output);
+    if (!output->client)
+        return kafka_producer_connect(output);
+    /* A bad record that is still queued would take those that are sent next with it. */
+    int64_t id = kafka_producer_flush(output), deadline_ms = kafka_now_ms() + KAFKA_REQUEST_MS;
+    while (!kafka_ledger_await(&output->ledger, id, KAFKA_GLANCE_MS) && !committer->link->stopping &&
+           kafka_now_ms() < deadline_ms)
+        continue;
+    return true;
 }
 
 static void *run(void *argument)

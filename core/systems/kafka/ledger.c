@@ -109,6 +109,14 @@ void kafka_ledger_forgive(kafka_ledger *ledger)
     kafka_unlock(&ledger->monitor);
 }
 
+bool kafka_ledger_is_forgiven(kafka_ledger *ledger, int64_t id)
+{
+    kafka_lock(&ledger->monitor);
+    bool forgiven = id <= ledger->forgiven_through;
+    kafka_unlock(&ledger->monitor);
+    return forgiven;
+}
+
 void kafka_ledger_write_off(kafka_ledger *ledger)
 {
     kafka_lock(&ledger->monitor);

@@ -47,6 +47,7 @@ void kafka_ledger_lose(kafka_ledger *ledger, int64_t id, const char *cause);
 bool kafka_ledger_is_lost(kafka_ledger *ledger, neap_error *cause);
 /* Seals, and forgets all losses up to here, even those still to come. */
 void kafka_ledger_forgive(kafka_ledger *ledger);
+bool kafka_ledger_is_forgiven(kafka_ledger *ledger, int64_t id);
 /* The producer is gone, so the sealed epochs will hear no more. */
 void kafka_ledger_write_off(kafka_ledger *ledger);
 

@@ -68,11 +68,12 @@ static void lose(kafka_producer *producer, const kafka_epoch *epoch, const char 
                  rd_kafka_resp_err_t code)
 {
     kafka_link *link = producer->owner.link;
-    if (link->stopping)
+    if (link->stopping || kafka_ledger_is_forgiven(&producer->ledger, epoch->id))
         return;
     /* From 2.4, reports of the records that shared a bad one's batch can come before its own. */
-    kafka_topic *listed = kafka_catalog_find(producer->catalog, topic);
-    bool explicable = listed && kafka_config_note_refusal(listed, code);
+    bool explicable = kafka_config_may_explain(code);
+    if (explicable)
+        kafka_catalog_find(producer->catalog, topic)->refusal = code;
     if (producer->ledger.lost)
         return;
     if (!explicable)

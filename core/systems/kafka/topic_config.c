@@ -174,14 +174,11 @@ static bool is_deletion(rd_kafka_resp_err_t code)
            code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
 }
 
-bool kafka_config_note_refusal(kafka_topic *topic, rd_kafka_resp_err_t code)
+bool kafka_config_may_explain(rd_kafka_resp_err_t code)
 {
-    bool by_config =
-        code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP ||
-        code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
-    if (by_config || is_deletion(code))
-        topic->refusal = code;
-    return by_config || is_deletion(code);
+    return code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP ||
+           code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE ||
+           is_deletion(code);
 }
 
 /* Changes with any limit that a send is checked against. */

@@ -14,9 +14,9 @@ void kafka_config_refresh(kafka_catalog *catalog);
 /* The brokers' default.replication.factor; 0 if they will not tell. */
 int kafka_config_default_replicas(kafka_catalog *catalog);
 
-/* A broker has refused a record for `topic`. False if no change to the topic could be the reason. Never
- * blocks. */
-bool kafka_config_note_refusal(kafka_topic *topic, rd_kafka_resp_err_t code);
+/* Whether a change to a topic could be why a broker refused a record. If so, `code` goes into its `refusal`.
+ */
+bool kafka_config_may_explain(rd_kafka_resp_err_t code);
 /* Learns what has changed about such topics, so that the send raises when it is made again. A second refusal
  * under the same limits would only be followed by a third, so the link fails. */
 void kafka_config_review_refusals(kafka_catalog *catalog);

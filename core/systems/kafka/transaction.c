@@ -1,5 +1,7 @@
 #include "transaction.h"
 
+#include "topic_config.h"
+
 #define RETRY_MS 20
 #define QUEUE_RETRY_MS 1
 
@@ -36,7 +38,8 @@ static step_result judge(kafka_link *link, rd_kafka_error_t *error, neap_error *
     rd_kafka_resp_err_t code = rd_kafka_error_code(error);
     neap_error_set(cause, "%s", rd_kafka_error_string(error));
     step_result result = STEP_FAILED;
-    if (kafka_client_give_up(link, code, "Write (for inputs, Read)", "use a transaction"))
+    if (!kafka_config_may_explain(code) &&
+        kafka_client_give_up(link, code, "Write (for inputs, Read)", "use a transaction"))
         result = STEP_HOPELESS;
     else if (rd_kafka_error_is_retriable(error) && code != RD_KAFKA_RESP_ERR__CONFLICT)
         result = STEP_AGAIN;
