@@ -5,7 +5,9 @@ describe("a limit on virtual memory", function()
   after_each(command.clean_up)
 
   it("lets a job finish, or ends it with status 1 and the cause, whatever runs out first", function()
-    if command.read "/proc/self/maps":find "libasan" then return pending "AddressSanitizer needs terabytes of addresses" end
+    if command.read "/proc/self/maps":find "libasan" then
+      return pending "AddressSanitizer needs terabytes of addresses"
+    end
     local job = kafka.job { task = kafka.COUNT, partitions = 2, stores = { totals = {} } }
     job:produce("input", kafka.keyed_lines(10, 10))
     for _, megabytes in ipairs { 150, 200, 250, 300, 400, 500, 700, 1000 } do

@@ -104,8 +104,8 @@ rd_kafka_topic_partition_list_t *client_partitions(rd_kafka_t *client, const cha
 
 int64_t client_find_ends(rd_kafka_t *consumer, rd_kafka_topic_partition_list_t *partitions)
 {
-    /* A new partition has no leader for a moment. */
-    for (double deadline = now_ms() + REQUEST_TIMEOUT_MS; now_ms() < deadline; usleep(10000)) {
+    /* A new partition has no leader for a moment, and a thousand can take the broker minutes. */
+    for (double deadline = now_ms() + 10 * REQUEST_TIMEOUT_MS; now_ms() < deadline; usleep(10000)) {
         for (int i = 0; i < partitions->cnt; i++)
             partitions->elems[i].offset = RD_KAFKA_OFFSET_END;
         rd_kafka_resp_err_t error = rd_kafka_offsets_for_times(consumer, partitions, REQUEST_TIMEOUT_MS);
