@@ -1,7 +1,6 @@
 #include "destinations.h"
 
 #include <stdlib.h>
-#include <utlist.h>
 
 /* Long enough for a restart, since several calls at one place may each send the task back. */
 #define KEPT_AFTER_USE_MS 10000
@@ -13,25 +12,28 @@ typedef struct neap_missing_topic {
     bool for_replay;
 } missing_topic;
 
-static void forget(neap_task *task, missing_topic *missing)
+static void forget(missing_topic **slot)
 {
-    LL_DELETE(task->missing_topics, missing);
+    missing_topic *missing = *slot;
+    *slot = missing->next;
     free(missing->topic);
     free(missing->reason);
     free(missing);
 }
 
-static missing_topic *recall(neap_task *task, const char *topic)
+/* Its place in the list, or the empty one at the end. Forgets outdated ones on the way. */
+static missing_topic **recall(neap_task *task, const char *topic)
 {
-    missing_topic *found = NULL;
-    for (missing_topic *missing = task->missing_topics, *next; missing; missing = next) {
-        next = missing->next;
-        if (neap_task_progress(task) > missing->progress || task->container->now_ms >= missing->until_ms)
-            forget(task, missing);
-        else if (strcmp(missing->topic, topic) == 0)
-            found = missing;
+    missing_topic **slot = &task->missing_topics;
+    while (*slot) {
+        if (neap_task_progress(task) > (*slot)->progress || task->container->now_ms >= (*slot)->until_ms)
+            forget(slot);
+        else if (strcmp((*slot)->topic, topic) != 0)
+            slot = &(*slot)->next;
+        else
+            break;
     }
-    return found;
+    return slot;
 }
 
 neap_lookup neap_destinations_find(neap_task *task, const neap_stream *output, const char *topic,
@@ -39,11 +41,12 @@ neap_lookup neap_destinations_find(neap_task *task, const neap_stream *output, c
 {
     neap_container *container = task->container;
     neap_lookup found = container->io->destination(container->system, output, topic, destination, error);
-    missing_topic *missing = recall(task, topic);
+    missing_topic **slot = recall(task, topic);
+    missing_topic *missing = *slot;
     if (!missing)
         return found;
     if (found == NEAP_FOUND) {
-        forget(task, missing);
+        forget(slot);
         return found;
     }
     if (neap_task_is_calling(task))
@@ -54,12 +57,13 @@ neap_lookup neap_destinations_find(neap_task *task, const neap_stream *output, c
 
 void neap_destinations_note_missing(neap_task *task, const char *topic, const char *reason, int64_t progress)
 {
-    missing_topic *missing = recall(task, topic);
-    if (!missing) {
-        missing = neap_alloc(1, sizeof *missing);
-        *missing = (missing_topic){.topic = neap_strdup(topic), .reason = neap_strdup(reason)};
-        LL_PREPEND(task->missing_topics, missing);
+    missing_topic **slot = recall(task, topic);
+    if (!*slot) {
+        *slot = neap_alloc(1, sizeof **slot);
+        **slot =
+            (missing_topic){.topic = neap_strdup(topic), .reason = neap_strdup(reason), .progress = progress};
     }
+    missing_topic *missing = *slot;
     missing->progress = progress > missing->progress ? progress : missing->progress;
     missing->until_ms = NEAP_NEVER;
 }
@@ -72,9 +76,10 @@ void neap_destinations_keep_for_replay(neap_task *task)
 
 void neap_destinations_forget(neap_task *task, bool all)
 {
-    for (missing_topic *missing = task->missing_topics, *next; missing; missing = next) {
-        next = missing->next;
-        if (all || !missing->for_replay)
-            forget(task, missing);
+    for (missing_topic **slot = &task->missing_topics; *slot;) {
+        if (all || !(*slot)->for_replay)
+            forget(slot);
+        else
+            slot = &(*slot)->next;
     }
 }

@@ -142,7 +142,8 @@ neap_status neap_container_status(neap_container *container)
     pthread_mutex_lock(&monitor->lock);
     stand_in_for_loop(container);
     char *json = json_dumps(monitor->published, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    neap_status status = {.healthy = monitor->healthy, .ready = monitor->ready, .json = json ? json : neap_strdup("{}")};
+    neap_status status = {
+        .healthy = monitor->healthy, .ready = monitor->ready, .json = json ? json : neap_strdup("{}")};
     if (!status.ready)
         neap_status_explain(monitor->published, status.why_not_ready, sizeof status.why_not_ready);
     pthread_mutex_unlock(&monitor->lock);

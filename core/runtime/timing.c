@@ -11,8 +11,9 @@ void neap_timing_start(neap_timing *timing, neap_metrics *metrics)
 {
     timing->durations = neap_metrics_builtin(metrics, NEAP_HISTOGRAM, "neap_call_duration_seconds",
                                              "Time in each call of a task, sampled.", NULL);
-    timing->busy_ratio = neap_metrics_builtin(metrics, NEAP_GAUGE, "neap_busy_ratio",
-                                              "The share of the last few seconds that the loop worked.", NULL);
+    timing->busy_ratio =
+        neap_metrics_builtin(metrics, NEAP_GAUGE, "neap_busy_ratio",
+                             "The share of the last few seconds that the loop worked.", NULL);
     timing->span_began_us = neap_real_us();
 }
 
@@ -23,8 +24,7 @@ void neap_timing_begin_sample(neap_timing *timing)
 
 static void count_calls(neap_timing *timing)
 {
-    neap_metric_observe_many(timing->durations, (double)timing->last_took_us / 1e6,
-                             timing->calls);
+    neap_metric_observe_many(timing->durations, (double)timing->last_took_us / 1e6, timing->calls);
     timing->calls = 0;
 }
 

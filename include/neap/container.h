@@ -34,8 +34,8 @@ bool neap_container_is_done(const neap_container *container);
 /* The first error, which is already in the log; NULL unless the job has failed. */
 const char *neap_container_failure(const neap_container *container);
 
-/* For neap_busy_ratio: a driver on the machine's clock calls this with 0 after each step, and again after each
- * sleep. Returns the monotonic time by which to call again. */
+/* For neap_busy_ratio: a driver on the machine's clock calls this with 0 after each step, and again after
+ * each sleep. Returns the monotonic time by which to call again. */
 int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us);
 
 /* Whether the system is still looking up the topics of `job`'s outputs, so that a reload to it would be

@@ -127,7 +127,8 @@ static void sleep_until(run *self, int64_t deadline_ms)
 
 static int64_t code_deadline_ms(const run *self)
 {
-    return neap_time_earlier(neap_watch_settles_ms(self->watch), self->next.host ? self->next_by_ms : NEAP_NEVER);
+    return neap_time_earlier(neap_watch_settles_ms(self->watch),
+                             self->next.host ? self->next_by_ms : NEAP_NEVER);
 }
 
 /* Reloads if that is asked for or due. */

@@ -60,7 +60,9 @@ describe("/metrics", function()
         collector:send("results", nil, 1)
       end }]]
     local function histogram(text)
-      local function number(suffix) return tonumber(text:match("\nneap_call_duration_seconds_" .. suffix .. " (%S+)")) end
+      local function number(suffix)
+        return tonumber(text:match("\nneap_call_duration_seconds_" .. suffix .. " (.-)\n"))
+      end
       return number "count", number 'bucket{le="0.05"}'
     end
     job:wait_until_ready():send "slow"

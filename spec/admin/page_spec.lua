@@ -12,7 +12,8 @@ local function render(browser, job, host, fragment)
     "--disable-component-update", "--disable-sync", "--no-proxy-server", "--user-data-dir=" .. command.folder(),
     "--host-resolver-rules=MAP jobs.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     uv.getuid() == 0 and "--no-sandbox" or {}, -- Chromium has no sandbox for root.
-    "--virtual-time-budget=3500", "--dump-dom", ("http://%s:%d/%s"):format(host or "127.0.0.1", job.port, fragment or ""),
+    "--virtual-time-budget=3500", "--dump-dom",
+    ("http://%s:%d/%s"):format(host or "127.0.0.1", job.port, fragment or ""),
   }, { program = browser })
   assert(result.status == 0, result.stderr)
   return (result.stdout:gsub("<script nonce.-</script>", "", 1))
@@ -111,12 +112,14 @@ describe("the status page", function()
     local brief = status.tasks[1]
     brief.waiting_for.seconds = 29
     status.waiting_for = { cause = "replicas", detail = MARKUP, since_ms = 1000, seconds = 30 }
-    status.tasks[2] = { name = "Partition 1", state = "running", inputs = brief.inputs, waiting_for = status.waiting_for }
+    status.tasks[2] = { name = "Partition 1", state = "running", inputs = brief.inputs,
+      waiting_for = status.waiting_for }
 
     local page = render(browser, serve_with_status(job, status))
     assert.matches("<title>Stalled: watched", page)
     assert.are.equal("stalled", text_of(page, "state"))
-    assert.matches("<h2>Stalled: waiting for in%-sync replicas</h2><pre>&lt;/pre&gt;.-</pre><p[^>]*>Partition 1, since", page)
+    assert.matches("<h2>Stalled: waiting for in%-sync replicas</h2><pre>&lt;/pre&gt;", page)
+    assert.matches("</pre><p[^>]*>Partition 1, since", page)
     assert.are.equal(1, select(2, page:gsub("<h2>Stalled", "")))
     assert.matches("retrying</span><span[^>]*>waiting for a retry, 29 s<", page)
     assert.matches("stalled</span><span[^>]*>waiting for in%-sync replicas, 30 s<", page)

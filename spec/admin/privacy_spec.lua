@@ -76,10 +76,12 @@ describe("Neap's own errors", function()
   end
 
   it("keep private the names on the path to a fault in a value", function()
-    assert.matches("in value[private]: expected a value", public_error(endpoint.ECHO, '{"ann@example.test":x}'), 1, true)
+    assert.matches("in value[private]: expected a value",
+      public_error(endpoint.ECHO, '{"ann@example.test":x}'), 1, true)
     assert.matches("cannot encode value[private] as JSON", public_error([[
-      return { process = function(_, envelope, collector) collector:send("results", nil, { [envelope.value] = print }) end }
-    ]], '"ann@example.test"'), 1, true)
+      return { process = function(_, envelope, collector)
+        collector:send("results", nil, { [envelope.value] = print })
+      end }]], '"ann@example.test"'), 1, true)
   end)
 
   it("keep private a timer's key, even one that imitates the end of a private part", function()

@@ -1,12 +1,15 @@
 local script = require "spec.support.script"
 local run, mentions = script.run, script.mentions
 
-local ROWS = { { key = "a", value = 1, partition = 0 }, { value = 2, partition = 0 }, { key = "c", value = 3, partition = 0 } }
+local ROWS = {
+  { key = "a", value = 1, partition = 0 }, { value = 2, partition = 0 }, { key = "c", value = 3, partition = 0 },
+}
 
 local function start(policy, global, options)
   options = options or {}
   return script.start {
-    job = { tables = { rows = { topic = "rows", global = global, key = options.key } }, outputs = { out = {}, dead = {} },
+    job = { tables = { rows = { topic = "rows", global = global, key = options.key } },
+      outputs = { out = {}, dead = {} },
       config = { ["task.on.error"] = policy, ["task.dead.letter.stream"] = "dead" } },
     config = options.config,
     partitions = 2,
@@ -25,7 +28,8 @@ for _, global in ipairs { false, true } do
     after_each(script.close_all)
 
     it("fails the job by default, with its place and the remedy", function()
-      mentions(script.failure(start, "fail", global), "stream 'rows', partition 0, offset 1", "need keys", "task.on.error")
+      mentions(script.failure(start, "fail", global), "stream 'rows', partition 0, offset 1", "need keys",
+        "task.on.error")
     end)
 
     it("is passed over under skip", function()
@@ -58,7 +62,8 @@ for _, global in ipairs { false, true } do
 
       assert.is_true(job:reload(script.modules { job = ([[
         return neap.application { name = "spec", task = "task", inputs = { commands = { value = "string" } },
-          tables = { rows = { topic = "rows", global = %s } }, config = { ["task.on.error"] = "skip" } }]]):format(global) }))
+          tables = { rows = { topic = "rows", global = %s } },
+          config = { ["task.on.error"] = "skip" } }]]):format(global) }))
       assert.are.equal(3, run(job, "task:table('rows'):get 'c'", 0))
     end)
   end)

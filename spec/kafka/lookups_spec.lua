@@ -95,7 +95,9 @@ describe("a topic that must be looked up", function()
         end
       end
       return {
-        init = function(self, context) self.totals, self.timers = context.task:store "totals", context.task.scheduler end,
+        init = function(self, context)
+          self.totals, self.timers = context.task:store "totals", context.task.scheduler
+        end,
         process = function(self, envelope, collector)
           if envelope.value == "-" then return end
           route(self, envelope.value, collector)

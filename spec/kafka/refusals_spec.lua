@@ -39,9 +39,9 @@ describe("a send that a broker would refuse", function()
       },
       task = [[
         return { process = function(_, envelope, collector)
-          local order = envelope.value
+          local order, now_ms = envelope.value, require("neap").now_ms()
           collector:send("output", nil, envelope.offset)
-          collector:send(order.to, order.key, "x", { timestamp = require("neap").now_ms() + (order.minutes or 0) * 60000 })
+          collector:send(order.to, order.key, "x", { timestamp = now_ms + (order.minutes or 0) * 60000 })
         end }]],
     }
   end
@@ -123,7 +123,8 @@ describe("a time that the script did not choose", function()
     reader:finish()
     assert.are.same(expected, reader:values "output")
 
-    local dump = command.write(reader.folder .. "/dump", job.broker:kcat { "-C", "-e", "-q", "-J", "-t", job.topics.sent })
+    local dump = command.write(reader.folder .. "/dump",
+      job.broker:kcat { "-C", "-e", "-q", "-J", "-t", job.topics.sent })
     local result = command.run { "run", reader.folder, "--input", "input=" .. dump, "--input-format", "kcat",
       "--output-format", "values" }
     assert.are.same(expected, command.lines(result.stdout))
@@ -170,7 +171,9 @@ describe("the log of a job on Kafka", function()
 
   it("names a held message, and shows neither its key nor its value", function()
     local job = kafka.job { config = { ["task.on.error"] = "hold" }, streams = [[
-      return function(graph) graph:input("input", { timestamp = function(order) return order.card end }):send_to "output" end]] }
+      return function(graph)
+        graph:input("input", { timestamp = function(order) return order.card end }):send_to "output"
+      end]] }
     job:produce("input", { 'ann@example.test\t{"card":"4111-1111"}' })
     local process = job:spawn()
     process:wait_for_log "is held here"
@@ -197,7 +200,8 @@ describe("a dead letter", function()
   end)
 
   it("for a pane reaches a compacted topic", function()
-    local job = kafka.job { config = LETTERS, outputs = { output = {}, dead = { topic_config = COMPACTED } }, streams = [[
+    local job = kafka.job { config = LETTERS, outputs = { output = {}, dead = { topic_config = COMPACTED } },
+      streams = [[
       return function(graph)
         graph:input("input"):window("w", require("neap").tumbling(1000))
           :aggregate(function() return 0 end, function(n) return n + 1 end)

@@ -5,7 +5,8 @@
 
 static sim_member *const first = &world.members[0], *const second = &world.members[1];
 
-/* Two tasks, which have checkpointed messages 1 to 3. Message 4 goes to a new topic, and 6 to a known one. */
+/* Two tasks, which have checkpointed messages 1 to 3. Messages 4 and 5 go to a new topic, and 6 to a known
+ * one. */
 static void begin(sim_setup setup)
 {
     setup.exactly_once = sim_exactly_once;
@@ -117,14 +118,18 @@ static void handover_does_not_wait_for_ever(void)
     sim_check_ending();
 }
 
-static void output_that_was_deleted_and_made_again_is_found(void)
+static void topic_that_was_deleted_is_looked_up_again(void)
 {
     begin((sim_setup){0});
-    neap_cluster_withdraw(world.cluster, "results", true);
+    sim_feed(MESSAGE_ADD, 0, 0, 0);
+    sim_run_for(PAUSE_MS);
+    neap_cluster_withdraw(world.cluster, "results-1", true);
     sim_step(first);
-    neap_cluster_withdraw(world.cluster, "results", false);
-    for (int i = 0; i < 3; i++)
-        sim_feed(MESSAGE_ADD, 0, 0, 0);
+    neap_cluster_withdraw(world.cluster, "results-1", false);
+    park(MESSAGE_ADD);
+    sim_run_for(PAUSE_MS);
+    assert_int_equal(world.messages[5].results, 0);
+    answer();
     sim_check_ending();
 }
 
@@ -137,7 +142,7 @@ int sim_run_lookups(void)
         HAZARD(stop_waits_for_the_answer),
         HAZARD(refusal_after_a_reload_goes_back_to_the_checkpoint),
         HAZARD(handover_does_not_wait_for_ever),
-        HAZARD(output_that_was_deleted_and_made_again_is_found),
+        HAZARD(topic_that_was_deleted_is_looked_up_again),
     };
     return cmocka_run_group_tests(lookups, NULL, NULL);
 }
