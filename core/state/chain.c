@@ -126,6 +126,16 @@ static int put_spare(neap_chain *chain, neap_bytes key, const void *before, unsi
     return code;
 }
 
+/* Of the entry under the cursor, whose key is at `before`. */
+static int change_link(neap_chain *chain, neap_bytes key, const void *before, neap_bytes data,
+                       uint32_t change)
+{
+    chain->spare.size = 0;
+    neap_buffer_append(&chain->spare, data.data, data.size);
+    write_check(chain->spare.data, read_check(data.data) ^ change);
+    return put_spare(chain, key, before, MDB_CURRENT);
+}
+
 int neap_chain_flush(neap_chain *chain)
 {
     neap_bytes key = {chain->relinked_key, chain->relinked_size};
@@ -136,13 +146,10 @@ int neap_chain_flush(neap_chain *chain)
     int code = mdb_cursor_get(chain->cursor, &at, &data, MDB_SET_KEY);
     if (code != 0 || data.mv_size < CHECK_BYTES)
         return code ? code : MDB_CORRUPTED;
-    chain->spare.size = 0;
-    neap_buffer_append(&chain->spare, data.mv_data, data.mv_size);
-    write_check(chain->spare.data, read_check(chain->spare.data) ^ chain->link_change);
-    return put_spare(chain, key, at.mv_data, MDB_CURRENT);
+    return change_link(chain, key, at.mv_data, neap_bytes_of_val(data), chain->link_change);
 }
 
-/* Gives `entry` another key before it. This may move the cursor, and writes. */
+/* Gives `entry`, which is under the cursor, another key before it. This may move the cursor, and writes. */
 static int relink(neap_chain *chain, const neap_chain_entry *entry, uint32_t link)
 {
     if (!entry->key.data) {
@@ -155,6 +162,11 @@ static int relink(neap_chain *chain, const neap_chain_entry *entry, uint32_t lin
     }
     char key[NEAP_ENGINE_KEY_ROOM];
     memcpy(key, entry->key.data, entry->key.size);
+    if (!is_long(entry->value)) {
+        neap_bytes data = {entry->value.data - CHECK_BYTES, CHECK_BYTES + entry->value.size};
+        return change_link(chain, (neap_bytes){key, entry->key.size}, entry->key.data, data,
+                           entry->link ^ link);
+    }
     int code = neap_chain_flush(chain);
     memcpy(chain->relinked_key, key, entry->key.size);
     chain->relinked_size = entry->key.size;
@@ -181,7 +193,7 @@ static int insert(neap_chain *chain, const neap_chain_entry *next, neap_bytes ke
     if (code != 0)
         return code;
     wrap(&chain->spare, key, value, next->link);
-    /* A link that was flushed may have copied this very page, and is counted already. */
+    /* Changing the link may have copied this very page, which is then counted already. */
     const void *before = chain->open_bytes - before_bytes < chain->page_bytes ? next->key.data : NULL;
     return put_spare(chain, key, before, next->key.data ? 0 : MDB_APPEND);
 }

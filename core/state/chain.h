@@ -20,8 +20,8 @@ typedef struct {
     size_t page_bytes;
     size_t open_bytes; /* An estimate of what the transaction holds; 0 only if nothing was written. */
 
-    /* Changing a link means writing the whole entry again. So the latest change waits here, where a run of
-     * inserts before one entry, or of deletes, adds up to one write. */
+    /* Changing a link means writing the whole entry again. So for a long value the latest change waits here,
+     * where a run of inserts before one entry, or of deletes, adds up to one write. */
     char relinked_key[NEAP_ENGINE_KEY_ROOM];
     size_t relinked_size; /* 0 for none. */
     uint32_t link_change;
