@@ -104,26 +104,26 @@ static bool stage_restamped(neap_task *task, neap_destination *destination, neap
 
 /* Retention goes by a record's own timestamp, so the broker would delete a backfill's output as it arrives.
  */
-static bool stage_untimely(neap_task *task, neap_destination *destination, const neap_send *send,
-                           neap_error *error)
+__attribute__((noinline)) static bool stage_untimely(neap_task *task, neap_destination *destination,
+                                                     neap_send send, neap_error *error)
 {
     int64_t now_ms = neap_clock_wall_ms(task->container->clock); /* The step may have begun long ago. */
-    time_fit fit = fit_of(destination, send->timestamp_ms, now_ms);
+    time_fit fit = fit_of(destination, send.timestamp_ms, now_ms);
     if (fit == TIME_FITS)
-        return stage(task, destination, send, error);
-    if (fit == TIME_EXPIRING && send->time_origin != NEAP_TIME_INHERITED) {
+        return stage(task, destination, &send, error);
+    if (fit == TIME_EXPIRING && send.time_origin != NEAP_TIME_INHERITED) {
         warn_once(destination, fit, "the broker may delete them within minutes");
-        return stage(task, destination, send, error);
+        return stage(task, destination, &send, error);
     }
-    if (send->time_origin != NEAP_TIME_CHOSEN) {
+    if (send.time_origin != NEAP_TIME_CHOSEN) {
         warn_once(destination, fit, "they are stamped with the present");
-        return stage_restamped(task, destination, *send, now_ms, error);
+        return stage_restamped(task, destination, send, now_ms, error);
     }
     bool old = fit == TIME_TOO_OLD;
     return neap_fail(error,
                      "the timestamp %" PRId64 " is %" PRId64 " ms %s the clock, which is near or past the %s "
                      "of topic '%s' (%" PRId64 "); give a nearer one, or raise that setting",
-                     send->timestamp_ms, old ? now_ms - send->timestamp_ms : send->timestamp_ms - now_ms,
+                     send.timestamp_ms, old ? now_ms - send.timestamp_ms : send.timestamp_ms - now_ms,
                      old ? "behind" : "ahead of", setting_of(fit), destination->topic,
                      old ? destination->max_behind_ms : destination->max_ahead_ms);
 }
@@ -132,7 +132,7 @@ bool neap_send_admit(neap_task *task, neap_destination *destination, const neap_
 {
     if (fit_of(destination, send->timestamp_ms, task->container->wall_ms) == TIME_FITS)
         return stage(task, destination, send, error);
-    return stage_untimely(task, destination, send, error);
+    return stage_untimely(task, destination, *send, error);
 }
 
 static neap_send describe_send(neap_container *container, int output, const neap_record *record)
@@ -155,15 +155,11 @@ static neap_send describe_send(neap_container *container, int output, const neap
     return send;
 }
 
-bool neap_send_record(neap_task *task, int output, const char *topic, const neap_record *record,
-                      neap_error *error)
+__attribute__((noinline)) static bool look_up_and_admit(neap_task *task, int output, const char *topic,
+                                                        neap_send send, neap_error *error)
 {
     neap_container *container = task->container;
-    neap_send send = describe_send(container, output, record);
-    neap_destination *destination = container->outputs[output].destination;
-    if (destination && !topic && !destination->gone)
-        return neap_send_admit(task, destination, &send, error);
-
+    neap_destination *destination;
     const neap_stream *stream = &container->job->outputs[output];
     if (!topic && !stream->topic)
         return neap_fail(error, "output '%s' has no topic of its own; name one with { topic = ... }",
@@ -178,8 +174,20 @@ bool neap_send_record(neap_task *task, int output, const char *topic, const neap
            (found == NEAP_FOUND && neap_send_admit(task, destination, &send, error));
 }
 
-bool neap_task_send(neap_task *task, int output, const char *topic, const neap_record *record,
-                    neap_error *error)
+bool neap_send_record(neap_task *task, int output, const char *topic, const neap_record *record,
+                      neap_error *error)
+{
+    neap_container *container = task->container;
+    neap_send send = describe_send(container, output, record);
+    neap_destination *destination = container->outputs[output].destination;
+    if (destination && !topic && !destination->gone)
+        return neap_send_admit(task, destination, &send, error);
+    return look_up_and_admit(task, output, topic, send, error);
+}
+
+/* The usual send is one function, with its neap_send in registers. */
+__attribute__((flatten)) bool neap_task_send(neap_task *task, int output, const char *topic,
+                                             const neap_record *record, neap_error *error)
 {
     neap_container *container = task->container;
     size_t staged_bytes = container->outbox.size - container->outbox_accepted +
