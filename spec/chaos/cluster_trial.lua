@@ -20,8 +20,9 @@ broker.heartbeat.interval.ms=500
 ]]
 
 local STALL_LIMIT_S = 40
-local COMMIT_MS = 500 -- No Kafka setting is changed. This only keeps the wait for a checkpoint out of the stalls.
-local FEED_EVERY_MS, LOOK_EVERY_MS = 500, 200
+-- How often input is written, and checkpoints are made. Any oftener, and the brokers of six jobs saturate two cores.
+local STEP_MS = 1000
+local LOOK_EVERY_MS = 250
 local USUAL_FAULT_S = 12
 local MIN_RECORDS_PER_S = 400 -- Enough for each partition to get some soon.
 
@@ -85,8 +86,8 @@ end
 -- The timer runs whenever this process waits. An error may not leave its callback.
 function Trial:start_feed()
   self.feed = uv.new_timer()
-  self.feed:start(0, FEED_EVERY_MS, function()
-    local fed, problem = pcall(self.tally.feed, self.tally, self:records_per_s() * FEED_EVERY_MS // 1000)
+  self.feed:start(0, STEP_MS, function()
+    local fed, problem = pcall(self.tally.feed, self.tally, self:records_per_s() * STEP_MS // 1000)
     if not fed then self.feed_problem = problem end
   end)
 end
@@ -108,14 +109,18 @@ local function awaited(run, input_ends, output_ends)
   return partition and "the end of a transaction in the output's partition " .. partition
 end
 
--- Waits until every job has gone on, and returns each one's stall in seconds.
+-- Waits until every job has gone on, and returns each one's stall in seconds. That includes the stall of the input's
+-- writer, which is returned as `input`.
 function Trial:await_progress()
   local began_ms, input_ends, output_ends, stalls = command.now_ms(), self.tally:ends(), {}, {}
   self:each_run(function(run) output_ends[run] = run.job:ends "output" end)
   repeat
     command.sleep(LOOK_EVERY_MS)
     if self.feed_problem then error(self.feed_problem, 0) end
-    local waiting = false
+    if not stalls.input and not first_behind(self.tally:ends(), input_ends, 1) then
+      stalls.input = (command.now_ms() - began_ms) / 1000
+    end
+    local waiting = not stalls.input and command.now_ms() - began_ms < Run.PATIENCE_MS
     self:each_run(function(run)
       run:check_containers()
       if stalls[run] then return end
@@ -136,7 +141,7 @@ end
 function Trial:judge(stalls)
   local figures = {}
   for i, run in ipairs(self.runs) do figures[i] = stalls[run] and ("%.1f"):format(stalls[run]) or "-" end
-  report.say("  stalls, in s: %s", table.concat(figures, " "))
+  report.say("  stalls, in s: %s; the input's own: %.1f", table.concat(figures, " "), stalls.input or math.huge)
   self:each_run(function(run)
     local stall = ("%.1f s, after %s"):format(stalls[run], self.fault)
     if stalls[run] > (run.longest_s or 0) then run.longest_s, run.longest = stalls[run], stall end
@@ -173,7 +178,7 @@ function cluster_trial.run(cluster, variants, options)
     tally = tally.create(cluster, options.partitions) }, Trial)
   cluster:coordinator("any", "transaction") -- Makes its topic, even if no job needs it.
   for i, variant in ipairs(variants) do
-    variant.options, variant.tally, variant.config = options, trial.tally, { ["task.commit.ms"] = COMMIT_MS }
+    variant.options, variant.tally, variant.config = options, trial.tally, { ["task.commit.ms"] = STEP_MS }
     trial.runs[i] = Run.new(variant)
   end
   trial:each_run(Run.start_all)

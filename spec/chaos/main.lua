@@ -18,7 +18,7 @@ local SESSION_MS = 3000
 local CALLBACK_MS = 15000 -- A freeze inside a call counts against it, and it bounds how long a transaction stays open.
 
 local function read_options()
-  local options = { records = 1000000, partitions = 8, containers = 3, faults = 100, freezes = 1, commands = {},
+  local options = { records = 1000000, containers = 3, faults = 100, freezes = 1, commands = {},
     seed = math.random(1 << 30) }
   for i = 1, #arg, 2 do
     if arg[i] == "--neap" then
@@ -27,6 +27,7 @@ local function read_options()
       options[arg[i]:sub(3)] = math.tointeger(arg[i + 1]) or arg[i + 1]
     end
   end
+  options.partitions = options.partitions or options.brokers == 3 and 6 or 8
   options.kills = options.kills or options.brokers == 3 and options.faults // 15 or 30
   options.restarts = options.restarts or options.attach and 0 or 1
   return options
