@@ -79,11 +79,11 @@ local function exchange(connection, key, version, body, timeout_ms)
 end
 
 -- A connection, or nil and the reason. The kernel accepts for a frozen broker, so only an answer shows life.
-local function connect(address, probe)
+local function connect(address, timeout_ms, probe)
   local connection = assert(socket.tcp())
-  connection:settimeout((probe and PROBE_MS or wire.TIMEOUT_MS) / 1000)
+  connection:settimeout(timeout_ms / 1000)
   local alive, failure = connection:connect(address:match "^(.+):(%d+)$")
-  if alive and probe then alive, failure = exchange(connection, 18, 0, "", PROBE_MS) end
+  if alive and probe then alive, failure = exchange(connection, 18, 0, "", timeout_ms) end
   if alive then return connection end
   connection:close()
   return nil, failure
@@ -104,7 +104,8 @@ end
 -- One try, which returns the reply's bytes, or nil and the reason.
 local function send(client, address, key, version, body)
   local is_quick = client.is_cluster and QUICK[key]
-  local connection, failure = connect(address, client.is_cluster and not is_quick)
+  local connection, failure = connect(address, client.is_cluster and PROBE_MS or wire.TIMEOUT_MS,
+    client.is_cluster and not is_quick)
   if not connection then return nil, failure end
   local bytes
   bytes, failure = exchange(connection, key, version, body, is_quick and PROBE_MS or wire.TIMEOUT_MS)
@@ -141,7 +142,7 @@ end
 -- Waits until `condition(client)` holds for a client of each broker that is alive, as news reaches them one by one.
 function Client:await_everywhere(condition, what)
   for _, address in ipairs(self.addresses) do
-    local connection = not self.is_cluster or connect(address, true)
+    local connection = not self.is_cluster or connect(address, PROBE_MS, true)
     if connection then
       if self.is_cluster then connection:close() end
       local client = wire.connect(address, getmetatable(self))
