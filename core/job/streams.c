@@ -5,6 +5,7 @@
 
 #define STREAM_KEY_PREFIX "streams."
 #define OUTPUT_FIELDS "topic", "key", "value"
+#define REPARTITION_OVERRIDES "on_offset_gap"
 #define INPUT_FIELDS OUTPUT_FIELDS, "offset_default", "on_offset_gap", "priority", "bootstrap"
 #define SECTION_LIMIT 1000 /* Four such sections still fit a record's 16-bit source. */
 #define LONGEST_TTL_MS ((int64_t)1 << 53)
@@ -49,7 +50,6 @@ static neap_fields declaration(const section *in, const char *id)
 /* The declaration with the config's streams.<id>.<field> laid over it. The caller releases its object. */
 static neap_fields with_overrides(neap_fields declared, const char *id, neap_names known)
 {
-    neap_fields_allow(declared, known);
     neap_fields merged = declared;
     merged.object = declared.object ? json_copy(declared.object) : json_object();
     for (size_t i = 0; i < known.count; i++) {
@@ -94,6 +94,7 @@ static neap_stream read_stream(neap_fields fields, neap_stream_role role, const 
 static neap_stream read_declared(neap_fields declared, neap_stream_role role, const char *id,
                                  neap_names known)
 {
+    neap_fields_allow(declared, known);
     neap_fields fields = with_overrides(declared, id, known);
     neap_stream stream = read_stream(fields, role, id, id);
     json_decref(fields.object);
@@ -124,7 +125,9 @@ static void read_inputs_and_outputs(layout *plan)
         neap_fields fields = declaration(&plan->repartitions, id);
         neap_fields_allow(fields, NEAP_NAMES("id", "key", "value"));
         const char *topic = neap_draft_keep(plan->draft, neap_format("%s-%s", job->group, id));
+        fields = with_overrides(fields, id, NEAP_NAMES(REPARTITION_OVERRIDES));
         neap_stream stream = read_stream(fields, NEAP_STREAM_REPARTITION, id, topic);
+        json_decref(fields.object);
         add_source(plan, stream);
         plan->sinks[job->output_count++] = stream;
     }
@@ -291,9 +294,11 @@ static void check_stream_key(const layout *plan, const char *key, neap_names ids
     int matches = 0;
     for (size_t i = 0; i < ids.count; i++)
         matches += strcmp(ids.items[i], id) == 0;
-    neap_names fields =
-        neap_names_find(plan->inputs.ids, id) >= 0 ? NEAP_NAMES(INPUT_FIELDS) : NEAP_NAMES(OUTPUT_FIELDS);
-    if (matches == 0)
+    bool repartition = neap_names_find(plan->repartitions.ids, id) >= 0;
+    neap_names fields = repartition                                  ? NEAP_NAMES(REPARTITION_OVERRIDES)
+                        : neap_names_find(plan->inputs.ids, id) >= 0 ? NEAP_NAMES(INPUT_FIELDS)
+                                                                     : NEAP_NAMES(OUTPUT_FIELDS);
+    if (matches == 0 && !repartition)
         neap_draft_fail(draft, "config key '%s': the job has no stream '%s'; %s", key, id,
                         neap_draft_suggest(draft, id, ids));
     else if (neap_names_find(fields, field) < 0)

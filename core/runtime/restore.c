@@ -139,11 +139,13 @@ static void open_changelog(neap_task *task, int store, json_t *label)
 
     /* A copy that is current has nothing to read but the commit marker after its last record. */
     bool current = last >= 0 && neap_stamp_sequence(label) == neap_stamp_sequence(restore->checkpoint);
-    if (current)
+    bool complete = current && changelog->end <= last + 2;
+    if (complete || (current && last < changelog->oldest))
         part->marker = json_incref(label);
-    if (current && changelog->end <= last + 2)
+    if (complete)
         return;
-    /* The last record is read again, as it may be the marker of a restore that was cut short. */
+    /* The last record is read again. It may be the marker of a restore that was cut short, and in a changelog
+     * that was made again it is not there. */
     int64_t start = last > changelog->oldest ? last : changelog->oldest;
     if (start < changelog->end)
         neap_feed_open(task->container, &part->feed, changelog, start);
@@ -344,9 +346,8 @@ static void report_progress(neap_task *task)
     int64_t done = 0;
     int64_t total = 0;
     neap_restore_add_progress(task, &done, &total);
-    neap_log(NEAP_LOG_INFO, "%s: restoring, at %" PRId64 " of %" PRId64 " changelog offsets%s", task->name,
-             done, total,
-             total - done < 1000 ? "; an open transaction of its last owner may have to time out first" : "");
+    neap_log(NEAP_LOG_INFO, "%s: restoring, at %" PRId64 " of %" PRId64 " changelog offsets", task->name,
+             done, total);
     task->restore->report_at_ms = container->now_ms + PROGRESS_INTERVAL_MS;
     neap_wake_at(container, task->restore->report_at_ms);
 }
