@@ -1,7 +1,6 @@
 local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
 local kafka_secure = require "spec.support.kafka_secure"
-local uv = require "luv"
 
 local PASSWORD = kafka_secure.PASSWORD
 
@@ -12,8 +11,8 @@ describe("a broker with TLS, sign-in and permissions", function()
     local installed = command.shell([[
       cd scripts/dev/lib && source common.sh && source install.sh && source librdkafka.sh && install_librdkafka current
     ]], { timeout_ms = 600000 })
-    assert(installed.status == 0, installed.stderr)
-    current_folder = command.lines(installed.stdout)[1] .. "/lib"
+    assert(installed.status == 0 or command.shell("command -v micromamba").status ~= 0, installed.stderr)
+    current_folder = installed.status == 0 and command.lines(installed.stdout)[1] .. "/lib"
     secure = kafka_secure.start()
     broker, keys = secure.broker, secure.keys
   end)
@@ -29,13 +28,9 @@ describe("a broker with TLS, sign-in and permissions", function()
 
   -- Starts a job on the "current" librdkafka, or on the build's "own".
   local function spawn(library, job, settings)
-    if library == "own" then return job:spawn(settings) end
-    local before = os.getenv "LD_LIBRARY_PATH"
-    uv.os_setenv("LD_LIBRARY_PATH", current_folder)
-    local process = job:spawn(settings)
-    uv.os_unsetenv "LD_LIBRARY_PATH"
-    if before then uv.os_setenv("LD_LIBRARY_PATH", before) end
-    return process
+    if library == "current" and not current_folder then pending "the current librdkafka needs micromamba" end
+    job.env = library == "current" and { LD_LIBRARY_PATH = current_folder } or nil
+    return job:spawn(settings)
   end
 
   local function run(library, config)
@@ -200,9 +195,11 @@ describe("a broker with TLS, sign-in and permissions", function()
       each(function(_, process)
         process:wait_for_log "the vault is sealed"
         local url = process:stderr():match "http://127%.0%.0%.1:%d+" .. "/status"
-        kafka.await(process, function()
-          return command.run({ "-s", "--noproxy", "*", url }, { program = "curl" }).stdout:find "sign_in"
-        end, "a wait for sign-in")
+        local wait = kafka.await(process, function()
+          local status = command.run({ "-s", "--noproxy", "*", url }, { program = "curl" }).stdout
+          return status:match '"waiting_for":%s*(%b{})'
+        end, "a wait")
+        assert.matches("sign_in.*the vault is sealed", wait)
       end)
 
       secure.issuer.lifetime_s = 3600

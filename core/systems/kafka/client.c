@@ -51,7 +51,7 @@ static void note_refusal(kafka_link *link, const char *text)
 void kafka_client_note_error(rd_kafka_t *client, rd_kafka_resp_err_t code, const char *text)
 {
     kafka_link *link = ((kafka_owner *)rd_kafka_opaque(client))->link;
-    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
+    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && !link->token_command_fails)
         note_refusal(link, text);
     if (link->started)
         return;
@@ -88,7 +88,9 @@ static void on_token_wanted(rd_kafka_t *client, const char *config, void *owner)
     (void)config;
     kafka_link *link = ((kafka_owner *)owner)->link;
     neap_error error;
-    if (kafka_oauth_refresh(link, client, &error) || link->stopping)
+    bool given = kafka_oauth_refresh(link, client, &error);
+    link->token_command_fails = !given;
+    if (given || link->stopping)
         return;
     note_refusal(link, error.message);
     if (link->started)
@@ -106,7 +108,7 @@ static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char
     /* A connection has a thread to itself, and goes on to other requests only if it was let in. */
     static _Thread_local bool signing_in;
     if (signing_in && kind != KAFKA_API_VERSIONS && kind != KAFKA_SASL_HANDSHAKE &&
-        kind != KAFKA_SASL_AUTHENTICATE) {
+        kind != KAFKA_SASL_AUTHENTICATE && !owner->link->token_command_fails) {
         kafka_lock(&owner->link->monitor);
         owner->link->refused_at_ms = 0;
         kafka_unlock(&owner->link->monitor);

@@ -18,8 +18,11 @@ static void conclude(kafka_reader *reader, bool same_log)
     reader->check = KAFKA_CHECK_NONE;
     reader->current = true;
     reader->doubts = reader->fetcher->doubts;
-    if (!same_log)
-        reader->gap = reader->known->gap = reader->known->replaced = true;
+    if (same_log)
+        return;
+    reader->gap = true;
+    reader->known->replaced = true;
+    reader->known->gap = true;
 }
 
 /* The log goes on after the record's offset, and did not give the record. */
@@ -66,6 +69,7 @@ bool kafka_continuity_note_out_of_range(kafka_reader *reader)
 {
     bool again = reader->check == KAFKA_CHECK_RECORD;
     reader->check = again ? KAFKA_CHECK_TRIMMED : KAFKA_CHECK_NONE;
-    reader->gap = reader->known->gap = !again;
+    reader->gap = !again;
+    reader->known->gap = !again;
     return again;
 }

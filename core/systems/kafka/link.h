@@ -48,6 +48,8 @@ typedef struct {
     int descriptor;
     atomic_bool signalled;
     atomic_bool started, stopping, failed;
+    /* For 30 s, brokers let an expired token in and then hang up. That is no sign-in. */
+    atomic_bool token_command_fails;
     struct kafka_oauth *oauth;          /* NULL without a token command. */
     _Atomic int64_t throttled_until_ms; /* As a broker last asked. */
 

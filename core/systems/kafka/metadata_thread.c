@@ -129,8 +129,11 @@ static bool answer_lookups(kafka_metadata_thread *thread)
         neap_lookup result = kafka_catalog_add(thread->catalog, each->name, &each->tries, &error);
         kafka_lock(&thread->monitor);
         lookup *next = next_unanswered(each->next);
+        lookup **slot = &thread->lookups;
+        while (*slot != each)
+            slot = &(*slot)->next;
         if (result == NEAP_FOUND)
-            drop_lookup(find_lookup(thread, each->name));
+            drop_lookup(slot);
         if (result == NEAP_NOT_FOUND) {
             each->refusal = neap_strdup(error.message);
             each->expires_ms = kafka_now_ms() + UNCLAIMED_MS;
