@@ -2,10 +2,7 @@ local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
 local socket = require "socket"
 
-local function assert_ends(status, result, ...)
-  assert.are.equal(status, result.status, result.stderr)
-  for _, text in ipairs { ... } do assert.matches(text, result.stderr, 1, true) end
-end
+local assert_ends = kafka.assert_ends
 
 describe("starting on Kafka", function()
   after_each(command.clean_up)

@@ -7,6 +7,7 @@
 --   job:values "output"
 local admin = require "spec.support.kafka_admin"
 local command = require "spec.support.command"
+local http = require "socket.http"
 local uv = require "luv"
 
 local kafka = {}
@@ -198,14 +199,62 @@ function Job:spawn(settings)
   for key, value in pairs(settings or {}) do
     if type(key) == "string" then arguments[#arguments + 1] = { "--set", key .. "=" .. tostring(value) } end
   end
-  return command.spawn(arguments)
+  return command.spawn(arguments, { env = self.env })
+end
+
+local function with(arguments, settings)
+  local all = { arguments }
+  for key, value in pairs(settings or {}) do all[type(key) == "string" and key or key + 1] = value end
+  return all
+end
+
+-- Starts a container with an admin port. The process gains `get(path)`, which gives the body and the HTTP status,
+-- `report()` for /status, and `metric(name)`, the sum of a metric's series.
+function Job:watch(settings)
+  local process = self:spawn(with({ "--admin", "0" }, settings))
+  local url = process:wait_until(function() return process:stderr():match "http://127%.0%.0%.1:%d+" end, "the port")
+  function process.get(path) return http.request(url .. path) end
+  function process.report() return require("neap").json.decode((process.get "/status")) end
+  function process.metric(name)
+    local sum
+    for value in process.get("/metrics"):gmatch("\n" .. name .. "%f[{ ]%S* (%S+)") do sum = (sum or 0) + value end
+    return sum
+  end
+  return process
+end
+
+-- Waits until some task of such a process, or the container, has waited `seconds` for `cause`. Returns that wait.
+function kafka.await_wait(process, cause, seconds)
+  return kafka.await(process, function()
+    local report = process.report()
+    for _, waiter in ipairs { report, table.unpack(report.tasks) } do
+      local wait = waiter.waiting_for
+      if type(wait) == "table" and wait.cause == cause and wait.seconds >= seconds then return wait end
+    end
+  end, ("a wait of %d s for %s"):format(seconds, cause), 60000 + seconds * 1000)
+end
+
+-- Expects all that shows a stall: /status, the metric, /readyz, and a warning with `text` in it.
+function kafka.assert_stall(process, cause, text)
+  local wait = kafka.await_wait(process, cause, 30)
+  assert(wait.detail:find(text, 1, true), wait.detail)
+  assert(process.metric "neap_stalled_seconds" >= 30, "the metric shows no stall")
+  assert(select(2, process.get "/readyz") == 503, "it is ready")
+  assert(process:stderr():find("WARN +stalled: [^\n]*" .. text:gsub("%p", "%%%0")), process:stderr())
+end
+
+function kafka.await_lag(process, lag)
+  kafka.await(process, function() return process.metric "neap_lag_messages" == lag and process.report().lag == lag end,
+    "a lag of " .. lag, 15000) -- The promise is 10 s.
+end
+
+function kafka.await_ready(process)
+  kafka.await(process, function() return select(2, process.get "/readyz") == 200 end, "readiness")
 end
 
 -- Runs it with `--until end`, and returns { status = , stdout = , stderr = }.
 function Job:run(settings)
-  local bounded = { { "--until", "end" } }
-  for key, value in pairs(settings or {}) do bounded[type(key) == "string" and key or key + 1] = value end
-  return self:spawn(bounded):wait()
+  return self:spawn(with({ "--until", "end" }, settings)):wait()
 end
 
 -- The same, and it must succeed.
@@ -257,6 +306,14 @@ function Job:await_values(process, id, count, format)
     local values = self:values(id, format)
     return #values >= count and values
   end, ("%d records in %s"):format(count, id))
+end
+
+-- Expects a run's exit status, and each further text in its log.
+function kafka.assert_ends(status, result, ...)
+  assert(result.status == status, ("it ended with status %d, not %d:\n%s"):format(result.status, status, result.stderr))
+  for _, text in ipairs { ... } do
+    assert(result.stderr:find(text, 1, true), ("the log lacks '%s':\n%s"):format(text, result.stderr))
+  end
 end
 
 -- Tasks

@@ -6,7 +6,8 @@
 local command = require "spec.support.command"
 local uv = require "luv"
 
-local relay = { PRODUCE = 0, METADATA = 3, ADD_PARTITIONS_TO_TXN = 24, END_TXN = 26, TXN_OFFSET_COMMIT = 28 }
+local relay = { PRODUCE = 0, METADATA = 3, API_VERSIONS = 18, CREATE_TOPICS = 19, ADD_PARTITIONS_TO_TXN = 24,
+  END_TXN = 26, TXN_OFFSET_COMMIT = 28, DESCRIBE_CONFIGS = 32 }
 
 -- A second listener, which tells its clients the relay's port.
 relay.PROPERTIES = [[
@@ -36,13 +37,27 @@ local function pass_requests(self, link)
       trap.spring(link)
     end
     if link.held then return end
+    if self.editors[key] then
+      request, link.edits[request:sub(9, 12)] = self.editors[key](request)
+      if not request then return hang_up(self, link) end
+    end
     link.broker:write(request)
     link.unsent = link.unsent:sub(5 + size)
   end
 end
 
+local function pass_edited_answers(link, bytes)
+  link.answers = link.answers .. bytes
+  while #link.answers >= 4 and #link.answers >= 4 + (">i4"):unpack(link.answers) do
+    local answer, rest = (">s4"):unpack(link.answers)
+    local edit = link.edits[answer:sub(1, 4)]
+    link.client:write((">s4"):pack(edit and answer:sub(1, 4) .. edit(answer:sub(5)) or answer))
+    link.answers = link.answers:sub(rest)
+  end
+end
+
 local function accept(self)
-  local link = { client = uv.new_tcp(), broker = uv.new_tcp(), unsent = "" }
+  local link = { client = uv.new_tcp(), broker = uv.new_tcp(), unsent = "", answers = "", edits = {} }
   self.links[link] = true
   self.server:accept(link.client)
   if self.down then return hang_up(self, link) end
@@ -53,6 +68,7 @@ local function accept(self)
     link.broker:read_start(function(_, bytes)
       if not bytes then return hang_up(self, link) end
       if link.on_answer then return link.on_answer() end
+      if next(self.editors) then return pass_edited_answers(link, bytes) end
       link.client:write(bytes)
     end)
     link.client:read_start(function(_, bytes)
@@ -66,7 +82,7 @@ end
 function relay.start(broker)
   local _, _, broker_port, port = broker:ports()
   local self = setmetatable({ address = "127.0.0.1:" .. port, broker_port = tonumber(broker_port), links = {},
-    server = uv.new_tcp() }, Relay)
+    editors = {}, server = uv.new_tcp() }, Relay)
   assert(self.server:bind("127.0.0.1", tonumber(port)))
   assert(self.server:listen(64, function() accept(self) end))
   return self
@@ -107,6 +123,10 @@ end
 function Relay:cut_before_answer(key, text)
   set_trap(self, key, text, function(link) link.on_answer = function() self:cut() end end)
 end
+
+-- Makes the broker look like another, and is called before any job connects. `editor` gets each request of the kind
+-- `key`. It returns what to send in its place, or nil to hang up; and perhaps a function that edits its answer's body.
+function Relay:edit(key, editor) self.editors[key] = editor end
 
 function Relay:release()
   for link in pairs(self.links) do
