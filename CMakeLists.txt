@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(neap VERSION 1.0.0 DESCRIPTION "A stream processor for Kafka, with tasks in Lua" LANGUAGES C)
+project(neap VERSION 2.0.0 DESCRIPTION "A stream processor for Kafka, with tasks in Lua" LANGUAGES C)
 
 option(NEAP_WERROR "Treat warnings as errors" OFF)
 option(NEAP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
