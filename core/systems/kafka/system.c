@@ -1,59 +1,17 @@
 /* The Kafka system as the run loop sees it. It joins the other parts of this folder, and never blocks once
  * open. */
+#include "system.h"
+
 #include <stdlib.h>
 #include <time.h>
 
-#include "committer.h"
-#include "diagnosis.h"
-#include "fetcher.h"
-#include "metadata_thread.h"
 #include "oauth.h"
 #include "provision.h"
-#include "surveyor.h"
 
 #define CLOSE_MS 3000
-#define COORDINATOR_ADVICE " (on a small cluster, check transaction.state.log.replication.factor)"
 #define LONGEST_SEND_RETRY_MS 50
 /* Changelogs and tables share consumers apart from the inputs'. */
 #define RESTORE_LANE INT64_MIN
-
-/* Each priority has consumers of its own, so that an urgent record never queues behind prefetched ones. */
-typedef struct lane {
-    struct lane *next;
-    int64_t priority;
-    kafka_fetcher *fetcher;
-} lane;
-
-typedef struct kafka_destination {
-    neap_destination base;
-    struct kafka_destination *next;
-    const kafka_topic *topic;
-} kafka_destination;
-
-typedef struct {
-    neap_system base;
-    kafka_link link;
-    kafka_group *group;
-    kafka_catalog catalog;
-    kafka_partitions partitions;
-    kafka_metadata_thread *metadata;
-    kafka_surveyor *surveyor;
-    kafka_producer output;
-    kafka_committer *committer;
-    lane *lanes;
-    kafka_destination *destinations;
-    int32_t *partition_counts;             /* By source, as last announced. */
-    rd_kafka_topic_partition_list_t *ends; /* Of a bounded run. */
-    neap_buffer owned;                     /* By task, a byte that says whether it is this container's. */
-    uint64_t adopted_changes;              /* The catalog's, as the destinations have them. */
-
-    bool committing, releasing;
-    int64_t committing_since_ms;
-    bool loss_announced;
-    neap_error loss;
-    int64_t refused_since_ms; /* When sends began to find no room; 0 if none has in this step. */
-    bool refused;
-} kafka_system;
 
 static kafka_system *kafka_of(neap_system *system)
 {
@@ -313,67 +271,6 @@ static void abort_output(neap_system *system)
     kafka_committer_abort(kafka->committer);
 }
 
-static bool output_obstacle(kafka_system *kafka, neap_obstacle *obstacle)
-{
-    obstacle->waited_ms = kafka_committer_unready_ms(kafka->committer);
-    if (obstacle->waited_ms >= 0) {
-        kafka_blame(obstacle, NEAP_WAIT_BROKER, "%s",
-                    kafka->base.commits_cover_output
-                        ? "the broker that coordinates its transactions" COORDINATOR_ADVICE
-                        : "a broker to take its output");
-        return true;
-    }
-    obstacle->waited_ms = kafka_ledger_waited_ms(&kafka->output.ledger);
-    if (kafka->refused_since_ms && kafka_now_ms() - kafka->refused_since_ms > obstacle->waited_ms)
-        obstacle->waited_ms = kafka_now_ms() - kafka->refused_since_ms;
-    kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to acknowledge its output");
-    return obstacle->waited_ms >= 0;
-}
-
-/* What the work itself can tell. */
-static bool first_obstacle(kafka_system *kafka, neap_work work, int source, int32_t partition,
-                           neap_obstacle *obstacle)
-{
-    neap_error topic;
-    switch (work) {
-    case NEAP_WORK_MEMBERSHIP:
-        obstacle->waited_ms = kafka_group_rebalancing_ms(kafka->group);
-        kafka_blame(obstacle, NEAP_WAIT_REBALANCE,
-                    "the broker that coordinates its group to complete a rebalance");
-        return obstacle->waited_ms >= 0;
-    case NEAP_WORK_LOCATE:
-        return kafka_surveyor_obstacle(kafka->surveyor, obstacle);
-    case NEAP_WORK_READ:
-        return kafka_reader_obstacle(kafka_partitions_get(&kafka->partitions, source, partition), obstacle);
-    case NEAP_WORK_OUTPUT:
-        return output_obstacle(kafka, obstacle);
-    case NEAP_WORK_COMMIT:
-        obstacle->waited_ms = kafka_now_ms() - kafka->committing_since_ms;
-        if (kafka_group_rebalancing_ms(kafka->group) >= 0)
-            kafka_blame(obstacle, NEAP_WAIT_REBALANCE, "a rebalance to end, so that it can commit");
-        else
-            kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to commit its checkpoint%s",
-                        kafka->link.job->store_count > 0 ? COORDINATOR_ADVICE : "");
-        return kafka->committing;
-    case NEAP_WORK_DESTINATION:
-        obstacle->waited_ms = kafka_metadata_lookup_ms(kafka->metadata, &topic);
-        if (obstacle->waited_ms >= 0)
-            kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to describe the topic '%s'", topic.message);
-        return obstacle->waited_ms >= 0;
-    }
-    return false;
-}
-
-static bool find_obstacle(neap_system *system, neap_work work, int source, int32_t partition,
-                          neap_obstacle *obstacle)
-{
-    kafka_system *kafka = kafka_of(system);
-    if (!first_obstacle(kafka, work, source, partition, obstacle))
-        return false;
-    kafka_diagnose(&kafka->catalog, work == NEAP_WORK_READ ? kafka->catalog.sources[source] : NULL, obstacle);
-    return true;
-}
-
 /* Uses nothing of the runtime's, as it may outlast the system. */
 static void *close_handles(void *argument)
 {
@@ -458,7 +355,7 @@ static const neap_system_methods methods = {
     .abort = abort_output,
     .destroy = destroy,
     .end = end_of,
-    .obstacle = find_obstacle,
+    .obstacle = kafka_system_obstacle,
     .expect = kafka_reader_expect,
     .fingerprint = fingerprint,
 };
