@@ -178,6 +178,8 @@ void neap_assignment_advance(neap_container *container)
             neap_wake_at_once(container);
         }
         bool closed = task->phase == TASK_CLOSED && idle;
+        if (closed)
+            neap_tables_note_closed(task);
         if (closed && task->leaving) {
             neap_task_destroy(task);
             continue;

@@ -123,7 +123,7 @@ void neap_bad_rows_note_commit(neap_bad_rows *rows, const neap_task *task, int64
         drop_first(rows);
 }
 
-void neap_bad_rows_note_release(neap_bad_rows *rows, const neap_task *task)
+void neap_bad_rows_note_closed(neap_bad_rows *rows, const neap_task *task)
 {
     if (rows->sender != task)
         return;

@@ -23,8 +23,8 @@ bool neap_bad_rows_meet(neap_bad_rows *rows, neap_container *container, neap_tas
 void neap_bad_rows_send(neap_bad_rows *rows, neap_task *task);
 /* The task's checkpoint with this sequence is committed. */
 void neap_bad_rows_note_commit(neap_bad_rows *rows, const neap_task *task, int64_t sequence);
-/* The task is closing, so what it sent may never be committed. */
-void neap_bad_rows_note_release(neap_bad_rows *rows, const neap_task *task);
+/* The task's last commit is answered, so the letters that none covered are sent again. */
+void neap_bad_rows_note_closed(neap_bad_rows *rows, const neap_task *task);
 void neap_bad_rows_free(neap_bad_rows *rows);
 
 #endif

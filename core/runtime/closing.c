@@ -19,7 +19,7 @@ void neap_task_release(neap_task *task)
     neap_batch_discard(task);
     neap_inputs_close(task);
     neap_restore_end(task);
-    neap_tables_release(task);
+    neap_tables_close(task->container, task->tables);
     neap_buffer_free(&task->saved);
     task->being_located = task->reloading = task->flush_retries = false;
     task->retry_at_ms = 0;

@@ -1,6 +1,7 @@
 #include "monitor.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "status.h"
@@ -24,6 +25,7 @@ struct neap_monitor {
     neap_buffer inputs; /* Of published_input. */
     int64_t published_at_ms;
 
+    atomic_bool saving;
     neap_metric *stalled;
     uint64_t phases;
     bool stale;
@@ -105,7 +107,7 @@ static void add_lag(json_t *object, int64_t change)
                         json_integer(json_integer_value(json_object_get(object, "lag")) + change));
 }
 
-/* The loop publishes each second, unless a script keeps it from doing so. Then whoever asks does its part. */
+/* The loop publishes each second, unless a script or the disk holds it up. Then whoever asks does its part. */
 static void stand_in_for_loop(neap_container *container)
 {
     neap_monitor *monitor = container->monitor;
@@ -114,6 +116,8 @@ static void stand_in_for_loop(neap_container *container)
     if (!container->io->end || waited_ms < 3 * (int64_t)WAITING_INTERVAL_MS)
         return;
     neap_wait wait = {monitor->published_at_ms, {NEAP_WAIT_SCRIPT, 0, "a call into a script to return"}};
+    if (monitor->saving)
+        wait.obstacle = (neap_obstacle){NEAP_WAIT_DISK, 0, "the disk to take a local copy's changes"};
     json_t *described = neap_status_wait(&wait, now_ms, neap_clock_wall_ms(container->clock));
     const published_input *inputs = (const published_input *)(void *)monitor->inputs.data;
     for (size_t i = 0; i < monitor->inputs.size / sizeof *inputs; i++) {
@@ -231,6 +235,14 @@ void neap_monitor_note_step(neap_container *container)
     if (container->now_ms >= monitor->published_at_ms + WAITING_INTERVAL_MS)
         publish(container);
     neap_wake_at(container, monitor->published_at_ms + WAITING_INTERVAL_MS);
+}
+
+bool neap_monitor_save(neap_container *container, neap_state *state, const char *label, neap_error *error)
+{
+    container->monitor->saving = true;
+    bool saved = neap_state_save(state, neap_bytes_of(label), error);
+    container->monitor->saving = false;
+    return saved;
 }
 
 void neap_monitor_count_flush(neap_container *container, bool idle)

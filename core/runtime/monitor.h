@@ -17,6 +17,9 @@ void neap_monitor_destroy(neap_monitor *monitor);
 void neap_monitor_note_phases(neap_container *container);
 void neap_monitor_note_step(neap_container *container);
 
+/* neap_state_save, shown as a wait for the disk if it lasts. */
+bool neap_monitor_save(neap_container *container, neap_state *state, const char *label, neap_error *error);
+
 void neap_monitor_count_flush(neap_container *container, bool idle);
 /* `failure` is NULL for success. */
 void neap_monitor_note_reload(neap_container *container, const char *failure, double pause_ms);

@@ -6,6 +6,7 @@
 
 #include "effects.h"
 #include "feed.h"
+#include "monitor.h"
 #include "stamp.h"
 
 #define PROGRESS_INTERVAL_MS 5000
@@ -245,7 +246,7 @@ static bool apply_change(void *argument, const neap_record *record, neap_error *
 static bool save(neap_task *task, const json_t *stamp, int64_t time_ms, neap_error *error)
 {
     char *label = neap_stamp_label(task, stamp, time_ms);
-    bool saved = neap_state_save(task->state, neap_bytes_of(label), error);
+    bool saved = neap_monitor_save(task->container, task->state, label, error);
     free(label);
     return saved;
 }

@@ -131,12 +131,11 @@ void neap_tables_note_commit(const neap_task *task, int64_t sequence)
             neap_bad_rows_note_commit(bad_rows_of(task, table), task, sequence);
 }
 
-void neap_tables_release(neap_task *task)
+void neap_tables_note_closed(const neap_task *task)
 {
     for (int table = 0; table < task->container->job->table_count; table++)
         if (bad_rows_of(task, table))
-            neap_bad_rows_note_release(bad_rows_of(task, table), task);
-    neap_tables_close(task->container, task->tables);
+            neap_bad_rows_note_closed(bad_rows_of(task, table), task);
 }
 
 neap_store *neap_task_table(neap_task *task, int table)

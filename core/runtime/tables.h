@@ -24,11 +24,10 @@ void neap_tables_close(neap_container *container, neap_table_copy **copies);
 /* Feeds each copy in such an array. False if one has lost its place in its topic and must be made again. */
 bool neap_tables_feed(neap_container *container, neap_table_copy **copies);
 
-/* For the dead letters of the tables that a task sees; see bad_rows.h. The last also closes its own copies.
- */
+/* For the dead letters of the tables that a task sees; see bad_rows.h. */
 void neap_tables_send_letters(neap_task *task);
 void neap_tables_note_commit(const neap_task *task, int64_t sequence);
-void neap_tables_release(neap_task *task);
+void neap_tables_note_closed(const neap_task *task);
 
 /* The copy that a task sees, or NULL. */
 neap_table_copy *neap_task_table_copy(const neap_task *task, int table);

@@ -4,6 +4,7 @@
 
 #include "checkpoint.h"
 #include "closing.h"
+#include "monitor.h"
 #include "restore.h"
 #include "stamp.h"
 #include "tables.h"
@@ -71,7 +72,7 @@ static void survey_tables(cache_survey *survey, const neap_job *job, neap_table_
 static void shrink_table(neap_container *container, const neap_table_copy *table)
 {
     neap_error error;
-    if (!neap_state_save(table->state, neap_bytes_of("{}"), &error) ||
+    if (!neap_monitor_save(container, table->state, "{}", &error) ||
         !neap_state_shrink(table->state, &error))
         neap_container_fail(container, "table '%s': %s", table->source->id, error.message);
 }
@@ -155,7 +156,7 @@ static void save_task(neap_task *task)
     if (task->positioned && task->saved_sequence != task->sequence &&
         neap_state_changed_bytes(task->state) == 0) {
         char *label = neap_stamp_label(task, task->stamp, neap_stamp_time_ms(task->stamp));
-        saved = neap_state_save(task->state, neap_bytes_of(label), &error);
+        saved = neap_monitor_save(task->container, task->state, label, &error);
         free(label);
         task->saved_sequence = task->sequence;
         task->saved_at_ms = task->container->now_ms;

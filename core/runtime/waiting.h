@@ -20,8 +20,7 @@ void neap_waiting_update(neap_container *container);
 /* The longest of the tasks' waits and the container's own, or NULL; and how long it has lasted, or 0. */
 const neap_wait *neap_waiting_longest(const neap_container *container);
 int64_t neap_waiting_ms(const neap_container *container);
-/* As the status gives it: "broker", "replicas", "quota", "sign_in", "transaction", "rebalance", "restore",
- * "retry", "reload" or "script". */
+/* As the status gives it. */
 const char *neap_wait_name(neap_wait_cause cause);
 
 #endif

@@ -142,6 +142,7 @@ typedef enum {
     NEAP_WAIT_RETRY,
     NEAP_WAIT_RELOAD,
     NEAP_WAIT_SCRIPT,
+    NEAP_WAIT_DISK,
     NEAP_WAIT_CAUSES
 } neap_wait_cause;
 

@@ -115,7 +115,7 @@ describe("when the network fails", function()
     end)
   end
 
-  it("a send to a topic that cannot be looked up is made again", function()
+  it("a send outlasts a lookup of its topic that times out, and its call is made once", function()
     local topic = kafka.unique "named"
     local job = kafka.job { broker = broker, outputs = { output = { topic = false } }, task = [[
       return { process = function(self, envelope, collector)
@@ -127,9 +127,9 @@ describe("when the network fails", function()
     job.address = network.address
     network:hold(relay.METADATA, topic)
     local process = job:spawn { "--until", "end" }
-    process:wait_for_log("sending", 2)
-    network:release()
     assert.are.equal(0, process:wait().status)
+    assert.are.equal(1, process:count_log(("for a broker to describe the topic '%s'"):format(topic)))
+    assert.are.equal(1, process:count_log "sending")
     assert.are.same({ "1" }, broker:consume(topic))
   end)
 end)

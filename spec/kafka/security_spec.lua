@@ -199,7 +199,8 @@ describe("a broker with TLS, sign-in and permissions", function()
           local status = command.run({ "-s", "--noproxy", "*", url }, { program = "curl" }).stdout
           return status:match '"waiting_for":%s*(%b{})'
         end, "a wait")
-        assert.matches("sign_in.*the vault is sealed", wait)
+        assert.matches("sign_in.*status 3", wait)
+        assert.not_matches("vault", wait)
       end)
 
       secure.issuer.lifetime_s = 3600

@@ -33,7 +33,10 @@ typedef struct kafka_topic {
     atomic_bool compacted;
     atomic_bool expires; /* Old records are deleted, whatever their keys. */
     _Atomic rd_kafka_resp_err_t config_error, refusal;
-    uint64_t refused_under; /* The surveyor's. */
+
+    /* The surveyor's. */
+    uint64_t refused_under;
+    int64_t refused_at_ms;
 } kafka_topic;
 
 typedef struct {

@@ -6,6 +6,8 @@
 
 #define RETRY_MS 50
 #define LONGEST_RETRY_MS 1000
+#define QUESTION_MS 1000
+#define LONGEST_QUESTION_MS 4000
 #define REBALANCE_GLANCE_MS 5
 /* The brokers take transactions while they wait for a dead member, so those hold off only for a quick round.
  * librdkafka may wait a second before it rejoins. */
@@ -98,9 +100,17 @@ static rd_kafka_resp_err_t send_plain(kafka_attempt *attempt, const rd_kafka_top
 /* In a rebalance, the question would wait behind the request to join. */
 static bool replaces_own_offsets(kafka_attempt *attempt, const neap_commit *commit)
 {
-    return kafka_group_rebalancing_ms(attempt->group) >= 0 ||
-           kafka_offsets_still_stand(attempt->partitions, kafka_group_client(attempt->group), commit,
-                                     &attempt->cause);
+    for (int timeout_ms = QUESTION_MS; kafka_group_rebalancing_ms(attempt->group) < 0;
+         timeout_ms = (int)neap_time_earlier((int64_t)timeout_ms * 2, LONGEST_QUESTION_MS)) {
+        neap_lookup found = kafka_offsets_find_replaced(attempt->partitions, kafka_group_client(attempt->group),
+                                                        commit, timeout_ms, &attempt->cause);
+        if (found != NEAP_UNAVAILABLE)
+            return found == NEAP_FOUND;
+        if (!kafka_attempt_goes_on(attempt) || attempt->link->failed)
+            return false;
+        kafka_link_sleep(attempt->link, RETRY_MS);
+    }
+    return true;
 }
 
 static bool commit_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_list_t *offsets,

@@ -22,6 +22,8 @@
 #define QUEUE_BACKOFF_VERSION 0x02020000
 #define WATCH_MS 900
 #define LOOK_UP_MS 2000
+/* An assignment may itself cause a request for metadata. */
+#define FRESH_CHECK_MS 1000
 
 static void on_arrival(rd_kafka_t *client, void *link)
 {
@@ -176,10 +178,14 @@ static void meet_doubts(kafka_fetcher *fetcher)
     if (doubts == fetcher->met_doubts)
         return;
     fetcher->met_doubts = doubts;
-    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next)
-        if (reader->assigned && !reader->check && reader->doubts < doubts &&
-            kafka_reader_latest(reader).offset >= 0)
+    /* A check under way will do, unless its answer may have lain in the queue since before the doubt. */
+    bool unread = rd_kafka_queue_length(fetcher->queue) > 0;
+    int64_t now_ms = kafka_now_ms();
+    for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
+        bool covered = reader->check && (!unread || now_ms - reader->assigned_at_ms < FRESH_CHECK_MS);
+        if (reader->assigned && !covered && reader->doubts < doubts && kafka_reader_latest(reader).offset >= 0)
             reassign(reader);
+    }
 }
 
 void kafka_reader_close(neap_system *system, neap_reader *opaque)
@@ -209,6 +215,7 @@ static void assign_waiting(kafka_fetcher *fetcher)
         reader->distrusted = NEAP_NO_OFFSET;
         reader->doubts = fetcher->doubts;
         reader->assigned = true;
+        reader->assigned_at_ms = kafka_now_ms();
         reader->quiet = false;
         reader->current =
             !rd_kafka_topic_partition_list_find(fetcher->used, reader->topic->name, reader->partition);
@@ -396,18 +403,23 @@ static void pull(kafka_fetcher *fetcher)
     keep_fetching(fetcher, count + (fetcher->dry ? unseen : 0), bytes, fetcher->dry ? 0 : unseen);
 }
 
-/* A frozen leader says nothing, not even that it is the leader no more. */
+/* A frozen leader says nothing, not even that it is the leader no more. But a long aborted transaction gives
+ * no records either, and each look-up sends its reader back to the start of it. So there is none while
+ * fetches come back full, and the longer a reader has waited, the rarer they are. */
 static void watch_readers(kafka_fetcher *fetcher)
 {
     int64_t now_ms = kafka_now_ms();
     if (now_ms < fetcher->watch_at_ms)
         return;
     fetcher->watch_at_ms = now_ms + WATCH_MS;
-    bool wanted = false;
+    int64_t waited_ms = NEAP_NEVER;
     for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next)
-        wanted |= kafka_reader_watch(reader, now_ms);
-    if (wanted && now_ms >= fetcher->look_up_at_ms) {
-        fetcher->look_up_at_ms = now_ms + LOOK_UP_MS;
+        if (kafka_reader_watch(reader, now_ms))
+            waited_ms = neap_time_earlier(waited_ms, now_ms - reader->waits_since_ms);
+    int64_t pause_ms = now_ms - fetcher->looked_up_at_ms;
+    if (waited_ms != NEAP_NEVER && !fetcher->size.cut_short && pause_ms >= LOOK_UP_MS &&
+        pause_ms >= waited_ms / 4) {
+        fetcher->looked_up_at_ms = now_ms;
         kafka_client_look_up(fetcher->client, NULL);
     }
 }

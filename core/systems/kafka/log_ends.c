@@ -4,7 +4,7 @@
 
 #define ANSWER_MS 2500
 /* A broker that wakes from a freeze answers for a moment as the leader that it no longer is. */
-#define SHORT_ROUNDS 2
+#define SHORT_MS 5000
 
 typedef struct {
     kafka_partition *known;
@@ -22,8 +22,11 @@ static void note_end(kafka_partitions *partitions, const question *asked, int64_
     kafka_partition *known = asked->known;
     known->end = end;
     known->end_at_ms = kafka_now_ms();
-    known->short_rounds = end < asked->written_end ? known->short_rounds + 1 : 0;
-    if (known->short_rounds >= SHORT_ROUNDS)
+    if (end >= asked->written_end)
+        known->short_since_ms = 0;
+    else if (known->short_since_ms == 0)
+        known->short_since_ms = known->end_at_ms;
+    else if (known->end_at_ms - known->short_since_ms >= SHORT_MS)
         kafka_partitions_lose_changelog(partitions, known);
 }
 
@@ -50,6 +53,8 @@ static bool ask(kafka_partitions *partitions, rd_kafka_t *client, const question
             known->stable_end = answered ? entry->offset : NEAP_NO_OFFSET;
         else if (answered)
             note_end(partitions, &questions[i], entry->offset);
+        else if (!stable)
+            known->short_since_ms = 0;
     }
     rd_kafka_topic_partition_list_destroy(list);
     return code != RD_KAFKA_RESP_ERR__TIMED_OUT && code != RD_KAFKA_RESP_ERR__TRANSPORT;

@@ -94,8 +94,11 @@ static void renew(kafka_oauth *oauth, const kafka_link *link)
     free(oauth->token);
     oauth->token = NULL;
     neap_buffer output = {0};
-    if (!kafka_shell_run(oauth->command, COMMAND_MS, &link->stopping, &output, &oauth->failure) ||
-        !take_token(oauth, output.data)) {
+    bool ran = kafka_shell_run(oauth->command, COMMAND_MS, &link->stopping, &output, &oauth->failure);
+    /* Not part of the failure, which the admin port shows to anyone: it may quote a secret. */
+    if (!ran && output.size > 0 && !link->stopping)
+        neap_log(NEAP_LOG_WARN, KAFKA_TOKEN_COMMAND_KEY " said: %s", output.data);
+    if (!ran || !take_token(oauth, output.data)) {
         free(oauth->token);
         oauth->token = NULL;
         oauth->renew_at_ms = wall_ms() + FAILURE_MS;

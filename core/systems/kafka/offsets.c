@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#define FETCH_MS 1000
+#include "client.h"
+
 /* A transaction's offsets show only once its markers are written, which is after its answer. */
 #define MARKERS_MS 2000
 
@@ -43,8 +44,8 @@ void kafka_offsets_note_commit(kafka_partitions *partitions, const neap_commit *
     }
 }
 
-bool kafka_offsets_still_stand(kafka_partitions *partitions, rd_kafka_t *client, const neap_commit *commit,
-                               neap_error *cause)
+neap_lookup kafka_offsets_find_replaced(kafka_partitions *partitions, rd_kafka_t *client,
+                                        const neap_commit *commit, int timeout_ms, neap_error *cause)
 {
     const neap_job *job = partitions->link->job;
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)commit->position_count);
@@ -59,14 +60,16 @@ bool kafka_offsets_still_stand(kafka_partitions *partitions, rd_kafka_t *client,
                                               position->partition);
         kafka_unlock(&partitions->monitor);
     }
-    /* If the coordinator does not answer this, the commit itself will meet that. */
-    bool stand = true;
-    bool answered = list->cnt > 0 && !rd_kafka_committed(client, list, FETCH_MS);
-    for (int i = 0; answered && stand && i < list->cnt; i++)
-        if (!list->elems[i].err && list->elems[i].offset < 0)
-            stand =
-                neap_fail(cause, "the committed offsets of the topic '%s' are gone, as when it is deleted",
-                          list->elems[i].topic);
+    rd_kafka_resp_err_t code = list->cnt > 0 ? rd_kafka_committed(client, list, timeout_ms) : 0;
+    kafka_client_give_up(partitions->link, code, "Read", "read the checkpoints of the job's inputs");
+    neap_lookup result = code ? NEAP_UNAVAILABLE : NEAP_FOUND;
+    for (int i = 0; result == NEAP_FOUND && i < list->cnt; i++) {
+        if (list->elems[i].err || list->elems[i].offset >= 0)
+            continue;
+        neap_error_set(cause, "the committed offsets of the topic '%s' are gone, as when it is deleted",
+                       list->elems[i].topic);
+        result = NEAP_NOT_FOUND;
+    }
     rd_kafka_topic_partition_list_destroy(list);
-    return stand;
+    return result;
 }

@@ -11,8 +11,9 @@
 /* Takes note of a located input's checkpoint. If it has none, it gets the last that was known. */
 void kafka_offsets_locate(kafka_partitions *partitions, neap_location *location);
 void kafka_offsets_note_commit(kafka_partitions *partitions, const neap_commit *commit, bool transactional);
-/* False, with the cause, if the tasks must go back and check their inputs. Blocks, for a second at most. */
-bool kafka_offsets_still_stand(kafka_partitions *partitions, rd_kafka_t *client, const neap_commit *commit,
-                               neap_error *cause);
+/* NOT_FOUND, with the cause, if the tasks must go back and check their inputs. UNAVAILABLE if the coordinator
+ * has not answered in time. */
+neap_lookup kafka_offsets_find_replaced(kafka_partitions *partitions, rd_kafka_t *client,
+                                        const neap_commit *commit, int timeout_ms, neap_error *cause);
 
 #endif

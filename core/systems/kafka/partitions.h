@@ -22,7 +22,7 @@ typedef struct kafka_partition {
     /* The metadata thread's, and the surveyor's when it locates the partition. */
     _Atomic int64_t oldest, end, end_at_ms;
     _Atomic int64_t stable_end; /* Where the first open transaction begins; -1 unless it is `stuck`. */
-    int short_rounds;           /* In a row, that a changelog ended before `written_end`. */
+    int64_t short_since_ms;     /* Since when each answer has put a changelog before `written_end`; else 0. */
 
     /* A changelog's: theirs, and the committer's. */
     _Atomic int64_t written_end;

@@ -31,6 +31,7 @@ typedef struct kafka_reader {
     kafka_check check;
     uint64_t doubts;                        /* The fetcher's, when it was last checked. */
     int64_t watched_offset, waits_since_ms; /* 0 unless it has lacked records at that offset since then. */
+    int64_t assigned_at_ms;
     int64_t bound;
     int64_t high;       /* The end of the log at the last fetch; -1 if unknown. */
     uint64_t looked_at; /* The fetcher's round in which `high` was read. */
@@ -62,7 +63,7 @@ struct kafka_fetcher {
     kafka_fetch_size size;
     _Atomic uint64_t doubts; /* Its requests for metadata. */
     uint64_t met_doubts;
-    int64_t watch_at_ms, look_up_at_ms;
+    int64_t watch_at_ms, looked_up_at_ms;
 
     /* For a librdkafka that must be woken to fetch again; `wake_count` is 0 for others. */
     size_t wake_count, wake_bytes, pulled_count, pulled_bytes;

@@ -74,8 +74,6 @@ bool kafka_shell_run(const char *command, int64_t timeout_ms, const atomic_bool 
     bool succeeded = child > 0 && !code ? await_end(child, out, timeout_ms, cancelled, error)
                                         : neap_fail(error, "could not be started: %s", strerror(code));
     read_start(succeeded ? out : err, succeeded ? OUTPUT_BYTES : COMPLAINT_BYTES, output);
-    if (!succeeded && output->size > 0)
-        neap_error_set(error, "%s: %s", error->message, output->data);
     if (out >= 0)
         close(out);
     if (err >= 0)

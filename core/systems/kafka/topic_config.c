@@ -8,6 +8,8 @@
 #define DEFAULT_AHEAD_MS 3600000
 #define ANSWER_MS 2000
 #define UNANSWERED_TRIES 3
+/* A refusal after this long has a cause of its own, such as a record that grew too old in an outage. */
+#define REPEAT_MS 600000
 
 void kafka_config_assume_defaults(kafka_topic *topic)
 {
@@ -108,12 +110,17 @@ static void read_topics(kafka_catalog *catalog, kafka_topic *const *topics, size
     kafka_catalog_note_change(catalog);
 }
 
-/* The caller frees the array. */
-static kafka_topic **list_topics(const kafka_catalog *catalog, bool configured, size_t *count)
+static bool is_unanswered(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
+}
+
+/* Those to read for the first time, or else `again`. The caller frees the array. */
+static kafka_topic **list_topics(const kafka_catalog *catalog, bool again, size_t *count)
 {
     neap_buffer list = {0};
     for (kafka_topic *topic = catalog->first; topic; topic = topic->next)
-        if (topic->configured == configured && !topic->gone)
+        if (!topic->gone && (again ? topic->configured || is_unanswered(topic->config_error) : !topic->configured))
             neap_buffer_append(&list, (const void *)&topic, sizeof(void *));
     *count = list.size / sizeof(void *);
     return (kafka_topic **)(void *)list.data;
@@ -121,9 +128,8 @@ static kafka_topic **list_topics(const kafka_catalog *catalog, bool configured, 
 
 static bool is_passing(rd_kafka_resp_err_t code, int tries)
 {
-    bool unanswered = code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
     /* A topic may be so new that this broker has not heard of it. */
-    return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || (unanswered && tries < UNANSWERED_TRIES);
+    return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || (is_unanswered(code) && tries < UNANSWERED_TRIES);
 }
 
 bool kafka_config_read(kafka_catalog *catalog, kafka_topic *topic, int *tries)
@@ -205,9 +211,10 @@ static void review(kafka_catalog *catalog, kafka_topic *topic, rd_kafka_resp_err
         topic->compacted = true;
         kafka_catalog_note_change(catalog);
     }
-    if (topic->refused_under == limits_of(topic))
+    if (topic->refused_under == limits_of(topic) && kafka_now_ms() - topic->refused_at_ms < REPEAT_MS)
         kafka_client_give_up(catalog->link, code, "Write", "write to the topic '%s'", topic->name);
     topic->refused_under = limits_of(topic);
+    topic->refused_at_ms = kafka_now_ms();
 }
 
 void kafka_config_review_refusals(kafka_catalog *catalog)
