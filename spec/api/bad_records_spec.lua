@@ -86,6 +86,13 @@ describe("a table's dead letter", function()
     job:assign { 1 }
     assert.are.equal(1, #job:output "dead")
   end)
+
+  it("is not sent again if the first task's last checkpoint covers it", function()
+    local job = start("dead_letter", true, { config = { ["job.guarantee"] = "exactly_once" } })
+    job:assign { 1 }
+    job:advance(10000)
+    assert.are.equal(1, #job:output "dead")
+  end)
 end)
 
 describe("a dead letter that is too large", function()

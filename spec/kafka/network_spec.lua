@@ -1,6 +1,7 @@
 local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
 local relay = require "spec.support.kafka_relay"
+local uv = require "luv"
 
 local RECORDS, KEYS = 100, 7
 local SESSION = "kafka.consumer.session.timeout.ms"
@@ -131,5 +132,42 @@ describe("when the network fails", function()
     assert.are.equal(1, process:count_log(("for a broker to describe the topic '%s'"):format(topic)))
     assert.are.equal(1, process:count_log "sending")
     assert.are.same({ "1" }, broker:consume(topic))
+  end)
+
+  it("an aborted transaction that takes many seconds to fetch is got through", function()
+    local job = kafka.job { broker = broker, task = kafka.FORWARD }
+    job:produce("input", { "1" })
+    broker:open_transaction(job.topics.input, 0, 600, { "-X", "batch.num.messages=3" }).abort()
+    job:produce("input", { "2" })
+    job.address = network.address
+    network:edit(relay.FETCH, function(request)
+      uv.sleep(30)
+      return request
+    end)
+    job:finish { ["kafka.consumer.fetch.message.max.bytes"] = 1 }
+    assert.are.same({ "1", "2" }, job:values "output")
+  end)
+
+  it("a task whose flush keeps being retried holds up no other, once checkpoints are kept small", function()
+    local job = kafka.job { broker = broker, partitions = 2, stores = { blobs = {} }, task = [[
+      return { init = function(self, context) self.blobs = context.task:store "blobs" end,
+        process = function(self, envelope, collector)
+          self.blobs:put(envelope.key, ("x"):rep(100000))
+          self.stuck = envelope.key == "stuck"
+          collector:forward("output", envelope)
+        end,
+        flush = function(self) if self.stuck then error(require("neap").retry(100, "the sink is away")) end end }]] }
+    job.address = network.address
+    job:produce("input", { "slow\t1" }, { "-p", 0 })
+    network:hold(relay.END_TXN)
+    local process = job:spawn { [SESSION] = 120000, ["task.commit.ms"] = 100 }
+    process:wait_until(function() return network.sprung end, "a commit")
+    command.sleep(5200)
+    network:release()
+    process:wait_for_log "kept smaller"
+    job:produce("input", { "stuck\t2" }, { "-p", 0 })
+    process:wait_for_log "the sink is away"
+    job:produce("input", { "a\t3", "b\t4" }, { "-p", 1 })
+    kafka.await(process, function() return job:committed "input"[1] == 2 end, "the other task's checkpoint", 20000)
   end)
 end)

@@ -40,11 +40,8 @@ describe("reading from Kafka", function()
 
   it("stops, and loses nothing, if the library takes a record for a transaction marker", function()
     local job = kafka.job { task = kafka.FORWARD, config = { ["task.commit.ms"] = 20 } }
-    local bug = job.folder .. "/bug.so"
-    kafka.assert_ends(0, command.run(
-      { "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", bug, "spec/support/lying_position.c" }, { program = "cc" }))
     job:produce("input", { "1", "2" })
-    job.env = { LD_PRELOAD = bug, ASAN_OPTIONS = "verify_asan_link_order=0" }
+    job:preload "spec/support/lying_position.c"
     local process = job:spawn()
     kafka.await(process, function() return job:committed "input"[0] == 3 end, "a checkpoint past the next record")
     job:produce("input", { "3", "4" })

@@ -43,6 +43,18 @@ describe("lag", function()
     kafka.await_lag(process, 101)
     kafka.await_wait(process, "script", 1)
   end)
+
+  it("goes on growing while the disk blocks the loop, and no script is blamed", function()
+    local job = kafka.job { task = kafka.COUNT, stores = { totals = {} }, config = { ["task.commit.ms"] = 50 } }
+    job:produce("input", { "a\t1" })
+    job:preload "spec/support/stuck_disk.c"
+    local process = job:watch()
+    job:await_checkpoint(process)
+    process:signal "TERM" -- A stop saves the local copy.
+    kafka.await_wait(process, "disk", 1)
+    job:produce("input", backlog(100))
+    kafka.await_lag(process, 100)
+  end)
 end)
 
 -- A stall takes 30 s, so these all begin together.

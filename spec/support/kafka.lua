@@ -95,12 +95,13 @@ function Broker:consume(topic, format, arguments)
   return command.lines(self:kcat { "-C", "-e", "-q", "-t", topic, "-f", (format or "%s") .. "\n", arguments or {} })
 end
 
--- Writes to a topic in a transaction, and leaves it open. The result's `abort` and `commit` end it.
-function Broker:open_transaction(topic, partition)
+-- Writes to a topic in a transaction, and leaves it open. The result's `abort` and `commit` end it. `count` (1)
+-- is how many of its 1,000 records to wait for, and `arguments` are more for kcat.
+function Broker:open_transaction(topic, partition, count, arguments)
   local id = kafka.unique "transaction"
   local function start()
     return self:spawn_kcat({ "-P", "-t", topic, "-p", partition, "-K", "\t", "-X", "transactional.id=" .. id,
-      "-X", "enable.idempotence=true", "-X", "transaction.timeout.ms=600000", "-m", 60 }, true)
+      "-X", "enable.idempotence=true", "-X", "transaction.timeout.ms=600000", "-m", 60, arguments or {} }, true)
   end
   local function finish(process)
     process:close_stdin()
@@ -110,7 +111,7 @@ function Broker:open_transaction(topic, partition)
 
   local before, process = last(), start()
   process:write(("uncommitted\t0\n"):rep(1000)) -- kcat reads whole blocks.
-  kafka.await(process, function() return last() > before end, "an open transaction")
+  kafka.await(process, function() return last() >= before + (count or 1) end, "an open transaction")
   return {
     commit = function() finish(process) end,
     abort = function()
@@ -188,6 +189,13 @@ end
 
 function Job:changelog(store)
   return ("%s-%s-changelog"):format(self.group, store)
+end
+
+-- Its later containers call the functions of this C file in place of their libraries'.
+function Job:preload(source)
+  local library = self.folder .. "/preloaded.so"
+  kafka.assert_ends(0, command.run({ "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, source }, { program = "cc" }))
+  self.env = { LD_PRELOAD = library, ASAN_OPTIONS = "verify_asan_link_order=0" }
 end
 
 -- Starts a container. `settings` maps config keys to values, and its list part holds further arguments. Sessions are

@@ -6,8 +6,8 @@
 local command = require "spec.support.command"
 local uv = require "luv"
 
-local relay = { PRODUCE = 0, METADATA = 3, API_VERSIONS = 18, CREATE_TOPICS = 19, ADD_PARTITIONS_TO_TXN = 24,
-  END_TXN = 26, TXN_OFFSET_COMMIT = 28, DESCRIBE_CONFIGS = 32 }
+local relay = { PRODUCE = 0, FETCH = 1, METADATA = 3, API_VERSIONS = 18, CREATE_TOPICS = 19,
+  ADD_PARTITIONS_TO_TXN = 24, END_TXN = 26, TXN_OFFSET_COMMIT = 28, DESCRIBE_CONFIGS = 32 }
 
 -- A second listener, which tells its clients the relay's port.
 relay.PROPERTIES = [[
