@@ -107,7 +107,8 @@ static void add_lag(json_t *object, int64_t change)
                         json_integer(json_integer_value(json_object_get(object, "lag")) + change));
 }
 
-/* The loop publishes each second, unless a script or the disk holds it up. Then whoever asks does its part. */
+/* The loop publishes each second, unless a script or the disk holds it up. Then whoever asks does its part.
+ */
 static void stand_in_for_loop(neap_container *container)
 {
     neap_monitor *monitor = container->monitor;

@@ -58,7 +58,8 @@ void neap_pacing_note_commit(neap_container *container, bool succeeded)
 /* A task that cannot checkpoint for now must not hold up those that can. */
 static size_t changed_bytes(const neap_task *task)
 {
-    return task->positioned && !task->parking && !task->flush_retries ? neap_state_changed_bytes(task->state) : 0;
+    return task->positioned && !task->parking && !task->flush_retries ? neap_state_changed_bytes(task->state)
+                                                                      : 0;
 }
 
 bool neap_pacing_holds(neap_task *task)

@@ -72,8 +72,7 @@ static void survey_tables(cache_survey *survey, const neap_job *job, neap_table_
 static void shrink_table(neap_container *container, const neap_table_copy *table)
 {
     neap_error error;
-    if (!neap_monitor_save(container, table->state, "{}", &error) ||
-        !neap_state_shrink(table->state, &error))
+    if (!neap_monitor_save(container, table->state, "{}", &error) || !neap_state_shrink(table->state, &error))
         neap_container_fail(container, "table '%s': %s", table->source->id, error.message);
 }
 

@@ -1,9 +1,10 @@
 /* Preloaded into a job, this gives it a disk that never finishes a write. */
-#include <unistd.h>
+#include <poll.h>
+#include <stddef.h>
 
 int fdatasync(int descriptor)
 {
     (void)descriptor;
     for (;;)
-        pause();
+        poll(NULL, 0, -1);
 }

@@ -102,8 +102,8 @@ static bool replaces_own_offsets(kafka_attempt *attempt, const neap_commit *comm
 {
     for (int timeout_ms = QUESTION_MS; kafka_group_rebalancing_ms(attempt->group) < 0;
          timeout_ms = (int)neap_time_earlier((int64_t)timeout_ms * 2, LONGEST_QUESTION_MS)) {
-        neap_lookup found = kafka_offsets_find_replaced(attempt->partitions, kafka_group_client(attempt->group),
-                                                        commit, timeout_ms, &attempt->cause);
+        neap_lookup found = kafka_offsets_find_replaced(
+            attempt->partitions, kafka_group_client(attempt->group), commit, timeout_ms, &attempt->cause);
         if (found != NEAP_UNAVAILABLE)
             return found == NEAP_FOUND;
         if (!kafka_attempt_goes_on(attempt) || attempt->link->failed)

@@ -19,14 +19,15 @@ void kafka_blame(neap_obstacle *obstacle, neap_wait_cause cause, const char *for
 static bool blame_topic(const kafka_topic *topic, int32_t partition, neap_obstacle *obstacle)
 {
     int32_t leaderless = partition < 0 ? topic->leaderless
-                         : partition < topic->leader_count && topic->leaders[partition] < 0 ? partition : -1;
+                         : partition < topic->leader_count && topic->leaders[partition] < 0 ? partition
+                                                                                            : -1;
     int needed = topic->min_in_sync < topic->replicas ? topic->min_in_sync : topic->replicas;
     if (topic->missing_since_ms)
         kafka_blame(obstacle, NEAP_WAIT_BROKER, "the topic '%s', which the brokers no longer have",
                     topic->name);
     else if (leaderless >= 0)
-        kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to lead partition %d of the topic '%s'",
-                    leaderless, topic->name);
+        kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker to lead partition %d of the topic '%s'", leaderless,
+                    topic->name);
     else if (partition < 0 && topic->in_sync < needed)
         kafka_blame(obstacle, NEAP_WAIT_REPLICAS,
                     "in-sync replicas: partition %d of the topic '%s' has %d, and needs %d",
@@ -36,7 +37,8 @@ static bool blame_topic(const kafka_topic *topic, int32_t partition, neap_obstac
     return true;
 }
 
-static bool blame_topics(kafka_catalog *catalog, const kafka_topic *read, int32_t partition, neap_obstacle *obstacle)
+static bool blame_topics(kafka_catalog *catalog, const kafka_topic *read, int32_t partition,
+                         neap_obstacle *obstacle)
 {
     kafka_lock(&catalog->refreshing);
     bool blamed = read && blame_topic(read, partition, obstacle);
@@ -48,7 +50,8 @@ static bool blame_topics(kafka_catalog *catalog, const kafka_topic *read, int32_
     return blamed;
 }
 
-void kafka_diagnose(kafka_catalog *catalog, const kafka_topic *read, int32_t partition, neap_obstacle *obstacle)
+void kafka_diagnose(kafka_catalog *catalog, const kafka_topic *read, int32_t partition,
+                    neap_obstacle *obstacle)
 {
     kafka_link *link = catalog->link;
     int64_t now_ms = kafka_now_ms();
@@ -64,7 +67,8 @@ void kafka_diagnose(kafka_catalog *catalog, const kafka_topic *read, int32_t par
     } else if (!answering) {
         kafka_blame(obstacle, NEAP_WAIT_BROKER, "a broker: none answers%s%s", troubled ? ". Last: " : "",
                     troubled ? last.message : "");
-    } else if (obstacle->cause == NEAP_WAIT_TRANSACTION || blame_topics(catalog, read, partition, obstacle) || obstacle->cause != NEAP_WAIT_BROKER) {
+    } else if (obstacle->cause == NEAP_WAIT_TRANSACTION || blame_topics(catalog, read, partition, obstacle) ||
+               obstacle->cause != NEAP_WAIT_BROKER) {
         return;
     } else if (kafka_link_is_throttled(link)) {
         kafka_blame(obstacle, NEAP_WAIT_QUOTA, "a quota: the brokers are throttling this client");

@@ -10,6 +10,7 @@ __attribute__((format(printf, 3, 4))) void kafka_blame(neap_obstacle *obstacle, 
                                                        const char *format, ...);
 /* `obstacle` comes with what the work itself can tell, which stands unless a deeper cause is known. `read` is
  * the topic whose `partition` the work reads, or NULL if it writes or asks. */
-void kafka_diagnose(kafka_catalog *catalog, const kafka_topic *read, int32_t partition, neap_obstacle *obstacle);
+void kafka_diagnose(kafka_catalog *catalog, const kafka_topic *read, int32_t partition,
+                    neap_obstacle *obstacle);
 
 #endif

@@ -183,7 +183,8 @@ static void meet_doubts(kafka_fetcher *fetcher)
     int64_t now_ms = kafka_now_ms();
     for (kafka_reader *reader = fetcher->readers; reader; reader = reader->next) {
         bool covered = reader->check && (!unread || now_ms - reader->assigned_at_ms < FRESH_CHECK_MS);
-        if (reader->assigned && !covered && reader->doubts < doubts && kafka_reader_latest(reader).offset >= 0)
+        if (reader->assigned && !covered && reader->doubts < doubts &&
+            kafka_reader_latest(reader).offset >= 0)
             reassign(reader);
     }
 }

@@ -61,6 +61,7 @@ bool kafka_system_obstacle(neap_system *system, neap_work work, int source, int3
     kafka_system *kafka = (kafka_system *)system;
     if (!first_obstacle(kafka, work, source, partition, obstacle))
         return false;
-    kafka_diagnose(&kafka->catalog, work == NEAP_WORK_READ ? kafka->catalog.sources[source] : NULL, partition, obstacle);
+    kafka_diagnose(&kafka->catalog, work == NEAP_WORK_READ ? kafka->catalog.sources[source] : NULL, partition,
+                   obstacle);
     return true;
 }

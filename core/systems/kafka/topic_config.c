@@ -120,7 +120,8 @@ static kafka_topic **list_topics(const kafka_catalog *catalog, bool again, size_
 {
     neap_buffer list = {0};
     for (kafka_topic *topic = catalog->first; topic; topic = topic->next)
-        if (!topic->gone && (again ? topic->configured || is_unanswered(topic->config_error) : !topic->configured))
+        if (!topic->gone &&
+            (again ? topic->configured || is_unanswered(topic->config_error) : !topic->configured))
             neap_buffer_append(&list, (const void *)&topic, sizeof(void *));
     *count = list.size / sizeof(void *);
     return (kafka_topic **)(void *)list.data;
@@ -129,7 +130,8 @@ static kafka_topic **list_topics(const kafka_catalog *catalog, bool again, size_
 static bool is_passing(rd_kafka_resp_err_t code, int tries)
 {
     /* A topic may be so new that this broker has not heard of it. */
-    return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || (is_unanswered(code) && tries < UNANSWERED_TRIES);
+    return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+           (is_unanswered(code) && tries < UNANSWERED_TRIES);
 }
 
 bool kafka_config_read(kafka_catalog *catalog, kafka_topic *topic, int *tries)
