@@ -66,16 +66,16 @@ describe("reading from Kafka", function()
   end)
 
   it("reads on through the empty batches that compaction leaves of idempotent producers", function()
-    -- Each batch has a segment to itself, and a fetch never crosses segments.
+    -- Each batch has a segment to itself, and a fetch never crosses segments. With an index of one entry, the cleaner
+    -- cannot merge them.
     local job = kafka.job { task = kafka.FORWARD, inputs = { input = { topic_config = { ["cleanup.policy"] = "compact",
-      ["segment.ms"] = 1, ["min.cleanable.dirty.ratio"] = "0.0" } } } }
+      ["segment.ms"] = 1, ["segment.index.bytes"] = 12, ["min.cleanable.dirty.ratio"] = "0.0" } } } }
     for number = 1, 16 do job:produce("input", { "key\t" .. number }, { "-X", "enable.idempotence=true" }) end
     job:produce("input", { "last\t17" })
     command.wait_until(function()
       return job:values("input", "%s", { "-o", 14 })[1] == "16" or command.sleep(200)
     end, "compaction")
-    -- A small fetch gets one batch at a time, even from segments that the cleaner has merged.
-    job:finish { ["kafka.consumer.fetch.message.max.bytes"] = 1 }
+    job:finish()
     assert.are.same({ "16", "17" }, job:values "output")
   end)
 
