@@ -204,7 +204,8 @@ void neap_metrics_each(neap_metrics *metrics, void (*visit)(void *argument, cons
     pthread_mutex_lock(&metrics->lock);
     for (const family *named = metrics->families; named; named = named->hh.next)
         for (const series *member = named->members; member; member = member->hh.next)
-            visit(argument, &member->metric);
+            if (!named->help || !isnan(neap_metric_value(&member->metric)))
+                visit(argument, &member->metric);
     pthread_mutex_unlock(&metrics->lock);
 }
 

@@ -30,6 +30,9 @@ static neap_task *create_task(neap_container *container, int32_t partition)
 
 void neap_task_destroy(neap_task *task)
 {
+    for (int i = 0; i < task->container->job->input_count; i++)
+        if (task->inputs[i].lag)
+            neap_metric_set(task->inputs[i].lag, NEAP_METRIC_UNKNOWN);
     neap_task_forget_sends(task);
     neap_snapshot_drop(task, &task->pending);
     if (task->state)

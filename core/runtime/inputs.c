@@ -13,7 +13,7 @@ void neap_inputs_reset(neap_task *task)
     (void)snprintf(partition, sizeof partition, "%d", task->partition);
     for (int i = 0; i < container->job->input_count; i++) {
         task_input *input = &task->inputs[i];
-        bool present = neap_task_reads(task, i);
+        bool present = neap_task_reads(task, i), was_present = input->present;
         int64_t checkpoint = present ? task->locations[i].checkpoint : NEAP_NO_OFFSET;
         *input = (task_input){.present = present,
                               .checkpoint = checkpoint,
@@ -29,6 +29,8 @@ void neap_inputs_reset(neap_task *task)
         input->lag = neap_metrics_builtin(container->metrics, NEAP_GAUGE, "neap_lag_messages",
                                           "Records that wait to be processed.", "stream", id, "partition",
                                           partition, NULL);
+        if (!was_present)
+            neap_metric_set(input->lag, NEAP_METRIC_UNKNOWN);
     }
     task->has_message = task->repositioning = task->lost_place = task->ended = false;
 }
@@ -41,18 +43,17 @@ void neap_inputs_refuse_resize(neap_container *container, int source, int64_t be
                         container->job->sources[source].id, before, now);
 }
 
-/* A job may gain and lose inputs. One that has none of the state's is another job. */
-static bool owns_state(neap_task *task)
+bool neap_inputs_own_state(neap_task *task, const json_t *stamp)
 {
     const neap_job *job = task->container->job;
     neap_buffer ours = {0}, theirs = {0};
     bool shared = false;
     for (int i = 0; i < job->input_count && job->sources[i].role == NEAP_STREAM_INPUT; i++) {
-        shared |= neap_stamp_partition_count(task->stamp, job->sources[i].topic) >= 0;
+        shared |= neap_stamp_partition_count(stamp, job->sources[i].topic) >= 0;
         neap_buffer_printf(&ours, "%s'%s'", i ? ", " : "", job->sources[i].topic);
     }
     char *own_prefix = neap_format("%s-", job->group);
-    neap_stamp_list_inputs(task->stamp, own_prefix, &theirs);
+    neap_stamp_list_inputs(stamp, own_prefix, &theirs);
     bool owned = shared || theirs.size == 0;
     if (!owned)
         neap_container_fail(
@@ -69,7 +70,7 @@ static bool owns_state(neap_task *task)
 bool neap_inputs_match_state(neap_task *task)
 {
     neap_container *container = task->container;
-    if (!owns_state(task))
+    if (!neap_inputs_own_state(task, task->stamp))
         return false;
     for (int i = 0; i < container->job->input_count; i++) {
         const neap_stream *input = &container->job->sources[i];
@@ -263,6 +264,5 @@ void neap_inputs_close(neap_task *task)
             input->position = input->settled = position;
         container->io->close(container->system, input->reader);
         input->reader = NULL;
-        neap_metric_set(input->lag, 0);
     }
 }

@@ -8,6 +8,8 @@
 void neap_inputs_reset(neap_task *task);
 /* Fails a job with state, whose input no longer has as many partitions as `before`. */
 void neap_inputs_refuse_resize(neap_container *container, int source, int64_t before, int32_t now);
+/* A job may gain and lose inputs. One that has none of the stamp's is another job, and has failed. */
+bool neap_inputs_own_state(neap_task *task, const json_t *stamp);
 /* Whether the task's state was built from these inputs, with these partition counts. If not, the job has
  * failed. */
 bool neap_inputs_match_state(neap_task *task);

@@ -6,10 +6,12 @@
 
 #include "effects.h"
 #include "feed.h"
+#include "inputs.h"
 #include "monitor.h"
 #include "stamp.h"
 
 #define PROGRESS_INTERVAL_MS 5000
+#define LEAST_RECORD_BYTES 256 /* About the size of the smallest marker. */
 
 typedef struct {
     neap_task *task;
@@ -83,6 +85,9 @@ static bool limit_values(neap_task *task, neap_error *error)
         if (container->io->destination(container->system, changelog, changelog->topic, &destination, error) !=
             NEAP_FOUND)
             return false;
+        if (destination->max_record_bytes < LEAST_RECORD_BYTES)
+            return neap_fail(error, "the changelog '%s' cannot hold a checkpoint; raise its max.message.bytes",
+                             changelog->topic);
         neap_store_set_limit(neap_state_store(task->state, i), destination->max_record_bytes);
     }
     return true;
@@ -270,6 +275,17 @@ static json_t *newest_marker(const neap_task *task)
     return newest;
 }
 
+/* A store that the job has just gained may have the name, and so the changelog, of another job's. */
+static bool owns_changelogs(neap_task *task, const json_t *newest)
+{
+    for (int i = 0; i < task->container->job->store_count; i++) {
+        const json_t *marker = task->restore->stores[i].marker;
+        if (!neap_stamp_same_state(marker, newest) && !neap_inputs_own_state(task, marker))
+            return false;
+    }
+    return true;
+}
+
 static bool check_markers(const neap_task *task, const json_t *expected, neap_error *error)
 {
     const neap_job *job = task->container->job;
@@ -316,6 +332,8 @@ static neap_restore_result finish(neap_task *task)
     neap_restore *restore = task->restore;
     json_t *newest = newest_marker(task);
     neap_error error;
+    if (!owns_changelogs(task, newest))
+        return NEAP_RESTORE_FAILED;
     if (!check_markers(task, restore->checkpoint, &error) || !check_markers(task, newest, &error))
         return mismatch(task, &error);
 

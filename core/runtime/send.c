@@ -53,13 +53,13 @@ static inline bool is_near(int64_t limit_ms, int64_t distance_ms, int64_t margin
     return limit_ms > 0 && distance_ms > limit_ms - neap_time_earlier(limit_ms / 10, margin_ms);
 }
 
-typedef enum { TIME_FITS, TIME_EXPIRING, TIME_TOO_OLD, TIME_TOO_FAR_AHEAD } time_fit;
+typedef enum { TIME_FITS, TIME_EXPIRING, TIME_TOO_OLD, TIME_TOO_FAR_AHEAD, TIME_NEGATIVE } time_fit;
 
-/* A negative timestamp is none, and the producer gives such a record the present. */
+/* To Kafka a timestamp of -1 is none, and the producer gives such a record the present. */
 static inline time_fit fit_of(const neap_destination *destination, int64_t timestamp_ms, int64_t now_ms)
 {
     if (timestamp_ms < 0)
-        return TIME_FITS;
+        return timestamp_ms < -1 && destination->starts_at_1970 ? TIME_NEGATIVE : TIME_FITS;
     int64_t age_ms = now_ms - timestamp_ms;
     if (age_ms < 0)
         return is_near(destination->max_ahead_ms, -age_ms, CLOCK_SKEW_MS) ? TIME_TOO_FAR_AHEAD : TIME_FITS;
@@ -109,7 +109,10 @@ __attribute__((noinline)) static bool stage_untimely(neap_task *task, neap_desti
 {
     int64_t now_ms = neap_clock_wall_ms(task->container->clock); /* The step may have begun long ago. */
     time_fit fit = fit_of(destination, send.timestamp_ms, now_ms);
-    if (fit == TIME_FITS)
+    if (fit == TIME_NEGATIVE && send.time_origin == NEAP_TIME_CHOSEN)
+        return neap_fail(error, "the timestamp %" PRId64 " is before 1970, which topic '%s' cannot hold",
+                         send.timestamp_ms, destination->topic);
+    if (fit == TIME_FITS || fit == TIME_NEGATIVE)
         return stage(task, destination, &send, error);
     if (fit == TIME_EXPIRING && send.time_origin != NEAP_TIME_INHERITED) {
         warn_once(destination, fit, "the broker may delete them within minutes");

@@ -3,6 +3,7 @@
 #ifndef NEAP_METRICS_H
 #define NEAP_METRICS_H
 
+#include <math.h>
 #include <stdatomic.h>
 
 #include "neap/bytes.h"
@@ -11,6 +12,7 @@
 #define NEAP_METRICS_LIMIT 100000
 #define NEAP_METRIC_LABELS_LIMIT 16
 #define NEAP_HISTOGRAM_BUCKETS 27
+#define NEAP_METRIC_UNKNOWN NAN /* One of Neap's own gauges is not shown while it has this value. */
 
 typedef enum { NEAP_COUNTER, NEAP_GAUGE, NEAP_HISTOGRAM } neap_metric_kind;
 

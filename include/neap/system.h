@@ -114,6 +114,7 @@ typedef struct {
     int64_t retention_ms;    /* Records whose timestamps are this old get deleted; 0 if none are. */
     /* The broker refuses a timestamp that is further than this from its clock; 0 for no limit. */
     int64_t max_ahead_ms, max_behind_ms;
+    bool starts_at_1970; /* It cannot hold a negative timestamp. */
     bool needs_key;     /* It is compacted. */
     bool gone;          /* It was deleted, so a send must look it up again. */
     bool warned_of_age; /* For the runtime's use. */

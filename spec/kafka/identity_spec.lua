@@ -175,6 +175,28 @@ describe("a job that takes the name of a stopped one", function()
     kafka.assert_ends(0, with_inputs { input = { topic = old }, more = { topic = new } })
     assert.are.same(expected, kafka.totals(with_inputs { input = { topic = new } }.stderr))
   end)
+
+  it("is refused it too after a run with stores of its own, and leaves it whole", function()
+    local job, expected = counter(), {}
+    job:produce("input", kafka.keyed_lines(10, 3, expected))
+    job:finish()
+    local old, new = job.topics.input, kafka.unique "other"
+    job.admin:create_topic(new, 1)
+    local function run_other(stores)
+      job.broker:produce(new, kafka.keyed_lines(10, 3))
+      local other = kafka.job { task = "return { process = function() end }", stores = stores }
+      other.descriptor.name, other.descriptor.inputs = job.descriptor.name, { input = { topic = new } }
+      other:save()
+      return other:run()
+    end
+
+    kafka.assert_ends(0, run_other { own = {} })
+    for _, stores in ipairs { { own = {}, totals = {} }, { totals = {} } } do
+      kafka.assert_ends(1, run_other(stores), ("read '%s', and this one reads '%s'"):format(old, new))
+    end
+    job:produce("input", kafka.keyed_lines(10, 3, expected))
+    assert.are.same(expected, kafka.totals(job:finish { "--state-dir", command.folder() }.stderr))
+  end)
 end)
 
 describe("two containers that start from copies of one state folder", function()

@@ -51,13 +51,15 @@ describe("a send that a broker would refuse", function()
     job:produce("input", {
       '{"to":"output","minutes":120}', '{"to":"compacted"}', '{"to":"recent","minutes":-120}',
       '{"to":"output","minutes":55}', '{"to":"compacted","key":""}', '{"to":"recent","minutes":-50}',
+      '{"to":"output","minutes":-100000000}',
     })
     job:finish()
     assert.are.same({ "3", '"x"', "4", "5" }, job:values "output")
     assert.are.same({ '"x"' }, job:values "compacted")
     assert.are.same({ '"x"' }, job:values "recent")
     local letters = job:values("dead", "%h")
-    assert.are.equal(3, #letters)
+    assert.are.equal(4, #letters)
+    assert.matches("before 1970", header(letters[4], "__neap.errors.message"))
     for i, cause in ipairs { "message.timestamp.after.max.ms", "needs a key", "message.timestamp.before.max.ms" } do
       assert.are.equal(tostring(i - 1), header(letters[i], "__neap.errors.offset"))
       assert.matches("task.lua:4: .*" .. cause, header(letters[i], "__neap.errors.message"))

@@ -156,6 +156,13 @@ describe("a broker with TLS, sign-in and permissions", function()
       assert.is_nil(result.stderr:find("opaque-donkey", 1, true))
     end)
 
+    it("keeps back the complaint of a command that printed its token and then failed", function()
+      local token = command.write(command.folder() .. "/token", "opaque-donkey\n")
+      local result = run("own", { [KEY] = ("cat %s; cat %s >&2; exit 3"):format(token, token) })
+      assert_fails(result, KEY, "status 3")
+      assert.is_nil(result.stderr:find("opaque-donkey", 1, true))
+    end)
+
     it("does not start if the command fails, prints nothing or hangs", function()
       local cases = {
         { "echo the vault is sealed | tr a-z A-Z >&2; exit 3", "status 3", "THE VAULT IS SEALED" },

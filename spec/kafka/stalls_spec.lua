@@ -33,6 +33,15 @@ describe("lag", function()
     end, "the whole lag", 15000)
   end)
 
+  it("is not shown as 0 by a container that gave the partition up", function()
+    local job = kafka.job { task = kafka.FORWARD, partitions = 2 }
+    local function series(process) return select(2, process.get("/metrics"):gsub("\nneap_lag_messages{", "")) end
+    local first = job:watch()
+    kafka.await(first, function() return series(first) == 2 end, "the lag of both partitions")
+    local second = job:watch { "--state-dir", command.folder() }
+    kafka.await(second, function() return series(first) == 1 and series(second) == 1 end, "one lag each")
+  end)
+
   it("goes on growing while a script blocks the loop", function()
     local job = kafka.job { task = "return { process = function() print 'blocks' require('socket').sleep(600) end }" }
     local process = job:watch()

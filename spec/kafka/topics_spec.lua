@@ -99,6 +99,15 @@ describe("topic.* keys", function()
 
   local function counter() return kafka.job { task = kafka.COUNT, stores = { totals = {} } } end
 
+  it("stop the job at its start if they leave a changelog no room for a checkpoint", function()
+    for _, bytes in ipairs { 10, 200 } do
+      local job = counter()
+      job:produce("input", { "a\t1" })
+      kafka.assert_ends(1, job:run { ["topic.max.message.bytes"] = bytes }, job:changelog "totals",
+        "raise its max.message.bytes")
+    end
+  end)
+
   it("are settings of the topics that Neap creates, but cannot make a changelog lose state", function()
     local job = counter()
     job:finish { ["topic.segment.bytes"] = 2000000, ["topic.compression.type"] = "lz4",

@@ -222,8 +222,8 @@ static bool advise(const kafka_link *link, rd_kafka_resp_err_t code, const char 
         return true;
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
-        neap_error_set(fix, "the topic's max.message.bytes was lowered, or could not be read; start the job "
-                            "again, with the DescribeConfigs permission on the topic");
+        neap_error_set(fix, "the topic's max.message.bytes is too small, or could not be read; raise it, "
+                            "or grant the DescribeConfigs permission on the topic, and start the job again");
         return true;
     case RD_KAFKA_RESP_ERR_INVALID_RECORD:
         neap_error_set(fix, "a compacted topic takes only records that have a key");

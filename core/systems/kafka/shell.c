@@ -73,7 +73,9 @@ bool kafka_shell_run(const char *command, int64_t timeout_ms, const atomic_bool 
     int code = out < 0 || err < 0 ? errno : spawn(command, out, err, &child);
     bool succeeded = child > 0 && !code ? await_end(child, out, timeout_ms, cancelled, error)
                                         : neap_fail(error, "could not be started: %s", strerror(code));
-    read_start(succeeded ? out : err, succeeded ? OUTPUT_BYTES : COMPLAINT_BYTES, output);
+    read_start(out, OUTPUT_BYTES, output);
+    if (!succeeded) /* One that got as far as its secret may quote it in its complaint, as `set -x` does. */
+        read_start(err, output->size > 0 ? 0 : COMPLAINT_BYTES, output);
     if (out >= 0)
         close(out);
     if (err >= 0)

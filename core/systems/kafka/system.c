@@ -69,6 +69,7 @@ static void adopt_limits(const kafka_system *kafka, kafka_destination *destinati
     limits->retention_ms = topic->retention_ms;
     limits->max_ahead_ms = topic->max_ahead_ms;
     limits->max_behind_ms = topic->max_behind_ms;
+    limits->starts_at_1970 = true;
     limits->needs_key = topic->compacted;
     limits->gone = topic->gone;
 }
@@ -330,7 +331,7 @@ static void destroy(neap_system *system)
     deadline.tv_sec += CLOSE_MS / 1000;
     if (pthread_timedjoin_np(closer, NULL, &deadline) != 0) {
         neap_log(NEAP_LOG_WARN,
-                 "Kafka did not answer this container's goodbye; its tasks move when its session ends");
+                 "gave up waiting for Kafka's client to close; the tasks may move only when the session ends");
         pthread_detach(closer);
     }
 }
