@@ -86,7 +86,8 @@ static bool limit_values(neap_task *task, neap_error *error)
             NEAP_FOUND)
             return false;
         if (destination->max_record_bytes < LEAST_RECORD_BYTES)
-            return neap_fail(error, "the changelog '%s' cannot hold a checkpoint; raise its max.message.bytes",
+            return neap_fail(error,
+                             "the changelog '%s' cannot hold a checkpoint; raise its max.message.bytes",
                              changelog->topic);
         neap_store_set_limit(neap_state_store(task->state, i), destination->max_record_bytes);
     }

@@ -115,9 +115,9 @@ typedef struct {
     /* The broker refuses a timestamp that is further than this from its clock; 0 for no limit. */
     int64_t max_ahead_ms, max_behind_ms;
     bool starts_at_1970; /* It cannot hold a negative timestamp. */
-    bool needs_key;     /* It is compacted. */
-    bool gone;          /* It was deleted, so a send must look it up again. */
-    bool warned_of_age; /* For the runtime's use. */
+    bool needs_key;      /* It is compacted. */
+    bool gone;           /* It was deleted, so a send must look it up again. */
+    bool warned_of_age;  /* For the runtime's use. */
 } neap_destination;
 
 typedef enum { NEAP_FOUND, NEAP_NOT_FOUND, NEAP_UNAVAILABLE } neap_lookup;

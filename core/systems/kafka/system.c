@@ -330,8 +330,9 @@ static void destroy(neap_system *system)
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += CLOSE_MS / 1000;
     if (pthread_timedjoin_np(closer, NULL, &deadline) != 0) {
-        neap_log(NEAP_LOG_WARN,
-                 "gave up waiting for Kafka's client to close; the tasks may move only when the session ends");
+        neap_log(
+            NEAP_LOG_WARN,
+            "gave up waiting for Kafka's client to close; the tasks may move only when the session ends");
         pthread_detach(closer);
     }
 }
