@@ -90,6 +90,20 @@ describe("on three brokers", function()
     for i = 1, 2 do assert.are.same({ a = 2 }, kafka.totals(runs[i].process:stop().stderr)) end
   end)
 
+  it("a broker that has left the cluster is not waited for until requests time out", function()
+    local job = kafka.job { broker = cluster, task = kafka.FORWARD, inputs = { input = topic_on { { 2 } } },
+      outputs = { output = topic_on { { 1, 2, 3 } } }, config = { ["task.commit.ms"] = 100 } }
+    job:produce("input", { "a\t1" })
+    local process = job:spawn { ["kafka.consumer.session.timeout.ms"] = 10000,
+      ["kafka.producer.socket.timeout.ms"] = 300000, ["kafka.producer.topic.metadata.refresh.interval.ms"] = -1 }
+    job:await_checkpoint(process)
+    cluster.brokers[1]:signal "STOP"
+    cluster.brokers[1]:await_fenced()
+    cluster.brokers[2]:produce(job.topics.input, { "a\t2" })
+    job:await_checkpoint(process, 60000)
+    process:wait_for_log "broker 1 has left the cluster"
+  end)
+
   it("a log that an unclean election truncated, and that grew back, is a gap", function()
     local runs = {}
     for i = 1, 2 do

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "connections.h"
 #include "topic_config.h"
 
 #define LOOKUP_MS 2000
@@ -75,6 +76,8 @@ void kafka_catalog_free(kafka_catalog *catalog)
         destroy_topic(topic);
     }
     free((void *)catalog->sources);
+    if (catalog->answer)
+        rd_kafka_metadata_destroy(catalog->answer);
     kafka_monitor_free(&catalog->refreshing);
 }
 
@@ -124,6 +127,30 @@ int32_t kafka_catalog_leader(kafka_catalog *catalog, const kafka_topic *topic, i
     return leader;
 }
 
+static bool lists_broker(const rd_kafka_metadata_t *answer, int32_t id)
+{
+    for (int i = 0; i < answer->broker_cnt; i++)
+        if (answer->brokers[i].id == id)
+            return true;
+    return false;
+}
+
+/* With the lock held. A broker that the controller has fenced is no longer listed. */
+static void replace_answer(kafka_catalog *catalog, const rd_kafka_metadata_t *answer)
+{
+    const rd_kafka_metadata_t *previous = catalog->answer;
+    catalog->answer = answer;
+    if (!previous)
+        return;
+    for (int i = 0; i < previous->broker_cnt; i++) {
+        if (!lists_broker(answer, previous->brokers[i].id)) {
+            neap_log(NEAP_LOG_INFO, "Kafka: broker %d has left the cluster", previous->brokers[i].id);
+            kafka_connections_hang_up(catalog->link, &previous->brokers[i]);
+        }
+    }
+    rd_kafka_metadata_destroy(previous);
+}
+
 rd_kafka_resp_err_t kafka_catalog_refresh(kafka_catalog *catalog, int timeout_ms)
 {
     const rd_kafka_metadata_t *metadata;
@@ -147,8 +174,8 @@ rd_kafka_resp_err_t kafka_catalog_refresh(kafka_catalog *catalog, int timeout_ms
                                     : metadata->brokers[0].id;
     if (resized && catalog->link->started)
         kafka_link_post(catalog->link, (neap_event){.kind = NEAP_EVENT_RESIZED});
+    replace_answer(catalog, metadata);
     kafka_unlock(&catalog->refreshing);
-    rd_kafka_metadata_destroy(metadata);
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 

@@ -2,6 +2,7 @@
 
 #include <syslog.h>
 
+#include "connections.h"
 #include "oauth.h"
 
 #define WARNING_INTERVAL_MS 5000
@@ -145,6 +146,7 @@ rd_kafka_t *kafka_client_create(kafka_owner *owner, kafka_role role, rd_kafka_co
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_throttle_cb(conf, on_throttle);
+    kafka_connections_track(conf);
     rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, owner);
     if (owner->link->oauth) {
         rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, on_token_wanted);

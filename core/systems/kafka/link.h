@@ -39,6 +39,7 @@ void kafka_signals_restore(const sigset_t *previous);
 pthread_t kafka_thread_start(const char *name, void *(*run)(void *), void *argument);
 
 typedef struct kafka_notice kafka_notice;
+typedef struct kafka_connection kafka_connection;
 
 typedef struct {
     const neap_job *job;
@@ -55,6 +56,7 @@ typedef struct {
 
     kafka_monitor monitor; /* Guards the rest. */
     kafka_notice *first, *last, *taken;
+    kafka_connection *connections;
     neap_error failure;
     neap_error trouble;                   /* The latest reason why a broker could not be reached. */
     neap_error refusal;                   /* The latest reason why sign-in failed. */

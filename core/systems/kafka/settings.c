@@ -27,8 +27,7 @@ static const struct {
     {EVERY_ROLE, "reconnect.backoff.ms", "20"},
     {EVERY_ROLE, "reconnect.backoff.max.ms", "1000"},
     {EVERY_ROLE, "enable.metrics.push", "false"},
-    /* A frozen broker keeps its connections open, so only these tell that its partitions have a new leader.
-     */
+    /* A frozen broker keeps its connections open, so only these make a handle ask another. */
     {EVERY_ROLE, "socket.timeout.ms", "10000"},
     {EVERY_ROLE, "socket.connection.setup.timeout.ms", "10000"},
     {EVERY_ROLE, "topic.metadata.refresh.interval.ms", "10000"},
