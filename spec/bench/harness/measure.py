@@ -4,6 +4,7 @@ import shutil
 import statistics
 import time
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -83,6 +84,16 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
         "measured_s": end.at - start.at,
         "compiler_s": compiler,
     }
+
+
+def side_by_side(
+    broker: Broker, contenders: list[Contender], workload: Workload, data: Dataset, runs: int
+) -> Iterator[list[Figures]]:
+    """Throughput runs at the same time. The machine's pace drifts by more than a close comparison's margin."""
+    broker.input_topic(data)
+    with ThreadPoolExecutor(len(contenders)) as pool:
+        for _ in range(runs):
+            yield list(pool.map(lambda contender: throughput(broker, contender, workload, data), contenders))
 
 
 def latency(broker: Broker, contenders: Collection[Contender], sizes: Sizes) -> Iterator[list[Figures]]:

@@ -139,14 +139,9 @@ class Bench:
         sides = {"": neap, ", no CRC checks": neap.with_arguments("--set", "kafka.check.crcs=false")}
         for workload in self.workloads:
             data = Dataset.of(workload, self.sizes.messages(workload, "neap"))
-            trials: list[Trial] = [
-                (
-                    self._case("checksums", workload.name + suffix, "neap", data),
-                    partial(measure.throughput, self.broker, side, workload, data),
-                )
-                for suffix, side in sides.items()
-            ]
-            self._interleave(trials * (1 if workload.is_wide else self.sizes.close_repeats))
+            cases = [self._case("checksums", workload.name + suffix, "neap", data) for suffix in sides]
+            runs = measure.side_by_side(self.broker, list(sides.values()), workload, data, self.sizes.runs)
+            record_together(cases, runs)
 
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {

@@ -1,6 +1,7 @@
 """What Neap aims for, judged from the medians of one benchmark. A target with a missing side is left out."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 from .plan import WORKLOADS
@@ -102,8 +103,10 @@ class Judge:
     def checksums(self) -> None:
         for name in WORKLOADS:
             checked, unchecked = self.find("checksums", name), self.find("checksums", f"{name}, no CRC checks")
-            claim = f"{name}: messages per CPU-second, to no CRC checks"
-            self.ratio(claim, (checked, "per_cpu_second"), (unchecked, "per_cpu_second"), low=0.95)
+            if checked and unchecked:
+                pairs = zip(checked.runs, unchecked.runs, strict=True)
+                ratio = statistics.median(on["per_cpu_second"] / off["per_cpu_second"] for on, off in pairs)
+                self.targets.append(Target(f"{name}: messages per CPU-second, to no CRC checks", ratio, "x", 0.95))
 
 
 def judge(results: Results) -> list[Target]:
