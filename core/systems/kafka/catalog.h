@@ -46,7 +46,7 @@ typedef struct {
     kafka_topic **sources; /* For each of the job's. */
     kafka_monitor refreshing;
     const rd_kafka_metadata_t *answer; /* The latest, under that lock. */
-    _Atomic uint64_t changes; /* Counts those to the topics' partitions, config and existence. */
+    _Atomic uint64_t changes;          /* Counts those to the topics' partitions, config and existence. */
     _Atomic int64_t answered_at_ms;
     _Atomic int32_t answering_broker;
     _Atomic int32_t silent_broker; /* A leader that did not say where its partitions end, or -1. */

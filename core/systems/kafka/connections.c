@@ -13,7 +13,8 @@ struct kafka_connection {
     char *address;
 };
 
-static int on_connect(int socket, const struct sockaddr *peer, int peer_size, const char *address, void *owner)
+static int on_connect(int socket, const struct sockaddr *peer, int peer_size, const char *address,
+                      void *owner)
 {
     kafka_link *link = ((kafka_owner *)owner)->link;
     kafka_connection *connection = neap_alloc(1, sizeof *connection);

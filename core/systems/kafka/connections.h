@@ -1,5 +1,6 @@
-/* The sockets that librdkafka has open, for all handles. A frozen broker keeps its connections, so each handle
- * would wait out a time-out of its own, and one after another as a task recovers. Safe from any thread. */
+/* The sockets that librdkafka has open, for all handles. A frozen broker keeps its connections, so each
+ * handle would wait out a time-out of its own, and one after another as a task recovers. Safe from any
+ * thread. */
 #ifndef NEAP_KAFKA_CONNECTIONS_H
 #define NEAP_KAFKA_CONNECTIONS_H
 
