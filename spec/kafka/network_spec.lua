@@ -158,9 +158,12 @@ describe("when the network fails", function()
         end,
         flush = function(self) if self.stuck then error(require("neap").retry(100, "the sink is away")) end end }]] }
     job.address = network.address
-    job:produce("input", { "slow\t1" }, { "-p", 0 })
-    network:hold(relay.END_TXN)
+    -- A task's first checkpoint may come before its first record, and so be too small to be held to blame.
+    for partition = 0, 1 do job:produce("input", { "first\t0" }, { "-p", partition }) end
     local process = job:spawn { [SESSION] = 120000, ["task.commit.ms"] = 100 }
+    job:await_checkpoint(process)
+    network:hold(relay.END_TXN)
+    job:produce("input", { "slow\t1" }, { "-p", 0 })
     process:wait_until(function() return network.sprung end, "a commit")
     command.sleep(5200)
     network:release()
@@ -168,6 +171,6 @@ describe("when the network fails", function()
     job:produce("input", { "stuck\t2" }, { "-p", 0 })
     process:wait_for_log "the sink is away"
     job:produce("input", { "a\t3", "b\t4" }, { "-p", 1 })
-    kafka.await(process, function() return job:committed "input"[1] == 2 end, "the other task's checkpoint", 20000)
+    kafka.await(process, function() return job:committed "input"[1] == 3 end, "the other task's checkpoint", 20000)
   end)
 end)
