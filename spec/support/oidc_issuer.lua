@@ -27,6 +27,8 @@ local function sign(self)
   local header = json.encode { alg = "RS256", typ = "JWT", kid = "only" }
   local claims = json.encode { iss = self.url, aud = oidc_issuer.AUDIENCE, sub = self.client, iat = now_s,
     exp = now_s + self.lifetime_s, jti = tostring(#self.tokens) }
+  -- librdkafka ends the decoded claims only with the zeros of base64's padding, and AddressSanitizer sees it read on.
+  if #claims % 3 == 0 then claims = claims .. " " end
   local signed = filter(self, BASE64URL, header) .. "." .. filter(self, BASE64URL, claims)
   return signed .. "." .. filter(self, "openssl dgst -sha256 -sign issuer.key | " .. BASE64URL, signed)
 end
