@@ -90,7 +90,7 @@ def side_by_side(
     broker: Broker, contenders: list[Contender], workload: Workload, data: Dataset, runs: int
 ) -> Iterator[list[Figures]]:
     """Throughput runs at the same time. The machine's pace drifts by more than a close comparison's margin."""
-    broker.input_topic(data)
+    broker.input_topic(data)  # Or each thread would load it.
     with ThreadPoolExecutor(len(contenders)) as pool:
         for _ in range(runs):
             yield list(pool.map(lambda contender: throughput(broker, contender, workload, data), contenders))

@@ -140,8 +140,8 @@ class Bench:
         for workload in self.workloads:
             data = Dataset.of(workload, self.sizes.messages(workload, "neap"))
             cases = [self._case("checksums", workload.name + suffix, "neap", data) for suffix in sides]
-            runs = measure.side_by_side(self.broker, list(sides.values()), workload, data, self.sizes.runs)
-            record_together(cases, runs)
+            runs = self.sizes.runs * (1 if workload.is_wide else self.sizes.close_repeats)
+            record_together(cases, measure.side_by_side(self.broker, list(sides.values()), workload, data, runs))
 
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
