@@ -72,8 +72,11 @@ function Job:wait_until_ready()
   return self
 end
 
+-- The endpoint answers before the job has any task.
 function Job:wait_until_held()
-  return self:wait_for_status(function(status) return status.tasks[1].state == "held" end, "a held task")
+  return self:wait_for_status(function(status)
+    return status.tasks[1] and status.tasks[1].state == "held"
+  end, "a held task")
 end
 
 -- Returns the first /metrics that holds `text`.
