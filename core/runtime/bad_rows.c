@@ -50,7 +50,7 @@ static void drop_first(neap_bad_rows *rows)
     free(row);
 }
 
-static void hold_readers(neap_container *container, const neap_task *owner, neap_call *call)
+static void hold_readers(neap_container *container, const neap_task *owner, neap_call_args *call)
 {
     for (size_t i = 0; i < container->task_count; i++) {
         call->task = container->tasks[i];
@@ -62,7 +62,7 @@ static void hold_readers(neap_container *container, const neap_task *owner, neap
 bool neap_bad_rows_meet(neap_bad_rows *rows, neap_container *container, neap_task *owner,
                         const neap_record *record, const char *problem)
 {
-    neap_call call = {.kind = NEAP_CALL_DECODE, .task = owner, .records = &record, .record_count = 1};
+    neap_call_args call = {.kind = NEAP_CALL_DECODE, .task = owner, .records = &record, .record_count = 1};
     neap_raised *raised = &container->raised;
     neap_error_set(&raised->error, "%s", problem);
     raised->traceback.message[0] = '\0';

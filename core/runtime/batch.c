@@ -103,13 +103,14 @@ static void pass_records(neap_task *task, size_t count)
     }
 }
 
-static neap_call decode_call(neap_task *task, const batch_entry *entry)
+static neap_call_args decode_call(neap_task *task, const batch_entry *entry)
 {
-    return (neap_call){.kind = NEAP_CALL_DECODE, .task = task, .records = &entry->record, .record_count = 1};
+    return (neap_call_args){
+        .kind = NEAP_CALL_DECODE, .task = task, .records = &entry->record, .record_count = 1};
 }
 
 /* Makes an entry's rejection the container's current error again. */
-static neap_call recall_rejection(neap_task *task, const batch_entry *entry)
+static neap_call_args recall_rejection(neap_task *task, const batch_entry *entry)
 {
     neap_raised *raised = &task->container->raised;
     neap_error_set(&raised->error, "%s", entry->rejection);
@@ -125,7 +126,7 @@ static bool screen(neap_task *task, batch_entry *entries, size_t count)
     for (size_t i = 0; i < count; i++) {
         if (entries[i].rejection)
             continue;
-        neap_call call = decode_call(task, &entries[i]);
+        neap_call_args call = decode_call(task, &entries[i]);
         neap_outcome outcome = neap_effects_call(&call);
         if (outcome == NEAP_RETRY) {
             neap_policy_apply(&call, outcome);
@@ -144,7 +145,7 @@ static bool stage_letters(neap_task *task, const batch_entry *entries, size_t co
     for (size_t i = 0; i < count; i++) {
         if (!entries[i].rejection)
             continue;
-        neap_call call = recall_rejection(task, &entries[i]);
+        neap_call_args call = recall_rejection(task, &entries[i]);
         if (!neap_policy_stage_letter(&call)) {
             neap_effects_undo(task);
             return false;
@@ -157,7 +158,7 @@ static void report_rejections(neap_task *task, const batch_entry *entries, size_
 {
     for (size_t i = 0; i < count; i++) {
         if (entries[i].rejection) {
-            neap_call call = recall_rejection(task, &entries[i]);
+            neap_call_args call = recall_rejection(task, &entries[i]);
             neap_policy_report(task->container, &call);
         }
     }
@@ -176,7 +177,7 @@ static size_t next_span(const neap_task *task)
     return span;
 }
 
-static void handle_failure(neap_task *task, const neap_call *call, neap_outcome outcome, size_t span)
+static void handle_failure(neap_task *task, const neap_call_args *call, neap_outcome outcome, size_t span)
 {
     neap_batch *batch = task->batch;
     bool raised = outcome == NEAP_RAISED && !neap_task_has_fault(task);
@@ -188,7 +189,7 @@ static void handle_failure(neap_task *task, const neap_call *call, neap_outcome 
         pass_records(task, 1);
 }
 
-static void conclude_put(const neap_call *call)
+static void conclude_put(const neap_call_args *call)
 {
     neap_batch *batch = call->task->batch;
     report_rejections(call->task, batch->entries + batch->first, batch->span);
@@ -202,13 +203,13 @@ void neap_batch_deliver(neap_task *task)
     size_t span = batch->span = next_span(task);
     neap_wake_at_once(task->container);
     if (span == 0) {
-        neap_call call = recall_rejection(task, entries);
+        neap_call_args call = recall_rejection(task, entries);
         neap_policy_apply(&call, NEAP_RAISED);
         forget_rejections(task); /* After a reload they may decode. */
         return;
     }
 
-    neap_call call = {
+    neap_call_args call = {
         .kind = NEAP_CALL_PUT, .task = task, .records = batch->offered, .conclude = conclude_put};
     for (size_t i = 0; i < span; i++)
         if (!entries[i].rejection)

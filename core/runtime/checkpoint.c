@@ -71,7 +71,7 @@ static bool settle(neap_task *task)
     neap_supply ignored;
     neap_chooser_peek(task, &ignored); /* Moves its positions past transaction markers. */
 
-    neap_call call;
+    neap_call_args call;
     neap_outcome outcome = neap_lifecycle_settle(task, &call);
     if (outcome == NEAP_RETRY) {
         neap_policy_retry(task->container, &call);

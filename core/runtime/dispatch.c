@@ -31,14 +31,14 @@ static void note_call(const slice *current)
         container->interrupted = true;
 }
 
-static void make_call(const slice *current, const neap_call *call)
+static void make_call(const slice *current, const neap_call_args *call)
 {
     neap_policy_call(call);
     note_call(current);
 }
 
 /* The timer went with the call's effects. */
-static void conclude_timer(const neap_call *call)
+static void conclude_timer(const neap_call_args *call)
 {
     (void)call;
 }
@@ -57,14 +57,14 @@ static void fire_timers(const slice *current, neap_task *task)
             neap_wake_at(container, neap_time_after(neap_clock_monotonic_ms(container->clock), wait_ms));
             return;
         }
-        neap_call call;
+        neap_call_args call;
         neap_timers_describe_next(task->timers, &call);
         call.conclude = conclude_timer;
         make_call(current, &call);
     }
 }
 
-static void conclude_window(const neap_call *call)
+static void conclude_window(const neap_call_args *call)
 {
     neap_task *task = call->task;
     const neap_container *container = task->container;
@@ -77,7 +77,8 @@ static void conclude_window(const neap_call *call)
 static void fire_window(const slice *current, neap_task *task)
 {
     if (!task->container->interrupted && neap_is_due(task->container, task->window_at_ms))
-        make_call(current, &(neap_call){.kind = NEAP_CALL_WINDOW, .task = task, .conclude = conclude_window});
+        make_call(current,
+                  &(neap_call_args){.kind = NEAP_CALL_WINDOW, .task = task, .conclude = conclude_window});
 }
 
 /* An input in which the task has no partition ends with the last of the users' inputs in which it has one. */
@@ -97,12 +98,12 @@ static bool has_ended(const neap_task *task, int source)
     return any;
 }
 
-static void conclude_input_end(const neap_call *call)
+static void conclude_input_end(const neap_call_args *call)
 {
     call->task->inputs[call->source].end_announced = true;
 }
 
-static void conclude_end_of_stream(const neap_call *call)
+static void conclude_end_of_stream(const neap_call_args *call)
 {
     neap_task *task = call->task;
     task->ended_ms = neap_clock_wall_ms(task->container->clock);
@@ -116,11 +117,11 @@ static void announce_ends(const slice *current, neap_task *task)
     for (int source = 0; source < container->job->input_count; source++) {
         task_input *input = &task->inputs[source];
         if (!input->end_announced && !container->interrupted && has_ended(task, source)) {
-            neap_call call = {.kind = NEAP_CALL_INPUT_END,
-                              .task = task,
-                              .source = source,
-                              .final = !container->stop_at_head,
-                              .conclude = conclude_input_end};
+            neap_call_args call = {.kind = NEAP_CALL_INPUT_END,
+                                   .task = task,
+                                   .source = source,
+                                   .final = !container->stop_at_head,
+                                   .conclude = conclude_input_end};
             if (container->job->methods & NEAP_HAS_ON_INPUT_END)
                 make_call(current, &call);
             else
@@ -133,9 +134,9 @@ static void announce_ends(const slice *current, neap_task *task)
         return;
 
     if (task->ended_ms < 0 && !container->stop_at_head)
-        make_call(
-            current,
-            &(neap_call){.kind = NEAP_CALL_END_OF_STREAM, .task = task, .conclude = conclude_end_of_stream});
+        make_call(current, &(neap_call_args){.kind = NEAP_CALL_END_OF_STREAM,
+                                             .task = task,
+                                             .conclude = conclude_end_of_stream});
     else
         task->ended = true;
     neap_wake_at_once(container);
@@ -167,7 +168,7 @@ static void note_turn_for_messages(neap_task *task)
 
 /* One task's messages, one after another. */
 typedef struct {
-    neap_call call;
+    neap_call_args call;
     const slice *current;
     const neap_record *record;
     int64_t quota;
@@ -187,7 +188,7 @@ static inline bool begin_message(message_run *run)
     return true;
 }
 
-static inline void conclude_message(const neap_call *call)
+static inline void conclude_message(const neap_call_args *call)
 {
     neap_task *task = call->task;
     const neap_record *record = call->records[0];
@@ -210,7 +211,7 @@ static inline bool end_message(const message_run *run, neap_outcome outcome)
 }
 
 /* A fault is left for after the host has returned, since the error policy may call it again. */
-static bool proceed(const neap_call *call)
+static bool proceed(const neap_call_args *call)
 {
     message_run *run = (message_run *)call;
     return !neap_task_has_fault(call->task) && end_message(run, NEAP_OK) && begin_message(run);
@@ -220,12 +221,12 @@ static neap_supply process_messages(const slice *current, neap_task *task, int64
 {
     neap_container *container = task->container;
     message_run run = {.current = current, .quota = quota, .supply = NEAP_SUPPLY_READY};
-    run.call = (neap_call){.kind = NEAP_CALL_PROCESS,
-                           .task = task,
-                           .records = &run.record,
-                           .record_count = 1,
-                           .proceed = proceed,
-                           .conclude = conclude_message};
+    run.call = (neap_call_args){.kind = NEAP_CALL_PROCESS,
+                                .task = task,
+                                .records = &run.record,
+                                .record_count = 1,
+                                .proceed = proceed,
+                                .conclude = conclude_message};
     while (begin_message(&run)) {
         neap_outcome outcome = container->host->methods->call(container->host, &run.call, &container->raised);
         bool ran_out = !neap_task_is_calling(task); /* `proceed` has ended the last message. */

@@ -87,7 +87,7 @@ void neap_effects_undo(neap_task *task)
     container->requests = 0;
 }
 
-static void leave_open(const neap_call *call)
+static void leave_open(const neap_call_args *call)
 {
     neap_task *task = call->task;
     neap_container *container = task->container;
@@ -119,6 +119,7 @@ void neap_effects_accept_open_call(neap_task *task)
         return;
     neap_open_call *open = take_open_call(task);
     neap_effects_accept(task);
+    task->container->host->methods->end_call(task->container->host, task, true);
     open->call.conclude(&open->call);
     free(open);
 }
@@ -130,9 +131,10 @@ void neap_effects_undo_open_call(neap_task *task)
     free(take_open_call(task));
     neap_parking_discard(task);
     neap_effects_undo(task);
+    task->container->host->methods->end_call(task->container->host, task, false);
 }
 
-void neap_effects_begin(const neap_call *call)
+void neap_effects_begin(const neap_call_args *call)
 {
     neap_container *container = call->task->container;
     assert(!call->task->open_call);
@@ -142,7 +144,7 @@ void neap_effects_begin(const neap_call *call)
     container->cause = call->kind == NEAP_CALL_PROCESS ? call->records[0] : NULL;
 }
 
-neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome)
+neap_outcome neap_effects_end(const neap_call_args *call, neap_outcome outcome)
 {
     neap_task *task = call->task;
     neap_container *container = task->container;
@@ -168,10 +170,12 @@ neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome)
         leave_open(call);
     else
         neap_effects_accept(task);
+    if (!task->open_call)
+        container->host->methods->end_call(container->host, task, outcome == NEAP_OK);
     return outcome;
 }
 
-neap_outcome neap_effects_call(const neap_call *call)
+neap_outcome neap_effects_call(const neap_call_args *call)
 {
     neap_container *container = call->task->container;
     neap_effects_begin(call);

@@ -7,10 +7,10 @@
 #include "runtime.h"
 
 /* Calls the task's code. Unless it succeeds, the container's `raised` says why. */
-neap_outcome neap_effects_call(const neap_call *call);
+neap_outcome neap_effects_call(const neap_call_args *call);
 /* What that does before and after the host's part. */
-void neap_effects_begin(const neap_call *call);
-neap_outcome neap_effects_end(const neap_call *call, neap_outcome outcome);
+void neap_effects_begin(const neap_call_args *call);
+neap_outcome neap_effects_end(const neap_call_args *call, neap_outcome outcome);
 
 /* For effects that were staged with no call to follow. */
 void neap_effects_accept(neap_task *task);
@@ -22,7 +22,7 @@ void neap_effects_accept_sends(neap_task *task);
  * concluded. The task gets no other call, and nothing else may write its state, until one of these two has
  * closed it. Both do nothing if there is none. */
 typedef struct neap_open_call {
-    neap_call call; /* Of its records, only the first is kept. */
+    neap_call_args call; /* Of its records, only the first is kept. */
     const neap_record *record;
     unsigned requests;
     bool ends_input;

@@ -6,13 +6,13 @@
 #include "policy.h"
 #include "timers.h"
 
-static neap_outcome call_container(neap_container *container, neap_call *call, neap_call_kind kind)
+static neap_outcome call_container(neap_container *container, neap_call_args *call, neap_call_kind kind)
 {
-    *call = (neap_call){.kind = kind};
+    *call = (neap_call_args){.kind = kind};
     return container->host->methods->call(container->host, call, &container->raised);
 }
 
-neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call *call)
+neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call_args *call)
 {
     neap_outcome outcome = call_container(container, call, NEAP_CALL_CONTAINER_START);
     container->code_started = outcome == NEAP_OK;
@@ -21,13 +21,13 @@ neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call
 
 void neap_lifecycle_stop_container(neap_container *container, bool tolerant)
 {
-    neap_call call;
+    neap_call_args call;
     if (container->code_started && call_container(container, &call, NEAP_CALL_CONTAINER_STOP) != NEAP_OK)
         neap_policy_note_stop_error(container, &call, tolerant);
     container->code_started = false;
 }
 
-neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call)
+neap_outcome neap_lifecycle_start(neap_task *task, neap_call_args *call)
 {
     static const neap_call_kind next_call[] = {[STEP_NONE] = NEAP_CALL_CREATE,
                                                [STEP_CREATED] = NEAP_CALL_INIT,
@@ -36,7 +36,7 @@ neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call)
     if (!task->timers)
         task->timers = neap_timers_create(task);
     for (; task->step < STEP_STARTED; task->step++) {
-        *call = (neap_call){.kind = next_call[task->step], .task = task, .saved = &task->saved};
+        *call = (neap_call_args){.kind = next_call[task->step], .task = task, .saved = &task->saved};
         if (call->kind == NEAP_CALL_RELOAD && !task->reloading)
             continue;
         neap_outcome outcome = neap_effects_call(call);
@@ -47,20 +47,20 @@ neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call)
     return NEAP_OK;
 }
 
-static neap_outcome call_flush(neap_task *task, neap_call *call)
+static neap_outcome call_flush(neap_task *task, neap_call_args *call)
 {
-    *call = (neap_call){.kind = NEAP_CALL_FLUSH, .task = task};
+    *call = (neap_call_args){.kind = NEAP_CALL_FLUSH, .task = task};
     return task->container->job->methods & NEAP_HAS_FLUSH ? neap_effects_call(call) : NEAP_OK;
 }
 
-static neap_outcome call_pre_commit(neap_task *task, neap_call *call)
+static neap_outcome call_pre_commit(neap_task *task, neap_call_args *call)
 {
     const neap_job *job = task->container->job;
     int64_t *offsets = neap_alloc((size_t)job->input_count, sizeof *offsets);
     for (int i = 0; i < job->input_count; i++)
         offsets[i] = task->inputs[i].present ? task->inputs[i].position : NEAP_NO_OFFSET;
 
-    *call = (neap_call){.kind = NEAP_CALL_PRE_COMMIT, .task = task, .offsets = offsets};
+    *call = (neap_call_args){.kind = NEAP_CALL_PRE_COMMIT, .task = task, .offsets = offsets};
     neap_outcome outcome = job->methods & NEAP_HAS_PRE_COMMIT ? neap_effects_call(call) : NEAP_OK;
     for (int i = 0; outcome == NEAP_OK && i < job->input_count; i++)
         task->inputs[i].settled = offsets[i];
@@ -69,7 +69,7 @@ static neap_outcome call_pre_commit(neap_task *task, neap_call *call)
     return outcome;
 }
 
-neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call)
+neap_outcome neap_lifecycle_settle(neap_task *task, neap_call_args *call)
 {
     neap_flush before = task->container->flush;
     neap_outcome outcome = call_flush(task, call);
@@ -80,10 +80,10 @@ neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call)
     return outcome;
 }
 
-static neap_outcome settle_step(neap_task *task, neap_outcome (*step)(neap_task *, neap_call *),
+static neap_outcome settle_step(neap_task *task, neap_outcome (*step)(neap_task *, neap_call_args *),
                                 neap_stop_manner manner)
 {
-    neap_call call;
+    neap_call_args call;
     neap_outcome outcome = step(task, &call);
     if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)
         neap_policy_retry(task->container, &call);
@@ -98,7 +98,7 @@ static neap_outcome settle_step(neap_task *task, neap_outcome (*step)(neap_task 
 
 static bool stop_step(neap_task *task, neap_call_kind kind, neap_stop_manner manner)
 {
-    neap_call call = {.kind = kind, .task = task};
+    neap_call_args call = {.kind = kind, .task = task};
     neap_container *container = task->container;
     bool was_faulty = neap_task_has_fault(task);
     neap_effects_begin(&call);
@@ -117,7 +117,8 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
     bool settles = task->phase == TASK_RUNNING && !neap_task_has_fault(task);
     bool settled = !neap_task_has_fault(task);
     bool clean = true;
-    static neap_outcome (*const settle_steps[])(neap_task *, neap_call *) = {call_flush, call_pre_commit};
+    static neap_outcome (*const settle_steps[])(neap_task *, neap_call_args *) = {call_flush,
+                                                                                  call_pre_commit};
     for (size_t i = 0; settles && i < NEAP_COUNT(settle_steps); i++) {
         neap_outcome outcome = settle_step(task, settle_steps[i], manner);
         if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)

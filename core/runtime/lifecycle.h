@@ -5,10 +5,10 @@
 #include "runtime.h"
 
 /* Unless these succeed, `call` is the step that did not. After a retry they go on from that step. */
-neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call *call);
-neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call);
+neap_outcome neap_lifecycle_start_container(neap_container *container, neap_call_args *call);
+neap_outcome neap_lifecycle_start(neap_task *task, neap_call_args *call);
 /* Calls flush and pre_commit, and sets the inputs' `settled` offsets. */
-neap_outcome neap_lifecycle_settle(neap_task *task, neap_call *call);
+neap_outcome neap_lifecycle_settle(neap_task *task, neap_call_args *call);
 
 typedef enum {
     NEAP_STOP_STRICT,   /* An error fails the job. */

@@ -31,19 +31,19 @@ static const char *const call_names[] = {
     [NEAP_CALL_DISPOSE] = "closing a remote table",
 };
 
-static bool is_for_table(const neap_container *container, const neap_call *call)
+static bool is_for_table(const neap_container *container, const neap_call_args *call)
 {
     return call->record_count && call->records[0]->source >= container->job->input_count;
 }
 
-static const char *stage_of(const neap_container *container, const neap_call *call)
+static const char *stage_of(const neap_container *container, const neap_call_args *call)
 {
     if (is_for_table(container, call))
         return "table";
     return call_names[call->record_count && container->raised.decoding ? NEAP_CALL_DECODE : call->kind];
 }
 
-static void describe_record(neap_buffer *text, const neap_job *job, const neap_call *call)
+static void describe_record(neap_buffer *text, const neap_job *job, const neap_call_args *call)
 {
     const neap_record *record = call->records[0];
     const neap_stream *input = &job->sources[record->source];
@@ -63,7 +63,7 @@ static void append_private_preview(neap_buffer *text, neap_bytes part)
     neap_buffer_free(&preview);
 }
 
-static neap_buffer describe(const neap_container *container, const neap_call *call, const char *verb)
+static neap_buffer describe(const neap_container *container, const neap_call_args *call, const char *verb)
 {
     neap_buffer text = {0};
     if (call->task)
@@ -81,7 +81,7 @@ static neap_buffer describe(const neap_container *container, const neap_call *ca
     return text;
 }
 
-static neap_buffer describe_with_traceback(const neap_container *container, const neap_call *call)
+static neap_buffer describe_with_traceback(const neap_container *container, const neap_call_args *call)
 {
     neap_buffer text = describe(container, call, "failed");
     if (container->raised.traceback.message[0])
@@ -89,17 +89,17 @@ static neap_buffer describe_with_traceback(const neap_container *container, cons
     return text;
 }
 
-char *neap_policy_describe(const neap_container *container, const neap_call *call)
+char *neap_policy_describe(const neap_container *container, const neap_call_args *call)
 {
     return describe_with_traceback(container, call).data;
 }
 
-static void count_error(neap_container *container, const neap_call *call)
+static void count_error(neap_container *container, const neap_call_args *call)
 {
     neap_count(container, "neap_errors_total", "stage", stage_of(container, call));
 }
 
-void neap_policy_retry(neap_container *container, const neap_call *call)
+void neap_policy_retry(neap_container *container, const neap_call_args *call)
 {
     neap_wake_at_once(container);
     if (call->kind == NEAP_CALL_FLUSH || call->kind == NEAP_CALL_PRE_COMMIT)
@@ -145,7 +145,7 @@ static void show_part(neap_buffer *text, const char *name, neap_bytes part)
     append_private_preview(text, part);
 }
 
-static void halt(neap_container *container, const neap_call *call, bool hold)
+static void halt(neap_container *container, const neap_call_args *call, bool hold)
 {
     count_error(container, call);
     neap_buffer text = describe_with_traceback(container, call);
@@ -175,17 +175,17 @@ static bool is_on_probation(const neap_container *container)
     return !container->stopping && neap_clock_monotonic_ms(container->clock) < container->probation_until_ms;
 }
 
-void neap_policy_halt(neap_container *container, const neap_call *call)
+void neap_policy_halt(neap_container *container, const neap_call_args *call)
 {
     halt(container, call, is_on_probation(container));
 }
 
-void neap_policy_hold(neap_container *container, const neap_call *call)
+void neap_policy_hold(neap_container *container, const neap_call_args *call)
 {
     halt(container, call, true);
 }
 
-void neap_policy_note_stop_error(neap_container *container, const neap_call *call, bool tolerated)
+void neap_policy_note_stop_error(neap_container *container, const neap_call_args *call, bool tolerated)
 {
     bool on_probation = is_on_probation(container);
     /* A task that stays would otherwise start again, only to meet the same error. */
@@ -212,7 +212,7 @@ bool neap_policy_moves_on(const neap_container *container)
            container->job->on_error == NEAP_POLICY_DEAD_LETTER;
 }
 
-bool neap_policy_stage_letter(const neap_call *call)
+bool neap_policy_stage_letter(const neap_call_args *call)
 {
     neap_container *container = call->task->container;
     if (container->job->on_error != NEAP_POLICY_DEAD_LETTER)
@@ -233,7 +233,7 @@ bool neap_policy_stage_letter(const neap_call *call)
     return staged;
 }
 
-void neap_policy_report(neap_container *container, const neap_call *call)
+void neap_policy_report(neap_container *container, const neap_call_args *call)
 {
     bool lettered = container->job->on_error == NEAP_POLICY_DEAD_LETTER;
     count_error(container, call);
@@ -248,7 +248,7 @@ void neap_policy_report(neap_container *container, const neap_call *call)
     neap_buffer_free(&text);
 }
 
-bool neap_policy_apply(const neap_call *call, neap_outcome outcome)
+bool neap_policy_apply(const neap_call_args *call, neap_outcome outcome)
 {
     neap_task *task = call->task;
     neap_container *container = task->container;
@@ -276,7 +276,7 @@ bool neap_policy_apply(const neap_call *call, neap_outcome outcome)
     return true;
 }
 
-void neap_policy_call(const neap_call *call)
+void neap_policy_call(const neap_call_args *call)
 {
     neap_task *task = call->task;
     neap_error error;

@@ -62,7 +62,7 @@ static bool unload_task(neap_task *task)
         return true;
     }
     neap_effects_accept_open_call(task); /* The next code could not make that call again. */
-    neap_call call = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->saved};
+    neap_call_args call = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->saved};
     if (neap_effects_call(&call) != NEAP_OK) {
         neap_policy_note_stop_error(container, &call, true);
         task->saved.size = 0;
@@ -102,7 +102,7 @@ static void unwind_task(neap_task *task)
 
 /* A task that asks for a retry starts later, by itself. False if `call` raised, and then nothing has started.
  */
-static bool start_all(neap_container *container, neap_call *call)
+static bool start_all(neap_container *container, neap_call_args *call)
 {
     neap_outcome outcome = container->assigned ? neap_lifecycle_start_container(container, call) : NEAP_OK;
     if (outcome == NEAP_RETRY)
@@ -150,7 +150,7 @@ static void roll_back(neap_container *container, generation previous)
     }
     free(container->held);
     container->held = NULL;
-    neap_call call;
+    neap_call_args call;
     if (!start_all(container, &call)) {
         call.task = NULL; /* No task has started, so the whole job waits. */
         neap_policy_hold(container, &call);
@@ -177,7 +177,7 @@ static bool swap_in(neap_container *container, generation next, neap_error *erro
     for (size_t i = 0; i < container->task_count; i++)
         container->tasks[i]->retry_at_ms = 0;
 
-    neap_call call;
+    neap_call_args call;
     if (!start_all(container, &call)) {
         char *cause = neap_policy_describe(container, &call);
         neap_error_set(error, "%s", cause);

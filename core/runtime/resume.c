@@ -20,7 +20,7 @@ static bool redo(neap_task *task)
 {
     neap_container *container = task->container;
     const neap_record *record = task->open_call->record;
-    neap_call call = task->open_call->call;
+    neap_call_args call = task->open_call->call;
     call.records = &record;
     neap_effects_undo_open_call(task);
 

@@ -148,7 +148,7 @@ struct neap_container {
 
     /* The current call. */
     neap_task *calling;
-    const neap_call *call;
+    const neap_call_args *call;
     const neap_record *cause;
     bool refusal_is_owed; /* It is being made again for a send to fail, and none has yet. */
     unsigned requests;

@@ -233,7 +233,7 @@ void neap_startup_complete(neap_task *task)
 static void start_code(neap_task *task)
 {
     neap_container *container = task->container;
-    neap_call call;
+    neap_call_args call;
     neap_outcome outcome = neap_lifecycle_start(task, &call);
     if (neap_task_has_fault(task))
         return;
@@ -250,7 +250,7 @@ static void start_code(neap_task *task)
 
 static void start_container_code(neap_container *container)
 {
-    neap_call call;
+    neap_call_args call;
     neap_outcome outcome = neap_lifecycle_start_container(container, &call);
     if (outcome == NEAP_RETRY)
         neap_policy_retry(container, &call);

@@ -220,7 +220,7 @@ int64_t neap_timers_next(neap_timers *timers)
     return first ? neap_time_earlier(first->at_ms, timers->durable_at_ms) : timers->durable_at_ms;
 }
 
-void neap_timers_describe_next(neap_timers *timers, neap_call *call)
+void neap_timers_describe_next(neap_timers *timers, neap_call_args *call)
 {
     int64_t at_ms = neap_timers_next(timers);
     const timer *first = RB_MIN(timer_tree, &timers->by_time);
@@ -230,8 +230,8 @@ void neap_timers_describe_next(neap_timers *timers, neap_call *call)
 
     timers->described_key.size = 0;
     neap_buffer_append(&timers->described_key, key.data, key.size);
-    *call = (neap_call){.kind = in_memory ? NEAP_CALL_CALLBACK : NEAP_CALL_TIMER,
-                        .task = timers->task,
-                        .key = neap_buffer_bytes(&timers->described_key),
-                        .token = in_memory ? first->token : 0};
+    *call = (neap_call_args){.kind = in_memory ? NEAP_CALL_CALLBACK : NEAP_CALL_TIMER,
+                             .task = timers->task,
+                             .key = neap_buffer_bytes(&timers->described_key),
+                             .token = in_memory ? first->token : 0};
 }

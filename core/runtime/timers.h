@@ -18,6 +18,6 @@ void neap_timers_undo(neap_timers *timers);
 /* The wall time of the earliest timer, or NEAP_NEVER. Between calls only. */
 int64_t neap_timers_next(neap_timers *timers);
 /* Fills in the call for that timer. Its key holds until the next use of either function. */
-void neap_timers_describe_next(neap_timers *timers, neap_call *call);
+void neap_timers_describe_next(neap_timers *timers, neap_call_args *call);
 
 #endif

@@ -44,7 +44,7 @@ typedef enum {
 
 typedef enum { NEAP_OK, NEAP_RETRY, NEAP_RAISED } neap_outcome;
 
-typedef struct neap_call {
+typedef struct neap_call_args {
     neap_call_kind kind;
     neap_task *task;
 
@@ -60,10 +60,10 @@ typedef struct neap_call {
     neap_buffer *saved; /* UNLOAD fills it, and RELOAD reads it. Empty stands for nil. */
     /* PROCESS: lets a host serve a run of messages without returning for each, if it likes. It calls this
      * after a success. On true, `records` has the task's next message; on false, it returns NEAP_OK. */
-    bool (*proceed)(const struct neap_call *call);
+    bool (*proceed)(const struct neap_call_args *call);
     /* For the runtime alone: moves the task past a call that it dispatched. */
-    void (*conclude)(const struct neap_call *call);
-} neap_call;
+    void (*conclude)(const struct neap_call_args *call);
+} neap_call_args;
 
 /* Why a call did not succeed. */
 typedef struct {
@@ -77,7 +77,11 @@ typedef struct {
     /* From now on the code runs as `job` in `container`, which both outlive the host. */
     void (*attach)(neap_host *host, neap_container *container, const neap_job *job);
     /* Leaves `raised` alone on success. */
-    neap_outcome (*call)(neap_host *host, const neap_call *call, neap_raised *raised);
+    neap_outcome (*call)(neap_host *host, const neap_call_args *call, neap_raised *raised);
+    /* Whether the effects of the task's last call stood. Comes once for each call, and for each message of a
+     * run, before the task's next; but not always at once, and NEAP_OK does not promise it. So what the host
+     * keeps of a call must stay undoable until then. Never raises or allocates; may come inside `proceed`. */
+    void (*end_call)(neap_host *host, neap_task *task, bool accepted);
     /* The callback under `token` will not be called again. Never raises or allocates; may come mid-call. */
     void (*forget_callback)(neap_host *host, neap_task *task, int64_t token);
     /* Breaks every handle of the task, if it has any. Runs no script, and cannot fail. */

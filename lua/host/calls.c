@@ -136,7 +136,7 @@ static void call_with_handles(lua_State *L, int count)
 
 /* With the method and `self` on the stack. One protected call serves many messages, as entering it costs as
  * much as a short script does. */
-static void process_messages(lua_State *L, neap_lua_host *host, const neap_call *call)
+static void process_messages(lua_State *L, neap_lua_host *host, const neap_call_args *call)
 {
     enum { METHOD = TASK_INDEX + 1, SELF, COLLECTOR, COORDINATOR };
     push_handles(L);
@@ -151,7 +151,7 @@ static void process_messages(lua_State *L, neap_lua_host *host, const neap_call 
     } while (neap_lua_proceed(host));
 }
 
-static void push_batch(lua_State *L, const neap_call *call)
+static void push_batch(lua_State *L, const neap_call_args *call)
 {
     lua_createtable(L, (int)call->record_count, 0);
     for (size_t i = 0; i < call->record_count; i++) {
@@ -175,7 +175,7 @@ static void push_saved(lua_State *L, const neap_lua_host *host, const neap_buffe
         luaL_error(L, "cannot read what on_unload saved: %s", error.message);
 }
 
-static void call_method(lua_State *L, neap_lua_host *host, const neap_call *call)
+static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args *call)
 {
     neap_lua_push_reference(L, host->methods[call->kind]);
     lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_SELF);
@@ -222,7 +222,7 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call *call
     }
 }
 
-static void call_task(lua_State *L, neap_lua_host *host, const neap_call *call)
+static void call_task(lua_State *L, neap_lua_host *host, const neap_call_args *call)
 {
     const neap_lua_task *task = neap_lua_find_task(host, call->task);
     if (!task) {
@@ -249,7 +249,7 @@ static void call_task(lua_State *L, neap_lua_host *host, const neap_call *call)
 static int dispatch(lua_State *L)
 {
     neap_lua_host *host = neap_lua_host_of(L);
-    const neap_call *call = host->call;
+    const neap_call_args *call = host->call;
     if (!host->is_bound)
         bind(L, host);
 
@@ -266,7 +266,7 @@ static int dispatch(lua_State *L)
     return 0;
 }
 
-neap_outcome neap_lua_call(neap_host *base, const neap_call *call, neap_raised *raised)
+neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised)
 {
     neap_lua_host *host = (neap_lua_host *)base;
     host->call = call;

@@ -72,6 +72,7 @@ static size_t memory_bytes(neap_host *base)
 static const neap_host_methods methods = {
     .attach = attach,
     .call = neap_lua_call,
+    .end_call = neap_lua_end_call,
     .forget_callback = neap_lua_forget_callback,
     .forget_task = neap_lua_forget_task,
     .respawn = respawn,

@@ -64,7 +64,7 @@ typedef struct {
 
     /* The entry into Lua that is in progress. */
     void *argument;
-    const neap_call *call;      /* NULL unless it is the runtime's. */
+    const neap_call_args *call; /* NULL unless it is the runtime's. */
     volatile sig_atomic_t late; /* Set by the watchdog. */
     bool interrupted;           /* `site` holds where the late call was. */
     bool decode_failed;         /* An input could not be decoded, for `reason`. */
@@ -150,7 +150,8 @@ void neap_lua_push_module(lua_State *L, const char *role, const char *name, cons
 /* Caches the methods of the task module on top of the stack, pops it, and pushes the list of their names. */
 void neap_lua_adopt_task(lua_State *L);
 /* Three of neap_host_methods. */
-neap_outcome neap_lua_call(neap_host *base, const neap_call *call, neap_raised *raised);
+neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised);
+void neap_lua_end_call(neap_host *base, neap_task *task, bool accepted);
 void neap_lua_forget_callback(neap_host *base, neap_task *task, int64_t token);
 void neap_lua_forget_task(neap_host *base, neap_task *task);
 

@@ -64,6 +64,13 @@ neap_lua_task *neap_lua_add_task(lua_State *L, neap_task *core_task)
     return task;
 }
 
+void neap_lua_end_call(neap_host *base, neap_task *core_task, bool accepted)
+{
+    (void)base;
+    (void)core_task;
+    (void)accepted;
+}
+
 void neap_lua_forget_callback(neap_host *base, neap_task *core_task, int64_t token)
 {
     neap_lua_host *host = (neap_lua_host *)base;

@@ -58,7 +58,7 @@ void neap_watchdog_follow(neap_lua_host *host, lua_State *coroutine)
 
 static void note_culprit(const neap_lua_host *host)
 {
-    const neap_call *call = host->call;
+    const neap_call_args *call = host->call;
     culprit.has_task = call && call->task;
     culprit.has_record = call && call->record_count > 0;
     if (culprit.has_task)

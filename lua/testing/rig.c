@@ -164,7 +164,7 @@ bool neap_rig_run(neap_rig *rig, int64_t advance_ms, neap_error *error)
 
 /* The inspector's host has no code. It lets tasks restore their stores, and then keeps them from starting. */
 
-static neap_outcome idle_call(neap_host *host, const neap_call *call, neap_raised *raised)
+static neap_outcome idle_call(neap_host *host, const neap_call_args *call, neap_raised *raised)
 {
     (void)host;
     if (call->kind != NEAP_CALL_CREATE)

@@ -24,7 +24,7 @@ static bool send_if_room(neap_system *system, neap_destination *destination, con
     return room-- > 0 && memory_methods->send(system, destination, record);
 }
 
-static neap_outcome copy_message(neap_host *host, const neap_call *call, neap_raised *raised)
+static neap_outcome copy_message(neap_host *host, const neap_call_args *call, neap_raised *raised)
 {
     (void)host;
     bool succeeded = call->kind != NEAP_CALL_PROCESS ||

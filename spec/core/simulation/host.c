@@ -109,7 +109,7 @@ static neap_outcome raise_scripted(neap_raised *raised)
 }
 
 /* Comes after the call's effects, which must then leave no trace. */
-static neap_outcome follow_whim(const sim_host *host, const neap_call *call, neap_raised *raised)
+static neap_outcome follow_whim(const sim_host *host, const neap_call_args *call, neap_raised *raised)
 {
     if (!sim_chance(world.whim_percent))
         return NEAP_OK;
@@ -147,7 +147,7 @@ static void change_state(neap_task *task, int64_t id, const neap_record *record)
             "%s", error.message);
 }
 
-static neap_outcome process(sim_host *host, const neap_call *call, neap_raised *raised)
+static neap_outcome process(sim_host *host, const neap_call_args *call, neap_raised *raised)
 {
     int32_t partition = neap_task_partition(call->task);
     int64_t offsets[SIM_INPUTS];
@@ -175,7 +175,7 @@ static neap_outcome process(sim_host *host, const neap_call *call, neap_raised *
     return outcome;
 }
 
-static neap_outcome fire_timer(const sim_host *host, const neap_call *call, neap_raised *raised)
+static neap_outcome fire_timer(const sim_host *host, const neap_call_args *call, neap_raised *raised)
 {
     int64_t id = neap_int64_read(call->key.data);
     sim_check(world.messages[id].kind == MESSAGE_TIMER, "message %" PRId64 " raised, but its timer fired",
@@ -186,7 +186,7 @@ static neap_outcome fire_timer(const sim_host *host, const neap_call *call, neap
     return follow_whim(host, call, raised);
 }
 
-static neap_outcome init(sim_host *host, const neap_call *call, neap_raised *raised)
+static neap_outcome init(sim_host *host, const neap_call_args *call, neap_raised *raised)
 {
     if (!world.setup.stateless)
         sim_check(!sim_stored(call->task, STORE_PROGRESS, 'x', 0) || host->failing_init,
@@ -198,7 +198,7 @@ static neap_outcome init(sim_host *host, const neap_call *call, neap_raised *rai
     return ++host->inits >= host->failing_init ? raise_scripted(raised) : NEAP_OK;
 }
 
-static neap_outcome call_code(neap_host *base, const neap_call *call, neap_raised *raised)
+static neap_outcome call_code(neap_host *base, const neap_call_args *call, neap_raised *raised)
 {
     sim_host *host = (sim_host *)base;
     int32_t partition = call->task ? neap_task_partition(call->task) : 0;
@@ -231,6 +231,13 @@ static void attach(neap_host *host, neap_container *container, const neap_job *j
 {
     (void)container;
     ((sim_host *)host)->job = job;
+}
+
+static void end_call(neap_host *host, neap_task *task, bool accepted)
+{
+    (void)host;
+    (void)task;
+    (void)accepted;
 }
 
 static void forget_callback(neap_host *host, neap_task *task, int64_t token)
@@ -272,8 +279,8 @@ static void destroy(neap_host *host)
 
 neap_host *sim_host_create(int failing_init)
 {
-    static const neap_host_methods methods = {attach,  call_code, forget_callback, forget_task,
-                                              respawn, code_hash, memory_bytes,    destroy};
+    static const neap_host_methods methods = {attach,  call_code, end_call,     forget_callback, forget_task,
+                                              respawn, code_hash, memory_bytes, destroy};
     sim_host *host = neap_alloc(1, sizeof *host);
     host->base.methods = &methods;
     host->failing_init = failing_init;
