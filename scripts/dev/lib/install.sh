@@ -7,7 +7,7 @@ declare -A PACKAGES=(
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
             curl openssl chromium git"
     [kafka]="default-jre-headless maven"
-    [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv jq git"
+    [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv python3-clang jq git"
     [fuzz]="clang libclang-rt-dev"
     [package]="dpkg-dev file patchelf"
     [bench]="default-jdk-headless maven python3-venv"
