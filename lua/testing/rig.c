@@ -178,6 +178,11 @@ static void idle_attach(neap_host *host, neap_container *container, const neap_j
     (void)host, (void)container, (void)job;
 }
 
+static void idle_end_call(neap_host *host, neap_task *task, bool accepted)
+{
+    (void)host, (void)task, (void)accepted;
+}
+
 static void idle_forget_task(neap_host *host, neap_task *task)
 {
     (void)host, (void)task;
@@ -202,6 +207,7 @@ static void idle_destroy(neap_host *host)
 
 static const neap_host_methods idle_methods = {.attach = idle_attach,
                                                .call = idle_call,
+                                               .end_call = idle_end_call,
                                                .forget_task = idle_forget_task,
                                                .code_hash = idle_code_hash,
                                                .memory_bytes = idle_memory_bytes,
