@@ -131,11 +131,6 @@ static neap_metric *find_or_add(neap_metrics *metrics, const neap_metric *wanted
     return found ? &found->metric : NULL;
 }
 
-static bool starts_with(neap_bytes name, const char *prefix)
-{
-    return name.size >= strlen(prefix) && memcmp(name.data, prefix, strlen(prefix)) == 0;
-}
-
 static bool check_wanted(const neap_metrics *metrics, const neap_metric *wanted, neap_error *error)
 {
     neap_bytes name = wanted->name;
@@ -152,7 +147,7 @@ static bool check_wanted(const neap_metrics *metrics, const neap_metric *wanted,
     if (text_size > TEXT_LIMIT)
         return neap_fail(error, "a metric's name and labels may take %d bytes, not %zu", TEXT_LIMIT,
                          text_size);
-    if (starts_with(name, OWN_PREFIX) && !starts_with(name, STREAMS_PREFIX))
+    if (neap_bytes_start_with(name, OWN_PREFIX) && !neap_bytes_start_with(name, STREAMS_PREFIX))
         return neap_fail(error, "metric names that start with '" OWN_PREFIX "' are Neap's own");
 
     const family *named = find_family(metrics, name);

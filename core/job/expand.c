@@ -9,14 +9,9 @@
 #define NESTING_LIMIT 8
 #define VARIABLE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
-static bool starts_with(neap_bytes text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
 size_t neap_reference_size(neap_bytes text)
 {
-    if (!starts_with(text, "${"))
+    if (!neap_bytes_start_with(text, "${"))
         return 0;
     size_t depth = 0;
     for (size_t at = 1; at < text.size; at++) {
@@ -118,10 +113,10 @@ static bool expand(neap_buffer *out, neap_bytes text, json_t *memory, int depth,
         return neap_fail(error, "defaults are nested more than %d deep", NESTING_LIMIT);
     while (text.size > 0) {
         size_t taken = 1;
-        if (starts_with(text, "$${")) {
+        if (neap_bytes_start_with(text, "$${")) {
             neap_buffer_append(out, "${", 2);
             taken = 3;
-        } else if (starts_with(text, "${")) {
+        } else if (neap_bytes_start_with(text, "${")) {
             taken = neap_reference_size(text);
             if (taken == 0)
                 return neap_fail(error, "a ${ is not closed; write $${ for a literal ${");

@@ -56,6 +56,11 @@ static inline bool neap_bytes_equal(neap_bytes a, neap_bytes b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline bool neap_bytes_start_with(neap_bytes text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
 /* Eight bytes, big-endian, as Java writes a Long. */
 static inline void neap_int64_write(char *out, int64_t number)
 {

@@ -29,7 +29,6 @@ describe("a file as people save it", function()
     ["no last newline"] = CLEAN:sub(1, -2),
     ["UTF-16 from Windows"] = utf16(BOM .. CRLF, "<"),
     ["big-endian UTF-16"] = utf16(BOM .. CLEAN:sub(1, -2), ">"),
-    ["UTF-16 with no BOM"] = utf16(CLEAN, "<"),
   } do
     it("gives the clean file's result with " .. name, function()
       local folder = fixture.job(fixture.OFFSETS)
@@ -51,6 +50,9 @@ describe("a file as people save it", function()
     ["an array over several lines"] = { '[\n{"value":1},\n{"value":2}\n]\n', "JSON array" },
     ["an array on one line"] = { '[{"value":1},{"value":2}]\n', "JSON array" },
     ["gzip"] = { "\x1f\x8b\8\0\0\0\0\0\0\3\x33\xe4\2\0\x53\xfc\x51\x67\2\0\0\0", "gzip" },
+    ["UTF-16 with no BOM"] = { utf16(CLEAN, "<"), "not text" },
+    ["big-endian UTF-16 with no BOM, on one line"] = { utf16("1\n", ">"), "not text" },
+    ["the bytes of a picture"] = { "\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text" },
     ["UTF-32"] = { "\xff\xfe\0\0001\0\0\0", "UTF-32" },
     ["half a character in UTF-16"] = { "\xff\xfe\0\xd8\n\0", "UTF-16" },
     ["carriage returns alone"] = { (CLEAN:gsub("\n", "\r")), "carriage return" },
@@ -79,7 +81,7 @@ describe("a file as people save it", function()
   end)
 
   it("leaves a bad first line among good ones to the error policy", function()
-    for _, bad in ipairs { '{"a":', "{", "[", '{"a":[1,', "not JSON" } do
+    for _, bad in ipairs { '{"a":', "{", "[", '{"a":[1,', "not JSON", '"\xff"', "\0\0\0{}" } do
       local text = bad .. '\n{"b":1}\n{"b":2}\n'
       local result = read(fixture.job(fixture.ECHO), text, "--set task.on.error=skip --output-format values")
       assert.are.equal('{"b":1}\n{"b":2}\n', expect(result, 0))
@@ -91,6 +93,28 @@ describe("a file as people save it", function()
       assert.are.equal("", expect(read(fixture.job(fixture.ECHO), text), 0))
     end
   end)
+end)
+
+describe("a file in UTF-16", function()
+  local KEEP = "--state-dir state --output-format values"
+
+  for name, order in pairs { little = "<", big = ">" } do
+    it("is resumed after its checkpoint, when " .. name .. "-endian", function()
+      local folder = fixture.job(fixture.OFFSETS)
+      assert.are.equal('"0:é"\n', expect(read(folder, utf16(BOM .. "é\r\n", order), KEEP), 0))
+      assert.are.equal('"1:😀"\n', expect(read(folder, utf16(BOM .. "é\r\n😀\r\n", order), KEEP), 0))
+    end)
+
+    it("is followed through a write that ends inside a character, when " .. name .. "-endian", function()
+      local text = utf16(BOM .. "first\n😀\n", order)
+      local folder = fixture.job(fixture.OFFSETS, { files = { log = text:sub(1, -4) } })
+      local process = fixture.spawn(folder, "--input events=log --until never")
+      process:wait_for_records(1)
+      command.append(folder .. "/log", text:sub(-3))
+      assert.are.equal("1:😀", process:wait_for_records(2)[2].value)
+      expect(process:stop(), 0)
+    end)
+  end
 end)
 
 describe("the length of a line", function()

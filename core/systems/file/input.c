@@ -8,6 +8,7 @@
 
 #include "disk.h"
 #include "neap/json_text.h"
+#include "neap/text.h"
 
 #define MILESTONE_RECORDS 1024
 
@@ -34,14 +35,15 @@ bool neap_file_input_open(neap_file_input *input, const char *path, const neap_s
                                        .value_serde = stream->value.kind};
 
     int descriptor = open_for_reading(path, options->follow);
-    input->lines = (neap_lines){.descriptor = descriptor, .follow = options->follow};
-    if (descriptor < 0 || fstat(descriptor, &input->identity) != 0)
+    bool opened = descriptor >= 0 && fstat(descriptor, &input->identity) == 0;
+    bool seekable = opened && S_ISREG(input->identity.st_mode) && lseek(descriptor, 0, SEEK_CUR) == 0;
+    neap_lines_init(&input->lines, descriptor, seekable, options->follow);
+    if (!opened)
         return neap_fail(error, "cannot read %s, given for '%s': %s", input->name, stream->id,
                          strerror(errno));
     if (S_ISDIR(input->identity.st_mode))
         return neap_fail(error, "%s, given for '%s', is a folder; repeat --input %s=FILE for each file in it",
                          input->name, stream->id, stream->id);
-    input->lines.seekable = S_ISREG(input->identity.st_mode) && lseek(descriptor, 0, SEEK_CUR) == 0;
     return true;
 }
 
@@ -62,6 +64,36 @@ static bool refuse_other_file(const neap_file_input *input, const char *differen
                      input->name, difference, input->part->offset, input->part->partition, input->part->id);
 }
 
+static neap_line_result fault_at(const neap_file_input *input, int64_t line, neap_error *error)
+{
+    neap_error_set(error, "%s:%" PRId64 ": %s", input->name, line, error->message);
+    return NEAP_LINE_FAULT;
+}
+
+/* Judges a file by its `first` line, which `lines` has just given, and by what was read with it. Zero bytes
+ * in one line among others make only that line a bad record. */
+static bool check_text(const neap_file_input *input, const neap_lines *lines, neap_bytes first,
+                       neap_error *error)
+{
+    neap_buffer rest = {0};
+    neap_lines_preview(lines, &rest);
+    neap_bytes sample = rest.size > 0 ? neap_buffer_bytes(&rest) : first;
+    bool binary = (memchr(first.data, 0, first.size) || neap_utf8_prefix(first) < first.size) &&
+                  memchr(sample.data, 0, sample.size);
+    neap_buffer_free(&rest);
+    if (binary &&
+        (input->parser.format != NEAP_FORMAT_VALUES || input->parser.value_serde != NEAP_SERDE_MSGPACK))
+        neap_error_set(error,
+                       "the file is not text: it has zero bytes. Give one record to a line, in UTF-8. If it "
+                       "is UTF-16 with no byte order mark, convert it with `iconv -f UTF-16LE -t UTF-8`");
+    else if (lines->mark.mid_line && lines->mark.line == 1 && memchr(first.data, '\r', first.size))
+        neap_error_set(error, "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'");
+    else
+        return true;
+    (void)fault_at(input, lines->mark.line, error);
+    return false;
+}
+
 bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error *error)
 {
     input->part = part;
@@ -71,8 +103,17 @@ bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error 
         return true;
     if (!neap_disk_fingerprint(input->lines.descriptor, part->mark.byte, &fingerprint))
         return refuse_other_file(input, "has shrunk since the last run", error);
-    return fingerprint == part->fingerprint ||
-           refuse_other_file(input, "was replaced or edited since the last run", error);
+    if (fingerprint != part->fingerprint)
+        return refuse_other_file(input, "was replaced or edited since the last run", error);
+
+    /* The reader will not see the first line, and an older Neap may have accepted what this one cannot read.
+     */
+    neap_lines start = {.descriptor = input->lines.descriptor, .seekable = true};
+    neap_bytes first;
+    bool readable =
+        neap_lines_next(&start, &first, error) != NEAP_LINE_READY || check_text(input, &start, first, error);
+    neap_lines_free(&start);
+    return readable;
 }
 
 /* The last known place that is not past `offset`. */
@@ -139,17 +180,11 @@ static bool check_followed_file(neap_file_input *input, bool *reopened, neap_err
             "or pipe in `tail -F`",
             input->name);
     }
-    close(input->lines.descriptor);
-    input->lines.descriptor = descriptor;
+    (void)dup3(descriptor, input->lines.descriptor, O_CLOEXEC);
+    close(descriptor);
     input->identity = now;
     *reopened = true;
     return true;
-}
-
-static neap_line_result fault_at(const neap_file_input *input, int64_t line, neap_error *error)
-{
-    neap_error_set(error, "%s:%" PRId64 ": %s", input->name, line, error->message);
-    return NEAP_LINE_FAULT;
 }
 
 /* Makes `line` that of the next record. */
@@ -173,6 +208,8 @@ static neap_line_result fetch_line(neap_file_input *input, neap_error *error)
         return result;
 
     if (input->next.offset == 0) {
+        if (!check_text(input, &input->lines, line, error))
+            return NEAP_LINE_FAULT;
         input->first_checksum = neap_checksum(line);
         if (input->part && input->part->reached > 0 && input->first_checksum != input->part->first_checksum) {
             (void)refuse_other_file(input, "does not start as it did in the last run", error);

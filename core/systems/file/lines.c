@@ -7,53 +7,31 @@
 
 #define READ_BYTES (64 * NEAP_KIB)
 #define SIGNATURE_BYTES 10
-#define LITERAL(text)                                                                                        \
-    {                                                                                                        \
-        text, sizeof(text) - 1                                                                               \
-    }
-
-static const neap_bytes utf8_bom = LITERAL("\xef\xbb\xbf");
+#define UTF8_BOM "\xef\xbb\xbf"
 
 /* Files that people mistake for text, by their first bytes. */
 static const struct {
     neap_bytes signature;
     const char *kind, *filter;
 } foreign_files[] = {
-    {LITERAL("\x1f\x8b"), "compressed with gzip", "gzip -dc"},
-    {LITERAL("\x28\xb5\x2f\xfd"), "compressed with zstd", "zstd -dc"},
-    {LITERAL("\xfd\x37zXZ"), "compressed with xz", "xz -dc"},
-    {LITERAL("BZh91AY&SY"), "compressed with bzip2", "bzip2 -dc"},
-    {LITERAL("\x04\x22\x4d\x18"), "compressed with lz4", "lz4 -dc"},
-    {LITERAL("PK\x03\x04"), "a zip archive", "unzip -p"},
-    {LITERAL("\xff\xfe\0\0"), "in UTF-32", "iconv -f UTF-32 -t UTF-8"},
-    {LITERAL("\0\0\xfe\xff"), "in UTF-32", "iconv -f UTF-32 -t UTF-8"},
+    {{"\x1f\x8b", 2}, "compressed with gzip", "gzip -dc"},
+    {{"\x28\xb5\x2f\xfd", 4}, "compressed with zstd", "zstd -dc"},
+    {{"\xfd\x37zXZ", 5}, "compressed with xz", "xz -dc"},
+    {{"BZh91AY&SY", 10}, "compressed with bzip2", "bzip2 -dc"},
+    {{"\x04\x22\x4d\x18", 4}, "compressed with lz4", "lz4 -dc"},
+    {{"PK\x03\x04", 4}, "a zip archive", "unzip -p"},
+    {{"\xff\xfe\0\0", 4}, "in UTF-32", "iconv -f UTF-32 -t UTF-8"},
+    {{"\0\0\xfe\xff", 4}, "in UTF-32", "iconv -f UTF-32 -t UTF-8"},
 };
 
-static bool starts_with(neap_bytes text, neap_bytes prefix)
+void neap_lines_init(neap_lines *lines, int descriptor, bool seekable, bool follow)
 {
-    return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
+    *lines = (neap_lines){.descriptor = descriptor, .seekable = seekable, .follow = follow};
 }
 
 static neap_bytes unread(const neap_lines *lines)
 {
     return (neap_bytes){neap_buffer_bytes(&lines->raw).data + lines->start, lines->raw.size - lines->start};
-}
-
-static bool is_ascii_text(char byte)
-{
-    return (byte >= ' ' && byte < 0x7f) || byte == '\n' || byte == '\r' || byte == '\t';
-}
-
-static neap_encoding encoding_of(neap_bytes head)
-{
-    const char *at = head.data;
-    if (starts_with(head, (neap_bytes)LITERAL("\xff\xfe")) ||
-        (head.size >= 4 && is_ascii_text(at[0]) && !at[1] && is_ascii_text(at[2]) && !at[3]))
-        return NEAP_TEXT_UTF16LE;
-    if (starts_with(head, (neap_bytes)LITERAL("\xfe\xff")) ||
-        (head.size >= 4 && !at[0] && is_ascii_text(at[1]) && !at[2] && is_ascii_text(at[3])))
-        return NEAP_TEXT_UTF16BE;
-    return NEAP_TEXT_UTF8;
 }
 
 /* Leaves the encoding unknown while too few bytes have come to tell. */
@@ -67,50 +45,42 @@ static bool identify(neap_lines *lines, neap_error *error)
     } else if (head.size < SIGNATURE_BYTES && !lines->ended && !memchr(head.data, '\n', head.size)) {
         return true;
     }
-    for (size_t i = 0; i < NEAP_COUNT(foreign_files); i++)
-        if (starts_with(head, foreign_files[i].signature))
-            return neap_fail(error, "the file is %s; pipe it through `%s` and give - as its path",
+    for (size_t i = 0; i < NEAP_COUNT(foreign_files); i++) {
+        neap_bytes signature = foreign_files[i].signature;
+        if (head.size >= signature.size && memcmp(head.data, signature.data, signature.size) == 0)
+            return neap_fail(error,
+                             "the file is %s, not UTF-8 text; pipe it through `%s` and give - as its path",
                              foreign_files[i].kind, foreign_files[i].filter);
-    lines->encoding = encoding_of(head);
+    }
+    bool little = neap_bytes_start_with(head, "\xff\xfe"), big = neap_bytes_start_with(head, "\xfe\xff");
+    iconv_t converter = little || big ? iconv_open("UTF-8", little ? "UTF-16LE" : "UTF-16BE") : NULL;
+    if ((intptr_t)converter == -1)
+        return neap_fail(error, "the file is in UTF-16, which this system's iconv lacks; save it as UTF-8");
+    lines->converter = converter;
+    lines->encoding = little ? NEAP_TEXT_UTF16LE : big ? NEAP_TEXT_UTF16BE : NEAP_TEXT_UTF8;
     return true;
+}
+
+/* Appends the UTF-16 in `text` as UTF-8, as far as it is valid. */
+static bool convert(const neap_lines *lines, neap_bytes text, neap_buffer *out)
+{
+    size_t room = text.size * 2;
+    char *from = (char *)text.data, *to = neap_buffer_reserve(out, room);
+    size_t result = iconv(lines->converter, &from, &text.size, &to, &room);
+    out->size = (size_t)(to - out->data);
+    return result != (size_t)-1;
 }
 
 static size_t unit_bytes(const neap_lines *lines)
 {
-    return lines->encoding == NEAP_TEXT_UTF16LE || lines->encoding == NEAP_TEXT_UTF16BE ? 2 : 1;
+    return lines->converter ? 2 : 1;
 }
 
-static uint32_t unit_at(const neap_lines *lines, const char *at)
+/* For finding newlines and blanks in the file's own bytes. */
+static bool unit_is(const neap_lines *lines, const char *at, char ascii)
 {
-    const unsigned char *bytes = (const unsigned char *)at;
-    if (lines->encoding == NEAP_TEXT_UTF16LE)
-        return bytes[0] | (uint32_t)bytes[1] << 8;
-    return lines->encoding == NEAP_TEXT_UTF16BE ? (uint32_t)bytes[0] << 8 | bytes[1] : bytes[0];
-}
-
-static void append_utf8(neap_buffer *out, uint32_t code)
-{
-    static const unsigned char leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    neap_buffer_append_byte(out, (char)(leads[trailing] | code >> 6 * trailing));
-    while (trailing-- > 0)
-        neap_buffer_append_byte(out, (char)(0x80 | (code >> 6 * trailing & 0x3f)));
-}
-
-static bool convert_utf16(const neap_lines *lines, neap_bytes text, neap_buffer *out)
-{
-    for (size_t i = 0; i + 2 <= text.size; i += 2) {
-        uint32_t code = unit_at(lines, text.data + i);
-        if ((code & 0xf800) == 0xd800) {
-            uint32_t low = i + 4 <= text.size ? unit_at(lines, text.data + i + 2) : 0;
-            if (code >= 0xdc00 || (low & 0xfc00) != 0xdc00)
-                return false;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-            i += 2;
-        }
-        append_utf8(out, code);
-    }
-    return text.size % 2 == 0;
+    bool big = lines->encoding == NEAP_TEXT_UTF16BE;
+    return at[big] == ascii && (!lines->converter || at[!big] == 0);
 }
 
 /* On success `scanned` is the line's size. */
@@ -123,7 +93,7 @@ static bool find_newline(neap_lines *lines)
         return found != NULL;
     }
     for (; lines->scanned + 2 <= text.size; lines->scanned += 2)
-        if (unit_at(lines, text.data + lines->scanned) == '\n')
+        if (unit_is(lines, text.data + lines->scanned, '\n'))
             return true;
     return false;
 }
@@ -162,15 +132,10 @@ static neap_line_result fill(neap_lines *lines, neap_error *error)
     return NEAP_LINE_READY;
 }
 
-static bool is_space(uint32_t unit)
-{
-    return unit == ' ' || unit == '\t' || unit == '\r';
-}
-
 static bool is_blank(neap_bytes text)
 {
     for (size_t i = 0; i < text.size; i++)
-        if (!is_space((unsigned char)text.data[i]))
+        if (text.data[i] != ' ' && text.data[i] != '\t' && text.data[i] != '\r')
             return false;
     return true;
 }
@@ -185,20 +150,18 @@ static bool refuse_long_line(neap_error *error)
 static bool take_line(neap_lines *lines, size_t size, bool terminated, neap_bytes *line, neap_error *error)
 {
     neap_bytes text = {unread(lines).data, size};
-    if (lines->encoding != NEAP_TEXT_UTF8) {
+    if (lines->converter) {
         lines->converted.size = 0;
-        if (!convert_utf16(lines, text, &lines->converted))
+        if (!convert(lines, text, &lines->converted))
             return neap_fail(error, "the file starts as UTF-16, but this line is not; save it as UTF-8");
         text = neap_buffer_bytes(&lines->converted);
     }
-    if (starts_with(text, utf8_bom))
-        text = (neap_bytes){text.data + utf8_bom.size, text.size - utf8_bom.size};
+    if (neap_bytes_start_with(text, UTF8_BOM))
+        text = (neap_bytes){text.data + strlen(UTF8_BOM), text.size - strlen(UTF8_BOM)};
     while (text.size > 0 && text.data[text.size - 1] == '\r')
         text.size--;
     if (text.size > NEAP_LINE_LIMIT)
         return refuse_long_line(error);
-    if (!terminated && lines->mark.line == 0 && memchr(text.data, '\r', text.size))
-        return neap_fail(error, "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'");
 
     *line = is_blank(text) ? NEAP_NIL : text;
     if (lines->mark.mid_line && line->data)
@@ -253,10 +216,13 @@ typedef struct {
 static void count_lines(const neap_lines *lines, neap_bytes text, line_count *count)
 {
     size_t step = unit_bytes(lines);
-    for (size_t i = 0; i + step <= text.size && count->complete < 2; i += step) {
-        uint32_t unit = unit_at(lines, text.data + i);
-        count->complete += unit == '\n' && count->begun;
-        count->begun = unit != '\n' && (count->begun || !is_space(unit));
+    for (const char *at = text.data; at + step <= text.data + text.size && count->complete < 2; at += step) {
+        if (unit_is(lines, at, '\n')) {
+            count->complete += count->begun;
+            count->begun = false;
+        } else if (!count->begun) {
+            count->begun = !unit_is(lines, at, ' ') && !unit_is(lines, at, '\t') && !unit_is(lines, at, '\r');
+        }
     }
 }
 
@@ -285,14 +251,16 @@ int neap_lines_ahead(const neap_lines *lines)
 void neap_lines_preview(const neap_lines *lines, neap_buffer *out)
 {
     neap_bytes text = unread(lines);
-    if (unit_bytes(lines) == 1)
-        neap_buffer_append(out, text.data, text.size);
+    if (lines->converter)
+        (void)convert(lines, text, out); /* What was read may end inside a character. */
     else
-        (void)convert_utf16(lines, text, out); /* What was read may end inside a character. */
+        neap_buffer_append(out, text.data, text.size);
 }
 
 void neap_lines_free(neap_lines *lines)
 {
+    if (lines->converter)
+        iconv_close(lines->converter);
     neap_buffer_free(&lines->raw);
     neap_buffer_free(&lines->converted);
 }

@@ -1,8 +1,11 @@
 /* Splits a file or a pipe into lines of UTF-8, and never waits for a pipe.
  *
- * Blank lines are passed over. A line comes without its BOM, CR or newline, and UTF-16 is converted. */
+ * Blank lines are passed over. A line comes without its BOM, CR or newline, and iconv converts a file
+ * whose BOM says that it is UTF-16. Positions count the bytes of the file, before that. */
 #ifndef NEAP_FILE_LINES_H
 #define NEAP_FILE_LINES_H
+
+#include <iconv.h>
 
 #include "neap/bytes.h"
 #include "neap/error.h"
@@ -18,7 +21,6 @@ typedef struct {
 
 typedef enum { NEAP_TEXT_UNKNOWN, NEAP_TEXT_UTF8, NEAP_TEXT_UTF16LE, NEAP_TEXT_UTF16BE } neap_encoding;
 
-/* The caller sets the first three fields, zeroes the rest, and owns the descriptor. */
 typedef struct {
     int descriptor;
     bool seekable; /* Read by position, so several readers can share the descriptor. */
@@ -26,6 +28,7 @@ typedef struct {
 
     neap_line_mark mark; /* After the last line given. */
     neap_encoding encoding;
+    iconv_t converter; /* NULL unless it is UTF-16. */
     bool ended;
     neap_buffer raw, converted;
     size_t start, scanned; /* In `raw`: where `mark` is, and how far past it no newline was found. */
@@ -33,6 +36,8 @@ typedef struct {
 
 typedef enum { NEAP_LINE_READY, NEAP_LINE_PENDING, NEAP_LINE_END, NEAP_LINE_FAULT } neap_line_result;
 
+/* The caller owns the descriptor. */
+void neap_lines_init(neap_lines *lines, int descriptor, bool seekable, bool follow);
 /* `line` holds until the next call. A fault is in the line after `mark`; its message does not say where. */
 neap_line_result neap_lines_next(neap_lines *lines, neap_bytes *line, neap_error *error);
 /* Seekable files only. */
