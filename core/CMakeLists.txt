@@ -8,6 +8,8 @@ else()
 endif()
 pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET GLOBAL lmdb)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
+# The one that librdkafka loads.
+find_library(CRYPTO crypto HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)
 
 # A layer sees its own folder, and the folders of the layers that it links. So imports run one way.
 function(neap_layer name folder)
@@ -34,7 +36,7 @@ target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 neap_layer(neap_job job neap_base PkgConfig::JANSSON)
 neap_layer(neap_state state neap_base PkgConfig::LMDB)
 neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON)
-neap_layer(neap_files systems/file neap_base PkgConfig::JANSSON)
+neap_layer(neap_files systems/file neap_base ${CRYPTO})
 neap_layer(neap_memory systems/memory neap_base)
 neap_layer(neap_runtime runtime neap_base neap_job neap_state PkgConfig::JANSSON)
 neap_layer(neap_admin admin neap_base neap_runtime PkgConfig::MICROHTTPD)

@@ -1,12 +1,10 @@
 #include "neap/text.h"
 
+#include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <unistd.h>
-
-#include "neap/clock.h"
 
 #define PREVIEW_BYTES 200
 
@@ -121,7 +119,7 @@ const char *neap_text_nearest(const char *name, const char *const *known, size_t
 void neap_text_random_id(char id[NEAP_ID_SIZE])
 {
     uint64_t bits;
-    if (getrandom(&bits, sizeof bits, 0) != sizeof bits)
-        bits = (uint64_t)neap_real_us() ^ (uint64_t)getpid() << 40;
+    if (getentropy(&bits, sizeof bits) != 0)
+        err(EXIT_FAILURE, "cannot get random bytes from the kernel");
     (void)snprintf(id, NEAP_ID_SIZE, "%016" PRIx64, bits);
 }

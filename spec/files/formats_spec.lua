@@ -73,6 +73,11 @@ describe("the records format", function()
     })
   end)
 
+  it("reads base64 without its padding", function()
+    local text = lines { '{"key_base64":"/w","value_base64":"gIE"}' }
+    expect(read(fixture.job(HEX), text, "--input-format records"), 0, "<ff 8081>")
+  end)
+
   it("keeps timestamps, and headers in order: repeated, nil, empty and binary", function()
     round_trip("", {
       '"value":1,"timestamp":0,"headers":[{"name":"tag","value":"1"},{"name":"tag","value":"2"},{"name":"nil"},'
@@ -105,6 +110,9 @@ describe("the records format", function()
     ["a line of kcat's"] = { '{"topic":"t","payload":"1"}', "--input-format kcat" },
     ["a value given twice"] = { '{"value":1,"value_base64":"MQ=="}', "value twice" },
     ["bad base64"] = { '{"value_base64":"a b"}', "base64" },
+    ["base64 with padding inside"] = { '{"value_base64":"MQ==MQ=="}', "base64" },
+    ["base64 in white space"] = { '{"value_base64":" MTIz"}', "base64" },
+    ["base64 with a digit left over"] = { '{"value_base64":"MTIzN"}', "base64" },
     ["a date as timestamp"] = { '{"timestamp":"2024-01-01"}', "milliseconds" },
     ["a header with no name"] = { '{"headers":[{"value":"1"}]}', '"name"' },
     ["two records on a line"] = { '{"value":1} {"value":2}', "one to a line" },

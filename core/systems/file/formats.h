@@ -34,7 +34,7 @@ bool neap_json_spans_lines(neap_bytes text);
 bool neap_json_lists_objects(neap_bytes line);
 
 void neap_base64_encode(neap_buffer *out, neap_bytes bytes);
-/* Padding is optional. On failure `out` holds a part. */
-bool neap_base64_decode(neap_buffer *out, neap_bytes text);
+/* Padding is optional, and is added to `text`. */
+bool neap_base64_decode(neap_buffer *out, neap_buffer *text);
 
 #endif

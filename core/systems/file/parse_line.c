@@ -118,7 +118,7 @@ static bool read_base64(parse *state, const char *what, neap_buffer *storage, ne
     if (!bytes->data)
         return true;
     storage->size = 0;
-    if (!quoted || !neap_base64_decode(storage, *bytes))
+    if (!quoted || !neap_base64_decode(storage, &state->parser->field))
         return neap_fail(state->error, "\"%s_base64\" is not a string in base64", what);
     *bytes = neap_buffer_bytes(storage);
     return true;
