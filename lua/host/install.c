@@ -26,6 +26,7 @@ static int open_native(lua_State *L)
     lua_pushcfunction(L, neap_retry_create);
     lua_setfield(L, -2, "retry");
     static const luaL_Reg for_streams[] = {{"send_dead_letter", neap_collector_send_dead_letter},
+                                           {"attach_journal", neap_lua_attach_journal},
                                            {"private", neap_lua_private},
                                            {"private_path", neap_lua_private_path},
                                            {NULL, NULL}};

@@ -40,6 +40,7 @@ typedef enum {
 typedef struct {
     neap_task *task; /* NULL once the task has ended. */
     int reference;
+    int journal; /* A reference, or LUA_NOREF. */
     int32_t partition;
     int next_table;   /* The remote tables before this index have started. */
     bool is_complete; /* Its context factory has returned. */
@@ -163,6 +164,8 @@ static inline neap_lua_task *neap_lua_find_task(const neap_lua_host *host, const
     return found && found->task == task ? found : NULL;
 }
 
+/* For the streams API: takes a task's context and its journal. */
+int neap_lua_attach_journal(lua_State *L);
 /* Makes the task's `self` and its handles. */
 neap_lua_task *neap_lua_add_task(lua_State *L, neap_task *task);
 /* For a task that has not ended. */

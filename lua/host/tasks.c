@@ -42,7 +42,7 @@ static void push_self(lua_State *L)
 neap_lua_task *neap_lua_add_task(lua_State *L, neap_task *core_task)
 {
     neap_lua_task *task = lua_newuserdatauv(L, sizeof *task, NEAP_SLOT_COUNT);
-    *task = (neap_lua_task){.task = core_task, .partition = neap_task_partition(core_task)};
+    *task = (neap_lua_task){.task = core_task, .journal = LUA_NOREF, .partition = neap_task_partition(core_task)};
     task->reference = luaL_ref(L, LUA_REGISTRYINDEX);
 
     for (neap_lua_slot slot = NEAP_SLOT_CALLBACKS; slot <= NEAP_SLOT_REMOTES; slot++) {
@@ -64,11 +64,31 @@ neap_lua_task *neap_lua_add_task(lua_State *L, neap_task *core_task)
     return task;
 }
 
+int neap_lua_attach_journal(lua_State *L)
+{
+    neap_lua_task *task = ((neap_handle *)lua_touserdata(L, 1))->owner;
+    int journal = luaL_ref(L, LUA_REGISTRYINDEX);
+    luaL_unref(L, LUA_REGISTRYINDEX, task->journal); /* That of an init that asked for a retry. */
+    task->journal = journal;
+    return 0;
+}
+
+/* Rolling back could allocate, so this only marks the journal; see neap/streams/run.lua. A call that wrote no
+ * entry, such as a script's own timer, must leave an earlier call's mark alone. */
 void neap_lua_end_call(neap_host *base, neap_task *core_task, bool accepted)
 {
-    (void)base;
-    (void)core_task;
-    (void)accepted;
+    enum { OPEN = 1, UNDONE };
+    neap_lua_host *host = (neap_lua_host *)base;
+    const neap_lua_task *task = neap_lua_find_task(host, core_task);
+    if (!task || task->journal == LUA_NOREF)
+        return;
+    lua_State *L = host->spare;
+    neap_lua_push_reference(L, task->journal);
+    if (!accepted && lua_rawgeti(L, 1, OPEN) && lua_tointeger(L, -1) != 0)
+        lua_rawseti(L, 1, UNDONE);
+    lua_pushinteger(L, 0);
+    lua_rawseti(L, 1, OPEN);
+    lua_settop(L, 0);
 }
 
 void neap_lua_forget_callback(neap_host *base, neap_task *core_task, int64_t token)
@@ -99,5 +119,6 @@ void neap_lua_forget_task(neap_host *base, neap_task *core_task)
         lua_pushnil(host->spare);
         neap_lua_set_slot(host->spare, task, slot);
     }
+    luaL_unref(host->spare, LUA_REGISTRYINDEX, task->journal);
     luaL_unref(host->spare, LUA_REGISTRYINDEX, task->reference);
 }

@@ -29,12 +29,13 @@ end
 
 ---@param node neap.streams.Node
 local function look_upstream(node)
-  node.feeds, node.sources, node.lead_ms = {}, {}, 0
-  node.stamped = node.kind == "window" or node.kind == "join" or node.settings.timestamp == true
+  node.time_sources, node.sources, node.lead_ms = {}, {}, 0
+  node.retimed = node.kind == "window" or node.kind == "join" or node.settings.timestamp == true
   for _, parent in ipairs(node.parents) do
     add_missing(node.sources, STARTS_A_STAGE[parent.kind] and { parent } or parent.sources)
-    add_missing(node.feeds, (STARTS_A_STAGE[parent.kind] or parent.kind == "window") and { parent } or parent.feeds)
-    node.stamped = node.stamped or parent.stamped
+    local has_watermark = STARTS_A_STAGE[parent.kind] or parent.kind == "window"
+    add_missing(node.time_sources, has_watermark and { parent } or parent.time_sources)
+    node.retimed = node.retimed or parent.retimed
     node.lead_ms = math.max(node.lead_ms, parent.lead_ms)
   end
   if node.kind == "window" then node.lead_ms = node.lead_ms + node.settings.length_ms end
@@ -44,7 +45,7 @@ end
 ---@return integer
 local function arguments_needed(node)
   if SIMPLE[node.kind] then return math.max(functions.arity(node.functions[1]), node.demand.arguments) end
-  return node.kind == "send_to" and not node.stamped and 1 or 3
+  return node.kind == "send_to" and not node.retimed and 1 or 3
 end
 
 ---Adds to `demand` what `child` needs, for itself and for all that follows it.
@@ -72,7 +73,7 @@ local function add_needs(demand, child)
   if slack_ms then demand.slack_ms = math.min(slack_ms, demand.slack_ms or slack_ms) end
 end
 
----Fills in each node's feeds, sources, stamped, lead_ms and demand.
+---Fills in each node's time_sources, sources, retimed, lead_ms and demand.
 ---@param nodes neap.streams.Node[]
 function analysis.annotate(nodes)
   for _, node in ipairs(nodes) do

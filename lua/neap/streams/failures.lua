@@ -26,8 +26,7 @@ function failures.guard(run, node, push)
   if policy ~= "skip" and policy ~= "dead_letter" then return { emit = emit, finish = function() end } end
 
   local report = run:reporter(node, "neap_streams_failed_panes_total")
-  local spoiled = false
-  local guard = {}
+  local guard = { has_failed = false }
 
   function guard.emit(pane, key, name)
     local identity = string.pack("s1i8", node.id, pane.end_ms) .. name
@@ -44,12 +43,11 @@ function failures.guard(run, node, push)
     run.failed_panes = run.failed_panes or {}
     run.failed_panes[identity] = ("left out the pane from %d to %d of key %s: %s")
       :format(from_ms, to_ms, native.private(key), native.private_path(problem))
-    spoiled = true
+    run:set(guard, "has_failed", true)
   end
 
   function guard.finish()
-    if not spoiled then return end
-    spoiled = false
+    if not guard.has_failed then return end
     error(neap.retry(0, node:say "a pane failed, so the call is made again without it"), 0)
   end
 

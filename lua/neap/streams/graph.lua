@@ -200,7 +200,7 @@ end
 
 ---@param build fun(graph: neap.Graph)
 ---@param descriptor table
----@return neap.streams.Node[] # in the order built, so each comes after all that feeds it
+---@return neap.streams.Node[] # in the order built, so each comes after all its parents
 function graph.build(build, descriptor)
   local draft = { descriptor = descriptor, nodes = {}, owners = {}, sealed = false }
   build(new_handle(draft, "graph"))

@@ -41,9 +41,10 @@ end
 local function process(task, envelope, collector, coordinator)
   local run, read = task.run, task.only_reader or task.readers[envelope.stream] or ignore
   run.collector, run.coordinator = collector, coordinator
-  if run.journaled > 0 then run:undo() end
+  -- Run:begin and Run:finish in line, since every message comes here.
+  if run.journal[2] ~= 0 then run:roll_back() end
   read(envelope)
-  if run.journaled > 0 then run:commit() end
+  if run.failed_panes then run:finish() end
 end
 
 ---@param task neap.streams.Task
@@ -59,8 +60,8 @@ local function on_input_end(task, stream, final, collector, coordinator)
     if node.kind == "input" and node.id == stream then run:set(run.parts[node], "ended", true) end
     if node.kind == "partition_by" then (run.parts[node] --[[@as neap.streams.Receiver]]):review() end
   end
-  run:settle()
-  run:commit()
+  run:advance()
+  run:finish()
 end
 
 ---@param nodes neap.streams.Node[]
@@ -108,11 +109,8 @@ function streams.compile(build, descriptor)
     task.run = Run.new(context, plan.operator_state and State.open(context) or nil)
     task.readers = wiring.connect(task.nodes, task.run)
     task.only_reader = task.readers[only_input] or false
-    if plan.operator_state then
-      -- The last run may have left windows that only time will close.
-      task.run:wake(neap.now_ms())
-      task.run:commit()
-    end
+    -- The last run may have left windows that only time will close.
+    if plan.operator_state then task.run:wake(neap.now_ms()) end
     task.objects = functions.init(task.nodes, context)
   end
 

@@ -48,7 +48,7 @@ local function watch_silence(run, part, idle_limits)
     heard_ms = neap.now_ms()
     if part.silent_ms > 0 then
       run:set(part, "silent_ms", 0)
-      run.unsettled = true
+      run.must_advance = true
     end
   end
 end
@@ -102,7 +102,7 @@ function input.open(node, run, ordinal, is_last)
   local extract = time_extractor(node)
   local hear = #idle_limits > 1 and part.present and watch_silence(run, part, idle_limits)
 
-  local every_move = node.demand.every_move
+  local every_move, journal = node.demand.every_move, run.journal
   part.boundary = watermark.NONE
 
   function part.connect(push)
@@ -112,19 +112,26 @@ function input.open(node, run, ordinal, is_last)
       if hear then hear() end
       push(value, key, timestamp, envelope)
       -- Beside a timestamp function, a tombstone's time is from another clock, which in a backfill is far ahead.
-      if timestamp > saved.highest and (value ~= nil or not extract) then
-        if timestamp < part.boundary and is_last and not run.unsettled then
-          -- Nothing can close, and nothing can raise any more, so this needs no journal.
-          saved.highest, run.unsaved = timestamp, true
-          return
+      local highest = saved.highest
+      if timestamp > highest and (value ~= nil or not extract) then
+        if journal[1] == 0 then
+          -- Run:set for a call's first change, in line, since most messages come here.
+          journal[3] = saved
+          journal[4] = "highest"
+          journal[5] = highest
+          journal[1] = 5
+          saved.highest = timestamp
+          run.unsaved = true
+        else
+          run:set(saved, "highest", timestamp)
         end
-        run:set(saved, "highest", timestamp)
+        if timestamp < part.boundary and is_last and not run.must_advance then return end -- Nothing can close.
         if timestamp >= part.boundary and not every_move then
           run:set(part, "boundary", watermark.next_boundary(node.demand, timestamp))
         end
-        run:settle(envelope)
-      elseif run.unsettled then
-        run:settle(envelope)
+        run:advance(envelope)
+      elseif run.must_advance then
+        run:advance(envelope)
       end
     end
   end

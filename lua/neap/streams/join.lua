@@ -50,7 +50,7 @@ function join.open(node, run)
     local mark = upstream(idle_ms)
     if mark < watermark.IDLE and mark > saved.reached then run:set(saved, "reached", mark) end
     if agenda.due <= saved.reached and not agenda:drain(saved.reached, Agenda.BUDGET, expire) then
-      run.unsettled = true
+      run.must_advance = true
     end
   end)
 

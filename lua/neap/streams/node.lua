@@ -9,9 +9,9 @@
 ---@field children { node: neap.streams.Node, side: integer }[]
 ---@field functions any[] # the script's functions or objects, in the order of the method's arguments
 ---@field settings table<string, any> # plain values that must be the same in every task
----@field feeds neap.streams.Node[] # the nearest inputs, windows and repartitions upstream, which have watermarks
+---@field time_sources neap.streams.Node[] # the nearest inputs, windows and repartitions upstream
 ---@field sources neap.streams.Node[] # the nearest inputs and repartitions upstream
----@field stamped boolean # whether its messages' timestamps may differ from those of the records being read
+---@field retimed boolean # whether its messages' timestamps may differ from those of the records being read
 ---@field lead_ms integer # how far windows may have moved its messages' timestamps ahead
 ---@field demand neap.streams.Demand
 local Node = {}

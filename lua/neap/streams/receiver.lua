@@ -123,7 +123,7 @@ function Receiver:heed(note)
   end
   self:combine_marks()
   self:check_end()
-  run:settle()
+  run:advance()
 end
 
 ---@param push neap.streams.Push
@@ -142,7 +142,7 @@ function Receiver:entry(push)
     else
       push(envelope.value, envelope.key, envelope.timestamp, envelope)
     end
-    if run.unsettled then run:settle() end
+    if run.must_advance then run:advance() end
   end
 end
 

@@ -1,13 +1,19 @@
 -- What the operators of one task share: the current call, their state, and one timer.
 --
--- The runtime undoes the store writes of a call that raises, but knows nothing of Lua's tables. So operators change
--- what they keep in memory through `set`, which journals it, and the next call starts by undoing an unfinished
--- journal. Watermarks move with nearly every message; they reach the store only before a checkpoint.
+-- The runtime undoes a call's store writes and sends, even after the call has returned, but knows nothing of Lua's
+-- tables. So operators change what they keep in memory through `set`, which journals it. The host marks the journal
+-- when it learns the call's fate, and the next call starts by rolling back an undone one. Watermarks move with nearly
+-- every message; they reach the store only before a checkpoint.
 local neap = require "neap"
+local native = require "neap.native"
 
 local TIMER = "__neap.streams"
 local NEVER = math.maxinteger
 local WARN_EVERY_MS = 10000
+
+-- A journal holds two indexes, and then a target, a field and its old value for each change. They are the index of the
+-- last entry of the call in progress, and that of a call that was undone; 0 if there is none.
+local OPEN <const>, UNDONE <const> = 1, 2
 
 ---An operator that has a watermark or state.
 ---@class neap.streams.Part
@@ -22,13 +28,12 @@ local WARN_EVERY_MS = 10000
 ---@field collector neap.Collector
 ---@field coordinator neap.Coordinator
 ---@field final boolean? # once an input has ended: whether that is the end of the stream, or only of this run
----@field unsettled boolean # some operator has work left, so the next message settles even if it moves no watermark
+---@field must_advance boolean # an operator has work left for the next message, even if that moves no watermark
 ---@field timer "caught up"|"behind"|false # during a timer's call, where the task stands
----@field envelope neap.Envelope? # during a settle that follows an input's message, that message
+---@field envelope neap.Envelope? # during an advance that follows an input's message, that message
 ---@field failed_panes table<string, string>? # see failures.lua
----@field journaled integer
 ---@field unsaved boolean # what `keep` gave has changed since the last checkpoint
----@field private journal any[]
+---@field journal any[]
 ---@field private wake_ms integer
 ---@field private saved table<string, table>
 ---@field private followers function[]
@@ -42,14 +47,15 @@ Run.POLL_MS = 100
 ---@param state neap.streams.State? # nil for a graph that keeps none
 ---@return neap.streams.Run
 function Run.new(context, state)
+  local journal = { 0, 0 }
+  if state then native.attach_journal(context, journal) end
   return setmetatable({
     context = context,
     state = state,
     parts = {},
-    unsettled = true,
+    must_advance = true,
     timer = false,
-    journaled = 0,
-    journal = {},
+    journal = journal,
     wake_ms = NEVER,
     unsaved = false,
     saved = {},
@@ -61,10 +67,24 @@ end
 ---@param field any
 ---@param value any
 function Run:set(target, field, value)
-  local journal, count = self.journal, self.journaled
-  journal[count + 1], journal[count + 2], journal[count + 3] = target, field, target[field]
-  self.journaled = count + 3
+  local journal = self.journal
+  local last = journal[OPEN]
+  if last == 0 then last, self.unsaved = UNDONE, true end
+  journal[last + 1], journal[last + 2], journal[last + 3] = target, field, target[field]
+  journal[OPEN] = last + 3
   target[field] = value
+end
+
+---Rolls back the last call, if the runtime undid it. A time-out may interrupt this, so it can be repeated.
+function Run:roll_back()
+  local journal = self.journal
+  if journal[UNDONE] == 0 then return end
+  for i = journal[UNDONE] - 2, UNDONE + 1, -3 do
+    journal[i][journal[i + 1]] = journal[i + 2]
+  end
+  -- If the timer's own call was skipped, the timer is gone.
+  self.wake_ms, self.timer, self.must_advance = NEVER, false, true
+  journal[UNDONE] = 0
 end
 
 ---Starts a call.
@@ -72,21 +92,13 @@ end
 ---@param coordinator neap.Coordinator
 function Run:begin(collector, coordinator)
   self.collector, self.coordinator = collector, coordinator
-  if self.journaled > 0 then self:undo() end
+  self:roll_back()
 end
 
----Ends a call that succeeded.
-function Run:commit()
-  self.journaled, self.unsaved, self.timer, self.failed_panes = 0, true, false, nil
-end
-
-function Run:undo()
-  local journal = self.journal
-  for i = self.journaled - 2, 1, -3 do
-    journal[i][journal[i + 1]] = journal[i + 2]
-  end
-  -- If it was the timer's call that raised, the timer may be gone.
-  self.journaled, self.wake_ms, self.timer, self.unsettled = 0, NEVER, false, true
+---Ends a call, which the runtime may yet undo.
+function Run:finish()
+  self.timer = false
+  if self.failed_panes then self:set(self, "failed_panes", nil) end
 end
 
 ---A table that is stored with each checkpoint.
@@ -100,24 +112,24 @@ function Run:keep(key, initial)
 end
 
 function Run:save()
-  if self.journaled > 0 then self:undo() end
+  self:roll_back()
   if not self.unsaved then return end
   for key, value in pairs(self.saved) do
     self.state:set(key, value)
   end
-  self.unsaved = false
+  self:set(self, "unsaved", false)
 end
 
----Has `advance` called whenever a watermark may have moved, after all that was added before it.
----@param advance function
-function Run:follow(advance)
-  table.insert(self.followers, advance)
+---Has `follower` called whenever a watermark may have moved, after all that was added before it.
+---@param follower function
+function Run:follow(follower)
+  table.insert(self.followers, follower)
 end
 
 ---Lets each operator, from upstream to downstream, act on its watermark.
 ---@param envelope neap.Envelope?
-function Run:settle(envelope)
-  if self.unsettled then self:set(self, "unsettled", false) end
+function Run:advance(envelope)
+  if self.must_advance then self:set(self, "must_advance", false) end
   self.envelope = envelope
   local followers = self.followers
   for i = 1, #followers do
@@ -125,7 +137,7 @@ function Run:settle(envelope)
   end
 end
 
----Asks for a settle by `at_ms`. A follower asks again in each settle, for as long as it needs one.
+---Asks for an advance by `at_ms`. A follower asks again in each advance, for as long as it needs one.
 ---@param at_ms integer
 function Run:wake(at_ms)
   if at_ms >= self.wake_ms then return end
@@ -134,16 +146,16 @@ function Run:wake(at_ms)
     self:begin(collector, coordinator)
     self:set(self, "wake_ms", NEVER)
     self.timer = coordinator:is_caught_up() and "caught up" or "behind"
-    self:settle()
-    self:commit()
+    self:advance()
+    self:finish()
   end)
 end
 
----Asks for a settle after the next message, or after `delay_ms` if none comes. Under a backlog only messages
+---Asks for an advance after the next message, or after `delay_ms` if none comes. Under a backlog only messages
 ---make progress, so that the output does not depend on the wall clock.
 ---@param delay_ms integer
 function Run:continue(delay_ms)
-  self.unsettled = true
+  self.must_advance = true
   self:wake(neap.now_ms() + (self.timer == "behind" and Run.POLL_MS or delay_ms))
 end
 

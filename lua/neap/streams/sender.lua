@@ -130,7 +130,7 @@ function Sender:may_announce()
   if not run.coordinator:is_caught_up() then return false end
   local now_ms = neap.now_ms()
   if self.rested_ms > now_ms + BURST_MS then return false end
-  self.rested_ms = math.max(self.rested_ms, now_ms) + MS_PER_RECORD * self.partitions
+  run:set(self, "rested_ms", math.max(self.rested_ms, now_ms) + MS_PER_RECORD * self.partitions)
   return true
 end
 
@@ -181,7 +181,7 @@ end
 ---@return neap.streams.Push
 function Sender:entry()
   local node, run, options = self.node, self.run, {}
-  local id, stamped, after_window = node.id --[[@as string]], node.stamped, node.lead_ms > 0
+  local id, retimed, after_window = node.id --[[@as string]], node.retimed, node.lead_ms > 0
   local key_of, meta = functions.adapt(node.functions[1], 3)
   local HEADER = notes.HEADER
 
@@ -195,7 +195,7 @@ function Sender:entry()
     if self.dormant then
       self:set_end(nil, nil)
       self:announce()
-      run.unsettled = true
+      run.must_advance = true
     end
 
     -- Kafka replaces a time of 0 with the present, and refuses one that is negative or far ahead.
@@ -210,7 +210,7 @@ function Sender:entry()
     end
     -- Messages with no key belong together too.
     options.partition = key == nil and 0 or nil
-    options.timestamp, options.headers = stamped and time_fits and timestamp or nil, headers
+    options.timestamp, options.headers = retimed and time_fits and timestamp or nil, headers
     run.collector:send(id, key, value, options)
   end
 end

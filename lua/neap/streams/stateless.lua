@@ -67,7 +67,7 @@ end
 
 function stateless.send_to(node, run)
   local output, lead_ms, options = node.id --[[@as string]], node.lead_ms, {}
-  if not node.stamped then
+  if not node.retimed then
     return function(value, key, _, headers)
       if key == UNREAD_KEY then key = (headers --[[@as neap.Envelope]]).key end
       options.headers = headers

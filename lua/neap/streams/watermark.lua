@@ -1,5 +1,5 @@
 -- A watermark is an integer: an event time, or one of three values that order so that the minimum of several
--- watermarks is always the right one for an operator that they all feed.
+-- watermarks is always the right one for an operator downstream of them all.
 local watermark = {
   NONE = math.mininteger, -- Nothing has been seen yet, so nothing may close.
   IDLE = math.maxinteger - 1, -- Silent for as long as the reader is willing to wait.
@@ -11,11 +11,11 @@ local watermark = {
 
 ---@param run neap.streams.Run
 ---@param node neap.streams.Node
----@return neap.streams.Read # the lowest watermark of all that feeds the node
+---@return neap.streams.Read # the lowest watermark of all that is upstream of the node
 function watermark.upstream(run, node)
   local reads = {}
-  for i, feed in ipairs(node.feeds) do
-    reads[i] = run.parts[feed].read
+  for i, source in ipairs(node.time_sources) do
+    reads[i] = run.parts[source].read
   end
   if #reads == 1 then return reads[1] end
   return function(idle_ms)
