@@ -250,11 +250,6 @@ static const char *noun_of(const neap_stream *stream)
     return nouns[stream->role];
 }
 
-static bool is_internal(const neap_stream *stream)
-{
-    return stream->role == NEAP_STREAM_REPARTITION || stream->role == NEAP_STREAM_CHANGELOG;
-}
-
 /* The job's sources, then the outputs that it declares. */
 static const neap_stream *stream_at(const layout *plan, size_t index)
 {
@@ -266,7 +261,7 @@ static const neap_stream *stream_at(const layout *plan, size_t index)
 
 static void check_pair(neap_draft *draft, const neap_stream *a, const neap_stream *b)
 {
-    bool internal = is_internal(a) || is_internal(b);
+    bool internal = neap_stream_is_internal(a) || neap_stream_is_internal(b);
     bool alike = strcmp(noun_of(a), noun_of(b)) == 0 && a->role != NEAP_STREAM_OUTPUT;
     if ((internal || alike) && a->topic && b->topic && strcmp(a->topic, b->topic) == 0)
         neap_draft_fail(draft, "%s '%s' and %s '%s' cannot share the topic '%s'", noun_of(a), a->id,
@@ -319,7 +314,7 @@ static void check_names(const layout *plan)
     for (size_t i = 0; (stream = stream_at(plan, i)); i++) {
         for (size_t earlier = 0; earlier < i; earlier++)
             check_pair(draft, stream_at(plan, earlier), stream);
-        if (!is_internal(stream))
+        if (!neap_stream_is_internal(stream))
             ids.items[ids.count++] = stream->id;
     }
     for (size_t i = 0; i < job->setting_count; i++)

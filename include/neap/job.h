@@ -49,6 +49,12 @@ typedef struct {
     bool bootstrap;
 } neap_stream;
 
+/* Whether its topic is one that Neap makes for the job. */
+static inline bool neap_stream_is_internal(const neap_stream *stream)
+{
+    return stream->role == NEAP_STREAM_REPARTITION || stream->role == NEAP_STREAM_CHANGELOG;
+}
+
 typedef struct {
     const char *name;
     bool integer_keys;

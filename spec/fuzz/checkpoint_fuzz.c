@@ -9,7 +9,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_records(neap_part *part)
 {
-    neap_file_queue queue = {.part = part, .rewind_bytes = 8};
+    neap_file_queue queue;
+    neap_file_queue_init(&queue, part, 8);
     bool found = neap_file_queue_seek(&queue, part->oldest);
     assert(found);
     for (neap_record record; neap_file_queue_read(&queue, &record);)
@@ -51,13 +52,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     decode((neap_bytes){(const char *)data, size});
 
-    neap_buffer sealed = {0};
-    neap_checkpoint_encode(&(neap_file_checkpoint){0}, &sealed);
-    sealed.size = 2 * sizeof(int64_t);
-    neap_buffer_append(&sealed, data, size);
-    int64_t checksum = (int64_t)neap_checksum(neap_buffer_bytes(&sealed));
-    neap_int64_write(neap_buffer_reserve(&sealed, sizeof checksum), checksum);
-    decode((neap_bytes){sealed.data, sealed.size + sizeof checksum});
-    neap_buffer_free(&sealed);
+    neap_buffer framed = {0};
+    neap_checkpoint_encode(&(neap_file_checkpoint){0}, &framed);
+    framed.size = 2 * sizeof(int64_t);
+    neap_buffer_append(&framed, data, size);
+    int64_t checksum = (int64_t)neap_checksum(neap_buffer_bytes(&framed));
+    neap_int64_write(neap_buffer_reserve(&framed, sizeof checksum), checksum);
+    decode((neap_bytes){framed.data, framed.size + sizeof checksum});
+    neap_buffer_free(&framed);
     return 0;
 }

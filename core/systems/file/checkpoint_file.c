@@ -14,25 +14,78 @@
 #define WORD sizeof(int64_t)
 #define LARGEST_COUNT (INT64_MAX / 2) /* Leaves room to count on. */
 
-static neap_part *add_part(neap_part **link)
+static neap_part *add_part(neap_part **place)
 {
-    *link = neap_alloc(1, sizeof **link);
-    (*link)->offset = -1;
-    return *link;
+    *place = neap_alloc(1, sizeof **place);
+    (*place)->offset = -1;
+    return *place;
 }
 
 neap_part *neap_checkpoint_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
                                 int32_t partition)
 {
-    neap_part **link = &checkpoint->parts;
-    for (; *link; link = &(*link)->next)
-        if ((*link)->partition == partition && (*link)->kind == kind && strcmp((*link)->id, id) == 0)
-            return *link;
-    neap_part *part = add_part(link);
+    neap_part **place = &checkpoint->parts;
+    for (; *place; place = &(*place)->next)
+        if ((*place)->partition == partition && (*place)->kind == kind && strcmp((*place)->id, id) == 0)
+            return *place;
+    neap_part *part = add_part(place);
     part->kind = kind;
     part->id = neap_strdup(id);
     part->partition = partition;
     return part;
+}
+
+neap_part *neap_checkpoint_output(neap_file_checkpoint *checkpoint, const char *id, int32_t partition,
+                                  const char *path, bool is_empty)
+{
+    neap_part *own = neap_checkpoint_part(checkpoint, NEAP_PART_OUTPUT, id, partition);
+    /* A file that earlier runs wrote for another output goes on too: the two parts trade places. */
+    for (neap_part *part = checkpoint->parts; part; part = part->next) {
+        if (part->kind != NEAP_PART_OUTPUT || !part->metadata || strcmp(part->metadata, path) != 0)
+            continue;
+        char *own_id = own->id;
+        own->id = part->id;
+        own->partition = part->partition;
+        part->id = own_id;
+        part->partition = partition;
+        return part;
+    }
+    free(own->metadata);
+    own->metadata = neap_strdup(path);
+    /* Under a new name, an empty file starts afresh; any other must be the old file, moved. */
+    if (is_empty)
+        own->progress.byte = 0;
+    return own;
+}
+
+void neap_checkpoint_begin_run(neap_file_checkpoint *checkpoint, uint64_t input_bytes, bool piped)
+{
+    checkpoint->horizon += piped || input_bytes != checkpoint->input_bytes;
+    checkpoint->input_bytes = input_bytes;
+}
+
+void neap_part_commit(neap_part *part, int64_t offset, const char *metadata)
+{
+    part->offset = offset;
+    free(part->metadata);
+    part->metadata = metadata ? neap_strdup(metadata) : NULL;
+}
+
+bool neap_part_record_progress(neap_part *part, int descriptor, neap_file_progress progress)
+{
+    part->progress = progress;
+    return progress.byte == 0 ||
+           neap_disk_fingerprint(descriptor, progress.byte, &part->progress.fingerprint);
+}
+
+void neap_part_trim(neap_part *part, int64_t oldest, int64_t end, neap_bytes kept)
+{
+    assert(part->oldest <= oldest && oldest <= end && end <= part->end);
+    if (kept.size > 0)
+        memmove(part->records.data, kept.data, kept.size);
+    part->records.size = kept.size;
+    part->oldest = oldest;
+    part->end = end;
 }
 
 void neap_checkpoint_free(neap_file_checkpoint *checkpoint)
@@ -41,7 +94,7 @@ void neap_checkpoint_free(neap_file_checkpoint *checkpoint)
         neap_part *part = checkpoint->parts;
         checkpoint->parts = part->next;
         free(part->id);
-        free(part->note);
+        free(part->metadata);
         neap_buffer_free(&part->records);
         free(part);
     }
@@ -104,8 +157,10 @@ static bool take_text(neap_bytes *in, char **text)
     return true;
 }
 
-void neap_stored_append(neap_buffer *records, const neap_record *record)
+void neap_part_append(neap_part *part, const neap_record *record)
 {
+    neap_buffer *records = &part->records;
+    part->end++;
     size_t header_count = 0;
     neap_bytes name, value;
     for (neap_bytes rest = record->headers; neap_pairs_next(&rest, &name, &value);)
@@ -150,13 +205,13 @@ static void put_part(neap_buffer *out, const neap_part *part)
     put_bytes(out, neap_bytes_of(part->id));
     put_number(out, (uint64_t)part->partition);
     put_number(out, (uint64_t)part->offset + 1);
-    put_bytes(out, neap_bytes_of(part->note));
-    put_number(out, (uint64_t)part->mark.byte);
-    put_number(out, (uint64_t)part->mark.line);
-    put_number(out, part->mark.mid_line);
-    put_number(out, part->fingerprint);
-    put_number(out, (uint64_t)part->reached);
-    put_number(out, part->first_checksum);
+    put_bytes(out, neap_bytes_of(part->metadata));
+    put_number(out, (uint64_t)part->progress.byte);
+    put_number(out, (uint64_t)part->progress.line);
+    put_number(out, part->progress.mid_line);
+    put_number(out, part->progress.fingerprint);
+    put_number(out, (uint64_t)part->progress.reached);
+    put_number(out, part->progress.first_checksum);
     put_number(out, (uint64_t)part->oldest);
     put_bytes(out, neap_buffer_bytes(&part->records));
 }
@@ -167,16 +222,17 @@ static bool take_part(neap_bytes *in, neap_part *part)
     neap_bytes records;
     if (!take_count(in, &kind, NEAP_PART_OUTPUT) || !take_text(in, &part->id) || !part->id ||
         !take_count(in, &partition, INT32_MAX) || !take_count(in, &next_offset, INT64_MAX) ||
-        !take_text(in, &part->note) || !take_count(in, &part->mark.byte, LARGEST_COUNT) ||
-        !take_count(in, &part->mark.line, LARGEST_COUNT) || !take_count(in, &mid_line, 1) ||
-        !take_number(in, &part->fingerprint) || !take_count(in, &part->reached, INT64_MAX) ||
-        !take_number(in, &part->first_checksum) || !take_count(in, &part->oldest, LARGEST_COUNT) ||
+        !take_text(in, &part->metadata) || !take_count(in, &part->progress.byte, LARGEST_COUNT) ||
+        !take_count(in, &part->progress.line, LARGEST_COUNT) || !take_count(in, &mid_line, 1) ||
+        !take_number(in, &part->progress.fingerprint) ||
+        !take_count(in, &part->progress.reached, INT64_MAX) ||
+        !take_number(in, &part->progress.first_checksum) || !take_count(in, &part->oldest, LARGEST_COUNT) ||
         !take_bytes(in, &records) || !records.data)
         return false;
     part->kind = (neap_part_kind)kind;
     part->partition = (int32_t)partition;
     part->offset = next_offset - 1;
-    part->mark.mid_line = mid_line;
+    part->progress.mid_line = mid_line;
     neap_buffer_append(&part->records, records.data, records.size);
 
     neap_record record;
@@ -224,8 +280,8 @@ bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, 
     if (version < 1 || neap_checksum(summed) != (uint64_t)neap_int64_read(summed.data + summed.size) ||
         !take_count(&in, &checkpoint->horizon, LARGEST_COUNT) || !take_number(&in, &checkpoint->input_bytes))
         return refuse_damage(error);
-    for (neap_part **link = &checkpoint->parts; in.size > 0; link = &(*link)->next)
-        if (!take_part(&in, add_part(link)))
+    for (neap_part **place = &checkpoint->parts; in.size > 0; place = &(*place)->next)
+        if (!take_part(&in, add_part(place)))
             return refuse_damage(error);
     return true;
 }

@@ -2,7 +2,7 @@
 #ifndef NEAP_FILE_CHECKPOINT_H
 #define NEAP_FILE_CHECKPOINT_H
 
-#include "lines.h"
+#include "neap/error.h"
 #include "neap/record.h"
 
 /* Version 1 has the same layout, but goes with older local copies. */
@@ -10,6 +10,17 @@
 
 /* Stored as numbers: add only at the end. */
 typedef enum { NEAP_PART_INPUT, NEAP_PART_QUEUE, NEAP_PART_CHANGELOG, NEAP_PART_OUTPUT } neap_part_kind;
+
+/* How far a file had been read or written. An output has only the first two fields, and a pipe the last two.
+ */
+typedef struct {
+    int64_t byte;
+    uint64_t fingerprint; /* Of the file up to `byte`. */
+    int64_t line;         /* This and `mid_line` are as in neap_line_mark. */
+    bool mid_line;
+    int64_t reached;         /* How many records before the committed offset the input was seen to have. */
+    uint64_t first_checksum; /* Of its first record, which is all that a pipe can be known by. */
+} neap_file_progress;
 
 /* One partition of one stream. */
 typedef struct neap_part {
@@ -19,16 +30,11 @@ typedef struct neap_part {
     int32_t partition;
 
     int64_t offset; /* Inputs and queues: the committed one, or -1. */
-    char *note;     /* The metadata committed with it, or an output's path. May be NULL. */
-
-    /* Where `offset` is in an input's file (zeroed for a pipe), or in `byte` alone an output's length. */
-    neap_line_mark mark;
-    uint64_t fingerprint;    /* Of the file up to `mark`. */
-    int64_t reached;         /* How many records before `offset` an input was seen to have. */
-    uint64_t first_checksum; /* Of an input's first record, which is all that a pipe can be known by. */
+    char *metadata; /* What was committed with it, or an output's path. May be NULL. */
+    neap_file_progress progress;
 
     int64_t oldest, end; /* Queues and changelogs: the offsets that `records` spans. */
-    neap_buffer records; /* See neap_stored_append. */
+    neap_buffer records; /* See neap_stored_next. */
 } neap_part;
 
 /* Zeroed is that of a first run. Parts that the job no longer has are kept, in case it goes back to them. */
@@ -41,6 +47,12 @@ typedef struct {
 /* Finds the part, or adds an empty one. It stays where it is until the checkpoint is freed. */
 neap_part *neap_checkpoint_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
                                 int32_t partition);
+/* The same for the output that is written to `path`, a real path. */
+neap_part *neap_checkpoint_output(neap_file_checkpoint *checkpoint, const char *id, int32_t partition,
+                                  const char *path, bool is_empty);
+/* A run that resumes over the same files keeps its horizon, so it does just what the killed one would have.
+ */
+void neap_checkpoint_begin_run(neap_file_checkpoint *checkpoint, uint64_t input_bytes, bool piped);
 void neap_checkpoint_free(neap_file_checkpoint *checkpoint);
 
 void neap_checkpoint_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out);
@@ -51,8 +63,13 @@ bool neap_checkpoint_load(neap_file_checkpoint *checkpoint, const char *folder, 
 /* After a crash the folder holds the old checkpoint or the new, whole. */
 bool neap_checkpoint_save(const neap_file_checkpoint *checkpoint, const char *folder, neap_error *error);
 
-/* A record's key, value, headers and timestamp, as stored. */
-void neap_stored_append(neap_buffer *records, const neap_record *record);
+void neap_part_commit(neap_part *part, int64_t offset, const char *metadata);
+/* Takes the fingerprint itself, from the file at `descriptor`. False if that is too short. */
+bool neap_part_record_progress(neap_part *part, int descriptor, neap_file_progress progress);
+/* Stores the record's key, value, headers and timestamp. */
+void neap_part_append(neap_part *part, const neap_record *record);
+/* Keeps only the records from `oldest` up to `end`, whose bytes are `kept`. */
+void neap_part_trim(neap_part *part, int64_t oldest, int64_t end, neap_bytes kept);
 /* Takes the first record off `records`; false if there is no whole one. Its key and value borrow from them.
  * Its headers replace the contents of `headers`, or are left out if that is NULL. */
 bool neap_stored_next(neap_bytes *records, neap_record *record, neap_buffer *headers);

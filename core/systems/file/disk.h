@@ -2,7 +2,14 @@
 #ifndef NEAP_FILE_DISK_H
 #define NEAP_FILE_DISK_H
 
+#include <sys/stat.h>
+
 #include "neap/bytes.h"
+
+static inline bool neap_disk_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* Waits for room, even if the descriptor is non-blocking. */
 bool neap_disk_write(int descriptor, neap_bytes bytes);

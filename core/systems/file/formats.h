@@ -4,13 +4,13 @@
 
 #include "neap/systems.h"
 
-/* The caller sets the first three fields and zeroes the rest. */
 typedef struct {
     neap_line_format format;
     neap_serde_kind key_serde, value_serde;
     neap_buffer key, value, headers, header_name, header_value, field;
 } neap_line_parser;
 
+void neap_line_parser_init(neap_line_parser *parser, neap_line_format format, const neap_stream *input);
 /* Fills in the key, value and headers, which borrow from `line` and the parser, and the timestamp. With none
  * in the line, it sets `timestamp_is_local` and leaves the time to the caller. */
 bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *record, neap_error *error);

@@ -30,9 +30,7 @@ bool neap_file_input_open(neap_file_input *input, const char *path, const neap_s
     input->name = neap_strdup(input->is_standard ? "standard input" : path);
     /* Bare values have no keys, and a table is nothing without them. */
     bool needs_keys = input->is_table && options->input_format == NEAP_FORMAT_VALUES;
-    input->parser = (neap_line_parser){.format = needs_keys ? NEAP_FORMAT_RECORDS : options->input_format,
-                                       .key_serde = stream->key.kind,
-                                       .value_serde = stream->value.kind};
+    neap_line_parser_init(&input->parser, needs_keys ? NEAP_FORMAT_RECORDS : options->input_format, stream);
 
     int descriptor = open_for_reading(path, options->follow);
     bool opened = descriptor >= 0 && fstat(descriptor, &input->identity) == 0;
@@ -97,13 +95,13 @@ static bool check_text(const neap_file_input *input, const neap_lines *lines, ne
 bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error *error)
 {
     input->part = part;
-    input->first_checksum = part->first_checksum;
+    input->first_checksum = part->progress.first_checksum;
     uint64_t fingerprint;
-    if (!input->lines.seekable || part->mark.byte == 0)
+    if (!input->lines.seekable || part->progress.byte == 0)
         return true;
-    if (!neap_disk_fingerprint(input->lines.descriptor, part->mark.byte, &fingerprint))
+    if (!neap_disk_fingerprint(input->lines.descriptor, part->progress.byte, &fingerprint))
         return refuse_other_file(input, "has shrunk since the last run", error);
-    if (fingerprint != part->fingerprint)
+    if (fingerprint != part->progress.fingerprint)
         return refuse_other_file(input, "was replaced or edited since the last run", error);
 
     /* The reader will not see the first line, and an older Neap may have accepted what this one cannot read.
@@ -120,8 +118,10 @@ bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error 
 static neap_milestone nearest(const neap_file_input *input, int64_t offset)
 {
     neap_milestone best = {0};
-    if (input->part && input->part->mark.byte > 0 && input->part->offset <= offset)
-        best = (neap_milestone){input->part->offset, input->part->mark};
+    const neap_part *part = input->part;
+    if (part && part->progress.byte > 0 && part->offset <= offset)
+        best = (neap_milestone){part->offset,
+                                {part->progress.byte, part->progress.line, part->progress.mid_line}};
     for (size_t i = 0; i <= NEAP_INPUT_MILESTONES; i++) {
         neap_milestone known = i < NEAP_INPUT_MILESTONES ? input->milestones[i] : input->next;
         if (known.offset <= offset && known.offset > best.offset)
@@ -145,13 +145,15 @@ bool neap_file_input_commit(neap_file_input *input, int64_t offset, neap_error *
             place = (neap_milestone){place.offset + 1, scout.mark};
         neap_lines_free(&scout);
     }
-    int64_t seen = input->next.offset > part->reached ? input->next.offset : part->reached;
-    part->reached = seen < offset ? seen : offset; /* A script may have asked to start past the end. */
-    part->offset = offset;
-    part->mark = place.offset == offset ? place.mark : (neap_line_mark){0};
-    part->first_checksum = input->first_checksum;
-    return part->mark.byte == 0 ||
-           neap_disk_fingerprint(input->lines.descriptor, part->mark.byte, &part->fingerprint) ||
+    neap_line_mark mark = place.offset == offset ? place.mark : (neap_line_mark){0};
+    int64_t seen = input->next.offset > part->progress.reached ? input->next.offset : part->progress.reached;
+    neap_file_progress progress = {.byte = mark.byte,
+                                   .line = mark.line,
+                                   .mid_line = mark.mid_line,
+                                   .reached =
+                                       seen < offset ? seen : offset, /* A script may start past the end. */
+                                   .first_checksum = input->first_checksum};
+    return neap_part_record_progress(part, input->lines.descriptor, progress) ||
            neap_fail(error, "%s shrank while it was being read", input->name);
 }
 
@@ -163,8 +165,7 @@ static bool check_followed_file(neap_file_input *input, bool *reopened, neap_err
     if (fstat(input->lines.descriptor, &now) == 0 && now.st_size < length)
         return neap_fail(error, "%s shrank while it was being followed; only append to an input",
                          input->name);
-    if (input->is_standard || stat(input->name, &now) != 0 ||
-        (now.st_ino == input->identity.st_ino && now.st_dev == input->identity.st_dev))
+    if (input->is_standard || stat(input->name, &now) != 0 || neap_disk_same_file(&now, &input->identity))
         return true;
 
     int descriptor = open_for_reading(input->name, false);
@@ -211,7 +212,8 @@ static neap_line_result fetch_line(neap_file_input *input, neap_error *error)
         if (!check_text(input, &input->lines, line, error))
             return NEAP_LINE_FAULT;
         input->first_checksum = neap_checksum(line);
-        if (input->part && input->part->reached > 0 && input->first_checksum != input->part->first_checksum) {
+        if (input->part && input->part->progress.reached > 0 &&
+            input->first_checksum != input->part->progress.first_checksum) {
             (void)refuse_other_file(input, "does not start as it did in the last run", error);
             return NEAP_LINE_FAULT;
         }
@@ -303,7 +305,7 @@ neap_line_result neap_file_input_read(neap_file_input *input, neap_record *recor
     neap_line_result result = reach_wanted(input, error);
     if (result == NEAP_LINE_READY)
         result = fetch_line(input, error);
-    if (result == NEAP_LINE_END && input->part && input->next.offset < input->part->reached) {
+    if (result == NEAP_LINE_END && input->part && input->next.offset < input->part->progress.reached) {
         (void)refuse_other_file(input, "is shorter than in the last run", error);
         return NEAP_LINE_FAULT;
     }

@@ -7,6 +7,7 @@
 
 #include "checkpoint_file.h"
 #include "formats.h"
+#include "lines.h"
 
 #define NEAP_INPUT_MILESTONES 32
 
@@ -26,8 +27,8 @@ typedef struct {
     neap_milestone next; /* After the last record that was passed. */
     int64_t wanted;      /* Records before this offset are passed over. */
     neap_bytes line;     /* That of `next`, if it has been read; else nil. */
-    neap_milestone
-        milestones[NEAP_INPUT_MILESTONES]; /* Recent places, to go back to without a long search. */
+    /* Recent places, to go back to without a long search. */
+    neap_milestone milestones[NEAP_INPUT_MILESTONES];
     uint64_t first_checksum;
     bool lone_array; /* So far the file is one line with an array of objects. */
 } neap_file_input;
@@ -39,7 +40,7 @@ void neap_file_input_close(neap_file_input *input);
 
 /* Ties it to its part of the checkpoint, and fails if that describes another file. */
 bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error *error);
-/* Writes into its part where `offset` is. */
+/* Records in its part where `offset` is. Call it before the offset itself is committed there. */
 bool neap_file_input_commit(neap_file_input *input, int64_t offset, neap_error *error);
 
 /* NEAP_UNKNOWN_END passes over all that a file holds now, and over nothing of a pipe. */

@@ -9,6 +9,8 @@
 #include "disk.h"
 #include "neap/log.h"
 
+#define WRITE_BYTES (64 * NEAP_KIB)
+
 static int open_for_writing(const char *path)
 {
     /* A regular file is read too, for its fingerprint. Opened that way, a pipe would never seem closed. */
@@ -58,52 +60,29 @@ static bool refuse_write(neap_file_output *output, neap_error *error)
     return neap_fail(error, "cannot write to %s: %s", output->name, strerror(errno));
 }
 
-/* A file that earlier runs wrote for another output goes on too: the two parts trade places. */
-static neap_part *claim_part(neap_file_checkpoint *checkpoint, const char *path, const char *id,
-                             int32_t partition)
-{
-    neap_part *own = neap_checkpoint_part(checkpoint, NEAP_PART_OUTPUT, id, partition);
-    for (neap_part *part = checkpoint->parts; part; part = part->next) {
-        if (part->kind != NEAP_PART_OUTPUT || !part->note || strcmp(part->note, path) != 0)
-            continue;
-        char *own_id = own->id;
-        own->id = part->id;
-        own->partition = part->partition;
-        part->id = own_id;
-        part->partition = partition;
-        return part;
-    }
-    return own;
-}
-
 bool neap_file_output_resume(neap_file_output *output, neap_file_checkpoint *checkpoint, const char *id,
                              int32_t partition, neap_error *error)
 {
     char *path = realpath(output->name, NULL);
     if (!path)
         return refuse_write(output, error);
-    neap_part *part = claim_part(checkpoint, path, id, partition);
-    bool moved = !part->note || strcmp(part->note, path) != 0;
-    free(part->note);
-    part->note = path;
-    output->part = part;
-
-    /* Under a new name, an empty file is a wish to start one; any other must be the old file, moved. */
-    if (moved && output->identity.st_size == 0)
-        part->mark.byte = 0;
-    if (part->mark.byte == 0)
+    const neap_part *part = output->part =
+        neap_checkpoint_output(checkpoint, id, partition, path, output->identity.st_size == 0);
+    free(path);
+    int64_t length = output->committed_length = part->progress.byte;
+    if (length == 0)
         return true;
     uint64_t fingerprint;
-    bool long_enough = neap_disk_fingerprint(output->descriptor, part->mark.byte, &fingerprint);
-    if (!long_enough || fingerprint != part->fingerprint)
+    bool long_enough = neap_disk_fingerprint(output->descriptor, length, &fingerprint);
+    if (!long_enough || fingerprint != part->progress.fingerprint)
         return neap_fail(error,
                          "%s %s since the last run, which had written %" PRId64 " bytes of '%s'. Put that "
                          "file back, name a new file for the rest, or use another --state-dir to start over",
                          output->name, long_enough ? "was replaced or edited" : "was removed or has shrunk",
-                         part->mark.byte, part->id);
-    if (output->identity.st_size > part->mark.byte)
+                         length, part->id);
+    if (output->identity.st_size > length)
         neap_log(NEAP_LOG_INFO, "%s: cutting off the %" PRId64 " bytes after the checkpoint", output->name,
-                 output->identity.st_size - part->mark.byte);
+                 output->identity.st_size - length);
     return true;
 }
 
@@ -112,7 +91,7 @@ bool neap_file_output_rewind(neap_file_output *output, neap_error *error)
     output->pending.size = 0;
     if (!output->part)
         return true;
-    output->length = output->part->mark.byte;
+    output->length = output->committed_length;
     return ftruncate(output->descriptor, output->length) == 0 || refuse_write(output, error);
 }
 
@@ -121,23 +100,29 @@ bool neap_file_output_flush(neap_file_output *output, neap_error *error)
     neap_bytes lines = neap_buffer_bytes(&output->pending);
     output->pending.size = 0;
     output->length += (int64_t)lines.size;
-    return neap_disk_write(output->descriptor, lines) || refuse_write(output, error);
+    return output->failed || neap_disk_write(output->descriptor, lines) || refuse_write(output, error);
+}
+
+bool neap_file_output_write(neap_file_output *output, const neap_line_printer *printer,
+                            const neap_record *record, neap_error *error)
+{
+    neap_line_print(printer, record, &output->pending);
+    return output->pending.size < WRITE_BYTES || neap_file_output_flush(output, error);
 }
 
 bool neap_file_output_commit(neap_file_output *output, bool durable, neap_error *error)
 {
     if (!neap_file_output_flush(output, error))
         return false;
-    neap_part *part = output->part;
-    if (!part || part->mark.byte == output->length)
-        return true;
-    if (durable) {
-        if (fdatasync(output->descriptor) != 0 || (part->mark.byte == 0 && !neap_disk_sync_name(part->note)))
+    if (durable && output->part && output->length != output->committed_length) {
+        if (fdatasync(output->descriptor) != 0 ||
+            (output->committed_length == 0 && !neap_disk_sync_name(output->part->metadata)))
             return refuse_write(output, error);
         if (lseek(output->descriptor, 0, SEEK_END) != output->length ||
-            !neap_disk_fingerprint(output->descriptor, output->length, &part->fingerprint))
+            !neap_part_record_progress(output->part, output->descriptor,
+                                       (neap_file_progress){.byte = output->length}))
             return neap_fail(error, "another program changed %s while the job was writing it", output->name);
     }
-    part->mark.byte = output->length;
+    output->committed_length = output->length;
     return true;
 }

@@ -315,6 +315,12 @@ static bool read_kcat_member(parse *state, neap_bytes name)
     return read_text(state, &ignored);
 }
 
+void neap_line_parser_init(neap_line_parser *parser, neap_line_format format, const neap_stream *input)
+{
+    *parser =
+        (neap_line_parser){.format = format, .key_serde = input->key.kind, .value_serde = input->value.kind};
+}
+
 bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *record, neap_error *error)
 {
     record->key = record->value = record->headers = NEAP_NIL;

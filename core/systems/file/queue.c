@@ -6,8 +6,7 @@ static neap_bytes records_from(const neap_file_queue *queue, size_t cursor)
     return (neap_bytes){all.data + cursor, all.size - cursor};
 }
 
-/* Walks from the oldest record until it reaches `*offset` or `byte_limit`, and gives the place of both kinds.
- */
+/* Walks from the oldest record up to `*offset` or `byte_limit`. Gives the offset and the byte reached. */
 static size_t walk(const neap_file_queue *queue, int64_t *offset, size_t byte_limit)
 {
     const neap_part *part = queue->part;
@@ -20,10 +19,10 @@ static size_t walk(const neap_file_queue *queue, int64_t *offset, size_t byte_li
     return part->records.size - rest.size;
 }
 
-void neap_file_queue_append(neap_file_queue *queue, const neap_record *record)
+void neap_file_queue_init(neap_file_queue *queue, neap_part *part, size_t rewind_bytes)
 {
-    neap_stored_append(&queue->part->records, record);
-    queue->part->end++;
+    *queue = (neap_file_queue){
+        .part = part, .rewind_bytes = rewind_bytes, .committed_end = part->end, .position = part->oldest};
 }
 
 bool neap_file_queue_seek(neap_file_queue *queue, int64_t offset)
@@ -47,13 +46,10 @@ bool neap_file_queue_read(neap_file_queue *queue, neap_record *record)
 
 static void drop_front(neap_file_queue *queue, int64_t offset, size_t byte_limit)
 {
-    neap_part *part = queue->part;
     size_t dropped = walk(queue, &offset, byte_limit);
     if (dropped == 0)
         return;
-    part->oldest = offset;
-    part->records.size -= dropped;
-    memmove(part->records.data, part->records.data + dropped, part->records.size);
+    neap_part_trim(queue->part, offset, queue->part->end, records_from(queue, dropped));
     if (queue->position < offset) {
         (void)neap_file_queue_seek(queue, offset);
     } else {
@@ -76,10 +72,16 @@ void neap_file_queue_drop_before(neap_file_queue *queue, int64_t offset)
     drop_front(queue, offset, SIZE_MAX);
 }
 
-void neap_file_queue_drop_from(neap_file_queue *queue, int64_t offset)
+void neap_file_queue_commit(neap_file_queue *queue)
 {
-    queue->part->records.size = walk(queue, &offset, SIZE_MAX);
-    queue->part->end = offset;
+    queue->committed_end = queue->part->end;
+}
+
+void neap_file_queue_abort(neap_file_queue *queue)
+{
+    int64_t offset = queue->committed_end;
+    neap_bytes kept = {queue->part->records.data, walk(queue, &offset, SIZE_MAX)};
+    neap_part_trim(queue->part, queue->part->oldest, offset, kept);
     if (queue->position > offset)
         (void)neap_file_queue_seek(queue, offset);
 }
