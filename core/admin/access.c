@@ -73,7 +73,7 @@ static bool matches(neap_bytes given, neap_bytes token)
 static bool bears_token(struct MHD_Connection *connection, const char *token)
 {
     const char *given = header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
-    if (!token || !*token || !given || strncasecmp(given, BEARER, strlen(BEARER)) != 0)
+    if (!*token || !given || strncasecmp(given, BEARER, strlen(BEARER)) != 0)
         return false;
     given += strlen(BEARER);
     return matches(neap_bytes_of(given + strspn(given, " ")), neap_bytes_of(token));

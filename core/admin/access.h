@@ -5,7 +5,7 @@
 #include <microhttpd.h>
 #include <stdbool.h>
 
-/* `token` is admin.token; NULL or empty for none. */
+/* `token` is admin.token; empty for none. */
 bool neap_access_shows_private(struct MHD_Connection *connection, const char *token);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct client {
 
 struct neap_admin {
     struct MHD_Daemon *daemon;
-    neap_routes routes;
+    neap_routes *routes;
     client *clients; /* The next to be closed is first. */
     unsigned client_count;
 };
@@ -75,8 +75,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     neap_admin *admin = argument;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
         return neap_routes_refuse(connection);
-    /* This is called once for the headers and again at the end. An early answer would close the connection.
-     */
+    /* This is called for the headers, and again at the end. An early answer would close the connection. */
     if (!*context) {
         *context = admin;
         return MHD_YES;
@@ -84,7 +83,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     if (*body_size > 0)
         return MHD_NO;
     note_request(admin, connection);
-    return neap_routes_answer(&admin->routes, connection, path);
+    return neap_routes_answer(admin->routes, connection, path);
 }
 
 static struct MHD_Daemon *start_daemon(neap_admin *admin, int listener)
@@ -109,16 +108,14 @@ neap_admin *neap_admin_start(const char *address, neap_container *container, nea
         return NULL;
     char *place = neap_listener_describe(listener);
     neap_admin *admin = neap_alloc(1, sizeof *admin);
-    admin->routes.container = container;
-    const char *token = neap_job_setting(neap_container_job(container), "admin.token");
-    admin->routes.token = token ? neap_strdup(token) : NULL;
+    admin->routes = neap_routes_create(container);
     admin->daemon = start_daemon(admin, listener);
     if (admin->daemon) {
         neap_log(NEAP_LOG_INFO, "status and metrics are at http://%s/", place);
     } else {
         neap_error_set(error, "--admin: cannot serve on %s; check the limits on threads and open files",
                        place);
-        free(admin->routes.token);
+        neap_routes_destroy(admin->routes);
         free(admin);
         admin = NULL;
     }
@@ -131,7 +128,6 @@ void neap_admin_stop(neap_admin *admin)
     if (!admin)
         return;
     MHD_stop_daemon(admin->daemon);
-    neap_routes_free(&admin->routes);
-    free(admin->routes.token);
+    neap_routes_destroy(admin->routes);
     free(admin);
 }

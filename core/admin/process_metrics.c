@@ -55,10 +55,8 @@ static void report_descriptors(neap_metrics *metrics)
 neap_metrics *neap_process_metrics(void)
 {
     neap_metrics *metrics = neap_metrics_create();
-    struct timespec used;
-    if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0)
-        report(metrics, NEAP_COUNTER, "process_cpu_seconds_total", "User and system time of all threads.",
-               (double)used.tv_sec + (double)used.tv_nsec / 1e9);
+    report(metrics, NEAP_COUNTER, "process_cpu_seconds_total", "User and system time of all threads.",
+           (double)clock() / CLOCKS_PER_SEC);
     report_status(metrics);
     report_descriptors(metrics);
     return metrics;

@@ -14,12 +14,12 @@
 
 typedef struct {
     neap_buffer *out;
-    neap_names metric_names;
+    neap_name_set metric_names;
     char bounds[NEAP_HISTOGRAM_BUCKETS][NUMBER_ROOM];
 
     /* Of the family in hand. */
     const char *name;
-    neap_names label_names, label_sets;
+    neap_name_set label_names, label_sets;
     neap_buffer labels; /* Of the metric in hand, without braces. */
 } writer;
 
@@ -54,12 +54,12 @@ static void begin_family(writer *self, const neap_metric *first)
 {
     static const char *const types[] = {"counter", "gauge", "histogram"};
     static const char *const reserved_labels[] = {"le", "quantile", DUPLICATE_LABEL};
-    neap_names_clear(&self->label_names);
-    neap_names_clear(&self->label_sets);
+    neap_name_set_clear(&self->label_names);
+    neap_name_set_clear(&self->label_sets);
     for (size_t i = 0; i < NEAP_COUNT(reserved_labels); i++)
-        neap_names_take(&self->label_names, neap_bytes_of(reserved_labels[i]));
+        neap_name_set_take(&self->label_names, neap_bytes_of(reserved_labels[i]));
 
-    self->name = neap_names_for_metric(&self->metric_names, first);
+    self->name = neap_name_set_for_metric(&self->metric_names, first);
     neap_buffer_printf(self->out, "# HELP %s %s", self->name, first->help ? "" : "Set by a script, as '");
     append_escaped(self->out, first->help ? neap_bytes_of(first->help) : first->name, false);
     neap_buffer_printf(self->out, "%s\n# TYPE %s %s\n", first->help ? "" : "'.", self->name,
@@ -74,12 +74,12 @@ static void render_labels(writer *self, const neap_metric *metric)
         if (metric->labels[i].value.size == 0)
             continue; /* To Prometheus, an empty label is no label. */
         neap_buffer_printf(labels, "%s%s=\"", labels->size ? "," : "",
-                           neap_names_for_label(&self->label_names, metric->labels[i].name));
+                           neap_name_set_for_label(&self->label_names, metric->labels[i].name));
         append_escaped(labels, metric->labels[i].value, true);
         neap_buffer_append_byte(labels, '"');
     }
     /* That, and escaping, can make two series look alike, and Prometheus would drop one. */
-    size_t alike = neap_names_take(&self->label_sets, neap_buffer_bytes(labels));
+    size_t alike = neap_name_set_take(&self->label_sets, neap_buffer_bytes(labels));
     if (alike > 1)
         neap_buffer_printf(labels, "%s" DUPLICATE_LABEL "=\"%zu\"", labels->size ? "," : "", alike);
 }
@@ -145,9 +145,9 @@ void neap_prometheus_write(neap_buffer *out, neap_metrics *metrics)
     neap_buffer_free(&list);
     neap_metrics_destroy(process);
     neap_buffer_free(&self.labels);
-    neap_names_clear(&self.label_sets);
-    neap_names_clear(&self.label_names);
-    neap_names_clear(&self.metric_names);
+    neap_name_set_clear(&self.label_sets);
+    neap_name_set_clear(&self.label_names);
+    neap_name_set_clear(&self.metric_names);
     uselocale(previous);
     if (plain)
         freelocale(plain);

@@ -1,5 +1,6 @@
 #include "prometheus_names.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <uthash.h>
 
@@ -25,19 +26,9 @@ static name_entry *find_or_add(name_entry **table, neap_bytes text)
     return entry;
 }
 
-size_t neap_names_take(neap_names *names, neap_bytes name)
+size_t neap_name_set_take(neap_name_set *names, neap_bytes name)
 {
     return ++find_or_add(&names->taken, name)->asked;
-}
-
-static bool is_between(char byte, char first, char last)
-{
-    return byte >= first && byte <= last;
-}
-
-static bool is_neaps(neap_bytes name)
-{
-    return name.size >= strlen(OWN_PREFIX) && memcmp(name.data, OWN_PREFIX, strlen(OWN_PREFIX)) == 0;
 }
 
 /* Snake case from letters and digits; a run of other bytes becomes one underscore. `filler` goes first where
@@ -47,25 +38,23 @@ static void append_clean(neap_buffer *out, neap_bytes raw, const char *filler)
     neap_buffer clean = {0};
     bool in_run = false, in_camel = false;
     for (size_t i = 0; i < raw.size; i++) {
-        char byte = raw.data[i];
-        bool upper = is_between(byte, 'A', 'Z');
-        bool valid = upper || is_between(byte, 'a', 'z') || is_between(byte, '0', '9') || byte == '_';
-        bool starts_word = upper && i > 0 && is_between(raw.data[i - 1], 'a', 'z');
+        unsigned char byte = (unsigned char)raw.data[i];
+        bool valid = isalnum(byte) || byte == '_';
+        bool starts_word = isupper(byte) && i > 0 && islower((unsigned char)raw.data[i - 1]);
         in_camel |= starts_word;
         if (starts_word || (!valid && !in_run))
             neap_buffer_append_byte(&clean, '_');
         if (valid)
-            neap_buffer_append_byte(&clean, upper && in_camel ? (char)(byte - 'A' + 'a') : byte);
+            neap_buffer_append_byte(&clean, (char)(in_camel ? tolower(byte) : byte));
         in_run = !valid;
     }
     neap_buffer_append_byte(&clean, '\0');
     const char *text = clean.data;
-    if (!text[0] || text[0] == '_')
-        neap_buffer_printf(out, "%s%s", filler, text);
-    else if (is_between(text[0], '0', '9') || (is_neaps(neap_bytes_of(text)) && !is_neaps(raw)))
-        neap_buffer_printf(out, "%s_%s", filler, text);
-    else
-        neap_buffer_printf(out, "%s", text);
+    bool becomes_neaps =
+        neap_bytes_start_with(neap_bytes_of(text), OWN_PREFIX) && !neap_bytes_start_with(raw, OWN_PREFIX);
+    if (!isalpha((unsigned char)text[0]) || becomes_neaps)
+        neap_buffer_printf(out, "%s%s", filler, isalnum((unsigned char)text[0]) ? "_" : "");
+    neap_buffer_printf(out, "%s", text);
     neap_buffer_free(&clean);
 }
 
@@ -76,7 +65,7 @@ static bool ends_with(const neap_buffer *name, const char *suffix)
 }
 
 /* Frees `stem`. */
-static const char *take_distinct(neap_names *names, neap_buffer *stem, const char *suffix)
+static const char *take_distinct(neap_name_set *names, neap_buffer *stem, const char *suffix)
 {
     size_t stem_size = stem->size;
     neap_buffer_printf(stem, "%s", suffix);
@@ -91,7 +80,7 @@ static const char *take_distinct(neap_names *names, neap_buffer *stem, const cha
     return given->text;
 }
 
-const char *neap_names_for_metric(neap_names *names, const neap_metric *metric)
+const char *neap_name_set_for_metric(neap_name_set *names, const neap_metric *metric)
 {
     neap_buffer stem = {0};
     if (metric->help)
@@ -111,7 +100,7 @@ const char *neap_names_for_metric(neap_names *names, const neap_metric *metric)
     return take_distinct(names, &stem, "");
 }
 
-const char *neap_names_for_label(neap_names *names, neap_bytes label)
+const char *neap_name_set_for_label(neap_name_set *names, neap_bytes label)
 {
     name_entry *known = find_or_add(&names->aliases, label);
     if (!known->alias) {
@@ -133,7 +122,7 @@ static void free_table(name_entry **table)
     }
 }
 
-void neap_names_clear(neap_names *names)
+void neap_name_set_clear(neap_name_set *names)
 {
     free_table(&names->taken);
     free_table(&names->aliases);

@@ -3,20 +3,46 @@
 #include <stdlib.h>
 
 #include "access.h"
+#include "neap/embedded.h"
+#include "neap/text.h"
 #include "prometheus.h"
-#include "status_page.h"
 
 #define TEXT_TYPE "text/plain; charset=utf-8"
 #define REUSE_FACTOR 10
+#define NONCE_MARK "{{nonce}}"
 
-/* Takes over `body`. NULL when memory is short, which closes the connection. */
-static struct MHD_Response *make_response(const char *type, char *body, size_t size)
+extern const neap_embedded_file neap_admin_files[];
+
+struct neap_routes {
+    neap_container *container;
+    char *token;                  /* A copy of admin.token, as a reload frees the job; empty for none. */
+    struct MHD_Response *metrics; /* The last answer for /metrics, and how long it may be given again. */
+    int64_t metrics_until_us;
+};
+
+neap_routes *neap_routes_create(neap_container *container)
 {
-    struct MHD_Response *response = MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
-    if (!response) {
-        free(body);
-        return NULL;
-    }
+    neap_routes *routes = neap_alloc(1, sizeof *routes);
+    const char *token = neap_job_setting(neap_container_job(container), "admin.token");
+    *routes = (neap_routes){.container = container, .token = neap_strdup(token ? token : "")};
+    return routes;
+}
+
+void neap_routes_destroy(neap_routes *routes)
+{
+    if (routes->metrics)
+        MHD_destroy_response(routes->metrics);
+    free(routes->token);
+    free(routes);
+}
+
+/* Takes over `body`. */
+static struct MHD_Response *make_response(const char *type, char *body)
+{
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_FREE);
+    if (!response)
+        neap_exit_out_of_memory();
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
@@ -25,14 +51,12 @@ static struct MHD_Response *make_response(const char *type, char *body, size_t s
 
 static struct MHD_Response *make_text(const char *text)
 {
-    return make_response(TEXT_TYPE, neap_strdup(text), strlen(text));
+    return make_response(TEXT_TYPE, neap_strdup(text));
 }
 
 static enum MHD_Result send_once(struct MHD_Connection *connection, unsigned code,
                                  struct MHD_Response *response)
 {
-    if (!response)
-        return MHD_NO;
     enum MHD_Result result = MHD_queue_response(connection, code, response);
     MHD_destroy_response(response);
     return result;
@@ -43,25 +67,38 @@ static enum MHD_Result send_once(struct MHD_Connection *connection, unsigned cod
 static enum MHD_Result answer_metrics(neap_routes *routes, struct MHD_Connection *connection)
 {
     int64_t began_us = neap_real_us();
-    if (!routes->metrics || began_us >= routes->metrics_until_us) {
-        neap_routes_free(routes);
+    if (began_us >= routes->metrics_until_us) {
+        if (routes->metrics)
+            MHD_destroy_response(routes->metrics);
         free(neap_container_status(routes->container).json); /* Updates the gauges if the loop cannot. */
         neap_buffer text = {0};
         neap_prometheus_write(&text, neap_container_metrics(routes->container));
-        routes->metrics = make_response(NEAP_PROMETHEUS_TYPE, text.data, text.size);
+        routes->metrics = make_response(NEAP_PROMETHEUS_TYPE, text.data);
         int64_t now_us = neap_real_us();
         routes->metrics_until_us = now_us + (now_us - began_us) * REUSE_FACTOR;
     }
-    return routes->metrics ? MHD_queue_response(connection, MHD_HTTP_OK, routes->metrics) : MHD_NO;
+    return MHD_queue_response(connection, MHD_HTTP_OK, routes->metrics);
 }
 
+/* status_page.html holds no data: its script asks for /status. */
 static enum MHD_Result answer_page(struct MHD_Connection *connection)
 {
+    char nonce[2 * NEAP_ID_SIZE - 1];
+    neap_text_random_id(nonce);
+    neap_text_random_id(nonce + NEAP_ID_SIZE - 1);
+
     neap_buffer page = {0};
-    char *policy = neap_status_page_write(&page);
-    struct MHD_Response *response = make_response("text/html; charset=utf-8", page.data, page.size);
-    if (response)
-        MHD_add_response_header(response, "Content-Security-Policy", policy);
+    const char *rest = neap_admin_files[0].text;
+    for (const char *mark; (mark = strstr(rest, NONCE_MARK)); rest = mark + strlen(NONCE_MARK))
+        neap_buffer_printf(&page, "%.*s%s", (int)(mark - rest), rest, nonce);
+    neap_buffer_printf(&page, "%s", rest);
+    struct MHD_Response *response = make_response("text/html; charset=utf-8", page.data);
+    char *policy =
+        neap_format("default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; connect-src 'self'; "
+                    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                    "require-trusted-types-for 'script'",
+                    nonce, nonce);
+    MHD_add_response_header(response, "Content-Security-Policy", policy);
     free(policy);
     return send_once(connection, MHD_HTTP_OK, response);
 }
@@ -70,11 +107,9 @@ static enum MHD_Result answer_status(neap_routes *routes, struct MHD_Connection 
 {
     bool shown = neap_access_shows_private(connection, routes->token);
     char *marked = neap_container_status(routes->container).json;
-    char *json = neap_log_disclose(marked, shown);
+    struct MHD_Response *response = make_response("application/json", neap_log_disclose(marked, shown));
     free(marked);
-    struct MHD_Response *response = make_response("application/json", json, strlen(json));
-    if (response)
-        MHD_add_response_header(response, "Neap-Private", shown ? "shown" : "withheld");
+    MHD_add_response_header(response, "Neap-Private", shown ? "shown" : "withheld");
     return send_once(connection, MHD_HTTP_OK, response);
 }
 
@@ -86,7 +121,7 @@ static enum MHD_Result answer_probe(neap_routes *routes, struct MHD_Connection *
         return send_once(connection, MHD_HTTP_OK, make_text("ok\n"));
     char *text = readiness ? neap_format("not ready: %s\n", status.why_not_ready)
                            : neap_strdup("the job has failed; see its log\n");
-    return send_once(connection, MHD_HTTP_SERVICE_UNAVAILABLE, make_response(TEXT_TYPE, text, strlen(text)));
+    return send_once(connection, MHD_HTTP_SERVICE_UNAVAILABLE, make_response(TEXT_TYPE, text));
 }
 
 enum MHD_Result neap_routes_answer(neap_routes *routes, struct MHD_Connection *connection, const char *path)
@@ -108,14 +143,6 @@ enum MHD_Result neap_routes_answer(neap_routes *routes, struct MHD_Connection *c
 enum MHD_Result neap_routes_refuse(struct MHD_Connection *connection)
 {
     struct MHD_Response *response = make_text("this endpoint only reads; use GET\n");
-    if (response)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
     return send_once(connection, MHD_HTTP_METHOD_NOT_ALLOWED, response);
-}
-
-void neap_routes_free(neap_routes *routes)
-{
-    if (routes->metrics)
-        MHD_destroy_response(routes->metrics);
-    routes->metrics = NULL;
 }

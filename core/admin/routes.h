@@ -1,4 +1,4 @@
-/* What each path answers. Called only from the endpoint's thread. */
+/* What each path answers. Only the endpoint's thread answers. */
 #ifndef NEAP_ROUTES_H
 #define NEAP_ROUTES_H
 
@@ -6,17 +6,12 @@
 
 #include "neap/container.h"
 
-/* Zeroed, but for the container and the token. */
-typedef struct {
-    neap_container *container;
-    char *token;                  /* A copy of admin.token, as a reload frees the job; NULL for none. */
-    struct MHD_Response *metrics; /* The last answer for /metrics, and how long it may be given again. */
-    int64_t metrics_until_us;
-} neap_routes;
+typedef struct neap_routes neap_routes;
 
+neap_routes *neap_routes_create(neap_container *container);
+void neap_routes_destroy(neap_routes *routes);
 enum MHD_Result neap_routes_answer(neap_routes *routes, struct MHD_Connection *connection, const char *path);
 /* Answers a method other than GET and HEAD. */
 enum MHD_Result neap_routes_refuse(struct MHD_Connection *connection);
-void neap_routes_free(neap_routes *routes);
 
 #endif

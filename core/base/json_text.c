@@ -94,7 +94,7 @@ static void append_code_point(neap_buffer *out, int32_t point)
 static const char escape_letters[] = "\"\\bfnrt/";
 static const char escaped_bytes[] = "\"\\\b\f\n\r\t/";
 
-static bool read_escape(neap_json_cursor *cursor, neap_buffer *out)
+bool neap_json_read_escape(neap_json_cursor *cursor, neap_buffer *out)
 {
     const char *at = cursor->at;
     const char *letter =
@@ -135,7 +135,7 @@ bool neap_json_read_string(neap_json_cursor *cursor, neap_buffer *out)
         if (stop != '\\')
             return neap_json_refuse(cursor, stop < ' ' ? "unescaped control character in a string"
                                                        : "invalid UTF-8 in a string");
-        if (!read_escape(cursor, out))
+        if (!neap_json_read_escape(cursor, out))
             return false;
     }
 }

@@ -21,32 +21,19 @@
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
 static const char *const level_labels[] = {"DEBUG", "INFO ", "WARN ", "ERROR"};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic neap_log_level least_level = NEAP_LOG_INFO;
-static bool as_json, shows_private;
+static _Atomic bool as_json, shows_private;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* For all below, and for writing. */
 static neap_log_sink *redirect;
 static void *redirect_argument;
 static char *progress;
 static char **secrets;
 static size_t secret_count;
 
-/* The native module can be unloaded long before its process ends. */
-__attribute__((destructor)) static void forget_secrets(void)
-{
-    pthread_mutex_lock(&lock);
-    while (secret_count > 0)
-        free(secrets[--secret_count]);
-    free((void *)secrets);
-    secrets = NULL;
-    pthread_mutex_unlock(&lock);
-}
-
 void neap_log_configure(neap_log_level threshold, bool json)
 {
-    pthread_mutex_lock(&lock);
     least_level = threshold;
     as_json = json;
-    pthread_mutex_unlock(&lock);
 }
 
 void neap_log_redirect(neap_log_sink *sink, void *argument)
@@ -144,9 +131,7 @@ char *neap_log_disclose(const char *text, bool shown)
 
 void neap_log_show_private(bool shown)
 {
-    pthread_mutex_lock(&lock);
     shows_private = shown;
-    pthread_mutex_unlock(&lock);
 }
 
 static void append_time(neap_buffer *line)

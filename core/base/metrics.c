@@ -213,8 +213,8 @@ static void add_count(_Atomic uint64_t *count, uint64_t times)
 void neap_metric_observe_many(neap_metric *metric, double observation, uint64_t times)
 {
     neap_metric_add(metric, observation * (double)times);
-    add_count(&metric->count,
-              times); /* First, so that a reader never finds more in the buckets than in all. */
+    /* First, so that a reader never finds more in the buckets than in all. */
+    add_count(&metric->count, times);
     for (size_t i = 0; i < NEAP_HISTOGRAM_BUCKETS; i++) {
         if (observation <= neap_histogram_bounds[i]) {
             add_count(&metric->buckets[i], times);

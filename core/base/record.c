@@ -3,6 +3,8 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#include "neap/text.h"
+
 #define FIRST_CHUNK_BYTES (2 * NEAP_KIB)
 #define CHUNK_BYTES (64 * NEAP_KIB)
 
@@ -32,31 +34,16 @@ void neap_record_copy(neap_record *copy, const neap_record *record, char *storag
     copy->timestamp_is_chosen = false;
 }
 
-static bool parse_time(neap_bytes text, int64_t *time_ms)
-{
-    enum { MOST_DIGITS = 19 };
-    uint64_t number = 0;
-    if (text.size == 0 || text.size > MOST_DIGITS)
-        return false;
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return false;
-        number = number * 10 + (uint64_t)(text.data[i] - '0');
-    }
-    if (number > INT64_MAX)
-        return false;
-    *time_ms = (int64_t)number;
-    return true;
-}
-
 /* One that holds no time is someone else's, and stays. */
 void neap_record_take_time_header(neap_record *record)
 {
     neap_bytes rest = record->headers, name, value;
     for (const char *pair = rest.data; neap_pairs_next(&rest, &name, &value); pair = rest.data) {
+        int64_t time_ms;
         if (!neap_bytes_equal(name, neap_bytes_of(NEAP_TIME_HEADER)) ||
-            !parse_time(value, &record->timestamp_ms))
+            !neap_text_to_integer(value, &time_ms) || value.data[0] == '-')
             continue;
+        record->timestamp_ms = time_ms;
         record->timestamp_is_local = false;
         record->headers.size -= (size_t)(rest.data - pair);
         rest.data = memmove((char *)pair, rest.data, rest.size);
@@ -150,14 +137,6 @@ void neap_queue_pop(neap_queue *queue)
     } else {
         first->head = first->tail = 0;
     }
-}
-
-void neap_queue_each(const neap_queue *queue, void (*visit)(void *argument, const neap_record *record),
-                     void *argument)
-{
-    for (chunk *holder = queue->first; holder; holder = holder->next)
-        for (size_t at = holder->head; at < holder->tail; at += slot_size(record_at(holder, at)))
-            visit(argument, record_at(holder, at));
 }
 
 void neap_queue_clear(neap_queue *queue)

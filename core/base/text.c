@@ -43,25 +43,14 @@ size_t neap_utf8_prefix(neap_bytes text)
     return at;
 }
 
-void neap_text_repair(neap_buffer *out, neap_bytes text)
-{
-    while (text.size > 0) {
-        size_t taken = neap_utf8_prefix(text);
-        neap_buffer_append(out, text.data, taken);
-        if (taken < text.size)
-            neap_buffer_printf(out, "\\x%02X", (unsigned char)text.data[taken++]);
-        text = (neap_bytes){text.data + taken, text.size - taken};
-    }
-}
-
-void neap_text_printable(neap_buffer *out, neap_bytes text)
+static void escape(neap_buffer *out, neap_bytes text, bool controls_too)
 {
     for (size_t at = 0; at < text.size;) {
         unsigned char byte = (unsigned char)text.data[at];
         size_t width = neap_utf8_width(text.data + at, text.size - at);
         bool control = (byte < 0x20 && byte != '\t') || byte == 0x7F ||
                        (byte == 0xC2 && width == 2 && (unsigned char)text.data[at + 1] < 0xA0);
-        if (width == 0 || control) {
+        if (width == 0 || (control && controls_too)) {
             neap_buffer_printf(out, byte == '\n' ? "\\n" : "\\x%02X", byte);
             at++;
         } else {
@@ -69,6 +58,16 @@ void neap_text_printable(neap_buffer *out, neap_bytes text)
             at += width;
         }
     }
+}
+
+void neap_text_repair(neap_buffer *out, neap_bytes text)
+{
+    escape(out, text, false);
+}
+
+void neap_text_printable(neap_buffer *out, neap_bytes text)
+{
+    escape(out, text, true);
 }
 
 void neap_text_preview(neap_buffer *out, neap_bytes text)
@@ -80,6 +79,19 @@ void neap_text_preview(neap_buffer *out, neap_bytes text)
         neap_buffer_printf(out, "'... (%zu bytes)", text.size);
     else
         neap_buffer_printf(out, "'");
+}
+
+bool neap_text_to_integer(neap_bytes text, int64_t *number)
+{
+    bool negative = text.size > 0 && text.data[0] == '-';
+    *number = 0;
+    for (size_t i = negative; i < text.size; i++) {
+        int digit = text.data[i] - '0';
+        if (digit < 0 || digit > 9 || __builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, negative ? -digit : digit, number))
+            return false;
+    }
+    return text.size > (size_t)negative;
 }
 
 static size_t edit_distance(const char *from, const char *to)

@@ -17,7 +17,7 @@ bool neap_config_is_builtin(const char *key)
     neap_names prefixes =
         NEAP_NAMES("job.", "task.", "processor.", "lua.", "reload.", "streams.", "state.", "log.");
     for (size_t i = 0; i < prefixes.count; i++)
-        if (strncmp(key, prefixes.items[i], strlen(prefixes.items[i])) == 0)
+        if (neap_bytes_start_with(neap_bytes_of(key), prefixes.items[i]))
             return true;
     return false;
 }
@@ -93,10 +93,9 @@ static void read_keys(key_reader *reader, neap_job *job, bool hold_by_default)
     (void)neap_fields_integer(reader->fields, "topic.replication.factor", 1, 1, INT16_MAX);
 }
 
-void neap_draft_read_config(neap_draft *draft, bool hold_by_default)
+void neap_draft_read_config(neap_draft *draft, neap_job *job, bool hold_by_default)
 {
-    key_reader reader = {.fields = {draft, draft->judged, "config"}};
-    neap_job *job = &draft->job;
+    key_reader reader = {.fields = {draft, draft->resolved, "config"}};
     read_keys(&reader, job, hold_by_default);
 
     neap_names known = {reader.known, reader.known_count};

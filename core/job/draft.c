@@ -11,7 +11,44 @@
 #define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define TOPIC_LENGTH_LIMIT 249
 #define EXACT_DOUBLE_LIMIT 9007199254740992.0
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+neap_draft *neap_draft_begin(json_t *descriptor, neap_error *error)
+{
+    neap_draft *draft = neap_alloc(1, sizeof *draft);
+    *draft = (neap_draft){
+        .descriptor = descriptor, .settings = json_object(), .resolved = json_object(), .error = error};
+    return draft;
+}
+
+neap_job *neap_draft_finish(neap_draft *draft, const neap_job *job)
+{
+    draft->job = *job;
+    draft->error = NULL;
+    if (!draft->failed)
+        return &draft->job;
+    neap_job_destroy(&draft->job);
+    return NULL;
+}
+
+void neap_job_destroy(neap_job *job)
+{
+    if (!job)
+        return;
+    neap_draft *draft = (neap_draft *)job;
+    void **blocks = (void **)draft->blocks.data;
+    for (size_t i = 0; i < draft->blocks.size / sizeof *blocks; i++)
+        free(blocks[i]);
+    neap_buffer_free(&draft->blocks);
+    json_decref(draft->descriptor);
+    json_decref(draft->settings);
+    json_decref(draft->resolved);
+    free(draft);
+}
+
+const char *neap_job_setting(const neap_job *job, const char *key)
+{
+    return json_string_value(json_object_get(((const neap_draft *)job)->settings, key));
+}
 
 void *neap_draft_keep(neap_draft *draft, void *block)
 {
@@ -78,9 +115,8 @@ int neap_names_find(neap_names names, const char *name)
 
 json_t *neap_fields_parse(neap_bytes json, const char *origin, neap_error *error)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    if (json.size >= mark && memcmp(json.data, BYTE_ORDER_MARK, mark) == 0)
-        json = (neap_bytes){json.data + mark, json.size - mark};
+    if (neap_bytes_start_with(json, NEAP_UTF8_BOM))
+        json = neap_bytes_after(json, strlen(NEAP_UTF8_BOM));
 
     json_error_t fault;
     json_t *object =

@@ -10,10 +10,10 @@
 #include "neap/job.h"
 
 typedef struct {
-    neap_job job;       /* First, so that the public pointer is the draft's. */
+    neap_job job;       /* Once it is finished. First, so that the public pointer is the draft's. */
     json_t *descriptor; /* Its "config" has the overrides, and nothing in it is expanded. */
     json_t *settings;   /* From key to text. */
-    json_t *judged;     /* The settings whose values are known: all but those left unexpanded. */
+    json_t *resolved;   /* The settings whose values are known: all but those left unexpanded. */
     neap_buffer blocks; /* Pointers to all else that the job owns. */
     neap_error *error;
     bool failed;
@@ -34,6 +34,10 @@ typedef struct {
 #define NEAP_NAMES(...)                                                                                      \
     ((neap_names){(const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *)})
 
+/* Takes over `descriptor`. */
+neap_draft *neap_draft_begin(json_t *descriptor, neap_error *error);
+/* Keeps `job`, which is immutable from here on. If the draft has failed, frees it and gives NULL. */
+neap_job *neap_draft_finish(neap_draft *draft, const neap_job *job);
 /* Hands a block from neap_alloc to the job. */
 __attribute__((returns_nonnull)) void *neap_draft_keep(neap_draft *draft, void *block);
 __attribute__((format(printf, 2, 3))) void neap_draft_fail(neap_draft *draft, const char *format, ...);
@@ -64,10 +68,10 @@ int neap_fields_choice(neap_fields fields, const char *name, int fallback, neap_
 json_t *neap_fields_map(neap_fields fields, const char *name, const char *example);
 json_t *neap_fields_list(neap_fields fields, const char *name);
 
-/* The steps of reading a job, in order. */
+/* The steps of reading a job, in order. Each fills in its own fields of the caller's `job`. */
 void neap_draft_layer_config(neap_draft *draft, const neap_job_options *options);
-void neap_draft_read_config(neap_draft *draft, bool hold_by_default);
-void neap_draft_read_streams(neap_draft *draft, neap_fields plan);
+void neap_draft_read_config(neap_draft *draft, neap_job *job, bool hold_by_default);
+void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plan);
 
 /* Whether the key is under a prefix whose keys Neap defines. */
 bool neap_config_is_builtin(const char *key);

@@ -1,6 +1,4 @@
 /* Reads a descriptor from the top, and refuses what cannot work together. */
-#include <stdlib.h>
-
 #include "draft.h"
 
 #define DESCRIPTOR_VERSION 1
@@ -9,9 +7,8 @@
     "name", "task", "streams", "inputs", "outputs", "stores", "tables", "config", "container_context",       \
         "task_context"
 
-static void read_top(neap_fields top)
+static void read_top(neap_fields top, neap_job *job)
 {
-    neap_job *job = &top.draft->job;
     int64_t version = neap_fields_integer(top, "version", DESCRIPTOR_VERSION, 1, INT32_MAX);
     if (version > DESCRIPTOR_VERSION)
         neap_draft_fail(top.draft,
@@ -40,9 +37,8 @@ static void read_top(neap_fields top)
         neap_draft_fail(top.draft, "the job has neither 'task' nor 'streams'; name a module in one of them");
 }
 
-static void read_methods(neap_fields plan)
+static void read_methods(neap_fields plan, neap_job *job)
 {
-    neap_job *job = &plan.draft->job;
     neap_names by_bit = NEAP_NAMES("put", "window", "flush", "pre_commit", "on_timer", "on_input_end");
     json_t *methods = neap_fields_list(plan, "methods");
     bool processes = false;
@@ -58,12 +54,11 @@ static void read_methods(neap_fields plan)
                         puts ? "both process and put" : "neither process nor put");
 }
 
-static void read_dead_letters(neap_draft *draft)
+static void read_dead_letters(neap_draft *draft, neap_job *job)
 {
-    neap_job *job = &draft->job;
-    if (job->on_error == NEAP_POLICY_DEAD_LETTER && !neap_job_setting(job, DEAD_LETTER_KEY))
+    if (job->on_error == NEAP_POLICY_DEAD_LETTER && !json_object_get(draft->settings, DEAD_LETTER_KEY))
         neap_draft_fail(draft, "task.on.error is dead_letter, so " DEAD_LETTER_KEY " must name an output");
-    const char *id = neap_fields_text((neap_fields){draft, draft->judged, "config"}, DEAD_LETTER_KEY, NULL);
+    const char *id = neap_fields_text((neap_fields){draft, draft->resolved, "config"}, DEAD_LETTER_KEY, NULL);
     neap_names outputs = neap_draft_keys(draft, json_object_get(draft->descriptor, "outputs"));
     job->dead_letter_output = id ? neap_names_find(outputs, id) : -1;
     if (id && job->dead_letter_output < 0)
@@ -73,9 +68,8 @@ static void read_dead_letters(neap_draft *draft)
         neap_draft_fail(draft, DEAD_LETTER_KEY ": output '%s' needs a topic of its own", id);
 }
 
-static void check_checkpoints(neap_draft *draft)
+static void check_checkpoints(neap_draft *draft, const neap_job *job)
 {
-    const neap_job *job = &draft->job;
     if (job->exactly_once && job->commit_ms < 0)
         neap_draft_fail(draft,
                         "task.commit.ms=-1 cannot be used with exactly_once, where output appears only "
@@ -91,53 +85,23 @@ static void check_checkpoints(neap_draft *draft)
                         conflict);
 }
 
-static void read_job(neap_draft *draft, const neap_job_options *options)
-{
-    neap_fields top = {draft, draft->descriptor, "the job"};
-    neap_draft_layer_config(draft, options); /* First, so that secrets are hidden from any later error. */
-    read_top(top);
-    neap_draft_read_config(draft, options->hold_by_default);
-    neap_fields plan = {draft, neap_fields_map(top, "plan", "{}"), "the job's plan"};
-    read_methods(plan);
-    neap_draft_read_streams(draft, plan);
-    if (draft->failed)
-        return;
-    read_dead_letters(draft);
-    check_checkpoints(draft);
-}
-
 neap_job *neap_job_parse(neap_bytes descriptor_json, const neap_job_options *options, neap_error *error)
 {
     json_t *descriptor = neap_fields_parse(descriptor_json, "the job's descriptor", error);
     if (!descriptor)
         return NULL;
-    neap_draft *draft = neap_alloc(1, sizeof *draft);
-    *draft = (neap_draft){
-        .descriptor = descriptor, .settings = json_object(), .judged = json_object(), .error = error};
-    read_job(draft, options);
-    draft->error = NULL;
-    if (!draft->failed)
-        return &draft->job;
-    neap_job_destroy(&draft->job);
-    return NULL;
-}
-
-void neap_job_destroy(neap_job *job)
-{
-    if (!job)
-        return;
-    neap_draft *draft = (neap_draft *)job;
-    void **blocks = (void **)draft->blocks.data;
-    for (size_t i = 0; i < draft->blocks.size / sizeof *blocks; i++)
-        free(blocks[i]);
-    neap_buffer_free(&draft->blocks);
-    json_decref(draft->descriptor);
-    json_decref(draft->settings);
-    json_decref(draft->judged);
-    free(draft);
-}
-
-const char *neap_job_setting(const neap_job *job, const char *key)
-{
-    return json_string_value(json_object_get(((const neap_draft *)job)->settings, key));
+    neap_draft *draft = neap_draft_begin(descriptor, error);
+    neap_fields top = {draft, descriptor, "the job"};
+    neap_job job = {0};
+    neap_draft_layer_config(draft, options); /* First, so that secrets are hidden from any later error. */
+    read_top(top, &job);
+    neap_draft_read_config(draft, &job, options->hold_by_default);
+    neap_fields plan = {draft, neap_fields_map(top, "plan", "{}"), "the job's plan"};
+    read_methods(plan, &job);
+    neap_draft_read_streams(draft, &job, plan);
+    if (!draft->failed) {
+        read_dead_letters(draft, &job);
+        check_checkpoints(draft, &job);
+    }
+    return neap_draft_finish(draft, &job);
 }

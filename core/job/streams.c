@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     neap_draft *draft;
+    neap_job *job;
     section inputs, outputs, stores, tables, repartitions;
     neap_stream *sources, *sinks; /* The job's sources and outputs, writable. */
 } layout;
@@ -54,7 +55,7 @@ static neap_fields with_overrides(neap_fields declared, const char *id, neap_nam
     merged.object = declared.object ? json_copy(declared.object) : json_object();
     for (size_t i = 0; i < known.count; i++) {
         char *key = neap_format(STREAM_KEY_PREFIX "%s.%s", id, known.items[i]);
-        json_t *value = json_object_get(declared.draft->judged, key);
+        json_t *value = json_object_get(declared.draft->resolved, key);
         if (value && strcmp(known.items[i], "topic") == 0 && strcmp(json_string_value(value), "false") == 0)
             value = json_false();
         if (value)
@@ -103,13 +104,13 @@ static neap_stream read_declared(neap_fields declared, neap_stream_role role, co
 
 static int add_source(layout *plan, neap_stream source)
 {
-    plan->sources[plan->draft->job.source_count] = source;
-    return plan->draft->job.source_count++;
+    plan->sources[plan->job->source_count] = source;
+    return plan->job->source_count++;
 }
 
 static void read_inputs_and_outputs(layout *plan)
 {
-    neap_job *job = &plan->draft->job;
+    neap_job *job = plan->job;
     for (size_t i = 0; i < plan->inputs.ids.count; i++) {
         const char *id = plan->inputs.ids.items[i];
         add_source(plan, read_declared(declaration(&plan->inputs, id), NEAP_STREAM_INPUT, id,
@@ -162,7 +163,7 @@ static void read_stores(layout *plan, bool operator_state)
         const char *name = plan->stores.ids.items[count];
         stores[count] = read_store(declaration(&plan->stores, name), name);
     }
-    if (draft->job.methods & NEAP_HAS_ON_TIMER)
+    if (plan->job->methods & NEAP_HAS_ON_TIMER)
         stores[count++] = (neap_store_spec){.name = NEAP_TIMER_STORE, .reserved = true, .value = string};
     if (operator_state)
         stores[count++] = (neap_store_spec){
@@ -170,7 +171,7 @@ static void read_stores(layout *plan, bool operator_state)
     qsort(stores, count, sizeof *stores, compare_stores);
 
     for (neap_store_spec *store = stores; store < stores + count; store++) {
-        char *topic = neap_draft_keep(draft, neap_format("%s-%s-changelog", draft->job.group, store->name));
+        char *topic = neap_draft_keep(draft, neap_format("%s-%s-changelog", plan->job->group, store->name));
         neap_draft_check_topic(draft, "the job", "the changelog topic", topic);
         store->source = add_source(plan, (neap_stream){.role = NEAP_STREAM_CHANGELOG,
                                                        .id = store->name,
@@ -180,13 +181,13 @@ static void read_stores(layout *plan, bool operator_state)
                                                        .offset_default = NEAP_RESET_OLDEST,
                                                        .on_offset_gap = NEAP_RESET_OLDEST});
     }
-    draft->job.stores = stores;
-    draft->job.store_count = (int)count;
+    plan->job->stores = stores;
+    plan->job->store_count = (int)count;
 }
 
 static int find_store(layout *plan, neap_fields table)
 {
-    const neap_job *job = &plan->draft->job;
+    const neap_job *job = plan->job;
     const char *name = neap_fields_text(table, "store", "");
     for (int i = 0; i < job->store_count; i++)
         if (!job->stores[i].reserved && strcmp(job->stores[i].name, name) == 0)
@@ -236,7 +237,7 @@ static neap_table_spec read_table(layout *plan, const char *id)
 
 static void read_tables(layout *plan)
 {
-    neap_job *job = &plan->draft->job;
+    neap_job *job = plan->job;
     neap_table_spec *tables =
         neap_draft_keep(plan->draft, neap_alloc(plan->tables.ids.count + 1, sizeof *tables));
     job->tables = tables;
@@ -253,7 +254,7 @@ static const char *noun_of(const neap_stream *stream)
 /* The job's sources, then the outputs that it declares. */
 static const neap_stream *stream_at(const layout *plan, size_t index)
 {
-    size_t sources = (size_t)plan->draft->job.source_count;
+    size_t sources = (size_t)plan->job->source_count;
     if (index < sources)
         return &plan->sources[index];
     return index - sources < plan->outputs.ids.count ? &plan->sinks[index - sources] : NULL;
@@ -307,19 +308,20 @@ static void check_stream_key(const layout *plan, const char *key, neap_names ids
 static void check_names(const layout *plan)
 {
     neap_draft *draft = plan->draft;
-    const neap_job *job = &draft->job;
+    const neap_job *job = plan->job;
     size_t room = (size_t)job->source_count + (size_t)job->output_count;
-    neap_names ids = {neap_draft_keep(draft, neap_alloc(room, sizeof(char *))), 0};
+    const char **ids = (const char **)neap_draft_keep(draft, neap_alloc(room, sizeof *ids));
+    size_t count = 0;
     const neap_stream *stream;
     for (size_t i = 0; (stream = stream_at(plan, i)); i++) {
         for (size_t earlier = 0; earlier < i; earlier++)
             check_pair(draft, stream_at(plan, earlier), stream);
         if (!neap_stream_is_internal(stream))
-            ids.items[ids.count++] = stream->id;
+            ids[count++] = stream->id;
     }
     for (size_t i = 0; i < job->setting_count; i++)
         if (strncmp(job->settings[i].key, STREAM_KEY_PREFIX, strlen(STREAM_KEY_PREFIX)) == 0)
-            check_stream_key(plan, job->settings[i].key, ids);
+            check_stream_key(plan, job->settings[i].key, (neap_names){ids, count});
 }
 
 /* The plan lists them; a map makes them a section like the others. */
@@ -336,9 +338,9 @@ static json_t *repartitions_by_id(neap_fields plan)
     return map;
 }
 
-void neap_draft_read_streams(neap_draft *draft, neap_fields planned)
+void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields planned)
 {
-    layout plan = {.draft = draft};
+    layout plan = {.draft = draft, .job = job};
     plan.inputs = declared_section(draft, "inputs", "input");
     plan.outputs = declared_section(draft, "outputs", "output");
     plan.stores = declared_section(draft, "stores", "store");
@@ -350,8 +352,8 @@ void neap_draft_read_streams(neap_draft *draft, neap_fields planned)
     size_t sources = plan.inputs.ids.count + plan.repartitions.ids.count + plan.stores.ids.count + 2 +
                      plan.tables.ids.count;
     size_t sinks = plan.outputs.ids.count + plan.repartitions.ids.count + 1;
-    draft->job.sources = plan.sources = neap_draft_keep(draft, neap_alloc(sources, sizeof(neap_stream)));
-    draft->job.outputs = plan.sinks = neap_draft_keep(draft, neap_alloc(sinks, sizeof(neap_stream)));
+    job->sources = plan.sources = neap_draft_keep(draft, neap_alloc(sources, sizeof(neap_stream)));
+    job->outputs = plan.sinks = neap_draft_keep(draft, neap_alloc(sinks, sizeof(neap_stream)));
     if (!draft->failed) {
         read_inputs_and_outputs(&plan);
         read_stores(&plan, neap_fields_boolean(planned, "operator_state", false));

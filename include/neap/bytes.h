@@ -56,6 +56,12 @@ static inline bool neap_bytes_equal(neap_bytes a, neap_bytes b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* All but the first `size` bytes. */
+static inline neap_bytes neap_bytes_after(neap_bytes bytes, size_t size)
+{
+    return (neap_bytes){bytes.data + size, bytes.size - size};
+}
+
 static inline bool neap_bytes_start_with(neap_bytes text, const char *prefix)
 {
     return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;

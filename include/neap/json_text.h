@@ -50,6 +50,8 @@ bool neap_json_skip_value(neap_json_cursor *cursor, neap_bytes *extent);
 /* Validates one string, after any white space, and appends its unescaped bytes to `out`, which may be NULL.
  */
 bool neap_json_read_string(neap_json_cursor *cursor, neap_buffer *out);
+/* The same for the escape at the cursor, or the two of a surrogate pair. */
+bool neap_json_read_escape(neap_json_cursor *cursor, neap_buffer *out);
 /* These validate the number, or the `word` (true, false or null), that starts exactly at the cursor. */
 bool neap_json_skip_number(neap_json_cursor *cursor);
 bool neap_json_skip_word(neap_json_cursor *cursor, const char *word);

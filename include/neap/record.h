@@ -25,7 +25,7 @@ static inline size_t neap_record_size(const neap_record *record)
  * Nobody has chosen the copy's timestamp. */
 void neap_record_copy(neap_record *copy, const neap_record *record, char *storage);
 
-/* A record that Neap stamped with the present has the time that it stood for in this header, in decimal. */
+/* When Neap sends a record with the current time in place of its own, this header has its own, in decimal. */
 #define NEAP_TIME_HEADER "__neap.timestamp"
 
 /* Makes that time the timestamp of a record that was read, and takes the header out. The bytes of its headers
@@ -53,9 +53,6 @@ neap_record *neap_queue_push(neap_queue *queue, const neap_record *record);
 /* NULL when empty. */
 const neap_record *neap_queue_front(const neap_queue *queue);
 void neap_queue_pop(neap_queue *queue);
-/* Visits each record from the front. */
-void neap_queue_each(const neap_queue *queue, void (*visit)(void *argument, const neap_record *record),
-                     void *argument);
 /* Empties it and frees its memory. */
 void neap_queue_clear(neap_queue *queue);
 

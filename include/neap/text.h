@@ -4,6 +4,8 @@
 
 #include "neap/bytes.h"
 
+#define NEAP_UTF8_BOM "\xEF\xBB\xBF"
+
 /* The length of the UTF-8 character that starts the `size` bytes at `text`, or 0 if they are invalid. */
 size_t neap_utf8_width(const char *text, size_t size);
 /* How many leading bytes are valid UTF-8. */
@@ -14,6 +16,8 @@ void neap_text_repair(neap_buffer *out, neap_bytes text);
 void neap_text_printable(neap_buffer *out, neap_bytes text);
 /* Appends a short, quoted, one-line view of any bytes, and keeps a NUL after it. */
 void neap_text_preview(neap_buffer *out, neap_bytes text);
+/* Reads decimal digits, after an optional minus sign. False for any other text, or past 64 bits. */
+bool neap_text_to_integer(neap_bytes text, int64_t *number);
 /* The known name that is fewest edits away from `name`; NULL if there are none. */
 const char *neap_text_nearest(const char *name, const char *const *known, size_t count);
 

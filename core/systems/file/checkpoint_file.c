@@ -286,28 +286,19 @@ bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, 
     return true;
 }
 
-static bool read_all(int descriptor, neap_buffer *out)
-{
-    for (;;) {
-        ssize_t size = read(descriptor, neap_buffer_reserve(out, NEAP_MIB), NEAP_MIB);
-        if (size == 0 || (size < 0 && errno != EINTR))
-            return size == 0;
-        out->size += size > 0 ? (size_t)size : 0;
-    }
-}
-
 bool neap_checkpoint_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
 {
     char *path = neap_format("%s/checkpoint", folder);
     neap_buffer bytes = {0};
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    bool loaded = descriptor >= 0 && read_all(descriptor, &bytes)
-                      ? neap_checkpoint_decode(checkpoint, neap_buffer_bytes(&bytes), error)
-                      : errno == ENOENT || neap_fail(error, "%s", strerror(errno));
+    FILE *file = fopen(path, "rbe");
+    while (file && !feof(file) && !ferror(file))
+        bytes.size += fread(neap_buffer_reserve(&bytes, NEAP_MIB), 1, NEAP_MIB, file);
+    bool loaded = file && !ferror(file) ? neap_checkpoint_decode(checkpoint, neap_buffer_bytes(&bytes), error)
+                                        : errno == ENOENT || neap_fail(error, "%s", strerror(errno));
     if (!loaded)
         neap_error_set(error, "cannot resume from the checkpoint %s: %s", path, error->message);
-    if (descriptor >= 0)
-        close(descriptor);
+    if (file)
+        (void)fclose(file);
     neap_buffer_free(&bytes);
     free(path);
     return loaded;

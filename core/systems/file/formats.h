@@ -33,8 +33,4 @@ void neap_line_printer_free(neap_line_printer *printer);
 bool neap_json_spans_lines(neap_bytes text);
 bool neap_json_lists_objects(neap_bytes line);
 
-void neap_base64_encode(neap_buffer *out, neap_bytes bytes);
-/* Padding is optional, and is added to `text`. */
-bool neap_base64_decode(neap_buffer *out, neap_buffer *text);
-
 #endif

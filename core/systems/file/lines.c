@@ -5,9 +5,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "neap/text.h"
+
 #define READ_BYTES (64 * NEAP_KIB)
 #define SIGNATURE_BYTES 10
-#define UTF8_BOM "\xef\xbb\xbf"
 
 /* Files that people mistake for text, by their first bytes. */
 static const struct {
@@ -156,8 +157,8 @@ static bool take_line(neap_lines *lines, size_t size, bool terminated, neap_byte
             return neap_fail(error, "the file starts as UTF-16, but this line is not; save it as UTF-8");
         text = neap_buffer_bytes(&lines->converted);
     }
-    if (neap_bytes_start_with(text, UTF8_BOM))
-        text = (neap_bytes){text.data + strlen(UTF8_BOM), text.size - strlen(UTF8_BOM)};
+    if (neap_bytes_start_with(text, NEAP_UTF8_BOM))
+        text = neap_bytes_after(text, strlen(NEAP_UTF8_BOM));
     while (text.size > 0 && text.data[text.size - 1] == '\r')
         text.size--;
     if (text.size > NEAP_LINE_LIMIT)

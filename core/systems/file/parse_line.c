@@ -1,7 +1,11 @@
 #include "formats.h"
 
+#include <openssl/evp.h>
+
 #include "neap/json_text.h"
 #include "neap/text.h"
+
+#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 typedef struct {
     neap_line_parser *parser;
@@ -45,25 +49,6 @@ static bool read_text(parse *state, neap_bytes *text)
     return neap_json_skip_value(&state->cursor, text) || refuse_syntax(state);
 }
 
-/* Unescapes one escape, or the two of a surrogate pair. */
-static bool read_escape(neap_json_cursor *cursor, neap_buffer *out)
-{
-    char quoted[sizeof "\"\\uD83D\\uDE00\""] = "\"";
-    size_t left = (size_t)(cursor->end - cursor->at), size = 2;
-    if (left >= 6 && cursor->at[1] == 'u')
-        size = left >= 12 && (cursor->at[2] | 0x20) == 'd' && cursor->at[3] >= '8' ? 12 : 6;
-    if (size > left)
-        return neap_json_refuse(cursor, "an escape is cut short");
-    memcpy(quoted + 1, cursor->at, size);
-    quoted[size + 1] = '"';
-
-    neap_json_cursor inner = neap_json_cursor_of((neap_bytes){quoted, size + 2});
-    if (!neap_json_read_string(&inner, out) || inner.at != inner.end)
-        return neap_json_refuse(cursor, "invalid escape");
-    cursor->at += size;
-    return true;
-}
-
 /* kcat escapes only what ASCII needs, and prints every other byte as it is, UTF-8 or not. */
 static bool read_kcat_string(neap_json_cursor *cursor, neap_buffer *out)
 {
@@ -79,7 +64,7 @@ static bool read_kcat_string(neap_json_cursor *cursor, neap_buffer *out)
             return neap_json_take(cursor, '"');
         if (*stop != '\\')
             neap_buffer_append_byte(out, *cursor->at++);
-        else if (!read_escape(cursor, out))
+        else if (!neap_json_read_escape(cursor, out))
             return false;
     }
 }
@@ -110,6 +95,20 @@ static bool read_bytes(parse *state, neap_buffer *storage, neap_bytes *bytes)
     return true;
 }
 
+/* Padding is optional, but OpenSSL needs it, so it is added to `text`. OpenSSL alone would let outer white
+ * space and an inner '=' pass. */
+static bool decode_base64(neap_buffer *out, neap_buffer *text)
+{
+    size_t size = text->size;
+    neap_buffer_printf(text, "===");
+    size_t digits = strspn(text->data, BASE64_DIGITS), padding = size - digits;
+    if (padding > 2 || strspn(text->data + digits, "=") < padding || digits % 4 == 1)
+        return false;
+    unsigned char *room = (unsigned char *)neap_buffer_reserve(out, digits + 3);
+    out->size += digits * 3 / 4;
+    return EVP_DecodeBlock(room, (const unsigned char *)text->data, (int)(digits + 3) / 4 * 4) >= 0;
+}
+
 static bool read_base64(parse *state, const char *what, neap_buffer *storage, neap_bytes *bytes)
 {
     bool quoted = neap_json_peek(&state->cursor) == '"';
@@ -118,29 +117,16 @@ static bool read_base64(parse *state, const char *what, neap_buffer *storage, ne
     if (!bytes->data)
         return true;
     storage->size = 0;
-    if (!quoted || !neap_base64_decode(storage, &state->parser->field))
+    if (!quoted || !decode_base64(storage, &state->parser->field))
         return neap_fail(state->error, "\"%s_base64\" is not a string in base64", what);
     *bytes = neap_buffer_bytes(storage);
     return true;
 }
 
-static bool to_integer(neap_bytes text, int64_t *number)
-{
-    bool negative = text.size > 0 && text.data[0] == '-';
-    *number = 0;
-    for (size_t i = negative; i < text.size; i++) {
-        int digit = text.data[i] - '0';
-        if (digit < 0 || digit > 9 || __builtin_mul_overflow(*number, 10, number) ||
-            __builtin_add_overflow(*number, negative ? -digit : digit, number))
-            return false;
-    }
-    return text.size > (size_t)negative;
-}
-
 static bool pack_integer(neap_buffer *storage, neap_bytes *text)
 {
     int64_t number;
-    if (!to_integer(*text, &number))
+    if (!neap_text_to_integer(*text, &number))
         return false;
     storage->size = 0;
     neap_int64_write(neap_buffer_reserve(storage, sizeof number), number);
@@ -257,7 +243,8 @@ static bool read_timestamp(parse *state)
     if (is(text, "null") || (state->parser->format == NEAP_FORMAT_KCAT && is(text, "-1")))
         return true;
     state->record->timestamp_is_local = false;
-    return (to_integer(text, &state->record->timestamp_ms) && state->record->timestamp_ms != INT64_MIN) ||
+    return (neap_text_to_integer(text, &state->record->timestamp_ms) &&
+            state->record->timestamp_ms != INT64_MIN) ||
            neap_fail(state->error, "the timestamp must be a whole number of milliseconds since 1970");
 }
 

@@ -1,5 +1,7 @@
 #include "formats.h"
 
+#include <openssl/evp.h>
+
 #include "neap/json_text.h"
 
 static void append_text(neap_buffer *out, const char *text)
@@ -35,6 +37,12 @@ static bool append_readable(neap_buffer *out, neap_serde_kind serde, neap_bytes 
     return true;
 }
 
+static void append_base64(neap_buffer *out, neap_bytes bytes)
+{
+    unsigned char *room = (unsigned char *)neap_buffer_reserve(out, (bytes.size + 2) / 3 * 4 + 1);
+    out->size += (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.size);
+}
+
 /* `opening` runs up to the end of the member's name. Nil is written by leaving the member out. */
 static void append_member(neap_buffer *out, const char *opening, neap_serde_kind serde, neap_bytes bytes)
 {
@@ -47,7 +55,7 @@ static void append_member(neap_buffer *out, const char *opening, neap_serde_kind
         return;
     out->size = name_end;
     append_text(out, "_base64\":\"");
-    neap_base64_encode(out, bytes);
+    append_base64(out, bytes);
     neap_buffer_append_byte(out, '"');
 }
 

@@ -214,39 +214,30 @@ static const neap_system_methods methods = {
     .destroy = destroy,
 };
 
-static bool check_id(const char *flag, const char *id, const neap_stream *streams, int count,
-                     neap_error *error)
+/* Each binding must name one of `streams`. */
+static bool check_ids(const char *flag, const neap_file_binding *bindings, size_t binding_count,
+                      const neap_stream *streams, int count, neap_error *error)
 {
     const char **known = neap_alloc((size_t)count, sizeof *known);
     size_t known_count = 0;
     neap_buffer list = {0};
-    bool found = false;
-    for (const neap_stream *stream = streams; stream < streams + count; stream++) {
-        if (neap_stream_is_internal(stream))
-            continue;
-        found = found || strcmp(stream->id, id) == 0;
-        neap_buffer_printf(&list, "%s%s", known_count ? ", " : "", stream->id);
-        known[known_count++] = stream->id;
+    for (const neap_stream *stream = streams; stream < streams + count; stream++)
+        if (!neap_stream_is_internal(stream)) {
+            neap_buffer_printf(&list, "%s%s", known_count ? ", " : "", stream->id);
+            known[known_count++] = stream->id;
+        }
+    bool valid = true;
+    for (size_t i = 0; valid && i < binding_count; i++) {
+        const char *id = bindings[i].id, *nearest = neap_text_nearest(id, known, known_count);
+        if (!nearest)
+            valid = neap_fail(error, "--%s %s: the job has no %ss", flag, id, flag);
+        else if (strcmp(nearest, id) != 0)
+            valid = neap_fail(error, "--%s %s: the job has no %s '%s'; did you mean '%s'? It has: %s", flag,
+                              id, flag, id, nearest, list.data);
     }
-    if (!found && known_count == 0)
-        neap_error_set(error, "--%s %s: the job has no %ss", flag, id, flag);
-    else if (!found)
-        neap_error_set(error, "--%s %s: the job has no %s '%s'; did you mean '%s'? It has: %s", flag, id,
-                       flag, id, neap_text_nearest(id, known, known_count), list.data);
     neap_buffer_free(&list);
     free(known);
-    return found;
-}
-
-static bool check_ids(const neap_job *job, const neap_files_options *options, neap_error *error)
-{
-    for (size_t i = 0; i < options->input_count; i++)
-        if (!check_id("input", options->inputs[i].id, job->sources, job->source_count, error))
-            return false;
-    for (size_t i = 0; i < options->output_count; i++)
-        if (!check_id("output", options->outputs[i].id, job->outputs, job->output_count, error))
-            return false;
-    return true;
+    return valid;
 }
 
 static void report_absent_stores(const file_system *files, const neap_job *job)
@@ -279,7 +270,8 @@ neap_system *neap_files_open(const neap_job *job, const neap_files_options *opti
                              neap_error *error)
 {
     *usage = true;
-    if (!check_ids(job, options, error))
+    if (!check_ids("input", options->inputs, options->input_count, job->sources, job->source_count, error) ||
+        !check_ids("output", options->outputs, options->output_count, job->outputs, job->output_count, error))
         return NULL;
     file_system *files = neap_alloc(1, sizeof *files);
     files->state_folder = options->state_folder ? neap_strdup(options->state_folder) : NULL;

@@ -125,7 +125,7 @@ static bool add_setting(neap_draft *draft, const char *key, const char *written,
     } else {
         json_object_set_new(draft->settings, key, json_string_nocheck(text));
         if (expansions || !strstr(text, "${"))
-            json_object_set(draft->judged, key, json_object_get(draft->settings, key));
+            json_object_set(draft->resolved, key, json_object_get(draft->settings, key));
     }
     neap_buffer_free(&expanded);
     return valid;
@@ -147,8 +147,10 @@ void neap_draft_layer_config(neap_draft *draft, const neap_job_options *options)
     for (size_t i = 0; i < keys.count && !draft->failed; i++) {
         const char *key = keys.items[i];
         neap_buffer text = {0};
-        draft->failed = !append_value(&text, key, json_object_get(config, key), draft->error) ||
-                        !add_setting(draft, key, text.data, expansions, draft->error);
+        neap_error error;
+        if (!append_value(&text, key, json_object_get(config, key), &error) ||
+            !add_setting(draft, key, text.data, expansions, &error))
+            neap_draft_fail(draft, "%s", error.message);
         neap_buffer_free(&text);
     }
     json_decref(expansions);

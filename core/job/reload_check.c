@@ -1,0 +1,110 @@
+/* Finds the differences between two jobs that a reload cannot make. Each job is reduced to a JSON object of
+ * its fixed parts and their fields, under the names that the message gives them. */
+#include <assert.h>
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "neap/job.h"
+
+/* Values from the environment need not be UTF-8. */
+#define TEXT json_string_nocheck
+
+/* Takes over `label` and `fields`. */
+static void add(json_t *fixed, char *label, json_t *fields)
+{
+    assert(fields);
+    json_object_set_new_nocheck(fixed, label, fields);
+    free(label);
+}
+
+/* A repartition's topic follows from the job's name, which is compared apart. */
+static json_t *stream_fields(const neap_stream *stream)
+{
+    return json_pack("{si sb ss so so si si sI sb}", "kind", NEAP_TABLE_TOPIC, "global",
+                     stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
+                     neap_stream_is_internal(stream) ? "" : stream->topic, "key", TEXT(stream->key.name),
+                     "value", TEXT(stream->value.name), "offset_default", stream->offset_default,
+                     "on_offset_gap", stream->on_offset_gap, "priority", (json_int_t)stream->priority,
+                     "bootstrap", stream->bootstrap);
+}
+
+static json_t *table_fields(const neap_job *job, const neap_table_spec *table)
+{
+    if (table->kind == NEAP_TABLE_TOPIC)
+        return stream_fields(&job->sources[table->source]);
+    if (table->kind == NEAP_TABLE_STORE)
+        return json_pack("{si ss}", "kind", table->kind, "store", job->stores[table->store].name);
+    return json_pack("{si ss s[II]}", "kind", table->kind, "module", table->module, "cache",
+                     (json_int_t)table->cache_size, (json_int_t)table->cache_ttl_ms);
+}
+
+static char *store_label(const neap_store_spec *store)
+{
+    if (!store->reserved)
+        return neap_format("stores: '%s'", store->name);
+    bool timers = strcmp(store->name, NEAP_TIMER_STORE) == 0;
+    return neap_format("stores: the one for %s", timers ? "durable timers (on_timer)" : "windows and joins");
+}
+
+static bool is_fixed(const char *key)
+{
+    static const char *const prefixes[] = {"job.", "processor.", "state.", "kafka.", "topic."};
+    for (size_t i = 0; i < NEAP_COUNT(prefixes); i++)
+        if (neap_bytes_start_with(neap_bytes_of(key), prefixes[i]))
+            return true;
+    return strcmp(key, "admin.token") == 0;
+}
+
+static json_t *fixed_parts(const neap_job *job)
+{
+    json_t *fixed = json_object();
+    for (const neap_stream *input = job->sources; input < job->sources + job->input_count; input++)
+        add(fixed,
+            neap_format("%s: '%s'", input->role == NEAP_STREAM_INPUT ? "inputs" : "partition_by", input->id),
+            stream_fields(input));
+    for (const neap_store_spec *store = job->stores; store < job->stores + job->store_count; store++)
+        add(fixed, store_label(store),
+            json_pack("{sb ss sI}", "key", store->integer_keys, "value", store->value.name, "ttl_ms",
+                      (json_int_t)store->ttl_ms));
+    for (const neap_table_spec *table = job->tables; table < job->tables + job->table_count; table++)
+        add(fixed, neap_format("tables: '%s'", table->id), table_fields(job, table));
+    for (const neap_setting *setting = job->settings; setting < job->settings + job->setting_count; setting++)
+        if (is_fixed(setting->key))
+            add(fixed, neap_format("config: '%s'", setting->key),
+                json_pack("{so}", "value", TEXT(setting->value)));
+    return fixed;
+}
+
+static const char *first_difference(json_t *fields, json_t *other)
+{
+    for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at))
+        if (!json_equal(json_object_iter_value(at), json_object_get(other, json_object_iter_key(at))))
+            return json_object_iter_key(at);
+    return NULL;
+}
+
+bool neap_job_can_reload(const neap_job *running, const neap_job *next, neap_error *error)
+{
+    neap_buffer changes = {0};
+    if (strcmp(running->name, next->name) != 0)
+        neap_buffer_printf(&changes, "; name: '%s' became '%s'", running->name, next->name);
+    json_t *before = fixed_parts(running), *after = fixed_parts(next);
+    for (void *at = json_object_iter(after); at; at = json_object_iter_next(after, at)) {
+        const char *label = json_object_iter_key(at);
+        const char *field = first_difference(json_object_iter_value(at), json_object_get(before, label));
+        if (json_object_del(before, label) != 0)
+            neap_buffer_printf(&changes, "; %s was added", label);
+        else if (field)
+            neap_buffer_printf(&changes, "; %s changed its %s", label, field);
+    }
+    for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
+        neap_buffer_printf(&changes, "; %s was removed", json_object_iter_key(at));
+    json_decref(before);
+    json_decref(after);
+
+    bool same = changes.size == 0;
+    if (!same)
+        neap_error_set(error, "restart needed (%s)", changes.data + strlen("; "));
+    neap_buffer_free(&changes);
+    return same;
+}
