@@ -1,9 +1,14 @@
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
 
-file(GLOB codec_sources CONFIGURE_DEPENDS codecs/*.c)
-add_library(neap_codecs STATIC ${codec_sources})
-target_include_directories(neap_codecs PUBLIC . ${LUA_INCLUDE_DIRS})
-target_link_libraries(neap_codecs PUBLIC neap_core PRIVATE m)
+# Imports run one way: codecs, vm <- bindings <- host <- testing <- cli. Each sees only the folders that it links.
+neap_layer(neap_codecs codecs m)
+neap_layer(neap_vm vm Threads::Threads)
+neap_layer(neap_bindings bindings neap_codecs neap_vm m)
+neap_layer(neap_host host neap_bindings neap_codecs neap_vm)
+foreach(layer neap_codecs neap_vm neap_bindings neap_host)
+  target_include_directories(${layer} PUBLIC ${LUA_INCLUDE_DIRS})
+  target_link_libraries(${layer} PUBLIC neap_core)
+endforeach()
 
 # Neap's Lua modules are embedded in both products, and also laid out under lib/ for plain busted.
 file(GLOB_RECURSE lua_modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} neap/*.lua)
@@ -18,15 +23,12 @@ foreach(module ${lua_modules})
     VERBATIM)
   list(APPEND laid_out ${copy})
 endforeach()
-
-file(GLOB host_sources CONFIGURE_DEPENDS host/*.c bindings/*.c)
-add_library(neap_host STATIC ${host_sources})
-neap_embed(neap_host neap_embedded_modules ${lua_modules})
-target_link_libraries(neap_host PUBLIC neap_codecs Threads::Threads)
+neap_embed(neap_vm neap_embedded_modules ${lua_modules})
 
 file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.c)
 add_library(neap_testing OBJECT ${testing_sources})
-target_link_libraries(neap_testing PUBLIC neap_host)
+target_include_directories(neap_testing INTERFACE testing)
+target_link_libraries(neap_testing PUBLIC neap_host neap_codecs)
 
 # The interpreter that loads this module supplies Lua. It is never unloaded, as the watchdog runs its code.
 add_library(neap_module MODULE ${laid_out})
@@ -39,7 +41,9 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 list(FILTER cli_sources EXCLUDE REGEX "/allocator\\.c$")
 add_executable(neap ${cli_sources})
 set_target_properties(neap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(neap PRIVATE neap_testing neap_io neap_core)
+target_link_libraries(neap PRIVATE neap_testing neap_io neap_core PkgConfig::JANSSON PkgConfig::RDKAFKA)
+file(GLOB_RECURSE bundled CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/template/* neap/meta/*.lua)
+neap_embed(neap neap_bundled_files ${bundled} cli/busted.lua)
 
 # A static Lua is quicker to call. All of it is linked and exported, for the C modules that scripts load.
 list(GET LUA_LIBRARIES 0 lua_library)
@@ -58,4 +62,4 @@ if(MIMALLOC AND NOT NEAP_SANITIZE AND NOT NEAP_FUZZ)
   target_link_libraries(neap PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
 endif()
 
-include(cli/cli.cmake OPTIONAL)
+include(cli/install.cmake)

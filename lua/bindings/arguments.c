@@ -1,7 +1,7 @@
 /* Conversions and refusals that several bindings need. */
 #include <math.h>
 
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 neap_bytes neap_check_bytes(lua_State *L, int index)
 {
@@ -39,9 +39,15 @@ neap_lua_name neap_name_intern(lua_State *L, const char *text)
     return (neap_lua_name){kept, luaL_ref(L, LUA_REGISTRYINDEX)};
 }
 
+bool neap_string_is(lua_State *L, int index, const char *text)
+{
+    return lua_type(L, index) == LUA_TSTRING &&
+           neap_bytes_equal(neap_to_bytes(L, index), neap_bytes_of(text));
+}
+
 int neap_refuse_name(lua_State *L, int index, const char *what, neap_name_source *name_at, int count)
 {
-    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_job *job = neap_env_of(L)->job;
     const char *unknown = luaL_tolstring(L, index, NULL);
     neap_error known = {""};
     for (int i = 0; i < count; i++)
@@ -58,10 +64,26 @@ static const char *input_name(const neap_job *job, int position)
 
 int neap_check_input(lua_State *L, int index)
 {
-    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_job *job = neap_env_of(L)->job;
     neap_bytes name = neap_check_bytes(L, index);
     for (int i = 0; i < job->input_count; i++)
         if (neap_bytes_equal(name, neap_bytes_of(job->sources[i].id)))
             return i;
     return neap_refuse_name(L, index, "input", input_name, job->input_count);
+}
+
+void neap_lua_push_loader(lua_State *L, const char *function)
+{
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_LOADER);
+    lua_getfield(L, -1, function);
+    lua_remove(L, -2);
+}
+
+void neap_lua_push_module(lua_State *L, const char *role, const char *name, const char *function)
+{
+    neap_lua_push_loader(L, "module");
+    lua_pushstring(L, role);
+    lua_pushstring(L, name);
+    lua_pushstring(L, function);
+    lua_call(L, 3, 1);
 }

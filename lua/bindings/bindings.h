@@ -1,11 +1,36 @@
 /* The userdata that scripts see. Every function here may raise, unless it says otherwise.
  *
  * A handle starts with its type, so checking an argument needs no look-up. One that belongs to a task keeps
- * that task's neap_lua_task alive as its first user value, and raises once the host has broken the link. */
+ * that task's neap_lua_task alive as its first user value, and raises once that task has ended. */
 #ifndef NEAP_LUA_BINDINGS_H
 #define NEAP_LUA_BINDINGS_H
 
-#include "host/state.h"
+#include "env.h"
+
+/* A state's life. Attaching and closing never raise, so what depends on the job is made later, by binding. */
+
+void neap_bindings_open(neap_lua_env *env, lua_State *L);
+void neap_bindings_attach(neap_lua_env *env, neap_container *container, const neap_job *job);
+void neap_bindings_bind(lua_State *L);
+/* For neap_lua_add_task: makes the task's `self` and its handles. */
+void neap_bindings_fill_task(lua_State *L, neap_lua_task *task);
+/* After the state is closed. */
+void neap_bindings_close(neap_lua_env *env);
+
+/* Errors */
+
+/* The message handler. It turns any error but a retry into a string that has the script's file and line. */
+int neap_lua_explain(lua_State *L);
+/* Raises for a part of an input record, its "key" or "value", and remembers the error as a decode failure. */
+void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem);
+/* Before each message. Never raises. */
+void neap_decode_failures_forget(neap_lua_env *env);
+/* A codec's error gives the path to the fault, whose names are a part of the value. Marks that as private,
+ * once scripts can no longer see the error. */
+void neap_lua_mark_path(const neap_lua_env *env, neap_error *error);
+/* For the streams API. The first marks all of a text as private, and the second a codec's path in it. */
+int neap_lua_private(lua_State *L);
+int neap_lua_private_path(lua_State *L);
 
 /* Handles */
 
@@ -52,28 +77,12 @@ static inline void *neap_handle_check(lua_State *L, const neap_handle_type *type
     return handle;
 }
 
-/* Raises inside a finalizer, which may run in the middle of another binding. */
-void neap_handle_check_settled(lua_State *L, const neap_handle *handle);
+/* A finalizer may run in the middle of another binding. */
+void neap_handle_refuse_in_finalizer(lua_State *L, const neap_handle *handle);
 /* The task of a handle that is about to have an effect. Raises unless the task's call is in progress. */
 neap_task *neap_handle_acting_task(lua_State *L, const neap_handle *handle);
 
 /* Arguments */
-
-static inline neap_bytes neap_to_bytes(lua_State *L, int index)
-{
-    neap_bytes bytes;
-    bytes.data = lua_tolstring(L, index, &bytes.size);
-    return bytes;
-}
-
-/* Pushes nil for nil. */
-static inline void neap_push_bytes(lua_State *L, neap_bytes bytes)
-{
-    if (bytes.data)
-        lua_pushlstring(L, bytes.data, bytes.size);
-    else
-        lua_pushnil(L);
-}
 
 /* Takes a number with a whole value, but no string. */
 static inline bool neap_to_integer(lua_State *L, int index, int64_t *number)
@@ -83,6 +92,8 @@ static inline bool neap_to_integer(lua_State *L, int index, int64_t *number)
     return is_integer;
 }
 
+/* Never raises. */
+bool neap_string_is(lua_State *L, int index, const char *text);
 /* Takes a string, but no number. */
 neap_bytes neap_check_bytes(lua_State *L, int index);
 /* Takes any number but NaN, and rounds it up. */
@@ -97,11 +108,16 @@ typedef const char *neap_name_source(const neap_job *job, int position);
 int neap_refuse_name(lua_State *L, int index, const char *what, neap_name_source *name_at, int count);
 /* The input that the argument names. */
 int neap_check_input(lua_State *L, int index);
+/* Pushes a function of the module neap.loader. */
+void neap_lua_push_loader(lua_State *L, const char *function);
+/* Pushes the module `name`, a "factory", "serde" or "remote table". Raises if it lacks `function`. */
+void neap_lua_push_module(lua_State *L, const char *role, const char *name, const char *function);
 
 /* Serdes. Both raise what a module's serde raises, except that decoding reports a plain error in `error`. */
 
-/* For a value that is not nil. The bytes are in `scratch` or in a string on the stack, which may grow. */
-bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, neap_buffer *scratch,
+/* For a value that is not nil. The bytes are in a string on the stack, which may grow, or in a buffer that
+ * the next key, or the next value, overwrites. */
+bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, bool is_key,
                        neap_bytes *bytes, neap_error *error);
 /* Pushes one value if it succeeds. It has finished with `bytes` before any script but a finalizer runs. */
 bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
@@ -110,7 +126,8 @@ bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_b
 /* Headers, as a list of { name = , value = }. Packing runs no script. */
 
 void neap_headers_push(lua_State *L, neap_bytes headers);
-void neap_headers_pack(lua_State *L, int index, neap_buffer *headers);
+/* The bytes hold until the next call. */
+neap_bytes neap_headers_pack(lua_State *L, int index);
 
 /* Positions */
 
@@ -157,6 +174,8 @@ int neap_collector_send_dead_letter(lua_State *L);
 void neap_coordinator_push(lua_State *L, neap_lua_task *task);
 void neap_scheduler_push(lua_State *L, neap_lua_task *task);
 void neap_context_push(lua_State *L, neap_lua_task *task);
+/* For the streams API: takes the context and a journal. */
+int neap_context_set_journal(lua_State *L);
 void neap_task_context_push(lua_State *L, neap_lua_task *task);
 void neap_job_context_push(lua_State *L);
 void neap_container_context_push(lua_State *L);
@@ -168,7 +187,7 @@ void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *ow
 void neap_registry_push(lua_State *L, neap_lua_task *task);
 void neap_metric_push(lua_State *L, neap_metric *metric, neap_lua_task *owner);
 void neap_store_push(lua_State *L, neap_lua_task *task, int store);
-/* For a table that is fed from a topic. */
+/* For a table that is read from a topic. */
 void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table);
 /* Starts those that have not started yet, and puts their handles among the task's tables. */
 void neap_remote_tables_start(lua_State *L, neap_lua_task *task);

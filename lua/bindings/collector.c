@@ -1,5 +1,5 @@
 /* The collector, through which a task sends. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 #include "neap/text.h"
 
 typedef struct {
@@ -16,17 +16,17 @@ static const char *output_name(const neap_job *job, int position)
     return job->outputs[position].id;
 }
 
-static int check_output(lua_State *L, const neap_lua_host *host)
+static int check_output(lua_State *L, const neap_lua_env *env)
 {
-    const neap_job *job = host->job;
+    const neap_job *job = env->job;
     neap_bytes name = neap_to_bytes(L, 2);
     for (int i = 0; i < job->output_count; i++)
-        if (host->output_ids[i].text == name.data)
+        if (env->output_ids[i].text == name.data)
             return i;
     /* Long strings are not interned. */
-    name = neap_check_bytes(L, 2);
+    neap_check_bytes(L, 2);
     for (int i = 0; i < job->output_count; i++)
-        if (neap_bytes_equal(name, neap_bytes_of(job->outputs[i].id)))
+        if (neap_string_is(L, 2, job->outputs[i].id))
             return i;
     return neap_refuse_name(L, 2, "output stream", output_name, job->output_count);
 }
@@ -79,30 +79,26 @@ static void read_options(lua_State *L, int index, sending *send)
         read_option(L, send);
 }
 
-static neap_bytes encode(lua_State *L, neap_lua_host *host, const sending *send, int index, bool is_key)
+static neap_bytes encode(lua_State *L, neap_lua_env *env, const sending *send, int index, bool is_key)
 {
     neap_bytes bytes = NEAP_NIL;
     if (lua_isnil(L, index))
         return bytes;
-    const neap_stream *output = &host->job->outputs[send->output];
+    const neap_stream *output = &env->job->outputs[send->output];
     neap_serde serde = is_key ? output->key : output->value;
     neap_error error;
-    if (!neap_serde_encode(L, serde, send->topic ? send->topic : output->topic, index,
-                           is_key ? &host->key : &host->value, &bytes, &error))
+    if (!neap_serde_encode(L, serde, send->topic ? send->topic : output->topic, index, is_key, &bytes,
+                           &error))
         luaL_error(L, "cannot send to '%s': cannot encode the %s as %s: %s", output->id,
                    is_key ? "key" : "value", serde.name, error.message);
     return bytes;
 }
 
-static int deliver(lua_State *L, neap_lua_host *host, neap_task *task, sending *send)
+static int deliver(lua_State *L, neap_task *task, sending *send)
 {
     const neap_record *original = send->headers_index ? neap_envelope_test(L, send->headers_index) : NULL;
-    if (original) {
-        send->record.headers = original->headers;
-    } else if (send->headers_index) {
-        neap_headers_pack(L, send->headers_index, &host->headers);
-        send->record.headers = neap_buffer_bytes(&host->headers);
-    }
+    if (send->headers_index)
+        send->record.headers = original ? original->headers : neap_headers_pack(L, send->headers_index);
     neap_error error;
     if (!neap_task_send(task, send->output, send->topic, &send->record, &error))
         return luaL_error(L, "%s", error.message);
@@ -112,9 +108,9 @@ static int deliver(lua_State *L, neap_lua_host *host, neap_task *task, sending *
 static int collector_send(lua_State *L)
 {
     enum { KEY = 3, VALUE, OPTIONS };
-    neap_lua_host *host = neap_lua_host_of(L);
+    neap_lua_env *env = neap_env_of(L);
     neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
-    sending send = {.output = check_output(L, host),
+    sending send = {.output = check_output(L, env),
                     .record = {.partition = NEAP_ANY_PARTITION, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP}};
     int count = lua_gettop(L);
     if (count < VALUE) /* Taking the value for the key would send a tombstone. */
@@ -124,23 +120,23 @@ static int collector_send(lua_State *L)
         read_options(L, OPTIONS, &send);
 
     /* A module's serde may itself send, so it runs before the scratch buffers are filled. */
-    bool value_first = host->job->outputs[send.output].value.kind == NEAP_SERDE_MODULE;
+    bool value_first = env->job->outputs[send.output].value.kind == NEAP_SERDE_MODULE;
     if (value_first)
-        send.record.value = encode(L, host, &send, VALUE, false);
-    send.record.key = encode(L, host, &send, KEY, true);
+        send.record.value = encode(L, env, &send, VALUE, false);
+    send.record.key = encode(L, env, &send, KEY, true);
     if (!value_first)
-        send.record.value = encode(L, host, &send, VALUE, false);
-    return deliver(L, host, task, &send);
+        send.record.value = encode(L, env, &send, VALUE, false);
+    return deliver(L, task, &send);
 }
 
 static int collector_forward(lua_State *L)
 {
-    neap_lua_host *host = neap_lua_host_of(L);
+    neap_lua_env *env = neap_env_of(L);
     neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
-    sending send = {.output = check_output(L, host), .record = *neap_envelope_check(L, 3)};
+    sending send = {.output = check_output(L, env), .record = *neap_envelope_check(L, 3)};
     send.record.partition = NEAP_ANY_PARTITION;
     read_options(L, 4, &send);
-    return deliver(L, host, task, &send);
+    return deliver(L, task, &send);
 }
 
 int neap_collector_send_dead_letter(lua_State *L)

@@ -1,5 +1,5 @@
 /* context.container */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static int container_metrics(lua_State *L)
 {

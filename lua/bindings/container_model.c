@@ -1,12 +1,12 @@
 /* context.container.model, which always tells of the assignment as it is now. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static const neap_handle_type container_model_type;
 
 static const neap_container *check_container(lua_State *L)
 {
-    neap_handle_check_settled(L, neap_handle_check(L, &container_model_type));
-    return neap_lua_host_of(L)->container;
+    neap_handle_refuse_in_finalizer(L, neap_handle_check(L, &container_model_type));
+    return neap_env_of(L)->container;
 }
 
 static int model_processor_id(lua_State *L)

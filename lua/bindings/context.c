@@ -1,5 +1,5 @@
 /* The Context that `init` receives: the way to the job's, the container's and the task's own. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static neap_lua_task *owner_of(lua_State *L)
 {
@@ -26,7 +26,7 @@ static int context_task(lua_State *L)
 
 static int context_application_container(lua_State *L)
 {
-    if (!neap_lua_host_of(L)->job->container_context)
+    if (!neap_env_of(L)->job->container_context)
         return luaL_error(L,
                           "there is no application_container: name a factory as the job's container_context");
     lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
@@ -35,12 +35,18 @@ static int context_application_container(lua_State *L)
 
 static int context_application_task(lua_State *L)
 {
-    if (!neap_lua_host_of(L)->job->task_context)
+    if (!neap_env_of(L)->job->task_context)
         return luaL_error(L, "there is no application_task: name a factory as the job's task_context");
     if (!owner_of(L)->is_complete)
         return luaL_error(L, "there is no application_task yet: it is created after the remote tables start");
     neap_lua_push_slot(L, owner_of(L), NEAP_SLOT_APPLICATION);
     return 1;
+}
+
+int neap_context_set_journal(lua_State *L)
+{
+    neap_lua_set_journal(L, owner_of(L));
+    return 0;
 }
 
 static const neap_handle_type context_type = {

@@ -1,5 +1,5 @@
 /* The coordinator, through which a task asks things of its container. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static const neap_handle_type coordinator_type;
 
@@ -11,9 +11,8 @@ static neap_task *check_task(lua_State *L)
 static int request_in_scope(lua_State *L, neap_request for_task, neap_request for_all)
 {
     neap_task *task = check_task(L);
-    const char *scope = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "";
-    bool all = strcmp(scope, NEAP_SCOPE_ALL) == 0;
-    luaL_argcheck(L, all || strcmp(scope, NEAP_SCOPE_TASK) == 0, 2,
+    bool all = neap_string_is(L, 2, NEAP_SCOPE_ALL);
+    luaL_argcheck(L, all || neap_string_is(L, 2, NEAP_SCOPE_TASK), 2,
                   "the scope must be neap.CURRENT_TASK or neap.ALL_TASKS_IN_CONTAINER");
     neap_task_request(task, all ? for_all : for_task);
     return 0;

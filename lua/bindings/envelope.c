@@ -1,7 +1,7 @@
 /* A message as a task sees it. One allocation holds its bytes, and nothing is decoded until it is read. */
 #include <assert.h>
 
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 typedef struct {
     neap_handle handle; /* It has no owner, since it stays valid after its task. */
@@ -27,7 +27,7 @@ typedef enum {
 static const char *const field_names[] = {"value",  "key",       "timestamp", "stream",
                                           "offset", "raw_value", "raw_key",   "partition",
                                           "topic",  "headers",   "header"};
-static_assert(NEAP_COUNT(field_names) == NEAP_ENVELOPE_FIELD_COUNT, "the host interns each name");
+static_assert(NEAP_COUNT(field_names) == NEAP_ENVELOPE_FIELD_COUNT, "each name is interned");
 
 /* User values, which keep what was decoded. */
 enum { VALUE_SLOT = 1, KEY_SLOT };
@@ -56,17 +56,6 @@ static bool is_simple(neap_serde serde)
     return serde.kind == NEAP_SERDE_STRING || serde.kind == NEAP_SERDE_INTEGER;
 }
 
-__attribute__((cold)) static void refuse_bytes(lua_State *L, const neap_record *record, int slot,
-                                               const char *problem)
-{
-    neap_lua_host *host = neap_lua_host_of(L);
-    const neap_stream *stream = &host->job->sources[record->source];
-    neap_error_set(&host->reason, "cannot decode the %s as %s: %.2000s", slot == KEY_SLOT ? "key" : "value",
-                   slot == KEY_SLOT ? stream->key.name : stream->value.name, problem);
-    host->decode_failed = true;
-    luaL_error(L, "%s", host->reason.message);
-}
-
 /* Pushes the key or the value of the envelope at `index`, which is absolute. */
 static void push_decoded(lua_State *L, int index, const neap_record *record, int slot)
 {
@@ -75,7 +64,7 @@ static void push_decoded(lua_State *L, int index, const neap_record *record, int
         lua_pushnil(L);
         return;
     }
-    const neap_stream *stream = &neap_lua_host_of(L)->job->sources[record->source];
+    const neap_stream *stream = &neap_env_of(L)->job->sources[record->source];
     neap_serde serde = slot == KEY_SLOT ? stream->key : stream->value;
     bool kept = slot == VALUE_SLOT || !is_simple(serde);
     if (kept && lua_getiuservalue(L, index, slot) != LUA_TNIL)
@@ -83,7 +72,7 @@ static void push_decoded(lua_State *L, int index, const neap_record *record, int
 
     neap_error error;
     if (!neap_serde_decode(L, serde, stream->topic, bytes, &error))
-        refuse_bytes(L, record, slot, error.message);
+        neap_decode_failure_raise(L, slot == KEY_SLOT ? "key" : "value", serde, error.message);
     if (kept) {
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, index, slot);
@@ -104,11 +93,11 @@ static int envelope_header(lua_State *L)
 
 static int envelope_index(lua_State *L)
 {
-    const neap_lua_host *host = neap_lua_host_of(L);
+    const neap_lua_env *env = neap_env_of(L);
     const neap_record *record = neap_envelope_check(L, 1);
     const char *name = lua_tolstring(L, 2, NULL);
     field wanted = VALUE;
-    while (wanted <= HEADER && host->envelope_fields[wanted].text != name)
+    while (wanted <= HEADER && env->envelopes.fields[wanted].text != name)
         wanted++;
 
     switch (wanted) {
@@ -122,7 +111,7 @@ static int envelope_index(lua_State *L)
         lua_pushinteger(L, record->timestamp_ms);
         break;
     case STREAM:
-        neap_lua_push_reference(L, host->input_ids[record->source].reference);
+        neap_lua_push_reference(L, env->input_ids[record->source].reference);
         break;
     case OFFSET:
         lua_pushinteger(L, record->offset);
@@ -137,7 +126,7 @@ static int envelope_index(lua_State *L)
         lua_pushinteger(L, record->partition);
         break;
     case TOPIC:
-        neap_lua_push_reference(L, host->input_topics[record->source].reference);
+        neap_lua_push_reference(L, env->input_topics[record->source].reference);
         break;
     case HEADERS:
         neap_headers_push(L, record->headers);
@@ -155,7 +144,7 @@ static int envelope_to_string(lua_State *L)
 {
     const neap_record *record = neap_envelope_check(L, 1);
     lua_pushfstring(L, "envelope: stream '%s', partition %d, offset %I",
-                    neap_lua_host_of(L)->job->sources[record->source].id, (int)record->partition,
+                    neap_env_of(L)->job->sources[record->source].id, (int)record->partition,
                     (lua_Integer)record->offset);
     return 1;
 }
@@ -168,21 +157,21 @@ static const neap_handle_type envelope_type = {
 
 void neap_envelope_prepare(lua_State *L)
 {
-    neap_lua_host *host = neap_lua_host_of(L);
+    neap_lua_env *env = neap_env_of(L);
     for (size_t i = 0; i < NEAP_COUNT(field_names); i++)
-        host->envelope_fields[i] = neap_name_intern(L, field_names[i]);
+        env->envelopes.fields[i] = neap_name_intern(L, field_names[i]);
     neap_handle_push_metatable(L, &envelope_type);
-    host->envelope_metatable = luaL_ref(L, LUA_REGISTRYINDEX);
+    env->envelopes.metatable = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
 void neap_envelope_push(lua_State *L, const neap_record *record)
 {
-    const neap_lua_host *host = neap_lua_host_of(L);
-    int slots = is_simple(host->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
+    const neap_lua_env *env = neap_env_of(L);
+    int slots = is_simple(env->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
     envelope *self = lua_newuserdatauv(L, sizeof *self + neap_record_size(record), slots);
     self->handle = (neap_handle){&envelope_type, NULL};
     neap_record_copy(&self->record, record, self->bytes);
-    neap_lua_push_reference(L, host->envelope_metatable);
+    neap_lua_push_reference(L, env->envelopes.metatable);
     lua_setmetatable(L, -2);
 }
 
@@ -190,7 +179,7 @@ void neap_envelope_push_decoded(lua_State *L, const neap_record *record)
 {
     neap_envelope_push(L, record);
     int index = lua_gettop(L);
-    if (neap_lua_host_of(L)->job->sources[record->source].key.kind != NEAP_SERDE_STRING)
+    if (neap_env_of(L)->job->sources[record->source].key.kind != NEAP_SERDE_STRING)
         push_decoded(L, index, record, KEY_SLOT);
     push_decoded(L, index, record, VALUE_SLOT);
     lua_settop(L, index);

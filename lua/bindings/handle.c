@@ -1,5 +1,5 @@
 /* What all handles share: their metatables, and their refusals. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 #include "neap/text.h"
 
 enum { NAMES_LIMIT = 16 };
@@ -116,7 +116,7 @@ void neap_handle_refuse(lua_State *L, const neap_handle_type *type)
     __builtin_unreachable();
 }
 
-void neap_handle_check_settled(lua_State *L, const neap_handle *handle)
+void neap_handle_refuse_in_finalizer(lua_State *L, const neap_handle *handle)
 {
     if (lua_gc(L, LUA_GCISRUNNING) < 0)
         luaL_error(L, "a %s cannot be used in a __gc finalizer", handle->type->name);
@@ -125,7 +125,7 @@ void neap_handle_check_settled(lua_State *L, const neap_handle *handle)
 neap_task *neap_handle_acting_task(lua_State *L, const neap_handle *handle)
 {
     neap_task *task = handle->owner->task;
-    neap_handle_check_settled(L, handle);
+    neap_handle_refuse_in_finalizer(L, handle);
     if (!neap_task_is_calling(task))
         luaL_error(L,
                    "this %s belongs to task '%s', and acts only in that task's calls; keep handles in `self`",

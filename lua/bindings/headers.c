@@ -1,5 +1,5 @@
 /* A record's headers, as scripts see them. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 void neap_headers_push(lua_State *L, neap_bytes headers)
 {
@@ -26,7 +26,7 @@ static void refuse_shape(lua_State *L)
     luaL_error(L, "headers must be a list, such as { { name = \"trace\", value = \"abc\" } }");
 }
 
-void neap_headers_pack(lua_State *L, int index, neap_buffer *headers)
+neap_bytes neap_headers_pack(lua_State *L, int index)
 {
     if (!lua_istable(L, index))
         refuse_shape(L);
@@ -34,6 +34,7 @@ void neap_headers_pack(lua_State *L, int index, neap_buffer *headers)
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
         count++;
 
+    neap_buffer *headers = &neap_env_of(L)->headers;
     headers->size = 0;
     int header = lua_gettop(L) + 1;
     for (lua_Integer i = 1; i <= count; i++) {
@@ -45,4 +46,5 @@ void neap_headers_pack(lua_State *L, int index, neap_buffer *headers)
         neap_pairs_append(headers, neap_to_bytes(L, -2), neap_to_bytes(L, -1));
         lua_settop(L, header - 1);
     }
+    return neap_buffer_bytes(headers);
 }

@@ -1,15 +1,15 @@
 /* context.job */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static int job_name(lua_State *L)
 {
-    lua_pushstring(L, neap_lua_host_of(L)->job->name);
+    lua_pushstring(L, neap_env_of(L)->job->name);
     return 1;
 }
 
 static int job_id(lua_State *L)
 {
-    lua_pushstring(L, neap_lua_host_of(L)->job->id);
+    lua_pushstring(L, neap_env_of(L)->job->id);
     return 1;
 }
 

@@ -1,7 +1,7 @@
 /* A counter, a gauge or a histogram. */
 #include <math.h>
 
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 typedef struct {
     neap_handle handle;

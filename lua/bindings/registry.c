@@ -1,5 +1,5 @@
 /* A metrics registry. A task's adds the label `task` to each of its metrics. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 #define TASK_LABEL "task"
 
@@ -31,7 +31,7 @@ static size_t read_labels(lua_State *L, int index, neap_label *labels, size_t co
 static int find_metric(lua_State *L, neap_metric_kind kind)
 {
     const neap_handle *self = neap_handle_check(L, &registry_type);
-    neap_handle_check_settled(L, self);
+    neap_handle_refuse_in_finalizer(L, self);
     neap_bytes name = neap_check_bytes(L, 2);
     lua_settop(L, 3);
     neap_label labels[NEAP_METRIC_LABELS_LIMIT];
@@ -42,7 +42,7 @@ static int find_metric(lua_State *L, neap_metric_kind kind)
     count = read_labels(L, 3, labels, count);
 
     neap_error error;
-    neap_metric *metric = neap_metrics_get(neap_container_metrics(neap_lua_host_of(L)->container), kind, name,
+    neap_metric *metric = neap_metrics_get(neap_container_metrics(neap_env_of(L)->container), kind, name,
                                            labels, count, &error);
     if (!metric)
         return luaL_error(L, "%s", error.message);

@@ -1,5 +1,5 @@
 /* A remote table's handle. The module neap.remote_table calls the user's code, and keeps the cache. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static const neap_handle_type remote_type;
 
@@ -20,11 +20,12 @@ static const neap_handle_type remote_type = {
 
 static void start(lua_State *L, neap_lua_task *task, const neap_table_spec *spec)
 {
-    int base = lua_gettop(L);
+    const int tables = lua_gettop(L) + 1, closers = tables + 2, handle = tables + 3;
     neap_lua_push_slot(L, task, NEAP_SLOT_TABLES);
+    if (lua_getfield(L, tables, spec->id) != LUA_TNIL) /* It started before a retry. */
+        return;
     neap_lua_push_slot(L, task, NEAP_SLOT_REMOTES);
     neap_handle_push(L, &remote_type, sizeof(neap_handle), task);
-    const int tables = base + 1, closers = base + 2, handle = base + 3;
 
     neap_lua_push_loader(L, "start_remote_table");
     lua_pushstring(L, spec->module);
@@ -36,15 +37,14 @@ static void start(lua_State *L, neap_lua_task *task, const neap_table_spec *spec
     lua_rawseti(L, closers, (lua_Integer)lua_rawlen(L, closers) + 1);
     lua_setiuservalue(L, handle, NEAP_HANDLE_EXTRA);
     lua_setfield(L, tables, spec->id);
-    lua_settop(L, base);
 }
 
 void neap_remote_tables_start(lua_State *L, neap_lua_task *task)
 {
-    const neap_job *job = neap_lua_host_of(L)->job;
-    for (; task->next_table < job->table_count; task->next_table++)
-        if (job->tables[task->next_table].kind == NEAP_TABLE_REMOTE)
-            start(L, task, &job->tables[task->next_table]);
+    const neap_job *job = neap_env_of(L)->job;
+    for (int i = 0, top = lua_gettop(L); i < job->table_count; i++, lua_settop(L, top))
+        if (job->tables[i].kind == NEAP_TABLE_REMOTE)
+            start(L, task, &job->tables[i]);
 }
 
 void neap_remote_tables_close(lua_State *L, const neap_lua_task *task)

@@ -1,5 +1,5 @@
 /* What neap.retry returns: an error value that asks for the call to be made again. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static const neap_handle_type retry_type;
 

@@ -1,5 +1,5 @@
 /* A task's timers. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static const neap_handle_type scheduler_type;
 
@@ -7,22 +7,19 @@ static int scheduler_schedule(lua_State *L)
 {
     const neap_handle *handle = neap_handle_check(L, &scheduler_type);
     neap_task *task = neap_handle_acting_task(L, handle);
-    neap_lua_host *host = neap_lua_host_of(L);
+    neap_lua_tasks *tasks = &neap_env_of(L)->tasks;
     neap_bytes key = neap_check_bytes(L, 2);
     int64_t at_ms = neap_check_ms(L, 3);
 
     int64_t token = 0;
     if (!lua_isnoneornil(L, 4)) {
         luaL_checktype(L, 4, LUA_TFUNCTION);
-        token = ++host->last_token;
-        neap_lua_push_slot(L, handle->owner, NEAP_SLOT_CALLBACKS);
-        lua_pushvalue(L, 4);
-        lua_rawseti(L, -2, token);
+        token = neap_lua_add_callback(tasks, L, handle->owner, 4);
     }
     neap_error error;
     if (neap_task_schedule(task, key, at_ms, token, &error))
         return 0;
-    neap_lua_forget_callback(&host->base, task, token);
+    neap_lua_forget_callback(tasks, task, token);
     return luaL_error(L, "%s", error.message);
 }
 

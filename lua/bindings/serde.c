@@ -1,5 +1,5 @@
 /* Lua values to and from the bytes of a key or a value. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 enum { INTEGER_SIZE = 8 };
 
@@ -50,7 +50,7 @@ static bool encode_integer(lua_State *L, int index, neap_buffer *out, neap_error
     return true;
 }
 
-bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, neap_buffer *scratch,
+bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, bool is_key,
                        neap_bytes *bytes, neap_error *error)
 {
     if (serde.kind == NEAP_SERDE_STRING)
@@ -58,7 +58,9 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
     if (serde.kind == NEAP_SERDE_MODULE)
         return encode_by_module(L, serde, topic, index, bytes, error);
 
-    neap_codecs *codecs = neap_lua_host_of(L)->codecs;
+    neap_lua_env *env = neap_env_of(L);
+    neap_codecs *codecs = env->codecs;
+    neap_buffer *scratch = is_key ? &env->encoded.key : &env->encoded.value;
     scratch->size = 0;
     bool encoded = serde.kind == NEAP_SERDE_JSON      ? neap_json_encode(codecs, L, index, scratch, error)
                    : serde.kind == NEAP_SERDE_MSGPACK ? neap_msgpack_encode(codecs, L, index, scratch, error)
@@ -91,9 +93,9 @@ bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_b
 {
     switch (serde.kind) {
     case NEAP_SERDE_JSON:
-        return neap_json_decode(neap_lua_host_of(L)->codecs, L, bytes, error);
+        return neap_json_decode(neap_env_of(L)->codecs, L, bytes, error);
     case NEAP_SERDE_MSGPACK:
-        return neap_msgpack_decode(neap_lua_host_of(L)->codecs, L, bytes, error);
+        return neap_msgpack_decode(neap_env_of(L)->codecs, L, bytes, error);
     case NEAP_SERDE_INTEGER:
         if (bytes.size != INTEGER_SIZE)
             return neap_fail(error, "an integer is 8 bytes, big-endian, but there are %zu", bytes.size);

@@ -1,5 +1,5 @@
-/* A store, or the read-only copy of a table that is fed from a topic. */
-#include "bindings/bindings.h"
+/* A store, or the read-only copy of a table that is read from a topic. */
+#include "bindings.h"
 
 typedef struct {
     neap_handle handle;
@@ -17,11 +17,13 @@ static const neap_handle_type store_type;
 static store_handle *check_store(lua_State *L)
 {
     store_handle *self = neap_handle_check(L, &store_type);
-    neap_handle_check_settled(L, &self->handle);
+    neap_handle_refuse_in_finalizer(L, &self->handle);
     return self;
 }
 
-static int refuse(lua_State *L, const store_handle *self, const char *problem)
+#define refuse(L, self, ...) raise_for(L, self, lua_pushfstring(L, __VA_ARGS__))
+
+static int raise_for(lua_State *L, const store_handle *self, const char *problem)
 {
     return luaL_error(L, "%s '%s': %s", self->is_table ? "table" : "store", self->name, problem);
 }
@@ -30,12 +32,12 @@ static store_handle *check_writable(lua_State *L)
 {
     store_handle *self = neap_handle_check(L, &store_type);
     if (self->is_table)
-        refuse(L, self, "it is read-only, since its topic feeds it");
+        refuse(L, self, "it is read-only, since its rows come from its topic");
     neap_handle_acting_task(L, &self->handle);
     return self;
 }
 
-/* The key's bytes are in `digits`, on the stack or in the host's scratch. */
+/* The key's bytes are in `digits`, on the stack or in the serdes' buffer for keys. */
 static neap_bytes to_key(lua_State *L, const store_handle *self, int index, char digits[INTEGER_KEY_SIZE])
 {
     int type = lua_type(L, index);
@@ -44,20 +46,18 @@ static neap_bytes to_key(lua_State *L, const store_handle *self, int index, char
     neap_error error;
     if (self->key.kind == NEAP_SERDE_STRING) {
         if (type != LUA_TSTRING)
-            refuse(L, self, lua_pushfstring(L, "a key must be a string, but got %s", lua_typename(L, type)));
+            refuse(L, self, "a key must be a string, but got %s", lua_typename(L, type));
         key = neap_to_bytes(L, index);
     } else if (self->key.kind == NEAP_SERDE_INTEGER) {
         if (!neap_to_integer(L, index, &number))
-            refuse(L, self,
-                   lua_pushfstring(L, "a key must be an integer, but got %s",
-                                   type == LUA_TNUMBER ? "a float" : lua_typename(L, type)));
+            refuse(L, self, "a key must be an integer, but got %s",
+                   type == LUA_TNUMBER ? "a float" : lua_typename(L, type));
         neap_key_from_integer(digits, number);
         key = (neap_bytes){digits, INTEGER_KEY_SIZE};
     } else if (type <= LUA_TNIL) {
         refuse(L, self, "a key cannot be nil");
-    } else if (!neap_serde_encode(L, self->key, self->topic, index, &neap_lua_host_of(L)->key, &key,
-                                  &error)) {
-        refuse(L, self, lua_pushfstring(L, "cannot encode the key as %s: %s", self->key.name, error.message));
+    } else if (!neap_serde_encode(L, self->key, self->topic, index, true, &key, &error)) {
+        refuse(L, self, "cannot encode the key as %s: %s", self->key.name, error.message);
     }
     return key;
 }
@@ -66,9 +66,8 @@ static neap_bytes check_key(lua_State *L, const store_handle *self, char digits[
 {
     neap_bytes key = to_key(L, self, 2, digits);
     if (key.size > self->key_limit)
-        refuse(L, self,
-               lua_pushfstring(L, "the key is too long: it has %I bytes, and the limit is %I",
-                               (lua_Integer)key.size, (lua_Integer)self->key_limit));
+        refuse(L, self, "the key is too long: it has %I bytes, and the limit is %I", (lua_Integer)key.size,
+               (lua_Integer)self->key_limit);
     return key;
 }
 
@@ -77,9 +76,7 @@ static void push_decoded(lua_State *L, const store_handle *self, neap_bytes byte
     neap_serde serde = is_key ? self->key : self->value;
     neap_error error;
     if (!neap_serde_decode(L, serde, self->topic, bytes, &error))
-        refuse(L, self,
-               lua_pushfstring(L, "cannot decode a %s as %s: %s", is_key ? "key" : "value", serde.name,
-                               error.message));
+        refuse(L, self, "cannot decode a %s as %s: %s", is_key ? "key" : "value", serde.name, error.message);
 }
 
 static int store_get(lua_State *L)
@@ -89,7 +86,7 @@ static int store_get(lua_State *L)
     neap_bytes value;
     neap_error error;
     if (!neap_store_get(self->store, check_key(L, self, digits), &value, &error))
-        return refuse(L, self, error.message);
+        return refuse(L, self, "%s", error.message);
     if (value.data)
         push_decoded(L, self, value, false);
     else
@@ -105,12 +102,10 @@ static int store_put(lua_State *L)
     if (lua_isnoneornil(L, 3))
         return refuse(L, self, "cannot put nil; use delete to remove a key");
     neap_error error;
-    if (!neap_serde_encode(L, self->value, self->topic, 3, &neap_lua_host_of(L)->value, &value, &error))
-        return refuse(
-            L, self,
-            lua_pushfstring(L, "cannot encode the value as %s: %s", self->value.name, error.message));
+    if (!neap_serde_encode(L, self->value, self->topic, 3, false, &value, &error))
+        return refuse(L, self, "cannot encode the value as %s: %s", self->value.name, error.message);
     if (!neap_store_put(self->store, key, value, &error))
-        return refuse(L, self, error.message);
+        return refuse(L, self, "%s", error.message);
     return 0;
 }
 
@@ -120,7 +115,7 @@ static int store_delete(lua_State *L)
     char digits[INTEGER_KEY_SIZE];
     neap_error error;
     if (!neap_store_delete(self->store, check_key(L, self, digits), &error))
-        return refuse(L, self, error.message);
+        return refuse(L, self, "%s", error.message);
     return 0;
 }
 
@@ -151,7 +146,7 @@ static int iterator_next(lua_State *L)
     neap_error error;
     if (position.data &&
         !neap_store_seek(self->store, position, lua_toboolean(L, ITERATOR_HAS_BEGUN), &key, &value, &error))
-        return refuse(L, self, error.message);
+        return refuse(L, self, "%s", error.message);
     bool found = key.data && is_within_bound(L, key);
     neap_push_bytes(L, found ? key : NEAP_NIL);
     lua_copy(L, 2, ITERATOR_POSITION);
@@ -230,7 +225,7 @@ static const neap_handle_type store_type = {
 
 void neap_store_push(lua_State *L, neap_lua_task *task, int store)
 {
-    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_job *job = neap_env_of(L)->job;
     const neap_store_spec *spec = &job->stores[store];
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
     self->store = neap_task_store(task->task, store);
@@ -244,7 +239,7 @@ void neap_store_push(lua_State *L, neap_lua_task *task, int store)
 
 void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table)
 {
-    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_job *job = neap_env_of(L)->job;
     const neap_stream *source = &job->sources[job->tables[table].source];
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
     self->store = neap_task_table(task->task, table);

@@ -1,5 +1,5 @@
 /* context.task */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 static const neap_handle_type task_context_type;
 
@@ -46,11 +46,6 @@ static int keep_handle(lua_State *L)
     return 1;
 }
 
-static bool is_named(lua_State *L, const char *name)
-{
-    return neap_bytes_equal(neap_to_bytes(L, 2), neap_bytes_of(name));
-}
-
 static const char *store_name(const neap_job *job, int position)
 {
     return job->stores[position].reserved ? NULL : job->stores[position].name;
@@ -61,9 +56,9 @@ static int task_store(lua_State *L)
     neap_lua_task *task = check_task(L);
     if (find_handle(L, task, NEAP_SLOT_STORES))
         return 1;
-    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_job *job = neap_env_of(L)->job;
     for (int i = 0; i < job->store_count; i++) {
-        if (is_named(L, job->stores[i].name) && !is_named(L, NEAP_TIMER_STORE)) {
+        if (neap_string_is(L, 2, job->stores[i].name) && !neap_string_is(L, 2, NEAP_TIMER_STORE)) {
             neap_store_push(L, task, i);
             return keep_handle(L);
         }
@@ -81,10 +76,10 @@ static int task_table(lua_State *L)
     neap_lua_task *task = check_task(L);
     if (find_handle(L, task, NEAP_SLOT_TABLES))
         return 1;
-    const neap_job *job = neap_lua_host_of(L)->job;
+    const neap_job *job = neap_env_of(L)->job;
     for (int i = 0; i < job->table_count; i++) {
         const neap_table_spec *spec = &job->tables[i];
-        if (!is_named(L, spec->id))
+        if (!neap_string_is(L, 2, spec->id))
             continue;
         if (spec->kind == NEAP_TABLE_REMOTE)
             return luaL_error(L, "table '%s' has not started yet; remote tables start in order of id",
@@ -100,10 +95,9 @@ static int task_table(lua_State *L)
 
 static int64_t check_starting_offset(lua_State *L, int index)
 {
-    const char *word = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : "";
-    if (strcmp(word, "oldest") == 0)
+    if (neap_string_is(L, index, "oldest"))
         return NEAP_START_OLDEST;
-    if (strcmp(word, "upcoming") == 0)
+    if (neap_string_is(L, index, "upcoming"))
         return NEAP_START_UPCOMING;
     int64_t offset;
     luaL_argcheck(L, neap_to_integer(L, index, &offset) && offset >= 0, index,

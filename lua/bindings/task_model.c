@@ -1,5 +1,5 @@
 /* What a task is called and what it reads. It is a copy, so it needs nothing of the task. */
-#include "bindings/bindings.h"
+#include "bindings.h"
 
 typedef struct {
     neap_handle handle; /* The extra value is the name. */
@@ -24,7 +24,7 @@ static int model_stream_partitions(lua_State *L)
     const task_model *self = lua_touserdata(L, 1);
     neap_push_list(L, 0);
     lua_Integer count = 0;
-    for (int i = 0; i < neap_lua_host_of(L)->job->input_count; i++) {
+    for (int i = 0; i < neap_env_of(L)->job->input_count; i++) {
         if (self->reads[i]) {
             neap_stream_partition_push(L, i, self->partition);
             lua_rawseti(L, -2, ++count);
@@ -43,7 +43,7 @@ static const neap_handle_type task_model_type = {
 
 void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner)
 {
-    int input_count = neap_lua_host_of(L)->job->input_count;
+    int input_count = neap_env_of(L)->job->input_count;
     task_model *self = neap_handle_push(L, &task_model_type, sizeof *self + (size_t)input_count, owner);
     self->partition = neap_task_partition(task);
     for (int i = 0; i < input_count; i++)

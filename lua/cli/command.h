@@ -2,7 +2,11 @@
 #ifndef NEAP_CLI_COMMAND_H
 #define NEAP_CLI_COMMAND_H
 
+#include "neap/embedded.h"
 #include "options.h"
+
+/* The files that the build puts inside the command, by their paths under lua/. */
+extern const neap_embedded_file neap_bundled_files[];
 
 enum { NEAP_EXIT_CLEAN = 0, NEAP_EXIT_FAILED = 1, NEAP_EXIT_USAGE = 2 };
 

@@ -2,7 +2,7 @@
 #ifndef NEAP_CLI_LOAD_H
 #define NEAP_CLI_LOAD_H
 
-#include "host/host.h"
+#include "host.h"
 
 typedef struct {
     neap_host *host;

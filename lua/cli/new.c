@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "command.h"
-#include "files.h"
 
 #define NAME_MARK "JOB_NAME"
 #define NAME_LIMIT 100

@@ -4,7 +4,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-#include "files.h"
+#include "host.h"
 #include "neap/admin.h"
 #include "neap/text.h"
 
@@ -107,7 +107,7 @@ static bool add_config_file(parser *parse, const char *path)
 {
     neap_buffer json = {0};
     bool added =
-        neap_file_read(path, CONFIG_FILE_LIMIT, &json)
+        neap_read_whole_file(path, CONFIG_FILE_LIMIT, &json)
             ? neap_overrides_add_json(parse->options->overrides, neap_buffer_bytes(&json), path, parse->error)
             : neap_fail(parse->error, "--config: cannot read %s: %s", path, strerror(errno));
     neap_buffer_free(&json);
@@ -236,7 +236,7 @@ static bool read_arguments(parser *parse, int count, char **arguments)
     return true;
 }
 
-static bool settle_run(parser *parse)
+static bool check_run_flags(parser *parse)
 {
     neap_options *options = parse->options;
     for (flag_id id = INPUT; id <= OUTPUT_FORMAT; id++)
@@ -275,7 +275,7 @@ bool neap_options_parse(neap_options *options, neap_flag_set set, const char *op
         return valid;
     if (!options->operand || !*options->operand)
         return neap_fail(error, "`neap %s` needs a %s", parse.command, operand_name);
-    return set != NEAP_FLAGS_RUN || settle_run(&parse);
+    return set != NEAP_FLAGS_RUN || check_run_flags(&parse);
 }
 
 static void free_bindings(const neap_file_binding *bindings, size_t count)

@@ -127,7 +127,7 @@ static void sleep_until(run *self, int64_t deadline_ms)
 
 static int64_t code_deadline_ms(const run *self)
 {
-    return neap_time_earlier(neap_watch_settles_ms(self->watch),
+    return neap_time_earlier(neap_watch_quiet_ms(self->watch),
                              self->next.host ? self->next_by_ms : NEAP_NEVER);
 }
 
@@ -138,9 +138,9 @@ static void tend_code(run *self)
         neap_reload_asked = 0;
         (void)neap_watch_take_changes(self->watch);
         begin_reload(self);
-    } else if (self->watch && neap_watch_settles_ms(self->watch) <= now_ms()) {
+    } else if (self->watch && neap_watch_quiet_ms(self->watch) <= now_ms()) {
         neap_watch_read(self->watch, now_ms()); /* A long call may have kept us from hearing of more. */
-        if (neap_watch_settles_ms(self->watch) <= now_ms() && neap_watch_take_changes(self->watch))
+        if (neap_watch_quiet_ms(self->watch) <= now_ms() && neap_watch_take_changes(self->watch))
             begin_reload(self);
     }
     finish_reload(self);

@@ -5,9 +5,8 @@
 #include <stdlib.h>
 
 #include "command.h"
-#include "files.h"
-#include "host/host.h"
-#include "testing/module.h"
+#include "host.h"
+#include "module.h"
 
 #define LAUNCHER "cli/busted.lua"
 
@@ -16,7 +15,7 @@ static int launch(lua_State *L)
     int count = (int)lua_tointeger(L, 1);
     char **arguments = lua_touserdata(L, 2);
     luaL_openlibs(L);
-    neap_lua_install(L);
+    neap_lua_install(L, NULL);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_pushcfunction(L, luaopen_neap_core);
     lua_setfield(L, -2, "neap.core");

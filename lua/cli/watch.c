@@ -7,8 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "files.h"
-#include "host/host.h"
+#include "host.h"
 
 /* How long it must be quiet after: a rename, which is whole at once; a write in place or a removal, which an
  * editor may follow with more; and a write whose file is still open. */
@@ -40,7 +39,7 @@ struct neap_watch {
     int descriptor;
     file *files;
     interest *interests;
-    int64_t settles_ms, closed_settles_ms;
+    int64_t quiet_ms, quiet_if_closed_ms;
     bool warned;
 };
 
@@ -53,7 +52,7 @@ neap_watch *neap_watch_create(neap_error *error)
         return NULL;
     }
     neap_watch *watch = neap_alloc(1, sizeof *watch);
-    *watch = (neap_watch){.descriptor = descriptor, .settles_ms = NEAP_NEVER};
+    *watch = (neap_watch){.descriptor = descriptor, .quiet_ms = NEAP_NEVER};
     return watch;
 }
 
@@ -133,7 +132,7 @@ static bool reread(file *source)
     struct stat status;
     /* Reading a pipe would take what the host is about to read. */
     bool readable = stat(source->path, &status) == 0 && S_ISREG(status.st_mode) &&
-                    neap_file_read(source->path, SOURCE_LIMIT, &contents);
+                    neap_read_whole_file(source->path, SOURCE_LIMIT, &contents);
     bool changed = readable != source->readable ||
                    !neap_bytes_equal(neap_buffer_bytes(&contents), neap_buffer_bytes(&source->contents));
     neap_buffer_free(&source->contents);
@@ -169,12 +168,12 @@ void neap_watch_narrow(neap_watch *watch, const neap_host *host)
         each->wanted = false;
     if (host)
         neap_lua_each_file(host, neap_watch_add, watch);
-    for (file **link = &watch->files, *each; (each = *link);) {
+    for (file **slot = &watch->files, *each; (each = *slot);) {
         if (each->wanted) {
-            link = &each->next;
+            slot = &each->next;
             continue;
         }
-        *link = each->next;
+        *slot = each->next;
         neap_buffer_free(&each->contents);
         free(each->path);
         free(each);
@@ -204,14 +203,14 @@ static int64_t later(int64_t a_ms, int64_t b_ms)
 /* A close ends the long wait for an open file. Nothing else shortens a wait. */
 static void postpone(neap_watch *watch, uint32_t events, int64_t now_ms)
 {
-    int64_t quiet_ms = events & IN_MOVED_TO ? AFTER_RENAME_MS : AFTER_CLOSE_MS;
-    watch->closed_settles_ms = later(watch->closed_settles_ms, now_ms + quiet_ms);
+    int64_t delay_ms = events & IN_MOVED_TO ? AFTER_RENAME_MS : AFTER_CLOSE_MS;
+    watch->quiet_if_closed_ms = later(watch->quiet_if_closed_ms, now_ms + delay_ms);
     if (events & IN_MODIFY)
-        watch->settles_ms = now_ms + WHILE_OPEN_MS;
-    else if (events & IN_CLOSE_WRITE || watch->settles_ms == NEAP_NEVER)
-        watch->settles_ms = watch->closed_settles_ms;
+        watch->quiet_ms = now_ms + WHILE_OPEN_MS;
+    else if (events & IN_CLOSE_WRITE || watch->quiet_ms == NEAP_NEVER)
+        watch->quiet_ms = watch->quiet_if_closed_ms;
     else
-        watch->settles_ms = later(watch->settles_ms, watch->closed_settles_ms);
+        watch->quiet_ms = later(watch->quiet_ms, watch->quiet_if_closed_ms);
 }
 
 void neap_watch_read(neap_watch *watch, int64_t now_ms)
@@ -233,16 +232,16 @@ void neap_watch_read(neap_watch *watch, int64_t now_ms)
         follow_all(watch);
 }
 
-int64_t neap_watch_settles_ms(const neap_watch *watch)
+int64_t neap_watch_quiet_ms(const neap_watch *watch)
 {
-    return watch ? watch->settles_ms : NEAP_NEVER;
+    return watch ? watch->quiet_ms : NEAP_NEVER;
 }
 
 bool neap_watch_take_changes(neap_watch *watch)
 {
     if (!watch)
         return false;
-    watch->settles_ms = NEAP_NEVER;
+    watch->quiet_ms = NEAP_NEVER;
     bool changed = false;
     for (file *each = watch->files; each; each = each->next)
         changed = reread(each) || changed;

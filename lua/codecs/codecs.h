@@ -20,6 +20,22 @@
 /* One Lua state's sentinels, caches and scratch memory. The state owns it. */
 typedef struct neap_codecs neap_codecs;
 
+static inline neap_bytes neap_to_bytes(lua_State *L, int index)
+{
+    neap_bytes bytes;
+    bytes.data = lua_tolstring(L, index, &bytes.size);
+    return bytes;
+}
+
+/* Pushes nil for nil. */
+static inline void neap_push_bytes(lua_State *L, neap_bytes bytes)
+{
+    if (bytes.data)
+        lua_pushlstring(L, bytes.data, bytes.size);
+    else
+        lua_pushnil(L);
+}
+
 /* Finds the state's codecs, or makes them, which may raise. The pointer holds for all of the state's
  * coroutines until it is closed: keep it. */
 neap_codecs *neap_codecs_open(lua_State *L);

@@ -1,6 +1,6 @@
 /* Floats of everyday size are converted in 128-bit integers, with no rounding on the way. The C library does
  * the others, from and to text that has no decimal point for a locale to change. */
-#include "codecs/decimal.h"
+#include "decimal.h"
 
 #include <float.h>
 #include <math.h>

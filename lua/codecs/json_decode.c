@@ -1,7 +1,7 @@
 #include <lauxlib.h>
 
-#include "codecs/decimal.h"
-#include "codecs/shared.h"
+#include "decimal.h"
+#include "shared.h"
 
 #define STACK_PER_TABLE 6
 #define LARGEST_GUESS 64 /* Bounds the memory that a wrong guess at an object's size wastes. */

@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "codecs/walk.h"
 #include "neap/text.h"
+#include "walk.h"
 
 static bool write_string(neap_walk *walk, neap_bytes text, const char *what)
 {

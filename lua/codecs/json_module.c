@@ -1,7 +1,7 @@
 /* The `neap.json` module. */
 #include <lauxlib.h>
 
-#include "codecs/shared.h"
+#include "shared.h"
 
 static neap_codecs *own_codecs(lua_State *L)
 {

@@ -9,8 +9,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "codecs/walk.h"
 #include "neap/text.h"
+#include "walk.h"
 
 #define BIG_NUMBER_EXTENSION 78
 #define STACK_PER_TABLE 6

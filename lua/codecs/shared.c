@@ -1,4 +1,4 @@
-#include "codecs/shared.h"
+#include "shared.h"
 
 #include <ctype.h>
 #include <lauxlib.h>

@@ -2,7 +2,7 @@
 #ifndef NEAP_CODECS_SHARED_H
 #define NEAP_CODECS_SHARED_H
 
-#include "codecs/codecs.h"
+#include "codecs.h"
 #include "neap/json_text.h"
 
 #define NEAP_KEY_SLOT_BITS 9

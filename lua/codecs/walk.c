@@ -1,9 +1,9 @@
-#include "codecs/walk.h"
+#include "walk.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "codecs/decimal.h"
+#include "decimal.h"
 
 #define FEW_MEMBERS 12
 #define LARGE_TABLE_BYTES 4096

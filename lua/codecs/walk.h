@@ -5,7 +5,7 @@
 #ifndef NEAP_CODECS_WALK_H
 #define NEAP_CODECS_WALK_H
 
-#include "codecs/shared.h"
+#include "shared.h"
 
 typedef enum {
     NEAP_ITEM_BOOLEAN,

@@ -1,11 +1,10 @@
 /* Makes each kind of call that the runtime asks for. */
 #include <assert.h>
-#include <stdlib.h>
 
-#include "bindings/bindings.h"
+#include "generation.h"
 
-/* A call into a task has the task's userdata at the bottom of its stack. */
-enum { TASK_INDEX = 1 };
+/* A call into a task has the task's userdata just above its argument. */
+enum { TASK_INDEX = 2 };
 
 static const char *const method_names[NEAP_CALL_DISPOSE + 1] = {
     [NEAP_CALL_INIT] = "init",
@@ -28,6 +27,7 @@ void neap_lua_adopt_task(lua_State *L)
     lua_newtable(L);
     lua_Integer count = 0;
     for (size_t kind = 0; kind < NEAP_COUNT(method_names); kind++) {
+        host->methods[kind] = LUA_REFNIL;
         if (!method_names[kind])
             continue;
         if (lua_getfield(L, -2, method_names[kind]) != LUA_TNIL) {
@@ -38,31 +38,6 @@ void neap_lua_adopt_task(lua_State *L)
     }
     lua_rotate(L, -2, 1);
     lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_TASK_MODULE);
-}
-
-/* Makes what depends on the job. `attach` cannot, since it may not fail. */
-static void bind(lua_State *L, neap_lua_host *host)
-{
-    const neap_job *job = host->job;
-    size_t inputs_size = sizeof(neap_lua_name) * ((size_t)job->input_count + 1);
-    host->input_ids = neap_realloc(host->input_ids, inputs_size);
-    host->input_topics = neap_realloc(host->input_topics, inputs_size);
-    host->output_ids =
-        neap_realloc(host->output_ids, sizeof(neap_lua_name) * ((size_t)job->output_count + 1));
-    for (int i = 0; i < job->input_count; i++) {
-        host->input_ids[i] = neap_name_intern(L, job->sources[i].id);
-        host->input_topics[i] = neap_name_intern(L, job->sources[i].topic);
-    }
-    for (int i = 0; i < job->output_count; i++)
-        host->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
-
-    neap_lua_add_ballast(L);
-    neap_envelope_prepare(L);
-    neap_job_context_push(L);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
-    neap_container_context_push(L);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
-    host->is_bound = true;
 }
 
 /* Calls the method of the value on top of the stack, which may be anything that a factory returned. */
@@ -98,20 +73,20 @@ static void start_container(lua_State *L, const neap_job *job)
     call_if_present(L, "start");
 }
 
-static void create_task(lua_State *L, const neap_lua_host *host, neap_task *core_task)
+static void create_task(lua_State *L, neap_lua_host *host, neap_task *core_task)
 {
-    neap_lua_task *task = neap_lua_find_task(host, core_task); /* A retry goes on from where it got to. */
+    neap_lua_task *task =
+        neap_lua_find_task(&host->env.tasks, core_task); /* A retry goes on from where it got to. */
     if (!task)
-        task = neap_lua_add_task(L, core_task);
+        task = neap_lua_add_task(&host->env.tasks, L, core_task, neap_bindings_fill_task);
     neap_remote_tables_start(L, task);
-    if (host->job->task_context) {
-        push_factory(L, host->job->task_context);
+    if (host->env.job->task_context) {
+        push_factory(L, host->env.job->task_context);
         neap_lua_push_slot(L, task, NEAP_SLOT_TASK_CONTEXT);
         lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
         lua_call(L, 4, 1);
         neap_lua_set_slot(L, task, NEAP_SLOT_APPLICATION);
     }
-    task->is_complete = true;
 }
 
 static void push_handles(lua_State *L)
@@ -164,14 +139,14 @@ static void save(lua_State *L, const neap_lua_host *host, neap_buffer *saved)
 {
     neap_error error;
     saved->size = 0;
-    if (!neap_plain_pack(host->codecs, L, -1, saved, &error))
+    if (!neap_plain_pack(host->env.codecs, L, -1, saved, &error))
         luaL_error(L, "on_unload must return plain data: %s", error.message);
 }
 
 static void push_saved(lua_State *L, const neap_lua_host *host, const neap_buffer *saved)
 {
     neap_error error;
-    if (!neap_plain_unpack(host->codecs, L, saved ? neap_buffer_bytes(saved) : neap_bytes_of(""), &error))
+    if (!neap_plain_unpack(host->env.codecs, L, saved ? neap_buffer_bytes(saved) : neap_bytes_of(""), &error))
         luaL_error(L, "cannot read what on_unload saved: %s", error.message);
 }
 
@@ -192,7 +167,7 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args 
         call_with_handles(L, 2);
         break;
     case NEAP_CALL_INPUT_END:
-        neap_lua_push_reference(L, host->input_ids[call->source].reference);
+        neap_lua_push_reference(L, host->env.input_ids[call->source].reference);
         lua_pushboolean(L, call->final);
         call_with_handles(L, 3);
         break;
@@ -224,7 +199,7 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args 
 
 static void call_task(lua_State *L, neap_lua_host *host, const neap_call_args *call)
 {
-    const neap_lua_task *task = neap_lua_find_task(host, call->task);
+    const neap_lua_task *task = neap_lua_find_task(&host->env.tasks, call->task);
     if (!task) {
         assert(call->kind == NEAP_CALL_DISPOSE); /* Its creation ran out of memory. */
         return;
@@ -249,16 +224,18 @@ static void call_task(lua_State *L, neap_lua_host *host, const neap_call_args *c
 static int dispatch(lua_State *L)
 {
     neap_lua_host *host = neap_lua_host_of(L);
-    const neap_call_args *call = host->call;
-    if (!host->is_bound)
-        bind(L, host);
+    const neap_call_args *call = lua_touserdata(L, 1);
+    if (!host->env.is_bound) {
+        neap_heap_add_ballast(&host->heap, L);
+        neap_bindings_bind(L);
+    }
 
     if (call->kind > NEAP_CALL_CREATE) {
         call_task(L, host, call);
     } else if (call->kind == NEAP_CALL_CREATE) {
         create_task(L, host, call->task);
     } else if (call->kind == NEAP_CALL_CONTAINER_START) {
-        start_container(L, host->job);
+        start_container(L, host->env.job);
     } else {
         lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
         call_if_present(L, "stop");
@@ -268,13 +245,5 @@ static int dispatch(lua_State *L)
 
 neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised)
 {
-    neap_lua_host *host = (neap_lua_host *)base;
-    host->call = call;
-    neap_outcome outcome = neap_lua_enter(host, dispatch, NULL, raised);
-    host->call = NULL;
-    if (outcome == NEAP_RETRY && (call->kind < NEAP_CALL_CREATE || call->kind > NEAP_CALL_UNLOAD)) {
-        neap_lua_refuse_retry(host, raised);
-        return NEAP_RAISED;
-    }
-    return outcome;
+    return neap_lua_enter((neap_lua_host *)base, dispatch, call, call, raised);
 }

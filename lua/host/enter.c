@@ -1,68 +1,48 @@
 /* The one way into a host's state, and the way back for errors. */
 #include <inttypes.h>
 
-#include "bindings/bindings.h"
-#include "host/watchdog.h"
+#include "generation.h"
 
 enum { HANDLER_INDEX = 1 };
 
-/* Pushes the best text there is for the error value at index 1. */
-static const char *push_error_text(lua_State *L)
+static neap_outcome raise_at_site(const neap_lua_host *host, neap_raised *raised)
 {
-    if (lua_isstring(L, 1) || luaL_getmetafield(L, 1, "__tostring") != LUA_TNIL)
-        return luaL_tolstring(L, 1, NULL);
-
-    neap_lua_host *host = neap_lua_host_of(L);
-    neap_error ignored;
-    host->value.size = 0;
-    if (lua_istable(L, 1) && neap_json_encode(host->codecs, L, 1, &host->value, &ignored))
-        return lua_pushlstring(L, host->value.data, host->value.size);
-    return lua_pushfstring(L, "an error was raised with a %s value", luaL_typename(L, 1));
+    neap_site_locate(&host->env.site, raised->error.message, &raised->error);
+    return NEAP_RAISED;
 }
 
-int neap_lua_explain(lua_State *L)
+static bool can_retry(const neap_call_args *call)
 {
-    neap_lua_host *host = neap_lua_host_of(L);
-    if (host->interrupted)
-        return 1;
-    neap_site_capture(&host->site, L, 1);
-    if (neap_retry_test(L, 1))
-        return 1;
-
-    neap_error located;
-    neap_site_locate(&host->site, push_error_text(L), &located);
-    lua_pushstring(L, located.message);
-    return 1;
-}
-
-static void raise_at_site(const neap_lua_host *host, neap_raised *raised)
-{
-    neap_site_locate(&host->site, raised->error.message, &raised->error);
+    return call && call->kind >= NEAP_CALL_CREATE && call->kind <= NEAP_CALL_UNLOAD;
 }
 
 /* Reads the error on top of the stack, without allocating. */
 static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *raised)
 {
     lua_State *L = host->L;
-    if (host->late && !host->interrupted)
-        neap_site_clear(&host->site);
-    neap_error_set(&raised->traceback, "%s", host->site.traceback.message);
+    if (host->limit.late)
+        neap_site_clear(&host->env.site); /* Unless the call was interrupted, it is that of an older error. */
+    neap_error_set(&raised->traceback, "%s", host->env.site.traceback.message);
     raised->decoding = false;
     raised->retry_ms = 0;
 
-    if (host->late) {
+    if (host->limit.late) {
         neap_error_set(&raised->error, "timed out: the call passed task.callback.timeout.ms (%" PRId64 " ms)",
-                       host->timeout_ms);
-        raise_at_site(host, raised);
-        return NEAP_RAISED;
+                       host->limit.timeout_ms);
+        return raise_at_site(host, raised);
     }
     if (status == LUA_ERRMEM) {
         neap_error_set(&raised->error, "not enough memory: scripts may hold lua.memory.limit.mb (%zu MiB)",
-                       host->memory_limit / NEAP_MIB);
-        raise_at_site(host, raised);
-        return NEAP_RAISED;
+                       host->heap.limit_bytes / NEAP_MIB);
+        return raise_at_site(host, raised);
     }
     const neap_retry *retry = neap_retry_test(L, -1);
+    if (retry && !can_retry(host->limit.call)) {
+        neap_error_set(&raised->error,
+                       "neap.retry is not allowed here, as this call cannot be made again%s%s",
+                       *retry->reason ? ": " : "", retry->reason);
+        return raise_at_site(host, raised);
+    }
     if (retry) {
         raised->retry_ms = retry->delay_ms;
         neap_error_set(&raised->error, "%s", retry->reason);
@@ -70,64 +50,53 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
     }
     neap_error_set(&raised->error, "%s",
                    lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "an error was raised");
-    /* The script may have caught that failure, and raised for another reason. */
-    raised->decoding = host->decode_failed && strstr(raised->error.message, host->reason.message);
-    if (host->call)
-        neap_lua_mark_path(host, &raised->error);
+    raised->decoding = host->env.decode_failures.was_fatal;
+    if (host->limit.call)
+        neap_lua_mark_path(&host->env, &raised->error);
     return NEAP_RAISED;
 }
 
 __attribute__((cold)) static neap_outcome recover(neap_lua_host *host, int status, neap_raised *raised)
 {
     neap_outcome outcome = read_failure(host, status, raised);
-    bool ran_out_of_memory = status == LUA_ERRMEM && !host->late;
-    host->late = host->interrupted = false;
+    neap_site_pin(&host->env.site, false);
     lua_settop(host->L, HANDLER_INDEX);
-    if (ran_out_of_memory) {
-        neap_watchdog_begin(host);
+    if (status == LUA_ERRMEM && !host->limit.late) {
+        neap_watchdog_begin(&host->limit, host->L, host->limit.call);
         lua_gc(host->L, LUA_GCCOLLECT);
         neap_watchdog_end();
-        host->late = false;
     }
     return outcome;
 }
 
-neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, void *argument, neap_raised *raised)
+neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, const void *argument,
+                            const neap_call_args *call, neap_raised *raised)
 {
-    host->argument = argument;
-    host->decode_failed = false;
+    neap_decode_failures_forget(&host->env);
     lua_pushcfunction(host->L, body);
-    neap_watchdog_begin(host);
-    int status = lua_pcall(host->L, 0, 0, HANDLER_INDEX);
+    lua_pushlightuserdata(host->L, (void *)argument);
+    neap_watchdog_begin(&host->limit, host->L, call);
+    int status = lua_pcall(host->L, 1, 0, HANDLER_INDEX);
     neap_watchdog_end();
-    if (status == LUA_OK && !host->late)
+    if (status == LUA_OK && !host->limit.late)
         return NEAP_OK;
     return recover(host, status, raised);
 }
 
 bool neap_lua_proceed(neap_lua_host *host)
 {
+    const neap_call_args *call = host->limit.call;
     neap_watchdog_end(); /* The runtime may wait for its output, which is no fault of the script's. */
-    if (host->late || !host->call->proceed || !host->call->proceed(host->call))
+    if (host->limit.late || !call->proceed || !call->proceed(call))
         return false;
-    host->decode_failed = false;
-    neap_watchdog_begin(host);
+    neap_decode_failures_forget(&host->env);
+    neap_watchdog_begin(&host->limit, host->L, call);
     return true;
 }
 
-void neap_lua_refuse_retry(const neap_lua_host *host, neap_raised *raised)
-{
-    const char *reason = raised->error.message;
-    neap_error_set(&raised->error, "neap.retry is not allowed here, as this call cannot be made again%s%s",
-                   *reason ? ": " : "", reason);
-    raise_at_site(host, raised);
-}
-
-bool neap_lua_run(neap_lua_host *host, lua_CFunction body, void *argument, neap_error *error)
+bool neap_lua_run(neap_lua_host *host, lua_CFunction body, const void *argument, neap_error *error)
 {
     neap_raised raised;
-    neap_outcome outcome = neap_lua_enter(host, body, argument, &raised);
-    if (outcome == NEAP_RETRY)
-        neap_lua_refuse_retry(host, &raised);
-    return outcome == NEAP_OK || neap_fail(error, "%s", raised.error.message);
+    return neap_lua_enter(host, body, argument, NULL, &raised) == NEAP_OK ||
+           neap_fail(error, "%s", raised.error.message);
 }

@@ -1,5 +1,5 @@
 /* Plain data into and out of a job's state, for specs. */
-#include "bindings/bindings.h"
+#include "generation.h"
 
 typedef struct {
     neap_bytes in;
@@ -11,14 +11,14 @@ typedef struct {
 static int pack_top(lua_State *L, neap_buffer *out)
 {
     neap_error error;
-    if (!neap_plain_pack(neap_lua_host_of(L)->codecs, L, -1, out, &error))
+    if (!neap_plain_pack(neap_env_of(L)->codecs, L, -1, out, &error))
         return luaL_error(L, "only plain data can leave the job: %s", error.message);
     return 0;
 }
 
 static int evaluate(lua_State *L)
 {
-    const exchange *work = neap_lua_host_of(L)->argument;
+    const exchange *work = lua_touserdata(L, 1);
     neap_lua_push_loader(L, "evaluate");
     lua_pushlstring(L, work->in.data, work->in.size);
     lua_call(L, 1, 1);
@@ -27,12 +27,11 @@ static int evaluate(lua_State *L)
 
 static int encode(lua_State *L)
 {
-    neap_lua_host *host = neap_lua_host_of(L);
-    const exchange *work = host->argument;
+    const exchange *work = lua_touserdata(L, 1);
     neap_bytes bytes;
     neap_error error;
-    if (!neap_plain_unpack(host->codecs, L, work->in, &error) ||
-        !neap_serde_encode(L, work->serde, work->topic, 1, &host->value, &bytes, &error))
+    if (!neap_plain_unpack(neap_env_of(L)->codecs, L, work->in, &error) ||
+        !neap_serde_encode(L, work->serde, work->topic, 2, false, &bytes, &error))
         return luaL_error(L, "cannot encode it as %s: %s", work->serde.name, error.message);
     neap_buffer_append(work->out, bytes.data, bytes.size);
     return 0;
@@ -40,7 +39,7 @@ static int encode(lua_State *L)
 
 static int decode(lua_State *L)
 {
-    const exchange *work = neap_lua_host_of(L)->argument;
+    const exchange *work = lua_touserdata(L, 1);
     neap_error error;
     if (!neap_serde_decode(L, work->serde, work->topic, work->in, &error))
         return luaL_error(L, "cannot decode it as %s: %s", work->serde.name, error.message);

@@ -1,7 +1,7 @@
 /* A host's life: loaded, prepared, attached, perhaps respawned, and destroyed. */
 #include <stdlib.h>
 
-#include "host/watchdog.h"
+#include "generation.h"
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_MEMORY_MB = 1024 };
 
@@ -9,50 +9,54 @@ static neap_host *spawn(const neap_lua_options *options, neap_sources *sources, 
 
 static void set_limits(neap_lua_host *host, int64_t timeout_ms, int64_t memory_mb)
 {
-    host->timeout_ms = timeout_ms;
-    if (memory_mb <= 0 || __builtin_mul_overflow(memory_mb, NEAP_MIB, &host->memory_limit))
-        host->memory_limit = SIZE_MAX;
+    neap_watchdog_configure(&host->limit, timeout_ms, &host->env.site, host->env.job);
+    neap_heap_configure(&host->heap, memory_mb, &host->limit);
 }
 
 static void attach(neap_host *base, neap_container *container, const neap_job *job)
 {
     neap_lua_host *host = (neap_lua_host *)base;
-    host->container = container;
-    host->job = job;
-    host->is_bound = false;
+    neap_bindings_attach(&host->env, container, job);
     set_limits(host, job->callback_timeout_ms, job->lua_memory_mb);
+}
+
+static void end_call(neap_host *base, neap_task *task, bool accepted)
+{
+    neap_lua_end_call(&((neap_lua_host *)base)->env.tasks, task, accepted);
+}
+
+static void forget_callback(neap_host *base, neap_task *task, int64_t token)
+{
+    neap_lua_forget_callback(&((neap_lua_host *)base)->env.tasks, task, token);
+}
+
+static void forget_task(neap_host *base, neap_task *task)
+{
+    neap_lua_forget_task(&((neap_lua_host *)base)->env.tasks, task);
 }
 
 static void destroy(neap_host *base)
 {
     neap_lua_host *host = (neap_lua_host *)base;
+    neap_lua_forget_tasks(&host->env.tasks);
     if (host->L) {
-        for (size_t i = 0; i < host->task_capacity; i++)
-            if (host->tasks[i])
-                host->tasks[i]->task = NULL;
-        /* Finalizers are scripts too, but a state that is being freed takes no hook. */
-        host->running = NULL;
-        neap_watchdog_begin(host);
+        neap_watchdog_begin(&host->limit, NULL, NULL); /* Finalizers are scripts too. */
         lua_close(host->L);
         neap_watchdog_end();
     }
-    neap_lua_free_spare_blocks(host);
-    neap_sources_destroy(host->sources);
-    neap_buffer *buffers[] = {&host->key, &host->value, &host->headers, &host->descriptor, &host->warning};
-    for (size_t i = 0; i < NEAP_COUNT(buffers); i++)
-        neap_buffer_free(buffers[i]);
-    free(host->tasks);
-    free(host->input_ids);
-    free(host->input_topics);
-    free(host->output_ids);
+    neap_bindings_close(&host->env);
+    neap_heap_close(&host->heap);
+    neap_sources_release(host->sources);
+    neap_buffer_free(&host->descriptor);
+    neap_buffer_free(&host->warning);
     free(host);
 }
 
 static neap_host *respawn(neap_host *base, neap_error *error)
 {
     const neap_lua_host *old = (neap_lua_host *)base;
-    neap_host *fresh = spawn(&old->options, neap_sources_copy(old->sources), error);
-    if (fresh && old->job && !neap_lua_prepare(fresh, old->job, error)) {
+    neap_host *fresh = spawn(&old->options, neap_sources_share(old->sources), error);
+    if (fresh && old->env.job && !neap_lua_prepare(fresh, old->env.job, error)) {
         destroy(fresh);
         return NULL;
     }
@@ -66,15 +70,15 @@ static const char *code_hash(neap_host *base)
 
 static size_t memory_bytes(neap_host *base)
 {
-    return ((neap_lua_host *)base)->memory_used;
+    return ((neap_lua_host *)base)->heap.used_bytes;
 }
 
 static const neap_host_methods methods = {
     .attach = attach,
     .call = neap_lua_call,
-    .end_call = neap_lua_end_call,
-    .forget_callback = neap_lua_forget_callback,
-    .forget_task = neap_lua_forget_task,
+    .end_call = end_call,
+    .forget_callback = forget_callback,
+    .forget_task = forget_task,
     .respawn = respawn,
     .code_hash = code_hash,
     .memory_bytes = memory_bytes,
@@ -84,11 +88,10 @@ static const neap_host_methods methods = {
 static bool open_state(neap_lua_host *host, neap_error *error)
 {
     lua_Alloc allocate = host->options.allocate;
-    lua_State *L = allocate ? lua_newstate(allocate, NULL) : lua_newstate(neap_lua_allocate, host);
+    lua_State *L = allocate ? lua_newstate(allocate, NULL) : lua_newstate(neap_heap_allocate, &host->heap);
     if (!L)
         return neap_fail(error, "not enough memory for a Lua state");
-    *(neap_lua_host **)lua_getextraspace(L) = host;
-    host->L = host->running = L;
+    host->L = L;
     lua_pushcfunction(L, neap_lua_explain); /* It stays at the bottom of the stack. */
     return true;
 }
@@ -100,14 +103,10 @@ static neap_host *spawn(const neap_lua_options *options, neap_sources *sources, 
     host->base.methods = &methods;
     host->sources = sources;
     host->options = *options;
-    host->options.path = NULL;
-    host->options.stand_ins = NULL;
-    for (size_t i = 0; i < NEAP_COUNT(host->methods); i++)
-        host->methods[i] = LUA_REFNIL;
     set_limits(host, options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS,
                options->memory_mb ? options->memory_mb : DEFAULT_MEMORY_MB);
 
-    if (open_state(host, error) && neap_lua_run(host, neap_lua_load_job, NULL, error))
+    if (open_state(host, error) && neap_lua_run(host, neap_lua_load_job, host, error))
         return &host->base;
     const char *path = neap_sources_job_path(sources);
     if (!strstr(error->message, ".lua") && !strstr(error->message, path)) /* A tail call leaves no line. */
@@ -130,7 +129,12 @@ bool neap_lua_prepare(neap_host *base, const neap_job *job, neap_error *error)
 {
     neap_lua_host *host = (neap_lua_host *)base;
     set_limits(host, job->callback_timeout_ms, job->lua_memory_mb);
-    return neap_lua_run(host, neap_lua_load_modules, (void *)job, error);
+    return neap_lua_run(host, neap_lua_load_modules, job, error);
+}
+
+const char *neap_lua_job_path(const neap_host *host)
+{
+    return neap_sources_job_path(((const neap_lua_host *)host)->sources);
 }
 
 void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument)

@@ -43,6 +43,8 @@ typedef struct {
 neap_host *neap_lua_load(const neap_lua_options *options, neap_error *error);
 /* The JSON for neap_job_parse. It lives as long as the host. */
 neap_bytes neap_lua_descriptor(const neap_host *host);
+/* The job file, as the user would write it. */
+const char *neap_lua_job_path(const neap_host *host);
 /* Loads and checks every other module that `job` names: factories, serdes and remote tables. The host keeps
  * no pointer to `job`. A failure means that the job is invalid. */
 bool neap_lua_prepare(neap_host *host, const neap_job *job, neap_error *error);
@@ -63,7 +65,10 @@ bool neap_lua_decode(neap_host *host, neap_serde serde, const char *topic, neap_
 bool neap_lua_script_is_logging(void);
 
 /* Lets any Lua state require Neap's embedded modules, "neap" included. It leaves `print` and the paths alone,
- * does nothing the second time, and raises when out of memory. */
-void neap_lua_install(lua_State *L);
+ * does nothing the second time, and raises when out of memory. `clock` is as in the options. */
+void neap_lua_install(lua_State *L, const neap_clock *clock);
+
+/* Appends a whole file. On failure errno says why: EFBIG if there are more than `limit` bytes. */
+bool neap_read_whole_file(const char *path, size_t limit, neap_buffer *contents);
 
 #endif

@@ -1,6 +1,5 @@
 /* Offers Neap's modules to `require`: those embedded as Lua source, and neap.native, their part in C. */
-#include "bindings/bindings.h"
-#include "host/embedded.h"
+#include "generation.h"
 
 #define MODULE_NAME_SIZE 64
 #define NATIVE_MODULE "neap.native"
@@ -26,7 +25,7 @@ static int open_native(lua_State *L)
     lua_pushcfunction(L, neap_retry_create);
     lua_setfield(L, -2, "retry");
     static const luaL_Reg for_streams[] = {{"send_dead_letter", neap_collector_send_dead_letter},
-                                           {"attach_journal", neap_lua_attach_journal},
+                                           {"set_journal", neap_context_set_journal},
                                            {"private", neap_lua_private},
                                            {"private_path", neap_lua_private_path},
                                            {NULL, NULL}};
@@ -91,7 +90,7 @@ static void preload(lua_State *L, const char *name, lua_CFunction open, const vo
     lua_setfield(L, -2, name);
 }
 
-void neap_lua_install_with_clock(lua_State *L, const neap_clock *clock)
+void neap_lua_install(lua_State *L, const neap_clock *clock)
 {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     bool installed = lua_getfield(L, -1, NATIVE_MODULE) != LUA_TNIL;
@@ -105,9 +104,4 @@ void neap_lua_install_with_clock(lua_State *L, const neap_clock *clock)
         preload(L, NATIVE_MODULE, open_native, clock ? clock : &machine_clock);
     }
     lua_pop(L, 1);
-}
-
-void neap_lua_install(lua_State *L)
-{
-    neap_lua_install_with_clock(L, NULL);
 }

@@ -2,38 +2,27 @@
  */
 #include <lualib.h>
 
-#include "host/state.h"
-
-static void push_text(lua_State *L, neap_bytes text)
-{
-    if (text.data)
-        lua_pushlstring(L, text.data, text.size);
-    else
-        lua_pushnil(L);
-}
+#include "generation.h"
 
 static int read_source(lua_State *L)
 {
     neap_bytes text;
     neap_error error;
     bool readable = neap_sources_read(neap_lua_host_of(L)->sources, luaL_checkstring(L, 1), &text, &error);
-    push_text(L, text);
+    neap_push_bytes(L, text);
     lua_pushstring(L, readable ? NULL : error.message);
     return 2;
 }
 
 static int read_stand_in(lua_State *L)
 {
-    push_text(L, neap_sources_stand_in(neap_lua_host_of(L)->sources, luaL_checkstring(L, 1)));
+    neap_push_bytes(L, neap_sources_stand_in(neap_lua_host_of(L)->sources, luaL_checkstring(L, 1)));
     return 1;
 }
 
 static int make_absolute(lua_State *L)
 {
-    neap_lua_host *host = neap_lua_host_of(L);
-    host->key.size = 0;
-    neap_sources_absolute(host->sources, luaL_checkstring(L, 1), &host->key);
-    push_text(L, neap_buffer_bytes(&host->key));
+    lua_pushstring(L, neap_sources_absolute(neap_lua_host_of(L)->sources, luaL_checkstring(L, 1)));
     return 1;
 }
 
@@ -44,23 +33,16 @@ static int adopt_task(lua_State *L)
     return 1;
 }
 
-static void require(lua_State *L, const char *name)
-{
-    lua_getglobal(L, "require");
-    lua_pushstring(L, name);
-    lua_call(L, 1, 1);
-}
-
 static void furnish(lua_State *L, neap_lua_host *host)
 {
+    neap_bindings_open(&host->env, L);
     luaL_openlibs(L);
-    host->codecs = neap_codecs_open(L);
-    host->spare = lua_newthread(L);
-    luaL_ref(L, LUA_REGISTRYINDEX);
-    neap_lua_track_coroutines(L);
+    neap_watchdog_track_coroutines(L);
     neap_lua_capture_output(L);
-    neap_lua_install_with_clock(L, host->options.clock);
-    require(L, NEAP_LUA_LOADER);
+    neap_lua_install(L, host->options.clock);
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, NEAP_LUA_LOADER);
+    lua_call(L, 1, 1);
     lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_LOADER);
 }
 
@@ -71,7 +53,7 @@ int neap_lua_load_job(lua_State *L)
                                         {"absolute", make_absolute},
                                         {"adopt_task", adopt_task},
                                         {NULL, NULL}};
-    neap_lua_host *host = neap_lua_host_of(L);
+    neap_lua_host *host = lua_touserdata(L, 1);
     furnish(L, host);
 
     const char *path = neap_sources_job_path(host->sources);
@@ -81,26 +63,10 @@ int neap_lua_load_job(lua_State *L)
     lua_call(L, 2, 1);
 
     neap_error error;
-    if (!neap_json_encode(host->codecs, L, -1, &host->descriptor, &error))
+    if (!neap_json_encode(host->env.codecs, L, -1, &host->descriptor, &error))
         return luaL_error(L, "%s: the descriptor must be plain data, and name modules by strings: %s", path,
                           error.message);
     return 0;
-}
-
-void neap_lua_push_loader(lua_State *L, const char *function)
-{
-    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_LOADER);
-    lua_getfield(L, -1, function);
-    lua_remove(L, -2);
-}
-
-void neap_lua_push_module(lua_State *L, const char *role, const char *name, const char *function)
-{
-    neap_lua_push_loader(L, "module");
-    lua_pushstring(L, role);
-    lua_pushstring(L, name);
-    lua_pushstring(L, function);
-    lua_call(L, 3, 1);
 }
 
 static void check_module(lua_State *L, const char *role, const char *name, const char *function)
@@ -126,7 +92,7 @@ static void check_streams(lua_State *L, const neap_stream *streams, int count, c
 
 int neap_lua_load_modules(lua_State *L)
 {
-    const neap_job *job = neap_lua_host_of(L)->argument;
+    const neap_job *job = lua_touserdata(L, 1);
     check_module(L, "factory", job->container_context, "create");
     check_module(L, "factory", job->task_context, "create");
     check_streams(L, job->sources, job->source_count, "decode");

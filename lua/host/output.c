@@ -1,5 +1,6 @@
 /* What scripts print goes to the log, as standard output carries only data. */
-#include "host/state.h"
+#include "generation.h"
+#include "neap/log.h"
 
 static _Thread_local bool script_is_logging;
 

@@ -1,4 +1,4 @@
-#include "host/sources.h"
+#include "sources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,21 +7,22 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uthash.h>
 
 #define SOURCE_LIMIT (64 * NEAP_MIB)
-#define FNV_BASIS UINT64_C(0xcbf29ce484222325)
-#define FNV_PRIME UINT64_C(0x100000001b3)
 
 typedef struct source {
     struct source *next;
     char *name; /* A file's absolute path, or a stand-in's module. */
     bool is_stand_in, exists, was_used;
     neap_buffer text;
-    uint64_t hash; /* 0 until it is needed. */
+    unsigned hash;
 } source;
 
 struct neap_sources {
+    int users;
     source *first;
+    neap_buffer absolute;
     char *job_path;
     char *working_directory;
     neap_file_visitor *before_open;
@@ -41,8 +42,8 @@ static source *add(neap_sources *sources, const char *name, bool is_stand_in, ne
 {
     source *entry = neap_alloc(1, sizeof *entry);
     *entry = (source){sources->first, neap_strdup(name), is_stand_in, .exists = text.data != NULL};
-    if (entry->exists)
-        neap_buffer_append(&entry->text, text.data, text.size);
+    neap_buffer_append(&entry->text, text.data, text.size);
+    HASH_VALUE(entry->text.data, (unsigned)text.size, entry->hash);
     return sources->first = entry;
 }
 
@@ -65,6 +66,7 @@ static char *find_job_file(const char *path)
 neap_sources *neap_sources_create(const neap_lua_options *options)
 {
     neap_sources *sources = neap_alloc(1, sizeof *sources);
+    sources->users = 1;
     sources->job_path = find_job_file(options->path);
     sources->working_directory = getcwd(NULL, 0);
     if (!sources->working_directory)
@@ -80,20 +82,17 @@ neap_sources *neap_sources_create(const neap_lua_options *options)
     return sources;
 }
 
-neap_sources *neap_sources_copy(const neap_sources *sources)
+neap_sources *neap_sources_share(neap_sources *sources)
 {
-    neap_sources *copy = neap_alloc(1, sizeof *copy);
-    *copy = *sources;
-    copy->first = NULL;
-    copy->job_path = neap_strdup(sources->job_path);
-    copy->working_directory = neap_strdup(sources->working_directory);
-    for (const source *entry = sources->first; entry; entry = entry->next)
-        add(copy, entry->name, entry->is_stand_in, text_of(entry))->was_used = entry->was_used;
-    return copy;
+    sources->users++;
+    return sources;
 }
 
-void neap_sources_destroy(neap_sources *sources)
+void neap_sources_release(neap_sources *sources)
 {
+    if (--sources->users > 0)
+        return;
+    neap_buffer_free(&sources->absolute);
     for (source *entry = sources->first, *next; entry; entry = next) {
         next = entry->next;
         free(entry->name);
@@ -122,8 +121,10 @@ neap_bytes neap_sources_stand_in(neap_sources *sources, const char *name)
     return use(find(sources, name, true));
 }
 
-void neap_sources_absolute(const neap_sources *sources, const char *path, neap_buffer *out)
+const char *neap_sources_absolute(neap_sources *sources, const char *path)
 {
+    neap_buffer *out = &sources->absolute;
+    out->size = 0;
     while (strncmp(path, "./", 2) == 0)
         path += 1 + strspn(path + 1, "/");
     if (*path == '/')
@@ -132,48 +133,42 @@ void neap_sources_absolute(const neap_sources *sources, const char *path, neap_b
         neap_buffer_printf(out, "%s", sources->working_directory);
     else
         neap_buffer_printf(out, "%s/%s", sources->working_directory, path);
+    return out->data;
 }
 
-/* Returns 0, or the cause as an errno. */
-static int read_file(const char *path, neap_buffer *text)
+bool neap_read_whole_file(const char *path, size_t limit, neap_buffer *contents)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return errno;
+        return false;
     const size_t step = 16 * NEAP_KIB;
-    ssize_t got = 0;
-    while (text->size <= SOURCE_LIMIT && (got = read(file, neap_buffer_reserve(text, step), step)) > 0)
-        text->size += (size_t)got;
-    int cause = text->size > SOURCE_LIMIT ? EFBIG : got < 0 ? errno : 0;
-    close(file);
-    return cause;
-}
-
-static source *open_source(neap_sources *sources, const char *path, int *cause)
-{
-    if (sources->before_open)
-        sources->before_open(sources->before_open_argument, path);
-    neap_buffer text = {0};
-    *cause = read_file(path, &text);
-    bool missing = *cause == ENOENT || *cause == ENOTDIR || *cause == EISDIR;
-    source *entry = NULL;
-    if (*cause == 0 || missing)
-        entry = add(sources, path, false, missing ? NEAP_NIL : neap_buffer_bytes(&text));
-    neap_buffer_free(&text);
-    return entry;
+    ssize_t size = 1;
+    while (contents->size <= limit && (size = read(file, neap_buffer_reserve(contents, step), step)) > 0)
+        contents->size += (size_t)size;
+    int cause = size > 0 ? EFBIG : errno;
+    (void)close(file);
+    errno = cause;
+    return size == 0;
 }
 
 bool neap_sources_read(neap_sources *sources, const char *path, neap_bytes *text, neap_error *error)
 {
-    neap_buffer absolute = {0};
-    neap_sources_absolute(sources, path, &absolute);
-    int cause = 0;
-    source *entry = find(sources, absolute.data, false);
-    if (!entry)
-        entry = open_source(sources, absolute.data, &cause);
-    neap_buffer_free(&absolute);
+    const char *absolute = neap_sources_absolute(sources, path);
+    source *entry = find(sources, absolute, false);
+    if (!entry) {
+        if (sources->before_open)
+            sources->before_open(sources->before_open_argument, absolute);
+        neap_buffer contents = {0};
+        if (neap_read_whole_file(absolute, SOURCE_LIMIT, &contents))
+            entry = add(sources, absolute, false, neap_buffer_bytes(&contents));
+        else if (errno == ENOENT || errno == ENOTDIR || errno == EISDIR)
+            entry = add(sources, absolute, false, NEAP_NIL);
+        else
+            neap_error_set(error, "cannot read %s: %s", path, strerror(errno));
+        neap_buffer_free(&contents);
+    }
     *text = use(entry);
-    return entry || neap_fail(error, "cannot read %s: %s", path, strerror(cause));
+    return entry != NULL;
 }
 
 void neap_sources_each(const neap_sources *sources, neap_file_visitor *visit, void *argument)
@@ -186,17 +181,9 @@ void neap_sources_each(const neap_sources *sources, neap_file_visitor *visit, vo
 const char *neap_sources_hash(neap_sources *sources)
 {
     uint64_t sum = 0; /* A sum, so that the order of loading does not matter. */
-    for (source *entry = sources->first; entry; entry = entry->next) {
-        if (!entry->exists || !entry->was_used)
-            continue;
-        if (!entry->hash) {
-            entry->hash = FNV_BASIS;
-            for (size_t i = 0; i < entry->text.size; i++)
-                entry->hash = (entry->hash ^ (unsigned char)entry->text.data[i]) * FNV_PRIME;
-        }
-        sum += entry->hash;
-    }
-    snprintf(sources->hash, sizeof sources->hash, "%012" PRIx64,
-             (sum ^ sum >> 48) & ((UINT64_C(1) << 48) - 1));
+    for (const source *entry = sources->first; entry; entry = entry->next)
+        if (entry->exists && entry->was_used)
+            sum += (uint64_t)entry->text.size << 32 | entry->hash;
+    snprintf(sources->hash, sizeof sources->hash, "%012" PRIx64, sum & ((UINT64_C(1) << 48) - 1));
     return sources->hash;
 }

@@ -1,17 +1,18 @@
 /* The source text of one generation of a job's code.
  *
- * A path is opened once, and what it held, or that it was missing, is remembered. So a copy of the sources
- * gives the same code, whatever has since happened to the files. */
+ * A path is opened once, and what it held, or that it was missing, is remembered. So a respawned host
+ * gets the same code, whatever has since happened to the files. */
 #ifndef NEAP_LUA_SOURCES_H
 #define NEAP_LUA_SOURCES_H
 
-#include "host/host.h"
+#include "host.h"
 
 typedef struct neap_sources neap_sources;
 
 neap_sources *neap_sources_create(const neap_lua_options *options);
-neap_sources *neap_sources_copy(const neap_sources *sources);
-void neap_sources_destroy(neap_sources *sources);
+/* Each user releases them. */
+neap_sources *neap_sources_share(neap_sources *sources);
+void neap_sources_release(neap_sources *sources);
 
 /* The job file as the user would write it. */
 const char *neap_sources_job_path(const neap_sources *sources);
@@ -20,8 +21,8 @@ neap_bytes neap_sources_stand_in(neap_sources *sources, const char *name);
 /* `text` is nil if there is no such file, and otherwise lasts as long as the sources. False if the file is
  * there but cannot be read. */
 bool neap_sources_read(neap_sources *sources, const char *path, neap_bytes *text, neap_error *error);
-/* Appends `path`, made absolute, and a NUL. Links are not followed, since a deployment may swap them. */
-void neap_sources_absolute(const neap_sources *sources, const char *path, neap_buffer *out);
+/* Valid until the next call. Symbolic links are not followed, since a deployment may swap them. */
+const char *neap_sources_absolute(neap_sources *sources, const char *path);
 
 void neap_sources_each(const neap_sources *sources, neap_file_visitor *visit, void *argument);
 /* Of all the text that was handed out so far. */

@@ -50,27 +50,8 @@ function neap.application(descriptor)
 end
 
 -- The streams API is loaded only by jobs that use it. The tail calls keep the user's line as the place of an error.
-
----@param ms integer
----@param options? neap.WindowOptions
----@return neap.WindowSpec
-function neap.tumbling(ms, options)
-  return require("neap.streams.windows").tumbling(ms, options)
-end
-
----@param ms integer
----@param step_ms integer
----@param options? neap.WindowOptions
----@return neap.WindowSpec
-function neap.hopping(ms, step_ms, options)
-  return require("neap.streams.windows").hopping(ms, step_ms, options)
-end
-
----@param gap_ms integer
----@param options? neap.WindowOptions
----@return neap.WindowSpec
-function neap.session(gap_ms, options)
-  return require("neap.streams.windows").session(gap_ms, options)
+for _, kind in ipairs { "tumbling", "hopping", "session" } do
+  neap[kind] = function(...) return require("neap.streams.windows")[kind](...) end
 end
 
 return neap

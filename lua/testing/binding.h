@@ -7,8 +7,8 @@
 
 #include <lauxlib.h>
 
-#include "codecs/codecs.h"
-#include "testing/rig.h"
+#include "codecs.h"
+#include "rig.h"
 
 typedef struct {
     neap_rig rig;

@@ -1,19 +1,11 @@
 /* The rig's methods that carry data: into the job's topics, and out of its outputs, stores and metrics. */
 #include <stdlib.h>
 
-#include "testing/binding.h"
-
-static void push_bytes(lua_State *L, neap_bytes bytes)
-{
-    if (bytes.data)
-        lua_pushlstring(L, bytes.data, bytes.size);
-    else
-        lua_pushnil(L);
-}
+#include "binding.h"
 
 static void set_bytes(lua_State *L, const char *field, neap_bytes bytes)
 {
-    push_bytes(L, bytes);
+    neap_push_bytes(L, bytes);
     lua_setfield(L, -2, field);
 }
 
@@ -125,7 +117,7 @@ static int rig_encode(lua_State *L)
     neap_rig_listen(NULL);
     if (!encoded)
         return neap_rig_refuse(L, &error);
-    push_bytes(L, neap_buffer_bytes(&handle->result));
+    neap_push_bytes(L, neap_buffer_bytes(&handle->result));
     return 1;
 }
 
@@ -245,8 +237,8 @@ static int rig_seek(lua_State *L)
     if (!found)
         return neap_rig_refuse(L, &error);
     lua_pushboolean(L, true);
-    push_bytes(L, key);
-    push_bytes(L, key.data ? value : NEAP_NIL);
+    neap_push_bytes(L, key);
+    neap_push_bytes(L, key.data ? value : NEAP_NIL);
     return 3;
 }
 
@@ -273,7 +265,7 @@ static int rig_metrics(lua_State *L)
         lua_newtable(L);
         for (size_t label = 0; label < metric->label_count; label++) {
             lua_pushlstring(L, metric->labels[label].name.data, metric->labels[label].name.size);
-            push_bytes(L, metric->labels[label].value);
+            neap_push_bytes(L, metric->labels[label].value);
             lua_rawset(L, -3);
         }
         lua_setfield(L, -2, "labels");
@@ -290,7 +282,7 @@ static int rig_status(lua_State *L)
     neap_buffer_append(&handle->result, json, strlen(json));
     free(json);
     free(status.json);
-    push_bytes(L, neap_buffer_bytes(&handle->result));
+    neap_push_bytes(L, neap_buffer_bytes(&handle->result));
     lua_pushboolean(L, status.ready);
     return 2;
 }

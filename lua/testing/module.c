@@ -1,9 +1,9 @@
 /* The rig's life: making, launching, running and closing it. */
-#include "testing/module.h"
+#include "module.h"
 
 #include <stdlib.h>
 
-#include "testing/binding.h"
+#include "binding.h"
 
 #define RIG "neap.Rig"
 
@@ -174,7 +174,7 @@ int luaopen_neap_core(lua_State *L)
         {NULL, NULL},
     };
     luaL_checkversion(L);
-    neap_lua_install(L);
+    neap_lua_install(L, NULL);
 
     luaL_newmetatable(L, RIG);
     lua_pushcfunction(L, rig_close);

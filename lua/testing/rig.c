@@ -1,5 +1,6 @@
-#include "testing/rig.h"
+#include "rig.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "neap/log.h"
@@ -144,10 +145,11 @@ bool neap_rig_run(neap_rig *rig, int64_t advance_ms, neap_error *error)
         int64_t deadline_ms = run_until_idle(rig->container, *now_ms);
         if (deadline_ms <= *now_ms) {
             rig->crashed = true;
-            return neap_fail(error,
-                             "the job was still busy after %d s: does it feed its own input, or keep asking "
-                             "for a timer or a retry that is due at once?",
-                             PATIENCE_S);
+            return neap_fail(
+                error,
+                "the job was still busy after %d s: does it send to its own input, or keep asking "
+                "for a timer or a retry that is due at once?",
+                PATIENCE_S);
         }
         if (*now_ms == target_ms)
             break;
@@ -162,8 +164,7 @@ bool neap_rig_run(neap_rig *rig, int64_t advance_ms, neap_error *error)
     return neap_fail(error, "the job failed: %s", failure);
 }
 
-/* The inspector's host has no code. It lets tasks restore their stores, and then keeps them from starting. */
-
+/* Lets the inspector's tasks restore their stores, and then keeps them from starting. */
 static neap_outcome idle_call(neap_host *host, const neap_call_args *call, neap_raised *raised)
 {
     (void)host;
@@ -173,46 +174,19 @@ static neap_outcome idle_call(neap_host *host, const neap_call_args *call, neap_
     return NEAP_RETRY;
 }
 
-static void idle_attach(neap_host *host, neap_container *container, const neap_job *job)
+/* A host with no code of the job's. */
+static neap_host *load_idle_host(neap_error *error)
 {
-    (void)host, (void)container, (void)job;
+    static neap_host_methods methods;
+    neap_stand_in empty = {"job", neap_bytes_of("return {}")};
+    neap_host *host = neap_lua_load(
+        &(neap_lua_options){.path = "job.lua", .stand_ins = &empty, .stand_in_count = 1}, error);
+    assert(host);
+    methods = *host->methods;
+    methods.call = idle_call;
+    host->methods = &methods;
+    return host;
 }
-
-static void idle_end_call(neap_host *host, neap_task *task, bool accepted)
-{
-    (void)host, (void)task, (void)accepted;
-}
-
-static void idle_forget_task(neap_host *host, neap_task *task)
-{
-    (void)host, (void)task;
-}
-
-static const char *idle_code_hash(neap_host *host)
-{
-    (void)host;
-    return "";
-}
-
-static size_t idle_memory_bytes(neap_host *host)
-{
-    (void)host;
-    return 0;
-}
-
-static void idle_destroy(neap_host *host)
-{
-    (void)host;
-}
-
-static const neap_host_methods idle_methods = {.attach = idle_attach,
-                                               .call = idle_call,
-                                               .end_call = idle_end_call,
-                                               .forget_task = idle_forget_task,
-                                               .code_hash = idle_code_hash,
-                                               .memory_bytes = idle_memory_bytes,
-                                               .destroy = idle_destroy};
-static neap_host idle_host = {&idle_methods};
 
 /* Gives up the tasks of a container that will not be stepped again. */
 static void vacate(neap_system *system)
@@ -238,7 +212,7 @@ static bool start_inspector(neap_rig *rig, neap_error *error)
     neap_buffer_free(&all);
 
     size_t logged = rig->log.size;
-    rig->inspector = create_container(rig, job, &idle_host, system, false);
+    rig->inspector = create_container(rig, job, load_idle_host(error), system, false);
     run_until_idle(rig->inspector, rig->clock.now_ms);
     rig->log.size = logged;
     return true;

@@ -5,7 +5,7 @@
 #ifndef NEAP_TESTING_RIG_H
 #define NEAP_TESTING_RIG_H
 
-#include "host/host.h"
+#include "host.h"
 #include "neap/container.h"
 #include "neap/store.h"
 #include "neap/systems.h"

@@ -127,6 +127,23 @@ describe("a call that raises", function()
       assert.are.equal("process", error_headers(job:output("dead")[1]).stage)
     end)
 
+    for way, case in pairs {
+      ["raises again as it is"] = { "decode", "error(caught, 0)" },
+      ["raises again with its own line"] = { "decode", "error(caught)" },
+      ["passes to assert"] = { "decode", "assert(false, caught)" },
+      ["raises after catching another"] = { "decode", "pcall(function() return envelope.key end); error(caught)" },
+      ["raises again in a coroutine"] = { "decode", "coroutine.wrap(error)(caught, 0)" },
+      ["only quotes in an error of its own"] = { "process", "error('the fallback failed too, after ' .. caught)" },
+      ["passes to a function that fails"] = { "process", "string.rep(caught)" },
+    } do
+      it(("gives the stage `%s` to a decode failure that the script %s"):format(case[1], way), function()
+        local job = start("dead_letter", { job = { inputs = { commands = { key = "integer" } } } })
+        job:send("commands", nil, nil, { raw_key = "short",
+          raw_value = "local _, caught = pcall(function() return envelope.value end); " .. case[2] })
+        assert.are.equal(case[1], error_headers(job:output("dead")[1]).stage)
+      end)
+    end
+
     it("sends a letter with no value for a timer or a window, and goes on", function()
       local job = start("dead_letter", {
         config = { ["task.window.ms"] = 100 }, methods = "function Task:window() error 'in the window' end",

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "host/host.h"
+#include "host.h"
 #include "neap/container.h"
 #include "neap/systems.h"
 

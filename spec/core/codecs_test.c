@@ -10,8 +10,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "codecs/codecs.h"
-#include "codecs/decimal.h"
+#include "codecs.h"
+#include "decimal.h"
 #include "neap/json_text.h"
 
 #define PICK(list) (list)[below(NEAP_COUNT(list))]

@@ -5,7 +5,7 @@
 #include <lauxlib.h>
 #include <stdlib.h>
 
-#include "codecs/codecs.h"
+#include <codecs.h> /* That of lua/codecs, and not this file. */
 
 typedef bool fuzz_encoder(neap_codecs *, lua_State *, int, neap_buffer *, neap_error *);
 typedef bool fuzz_decoder(neap_codecs *, lua_State *, neap_bytes, neap_error *);

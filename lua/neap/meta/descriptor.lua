@@ -37,8 +37,8 @@
 
 ---Give one of `topic`, `store` and `module`.
 ---@class neap.TableSpec
----@field topic? string # read-only, fed from the task's partition of this topic
----@field global? boolean # with `topic`: fed from every partition
+---@field topic? string # read-only, read from the task's partition of this topic
+---@field global? boolean # with `topic`: read from every partition
 ---@field key? neap.SerdeName # with `topic`; default "string"
 ---@field value? neap.SerdeName # with `topic`; default "json"
 ---@field store? string # this store, as a table

@@ -28,6 +28,6 @@ function Store:prefix(prefix) end
 ---@return fun(): any, any
 function Store:all() end
 
----One that stands for a store has all its methods. One that a topic feeds refuses `put` and `delete`, and a remote
+---One that stands for a store has all its methods. A topic's table refuses `put` and `delete`, and a remote
 ---one has only `get`.
 ---@class neap.Table: neap.Store

@@ -65,7 +65,7 @@ function StoreView:all() end
 local Job = {}
 
 ---While the job is not running, the record waits in its topic.
----@param stream string # an input, or a table that a topic feeds
+---@param stream string # an input, or a table that is read from a topic
 ---@param key any
 ---@param value any
 ---@param options? neap.TestSendOptions

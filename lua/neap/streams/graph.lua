@@ -12,7 +12,7 @@ local ID_LIMIT = 100
 ---@field descriptor table
 ---@field nodes neap.streams.Node[]
 ---@field owners table<string, neap.streams.Node> # by operator id
----@field sealed boolean
+---@field is_built boolean
 
 ---What the script holds are empty tables. This is what each stands for.
 ---@type table<table, { draft: neap.streams.Draft, node: neap.streams.Node?, what: string }>
@@ -183,7 +183,7 @@ function Handle.__index(handle, name)
   return function(self, ...)
     local node = what == "window" and parent or Node.new(name, nil, where)
     node:refuse(self ~= handle and ("call it with a colon, as in %s:%s(...)"):format(what, name))
-    node:refuse(draft.sealed and "the graph cannot change once the function that builds it has returned")
+    node:refuse(draft.is_built and "the graph cannot change once the function that builds it has returned")
     if node ~= parent then node.parents[1] = parent end
     method(draft, node, ...)
     if node ~= parent then
@@ -202,9 +202,9 @@ end
 ---@param descriptor table
 ---@return neap.streams.Node[] # in the order built, so each comes after all its parents
 function graph.build(build, descriptor)
-  local draft = { descriptor = descriptor, nodes = {}, owners = {}, sealed = false }
+  local draft = { descriptor = descriptor, nodes = {}, owners = {}, is_built = false }
   build(new_handle(draft, "graph"))
-  draft.sealed = true
+  draft.is_built = true
   for _, node in ipairs(draft.nodes) do
     node:refuse(node.kind == "window" and #node.functions == 0 and "it needs :aggregate(initial, fold)")
   end

@@ -48,7 +48,7 @@ Run.POLL_MS = 100
 ---@return neap.streams.Run
 function Run.new(context, state)
   local journal = { 0, 0 }
-  if state then native.attach_journal(context, journal) end
+  if state then native.set_journal(context, journal) end
   return setmetatable({
     context = context,
     state = state,

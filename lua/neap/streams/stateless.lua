@@ -5,7 +5,7 @@ local functions = require "neap.streams.functions"
 
 local UNREAD_KEY = functions.UNREAD_KEY
 
--- Brokers refuse a record that is stamped more than an hour ahead.
+-- Brokers refuse a record whose timestamp is more than an hour ahead.
 local FUTURE_LIMIT_MS = 30 * 60 * 1000
 local TIME_HEADER = "__neap.timestamp"
 
@@ -76,7 +76,7 @@ function stateless.send_to(node, run)
   end
   return function(value, key, timestamp, headers)
     if lead_ms > FUTURE_LIMIT_MS then
-      -- The pane of a long window that closed early is stamped with the window's end, which is yet to come.
+      -- The pane of a long window that closed early has the time of the window's end, which is yet to come.
       local now_ms = neap.now_ms()
       local ahead_ms = timestamp - now_ms - FUTURE_LIMIT_MS
       if ahead_ms > 0 and ahead_ms <= lead_ms then

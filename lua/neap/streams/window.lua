@@ -66,7 +66,7 @@ function window.open(node, run)
   ---@type neap.streams.Guard
   local guard
 
-  -- A pane is stamped with its last millisecond, so no pane to come is earlier than this.
+  -- A pane's timestamp is its last millisecond, so no pane to come is earlier than this.
   function part.read(reader_idle_ms)
     local mark = upstream(reader_idle_ms)
     if mark >= IDLE and not part.draining then return mark end

@@ -1,4 +1,6 @@
 -- Judges a spec's arguments. Its errors point at the spec's line, however deep in the harness they arise.
+local list_keys = require("neap.streams.checks").names
+
 local check = {}
 
 ---@return integer # the stack level, as this function's caller counts, of the nearest code outside the harness
@@ -15,17 +17,6 @@ end
 ---@param ... any
 function check.fail(format, ...)
   error(format:format(...), check.caller_level())
-end
-
----@param map table
----@return string
-local function list_keys(map)
-  local names = {}
-  for name in pairs(map) do
-    names[#names + 1] = tostring(name)
-  end
-  table.sort(names)
-  return #names > 0 and table.concat(names, ", ") or "none"
 end
 
 ---@generic T

@@ -1,10 +1,8 @@
-#include "host/trace.h"
+#include "trace.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "host/embedded.h"
 
 enum { FRAMES_SHOWN = 24, FRAMES_SEARCHED = 200 };
 
@@ -37,6 +35,8 @@ static void add_frame(neap_error *traceback, const char *file, const lua_Debug *
 
 void neap_site_capture(neap_site *site, lua_State *L, int level)
 {
+    if (site->is_pinned)
+        return;
     site->where[0] = '\0';
     neap_error_set(&site->traceback, "stack traceback:");
 
@@ -60,7 +60,13 @@ void neap_site_capture(neap_site *site, lua_State *L, int level)
 
 void neap_site_clear(neap_site *site)
 {
-    site->where[0] = site->traceback.message[0] = '\0';
+    if (!site->is_pinned)
+        site->where[0] = site->traceback.message[0] = '\0';
+}
+
+void neap_site_pin(neap_site *site, bool is_pinned)
+{
+    site->is_pinned = is_pinned;
 }
 
 static bool names_a_line(const char *message)

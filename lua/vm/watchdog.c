@@ -1,11 +1,16 @@
-#include "host/watchdog.h"
+#include "watchdog.h"
 
 #include <inttypes.h>
+#include <lauxlib.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "neap/clock.h"
+#include "neap/log.h"
+#include "neap/task.h"
 
 #define LATE_SIGNAL (SIGRTMIN + 5)
 
@@ -14,7 +19,7 @@ enum { LOOKS_PER_LIMIT = 16, LONGEST_TICK_MS = 1000, LATE_TICK_MS = 100, GRACE_M
 /* Written by the thread that runs scripts. */
 static _Atomic uint64_t serial; /* Odd during a call. */
 static _Atomic int64_t limit_ms;
-static neap_lua_host *volatile watched;
+static neap_time_limit *volatile watched;
 static pthread_t script_thread;
 static bool started;
 
@@ -35,37 +40,37 @@ static struct {
 static void interrupt(lua_State *L, lua_Debug *frame)
 {
     (void)frame;
-    neap_lua_host *host = neap_lua_host_of(L);
-    if (!host->late) {
+    if (!watched->late) {
         lua_sethook(L, NULL, 0, 0); /* Left over from an earlier call. */
         return;
     }
-    if (!host->interrupted)
-        neap_site_capture(&host->site, L, 0);
-    host->interrupted = true;
+    neap_site_capture(watched->site, L, 0);
+    neap_site_pin(watched->site, true);
     /* Lua takes this message for a lack of memory, and so runs no xpcall handler. One that ran inside a hook
      * could not be interrupted. */
     lua_pushliteral(L, "not enough memory");
     lua_error(L);
 }
 
-void neap_watchdog_follow(neap_lua_host *host, lua_State *coroutine)
+/* Makes `coroutine` the one that is interrupted, at once if the call is late already. */
+static void follow(lua_State *coroutine)
 {
-    host->running = coroutine;
-    if (host->late)
+    watched->running = coroutine;
+    if (watched->late)
         lua_sethook(coroutine, interrupt, LUA_MASKCOUNT, 1);
 }
 
-static void note_culprit(const neap_lua_host *host)
+static void note_culprit(void)
 {
-    const neap_call_args *call = host->call;
+    const neap_call_args *call = watched->call;
     culprit.has_task = call && call->task;
     culprit.has_record = call && call->record_count > 0;
     if (culprit.has_task)
         culprit.partition = neap_task_partition(call->task);
     if (culprit.has_record) {
         culprit.offset = call->records[0]->offset;
-        strncpy(culprit.stream, host->job->sources[call->records[0]->source].id, sizeof culprit.stream - 1);
+        strncpy(culprit.stream, watched->job->sources[call->records[0]->source].id,
+                sizeof culprit.stream - 1);
     }
 }
 
@@ -75,14 +80,13 @@ static void on_late_signal(int number)
     uint64_t current = atomic_load(&serial);
     if (current % 2 == 0 || current != atomic_load(&late_serial))
         return; /* The call ended meanwhile. */
-    neap_lua_host *host = watched;
-    if (!host->late) {
-        note_culprit(host);
+    if (!watched->late) {
+        note_culprit();
         atomic_store(&culprit.serial, current);
     }
-    host->late = true;
-    if (host->running)
-        neap_watchdog_follow(host, host->running);
+    watched->late = true;
+    if (watched->running)
+        follow(watched->running);
 }
 
 static void give_up(uint64_t call, int64_t allowed_ms)
@@ -191,17 +195,76 @@ static void count(void)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-void neap_watchdog_begin(neap_lua_host *host)
+void neap_watchdog_configure(neap_time_limit *limit, int64_t timeout_ms, neap_site *site, const neap_job *job)
 {
-    watched = host;
+    *limit = (neap_time_limit){.timeout_ms = timeout_ms, .site = site, .job = job};
+}
+
+void neap_watchdog_begin(neap_time_limit *limit, lua_State *L, const neap_call_args *call)
+{
+    limit->running = L;
+    limit->late = false;
+    limit->call = call;
+    watched = limit;
     count();
     if (atomic_load_explicit(&sleeping, memory_order_relaxed) ||
-        atomic_load_explicit(&limit_ms, memory_order_relaxed) != host->timeout_ms)
-        rouse(host->timeout_ms);
+        atomic_load_explicit(&limit_ms, memory_order_relaxed) != limit->timeout_ms)
+        rouse(limit->timeout_ms);
 }
 
 void neap_watchdog_end(void)
 {
     if (atomic_load_explicit(&serial, memory_order_relaxed) % 2 == 1)
         count();
+}
+
+/* Calls upvalue 1 with all the arguments. It is protected so that `running` is put back whatever happens. */
+static int call_within(lua_State *L, lua_State *coroutine)
+{
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_rotate(L, 1, 1);
+    /* The first slot keeps the coroutine alive for as long as the limit points to it. */
+    lua_pushvalue(L, lua_isnone(L, lua_upvalueindex(2)) ? 2 : lua_upvalueindex(2));
+    lua_rotate(L, 1, 1);
+
+    lua_State *before = watched->running;
+    follow(coroutine);
+    int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
+    follow(before);
+    return status == LUA_OK ? lua_gettop(L) - 1 : lua_error(L);
+}
+
+static int resume_or_close(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTHREAD);
+    return call_within(L, lua_tothread(L, 1));
+}
+
+static int call_wrapped(lua_State *L)
+{
+    return call_within(L, lua_tothread(L, lua_upvalueindex(2)));
+}
+
+static int wrap(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushvalue(L, 1);
+    lua_call(L, 1, 1);
+    lua_getupvalue(L, -1, 1); /* The library keeps the new coroutine there. */
+    lua_pushcclosure(L, call_wrapped, 2);
+    return 1;
+}
+
+void neap_watchdog_track_coroutines(lua_State *L)
+{
+    static const luaL_Reg wrappers[] = {
+        {"resume", resume_or_close}, {"close", resume_or_close}, {"wrap", wrap}};
+    lua_getglobal(L, "coroutine");
+    for (size_t i = 0; i < NEAP_COUNT(wrappers); i++) {
+        lua_getfield(L, -1, wrappers[i].name);
+        lua_pushcclosure(L, wrappers[i].func, 1);
+        lua_setfield(L, -2, wrappers[i].name);
+    }
+    lua_pop(L, 1);
 }

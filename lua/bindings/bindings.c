@@ -1,0 +1,64 @@
+/* Sets the bindings up in a Lua state, for a job and for each of its tasks. */
+#include "bindings.h"
+
+void neap_bindings_open(neap_lua_env *env, lua_State *L)
+{
+    *(neap_lua_env **)lua_getextraspace(L) = env;
+    env->codecs = neap_codecs_open(L);
+}
+
+void neap_bindings_attach(neap_lua_env *env, neap_container *container, const neap_job *job)
+{
+    env->container = container;
+    env->job = job;
+    env->is_bound = false;
+}
+
+void neap_bindings_bind(lua_State *L)
+{
+    neap_lua_env *env = neap_env_of(L);
+    const neap_job *job = env->job;
+    size_t count = 2 * (size_t)job->input_count + (size_t)job->output_count;
+    env->input_ids = lua_newuserdatauv(L, count * sizeof(neap_lua_name), 0);
+    luaL_ref(L, LUA_REGISTRYINDEX);
+    env->input_topics = env->input_ids + job->input_count;
+    env->output_ids = env->input_topics + job->input_count;
+    for (int i = 0; i < job->input_count; i++) {
+        env->input_ids[i] = neap_name_intern(L, job->sources[i].id);
+        env->input_topics[i] = neap_name_intern(L, job->sources[i].topic);
+    }
+    for (int i = 0; i < job->output_count; i++)
+        env->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
+
+    neap_envelope_prepare(L);
+    neap_job_context_push(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
+    neap_container_context_push(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
+    env->is_bound = true;
+}
+
+void neap_bindings_fill_task(lua_State *L, neap_lua_task *task)
+{
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_TASK_MODULE);
+    lua_setfield(L, -2, "__index");
+    lua_setmetatable(L, -2);
+    neap_lua_set_slot(L, task, NEAP_SLOT_SELF);
+    neap_collector_push(L, task);
+    neap_lua_set_slot(L, task, NEAP_SLOT_COLLECTOR);
+    neap_coordinator_push(L, task);
+    neap_lua_set_slot(L, task, NEAP_SLOT_COORDINATOR);
+    neap_task_context_push(L, task);
+    neap_lua_set_slot(L, task, NEAP_SLOT_TASK_CONTEXT);
+    neap_context_push(L, task);
+    neap_lua_set_slot(L, task, NEAP_SLOT_CONTEXT);
+}
+
+void neap_bindings_close(neap_lua_env *env)
+{
+    neap_buffer_free(&env->encoded.key);
+    neap_buffer_free(&env->encoded.value);
+    neap_buffer_free(&env->headers);
+}

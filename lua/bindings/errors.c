@@ -1,0 +1,119 @@
+/* What a script's errors are given on their way out: a place, a kind, and marks on their private parts. */
+#include "bindings.h"
+#include "neap/log.h"
+
+#define DECODE_FAILURES "neap.decode_failures" /* In the registry: the set of those errors. */
+#define BEFORE_PATH " value"
+
+void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem)
+{
+    neap_lua_env *env = neap_env_of(L);
+    if (!env->decode_failures.occurred) {
+        lua_newtable(L);
+        lua_setfield(L, LUA_REGISTRYINDEX, DECODE_FAILURES);
+        env->decode_failures.occurred = true;
+    }
+    luaL_where(L, 1);
+    lua_pushfstring(L, "cannot decode the %s as %s: %s", part, serde.name, problem);
+    lua_concat(L, 2);
+    lua_getfield(L, LUA_REGISTRYINDEX, DECODE_FAILURES);
+    lua_pushvalue(L, -2);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+    lua_error(L);
+}
+
+void neap_decode_failures_forget(neap_lua_env *env)
+{
+    env->decode_failures.occurred = env->decode_failures.was_fatal = false;
+}
+
+static bool top_is_global(lua_State *L, const char *name)
+{
+    lua_getglobal(L, name);
+    bool is_same = lua_rawequal(L, -1, -2);
+    lua_pop(L, 1);
+    return is_same;
+}
+
+/* Whether the error at index 1 is a value that neap_decode_failure_raise raised. `error` and `assert` may put
+ * a place before the value that they raise again, which is then still their first local. */
+static bool is_decode_failure(lua_State *L)
+{
+    lua_getfield(L, LUA_REGISTRYINDEX, DECODE_FAILURES);
+    const int failures = lua_gettop(L);
+    lua_Debug raiser;
+    if (!lua_getstack(L, 1, &raiser) || !lua_getinfo(L, "f", &raiser) ||
+        !(top_is_global(L, "error") || top_is_global(L, "assert")) || !lua_getlocal(L, &raiser, 1))
+        lua_pushvalue(L, 1);
+    return lua_rawget(L, failures) != LUA_TNIL;
+}
+
+/* Pushes the best text there is for the error value at index 1. */
+static const char *push_error_text(lua_State *L)
+{
+    if (lua_isstring(L, 1) || luaL_getmetafield(L, 1, "__tostring") != LUA_TNIL)
+        return luaL_tolstring(L, 1, NULL);
+
+    neap_bytes json;
+    neap_error ignored;
+    if (lua_istable(L, 1) &&
+        neap_serde_encode(L, (neap_serde){NEAP_SERDE_JSON, "json"}, NULL, 1, false, &json, &ignored))
+        return lua_pushlstring(L, json.data, json.size);
+    return lua_pushfstring(L, "an error was raised with a %s value", luaL_typename(L, 1));
+}
+
+int neap_lua_explain(lua_State *L)
+{
+    neap_lua_env *env = neap_env_of(L);
+    if (env->site.is_pinned) /* The call has timed out. */
+        return 1;
+    neap_site_capture(&env->site, L, 1);
+    if (neap_retry_test(L, 1))
+        return 1;
+
+    env->decode_failures.was_fatal = env->decode_failures.occurred && is_decode_failure(L);
+    neap_error located;
+    neap_site_locate(&env->site, push_error_text(L), &located);
+    lua_pushstring(L, located.message);
+    return 1;
+}
+
+void neap_lua_mark_path(const neap_lua_env *env, neap_error *error)
+{
+    const char *path = neap_codecs_last_path(env->codecs);
+    if (!*path)
+        return;
+    neap_error sought;
+    neap_error_set(&sought, BEFORE_PATH "%s", path);
+    const char *found = strstr(error->message, sought.message);
+    if (!found)
+        return;
+    neap_buffer marked = {0};
+    neap_buffer_append(&marked, error->message, (size_t)(found - error->message) + strlen(BEFORE_PATH));
+    neap_log_append_private(&marked, neap_bytes_of(path));
+    neap_error_set(error, "%s%s", marked.data, found + strlen(sought.message));
+    neap_buffer_free(&marked);
+}
+
+int neap_lua_private(lua_State *L)
+{
+    neap_error text; /* No buffer may be held while Lua can raise. */
+    neap_error_set(&text, "%.1000s", luaL_tolstring(L, 1, NULL));
+    neap_buffer marked = {0};
+    neap_log_append_private(&marked, neap_bytes_of(text.message));
+    neap_error_set(&text, "%s", marked.data);
+    neap_buffer_free(&marked);
+    lua_pushstring(L, text.message);
+    return 1;
+}
+
+int neap_lua_private_path(lua_State *L)
+{
+    neap_error error;
+    neap_error_set(&error, "%s", luaL_tolstring(L, 1, NULL));
+    neap_lua_mark_path(neap_env_of(L), &error);
+    lua_pushstring(L, error.message);
+    return 1;
+}
