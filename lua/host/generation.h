@@ -5,7 +5,7 @@
 #include "bindings.h"
 #include "heap.h"
 #include "host.h"
-#include "sources.h"
+#include "source_cache.h"
 
 typedef struct {
     neap_host base;

@@ -2,8 +2,8 @@
  *
  * A path is opened once, and what it held, or that it was missing, is remembered. So a respawned host
  * gets the same code, whatever has since happened to the files. */
-#ifndef NEAP_LUA_SOURCES_H
-#define NEAP_LUA_SOURCES_H
+#ifndef NEAP_LUA_SOURCE_CACHE_H
+#define NEAP_LUA_SOURCE_CACHE_H
 
 #include "host.h"
 

@@ -1,4 +1,4 @@
-#include "sources.h"
+#include "source_cache.h"
 
 #include <errno.h>
 #include <fcntl.h>
