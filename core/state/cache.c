@@ -169,15 +169,3 @@ void neap_cache_set(neap_cache *cache, neap_entry *entry, neap_bytes head, neap_
         memset(neap_entry_room(entry), 0, NEAP_ENTRY_LEAST_ROOM);
     entry->size = (uint32_t)size;
 }
-
-void neap_refs_grow(neap_refs *refs)
-{
-    refs->capacity = refs->capacity ? refs->capacity * 2 : 16;
-    refs->items = neap_realloc(refs->items, refs->capacity * sizeof *refs->items);
-}
-
-void neap_refs_free(neap_refs *refs)
-{
-    free(refs->items);
-    *refs = (neap_refs){0};
-}

@@ -15,12 +15,18 @@
 
 typedef uint32_t neap_ref; /* 0 for none. */
 
+/* The store's part of an entry; state.h says what they mean. */
+typedef struct {
+    bool dirty : 1, changed : 1, undoable : 1;
+} neap_entry_flags;
+
 typedef struct {
     uint32_t size; /* Of the value; 0 when the key is absent. */
     uint16_t key_size;
-    uint16_t room; /* After the key. While the key is absent it starts zeroed, and is the owner's to use. */
-    bool outside : 1;                          /* The room holds the address of the value. */
-    bool dirty : 1, changed : 1, undoable : 1; /* The owner's; see state.h. */
+    uint16_t
+        room : 15; /* After the key. While the key is absent it starts zeroed, and is the store's to use. */
+    uint16_t outside : 1; /* The room holds the address of the value. */
+    neap_entry_flags flags;
     char bytes[];
 } neap_entry;
 
@@ -87,33 +93,6 @@ static inline neap_ref neap_cache_find(const neap_cache *cache, neap_bytes key, 
             (slot.hash == hash && neap_bytes_equal(neap_entry_key(neap_cache_entry(cache, slot.ref)), key)))
             return slot.ref;
     }
-}
-
-/* A list of references; zeroed is empty. */
-typedef struct {
-    neap_ref *items;
-    size_t count, capacity;
-} neap_refs;
-
-void neap_refs_grow(neap_refs *refs);
-void neap_refs_free(neap_refs *refs);
-/* Puts the list in the order of its entries' keys. */
-void neap_refs_sort(neap_refs *refs, const neap_cache *cache);
-
-static inline void neap_refs_push(neap_refs *refs, neap_ref ref)
-{
-    if (refs->count == refs->capacity)
-        neap_refs_grow(refs);
-    refs->items[refs->count++] = ref;
-}
-
-/* For a walk from the front. The entries lie all over memory, so this asks for a later one in good time. */
-static inline neap_entry *neap_refs_visit(const neap_refs *refs, const neap_cache *cache, size_t index)
-{
-    enum { AHEAD = 12 };
-    if (index + AHEAD < refs->count)
-        __builtin_prefetch(neap_cache_entry(cache, refs->items[index + AHEAD]));
-    return neap_cache_entry(cache, refs->items[index]);
 }
 
 #endif

@@ -11,8 +11,9 @@
 /* LMDB keeps what a transaction has touched on the heap, so large writes are split at this size. */
 #define NEAP_TRANSACTION_BYTES (16 * NEAP_MIB)
 
-/* Section NEAP_SECTION_LIMIT + N is scratch space for section N, and must be empty at a commit. */
 #define NEAP_SECTION_LIMIT 30000
+/* Each section has a second one as scratch space, which must be empty at a commit. */
+#define NEAP_SCRATCH(section) (NEAP_SECTION_LIMIT + (section))
 
 typedef struct neap_engine neap_engine;
 

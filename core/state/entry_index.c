@@ -25,6 +25,16 @@ void neap_entry_index_add(neap_entry_index *index, const neap_entry *entry)
     index->bytes += sizeof *added;
 }
 
+void neap_entry_index_build(neap_entry_index *index, const neap_refs *dirty, const neap_cache *cache)
+{
+    for (size_t i = 0; i < dirty->count; i++) {
+        const neap_entry *entry = neap_refs_visit(dirty, cache, i);
+        if (entry->size > 0)
+            neap_entry_index_add(index, entry);
+    }
+    index->built = true;
+}
+
 void neap_entry_index_remove(neap_entry_index *index, const neap_entry *entry)
 {
     node *found = RB_FIND(neap_index_tree, &index->tree, &(node){.entry = entry});

@@ -1,25 +1,16 @@
 /* Ordered reads, which merge the dirty entries with the engine's. */
-#include "state_private.h"
+#include "store.h"
+#include "value.h"
 
 /* A key that was deleted stays in the engine until a flush, and a queue is sought from its front again and
  * again. So a tombstone remembers the last of the run of dirty keys that follows it in the engine. Any of
  * them that gets a value again is found through the index. */
 typedef struct {
     neap_ref last;
-    uint32_t epoch;
+    uint32_t flushes; /* The store's count, which must not have moved. */
 } shortcut;
 
 _Static_assert(sizeof(shortcut) <= NEAP_ENTRY_LEAST_ROOM, "a shortcut lives in a tombstone's room");
-
-static void build_index(neap_store *store)
-{
-    for (size_t i = 0; i < store->dirty.count; i++) {
-        const neap_entry *entry = neap_refs_visit(&store->dirty, &store->cache, i);
-        if (entry->size > 0)
-            neap_entry_index_add(&store->index, entry);
-    }
-    store->indexed = true;
-}
 
 static neap_ref find_tombstone(const neap_store *store, neap_bytes key)
 {
@@ -33,15 +24,15 @@ static bool seek_engine(neap_store *store, neap_bytes from, bool after, neap_byt
                         neap_error *error)
 {
     neap_refs passed = {0};
-    shortcut furthest = {0, store->epoch};
+    shortcut furthest = {0, store->flushes};
     neap_ref tombstone;
     bool ok;
-    while ((ok = neap_engine_seek(store->state->engine, store->section, from, after, key, value, error)) &&
+    while ((ok = neap_engine_seek(store->engine, store->section, from, after, key, value, error)) &&
            key->data && (tombstone = find_tombstone(store, *key))) {
         neap_refs_push(&passed, tombstone);
         shortcut known;
         memcpy(&known, neap_entry_room(neap_cache_entry(&store->cache, tombstone)), sizeof known);
-        furthest.last = known.last && known.epoch == store->epoch ? known.last : tombstone;
+        furthest.last = known.last && known.flushes == store->flushes ? known.last : tombstone;
         from = neap_entry_key(neap_cache_entry(&store->cache, furthest.last));
         after = true;
     }
@@ -54,8 +45,8 @@ static bool seek_engine(neap_store *store, neap_bytes from, bool after, neap_byt
 bool neap_store_seek(neap_store *store, neap_bytes from, bool after, neap_bytes *key, neap_bytes *value,
                      neap_error *error)
 {
-    if (!store->indexed)
-        build_index(store);
+    if (!store->index.built)
+        neap_entry_index_build(&store->index, &store->dirty, &store->cache);
     for (;; from = *key, after = true) {
         const neap_entry *dirty = neap_entry_index_seek(&store->index, from, after);
         if (!seek_engine(store, from, after, key, value, error))

@@ -9,9 +9,7 @@
 #ifndef NEAP_STATE_H
 #define NEAP_STATE_H
 
-#include "neap/clock.h"
-#include "neap/job.h"
-#include "neap/store.h"
+#include "store.h"
 
 typedef struct neap_state neap_state;
 
@@ -38,13 +36,11 @@ bool neap_state_revert(neap_state *state, neap_error *error);
 bool neap_state_wipe(neap_state *state, neap_error *error);
 
 neap_store *neap_state_store(neap_state *state, int index);
-/* The most that a key and value may take together, in the changelog's form. */
-void neap_store_set_limit(neap_store *store, size_t max_record_bytes);
 
 /* The first engine error since the last revert, or NULL. `damage` tells a bad file from, say, a full disk. */
 const char *neap_state_fault(const neap_state *state, bool *damage);
 
-/* Keeps, or takes back, every write since the last of these two. Both are trivial when there was none. */
+/* Accepts, or undoes, every write since the last of these two. Both are trivial when there was none. */
 void neap_state_accept(neap_state *state);
 void neap_state_undo(neap_state *state);
 
@@ -54,16 +50,6 @@ bool neap_state_flush(neap_state *state, neap_error *error);
 /* Memory held by the cache, and by the open transaction; and the size of what a checkpoint would take. */
 size_t neap_state_memory_bytes(const neap_state *state);
 size_t neap_state_changed_bytes(const neap_state *state);
-
-/* Appends each changed key once, with its value or as a tombstone, as packed pairs in the changelog's form.
- * Every such key starts with 'k', and each value with a format version. Returns them to unchanged. */
-bool neap_store_take_changes(neap_store *store, neap_buffer *pairs, neap_error *error);
-/* Applies one such pair, as dirty but not changed or undoable. Refuses a newer or malformed value. */
-bool neap_store_restore(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error);
-/* The same for a table's row, whose key and value are plain; a nil value deletes. */
-bool neap_store_load(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error);
-/* How many keys it holds, expired ones too. After a restore or a load, valid only from the next save on. */
-int64_t neap_store_count(const neap_store *store);
 
 /* Writes all dirty entries and then `label` to disk, durably. Nothing may be changed, and all that was taken
  * must be committed. A crash midway leaves the old label and some newer entries, which a replay from that

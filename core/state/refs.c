@@ -1,8 +1,8 @@
-/* Sorts a cache's entries by key: a radix sort over a copy of a few bytes of each, which spares it a visit to
- * the entry for every comparison. */
-#include <stdlib.h>
+/* The sort is a radix sort over a copy of a few bytes of each key, so that a comparison seldom reads an
+ * entry. */
+#include "refs.h"
 
-#include "cache.h"
+#include <stdlib.h>
 
 /* Bytes of the key in a word. The eighth says how many are left, so that a prefix comes first. */
 #define WINDOW 7
@@ -114,4 +114,10 @@ void neap_refs_sort(neap_refs *refs, const neap_cache *cache)
     for (size_t i = 0; i < refs->count; i++)
         refs->items[i] = items[i].ref;
     free(items);
+}
+
+void neap_refs_free(neap_refs *refs)
+{
+    free(refs->items);
+    *refs = (neap_refs){0};
 }
