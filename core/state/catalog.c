@@ -17,12 +17,13 @@ static void append_sized(neap_buffer *out, neap_bytes bytes)
         neap_buffer_append(out, bytes.data, bytes.size);
 }
 
-int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, MDB_cursor *cursor)
+int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, uint32_t last_key_hash,
+                       MDB_cursor *cursor)
 {
     neap_buffer record = {0};
     append_number(&record, NEAP_COPY_VERSION);
     append_sized(&record, label);
-    append_number(&record, catalog->last_link);
+    append_number(&record, last_key_hash);
     for (int i = 0; i < catalog->section_count; i++) {
         const neap_section *section = &catalog->sections[i];
         append_sized(&record, neap_bytes_of(section->name));
@@ -57,61 +58,64 @@ static bool take_sized(neap_bytes *record, neap_bytes *bytes)
     return true;
 }
 
-static bool take_section(neap_bytes *record, neap_catalog *catalog)
+void neap_catalog_add_section(neap_catalog *catalog, neap_bytes name)
 {
-    neap_bytes name;
-    int64_t count, checksum;
-    if (!take_sized(record, &name) || !name.data || !take_number(record, &count) ||
-        !take_number(record, &checksum))
-        return false;
-    char *copy = memcpy(neap_alloc(name.size + 1, 1), name.data, name.size);
     catalog->sections = neap_realloc(catalog->sections, (catalog->section_count + 1) * sizeof(neap_section));
-    catalog->sections[catalog->section_count++] = (neap_section){copy, count, (uint64_t)checksum};
-    return true;
+    catalog->sections[catalog->section_count++] =
+        (neap_section){.name = neap_format("%.*s", (int)name.size, name.data)};
 }
 
-static neap_catalog_result parse(neap_catalog *catalog, neap_bytes record)
+int neap_catalog_parse(neap_catalog *catalog, MDB_val key, MDB_val data)
 {
+    if (!neap_section_strip(NEAP_CATALOG_SECTION, neap_bytes_of_val(key)).data || data.mv_size < NUMBER_BYTES)
+        return MDB_CORRUPTED;
     /* Every version starts with its number and ends with this hash, which tells newer from damaged. */
-    if (record.size < NUMBER_BYTES)
-        return NEAP_CATALOG_DAMAGED;
-    record.size -= NUMBER_BYTES;
-    int64_t version;
+    neap_bytes record = {data.mv_data, data.mv_size - NUMBER_BYTES}, text;
     if ((uint64_t)neap_int64_read(record.data + record.size) != neap_hash(record, 0) ||
-        !take_number(&record, &version))
-        return NEAP_CATALOG_DAMAGED;
-    if (version > NEAP_COPY_VERSION)
-        return NEAP_CATALOG_NEWER;
+        !take_number(&record, &catalog->version))
+        return MDB_CORRUPTED;
+    if (catalog->version > NEAP_COPY_VERSION)
+        return MDB_VERSION_MISMATCH;
 
-    neap_bytes label;
-    int64_t last_link = 0;
-    if (!take_sized(&record, &label) || (version > 1 && !take_number(&record, &last_link)))
-        return NEAP_CATALOG_DAMAGED;
-    catalog->version = version;
-    catalog->last_link = (uint32_t)last_link;
-    neap_catalog_set_label(catalog, label);
-    while (record.size > 0)
-        if (!take_section(&record, catalog))
-            return NEAP_CATALOG_DAMAGED;
-    return NEAP_CATALOG_READ;
+    int64_t last_key_hash = 0, count, checksum;
+    if (!take_sized(&record, &text) || (catalog->version > 1 && !take_number(&record, &last_key_hash)))
+        return MDB_CORRUPTED;
+    catalog->last_key_hash = (uint32_t)last_key_hash;
+    if (text.data)
+        catalog->label = (neap_bytes){memcpy(neap_alloc(text.size + 1, 1), text.data, text.size), text.size};
+    for (int i = 0; record.size > 0; i++) {
+        if (!take_sized(&record, &text) || !text.data || !take_number(&record, &count) ||
+            !take_number(&record, &checksum))
+            return MDB_CORRUPTED;
+        neap_catalog_add_section(catalog, text);
+        catalog->sections[i].count = count;
+        catalog->sections[i].checksum = (uint64_t)checksum;
+    }
+    return 0;
 }
 
-neap_catalog_result neap_catalog_read(neap_catalog *catalog, MDB_cursor *cursor, size_t file_bytes)
+void neap_catalog_update(neap_catalog *catalog, int section, neap_bytes key, neap_bytes old, neap_bytes value)
 {
-    MDB_val key, record;
-    int code = mdb_cursor_get(cursor, &key, &record, MDB_FIRST);
-    if (code == MDB_NOTFOUND)
-        return NEAP_CATALOG_NONE;
-    if (code != 0 || !neap_section_strip(NEAP_CATALOG_SECTION, key).data || record.mv_size > file_bytes)
-        return NEAP_CATALOG_DAMAGED;
-    return parse(catalog, neap_bytes_of_val(record));
+    neap_section *totals = &catalog->sections[section];
+    totals->count += (value.data != NULL) - (old.data != NULL);
+    if (old.data)
+        totals->checksum -= neap_catalog_checksum(key, old);
+    if (value.data)
+        totals->checksum += neap_catalog_checksum(key, value);
 }
 
-void neap_catalog_set_label(neap_catalog *catalog, neap_bytes label)
+void neap_catalog_move(neap_catalog *catalog, const neap_catalog *from)
 {
-    char *copy = label.data ? memcpy(neap_alloc(label.size + 1, 1), label.data, label.size) : NULL;
+    neap_catalog_free(catalog);
+    *catalog = *from;
+}
+
+void neap_catalog_clear(neap_catalog *catalog)
+{
     free((char *)catalog->label.data);
-    catalog->label = (neap_bytes){copy, label.size};
+    catalog->label = NEAP_NIL;
+    for (int i = 0; i < catalog->section_count; i++)
+        catalog->sections[i] = (neap_section){.name = catalog->sections[i].name};
 }
 
 void neap_catalog_free(neap_catalog *catalog)

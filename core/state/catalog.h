@@ -1,7 +1,8 @@
 /* The layout of a local copy. It is one LMDB database, whose keys start with a two-byte number: 0 for the
  * catalog, and from 1 on for the sections, each of which is one store. The catalog is written with every
  * transaction. It holds the format's version, the label, and what each section should add up to. The other
- * entries have checksums of their own (chain.h), except in version 1, which is read only to be rewritten. */
+ * entries have checksums of their own (checked_cursor.h), except in version 1, which is read only to be
+ * rewritten. */
 #ifndef NEAP_CATALOG_H
 #define NEAP_CATALOG_H
 
@@ -25,23 +26,25 @@ typedef struct {
 typedef struct {
     neap_section *sections;
     int section_count;
-    neap_bytes label;   /* Owned; nil before the first save. */
-    int64_t version;    /* As it was read. */
-    uint32_t last_link; /* See chain.h. */
+    neap_bytes label;       /* Owned; nil before the first save. */
+    int64_t version;        /* These two are as they were read. */
+    uint32_t last_key_hash; /* See checked_cursor.h. */
 } neap_catalog;
 
-typedef enum {
-    NEAP_CATALOG_READ,
-    NEAP_CATALOG_NONE,
-    NEAP_CATALOG_DAMAGED,
-    NEAP_CATALOG_NEWER
-} neap_catalog_result;
-
-/* Fills a zeroed catalog, which must be freed whatever the result. NONE means that the file is empty. */
-neap_catalog_result neap_catalog_read(neap_catalog *catalog, MDB_cursor *cursor, size_t file_bytes);
-/* Writes it with `label` in place of its own. Returns LMDB's code. */
-int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, MDB_cursor *cursor);
-void neap_catalog_set_label(neap_catalog *catalog, neap_bytes label);
+/* Fills a zeroed catalog from a file's first record. It must be freed whatever the result, which is 0,
+ * MDB_CORRUPTED, or MDB_VERSION_MISMATCH for a newer format. */
+int neap_catalog_parse(neap_catalog *catalog, MDB_val key, MDB_val data);
+/* Writes it with these two in place of its own. Returns LMDB's code. */
+int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, uint32_t last_key_hash,
+                       MDB_cursor *cursor);
+void neap_catalog_add_section(neap_catalog *catalog, neap_bytes name);
+/* Counts a write. Either value may be nil. */
+void neap_catalog_update(neap_catalog *catalog, int section, neap_bytes key, neap_bytes old,
+                         neap_bytes value);
+/* Frees it, and takes over all that `from` holds. */
+void neap_catalog_move(neap_catalog *catalog, const neap_catalog *from);
+/* Leaves only the names of its sections. */
+void neap_catalog_clear(neap_catalog *catalog);
 void neap_catalog_free(neap_catalog *catalog);
 
 static inline uint64_t neap_catalog_checksum(neap_bytes key, neap_bytes value)
@@ -59,13 +62,13 @@ static inline MDB_val neap_section_key(char room[NEAP_ENGINE_KEY_ROOM], int sect
 }
 
 /* The reverse of that; nil if the key belongs to another section. */
-static inline neap_bytes neap_section_strip(int section, MDB_val key)
+static inline neap_bytes neap_section_strip(int section, neap_bytes key)
 {
-    const unsigned char *bytes = key.mv_data;
-    if (key.mv_size < NEAP_SECTION_PREFIX || key.mv_size >= NEAP_ENGINE_KEY_ROOM ||
+    const unsigned char *bytes = (const unsigned char *)key.data;
+    if (key.size < NEAP_SECTION_PREFIX || key.size >= NEAP_ENGINE_KEY_ROOM ||
         (bytes[0] << 8 | bytes[1]) != section + 1)
         return NEAP_NIL;
-    return (neap_bytes){(const char *)bytes + NEAP_SECTION_PREFIX, key.mv_size - NEAP_SECTION_PREFIX};
+    return (neap_bytes){key.data + NEAP_SECTION_PREFIX, key.size - NEAP_SECTION_PREFIX};
 }
 
 static inline neap_bytes neap_bytes_of_val(MDB_val val)

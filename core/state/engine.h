@@ -2,7 +2,8 @@
  *
  * The file is made at the first write. Keys are at most NEAP_RESERVED_KEY_LIMIT bytes. Bytes that the engine
  * returns hold until its next write. Its first failure is kept as its fault, and fails every call from then
- * until a reset. Every answer is checked, so damage to the file is such a failure, and never wrong data. */
+ * until a reset. Every answer is checked, so damage to the file is such a failure, and never wrong data. If
+ * the damage makes LMDB itself crash, the process exits, and the next one gives the file a full check. */
 #ifndef NEAP_ENGINE_H
 #define NEAP_ENGINE_H
 
@@ -18,8 +19,8 @@
 typedef struct neap_engine neap_engine;
 
 /* Section N is the store of `specs[N]`; the file may have more after those, which are left as they are. A
- * NULL `path` gives an unnamed, temporary file. The engine is empty, and takes up a file that exists only at
- * a reset, by when that must have passed its recovery. */
+ * NULL `path` gives an unnamed, temporary file. The engine is empty, and opens a file that exists only at a
+ * reset, by when that must have passed rewrite.h. */
 neap_engine *neap_engine_create(const char *path, const neap_store_spec *specs, int count, neap_error *error);
 void neap_engine_close(neap_engine *engine);
 /* Clears the fault, and goes back to the last commit, or with `wipe` to nothing. */
@@ -27,12 +28,10 @@ bool neap_engine_reset(neap_engine *engine, bool wipe, neap_error *error);
 
 /* `value` is nil when the key is absent. */
 bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_bytes *value, neap_error *error);
-/* As neap_store_seek. */
-bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
-                      neap_bytes *value, neap_error *error);
-/* The same, but it gives only the start of a long value, which saves reading the rest. */
-bool neap_engine_peek(neap_engine *engine, int section, neap_bytes from, bool after, neap_bytes *key,
-                      neap_bytes *head, neap_error *error);
+/* As neap_store_seek. With `head_only` it gives only the start of a long value, which saves reading the rest.
+ */
+bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool after, bool head_only,
+                      neap_bytes *key, neap_bytes *value, neap_error *error);
 /* A nil value deletes. Writes in the order of their keys are the fastest. */
 bool neap_engine_write(neap_engine *engine, int section, neap_bytes key, neap_bytes value, neap_error *error);
 

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "guard.h"
-#include "seal.h"
+#include "crash_handler.h"
+#include "saved_stat.h"
 
 /* A map cannot grow during a transaction, so it reaches well past the file. That takes only addresses. */
 #define MOST_HEADROOM ((uint64_t)16 << 30)
@@ -52,11 +52,7 @@ bool neap_engine_file_exists(const neap_engine_file *file)
 
 static int create_temporary(neap_engine_file *file)
 {
-    const char *folder = neap_engine_file_place(file);
-    file->temporary = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (file->temporary >= 0)
-        return 0;
-    char *name = neap_format("%s/neap-state-XXXXXX", folder); /* Not every file system has O_TMPFILE. */
+    char *name = neap_format("%s/neap-state-XXXXXX", neap_engine_file_place(file));
     file->temporary = mkostemp(name, O_CLOEXEC);
     int code = file->temporary < 0 ? errno : 0;
     if (code == 0)
@@ -79,12 +75,11 @@ static int open_environment(neap_engine_file *file, size_t map_bytes)
     /* The state folder's lock keeps other processes out. */
     unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | MDB_NORDAHEAD | (file->path ? 0 : MDB_NOSYNC);
     int code = mdb_env_create(&file->env);
-    if (code == 0)
-        code = mdb_env_set_assert(file->env, neap_guard_on_assertion);
-    if (code == 0)
-        code = mdb_env_set_mapsize(file->env, map_bytes - map_bytes % NEAP_MIB);
-    if (code == 0)
-        code = mdb_env_open(file->env, file->path ? file->path : unnamed, flags, 0600);
+    if (code != 0)
+        return code;
+    neap_crash_handler_install(file->env);
+    mdb_env_set_mapsize(file->env, map_bytes - map_bytes % NEAP_MIB);
+    code = mdb_env_open(file->env, file->path ? file->path : unnamed, flags, 0600);
     if (code != 0)
         neap_engine_file_unmap(file);
     return code;
@@ -115,7 +110,7 @@ int neap_engine_file_map(neap_engine_file *file)
     mdb_env_get_fd(file->env, &descriptor);
     fcntl(descriptor, F_SETFD, FD_CLOEXEC); /* LMDB would pass it on to programs that scripts start. */
     if (is_new && file->path)
-        neap_seal_write(file->path);
+        neap_saved_stat_write(file->path);
     return 0;
 }
 
@@ -151,7 +146,7 @@ int neap_engine_file_commit(neap_engine_file *file, MDB_txn *txn, bool durable)
     int code = mdb_txn_commit(txn);
     if (!file->path)
         return code;
-    neap_seal_write(file->path); /* A commit that failed has changed the file too, but harmlessly. */
+    neap_saved_stat_write(file->path); /* A commit that failed has changed the file too, but harmlessly. */
     return code == 0 && durable && !file->name_synced ? sync_name(file) : code;
 }
 
@@ -164,6 +159,6 @@ int neap_engine_file_remove(neap_engine_file *file)
     file->name_synced = false;
     if (!file->path)
         return 0;
-    neap_seal_remove(file->path);
+    neap_saved_stat_remove(file->path);
     return unlink(file->path) == 0 || errno == ENOENT ? 0 : errno;
 }

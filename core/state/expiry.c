@@ -28,9 +28,9 @@ static bool step_engine(neap_expiry *sweep, neap_store *store, neap_bytes *key, 
                         neap_error *error)
 {
     neap_bytes last = {sweep->key, sweep->key_size};
-    if (!neap_engine_peek(store->engine, store->section, last, sweep->started, key, value, error) ||
+    if (!neap_engine_seek(store->engine, store->section, last, sweep->started, true, key, value, error) ||
         (!key->data &&
-         !neap_engine_peek(store->engine, store->section, NEAP_NIL, false, key, value, error)) ||
+         !neap_engine_seek(store->engine, store->section, NEAP_NIL, false, true, key, value, error)) ||
         !key->data)
         return false;
     sweep->started = true;

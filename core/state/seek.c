@@ -27,7 +27,7 @@ static bool seek_engine(neap_store *store, neap_bytes from, bool after, neap_byt
     shortcut furthest = {0, store->flushes};
     neap_ref tombstone;
     bool ok;
-    while ((ok = neap_engine_seek(store->engine, store->section, from, after, key, value, error)) &&
+    while ((ok = neap_engine_seek(store->engine, store->section, from, after, false, key, value, error)) &&
            key->data && (tombstone = find_tombstone(store, *key))) {
         neap_refs_push(&passed, tombstone);
         shortcut known;

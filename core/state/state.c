@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "expiry.h"
-#include "recover.h"
+#include "rewrite.h"
 
 struct neap_state {
     neap_engine *engine;
-    neap_recovery *recovery; /* Until it has ended, the engine has not opened its file. */
+    neap_rewrite *rewrite; /* Until it has ended, the engine has not opened its file. */
     bool is_sole;
     neap_undo_log undo;
     neap_expiry *sweeps; /* One for each store, or NULL before the first. */
@@ -18,7 +18,7 @@ struct neap_state {
 
 static bool reset(neap_state *state, bool wipe, neap_error *error)
 {
-    assert(!state->recovery);
+    assert(!state->rewrite);
     bool ok = neap_engine_reset(state->engine, wipe, error);
     for (int i = 0; i < state->store_count; i++)
         neap_store_reset(&state->stores[i]);
@@ -27,12 +27,12 @@ static bool reset(neap_state *state, bool wipe, neap_error *error)
     return ok;
 }
 
-static bool end_recovery_if_done(neap_state *state, neap_error *error)
+static bool end_rewrite_if_done(neap_state *state, neap_error *error)
 {
     if (neap_state_rewrite_bytes(state) > 0)
         return true;
-    neap_recovery_end(state->recovery);
-    state->recovery = NULL;
+    neap_rewrite_end(state->rewrite);
+    state->rewrite = NULL;
     return reset(state, false, error);
 }
 
@@ -46,8 +46,8 @@ static neap_state *open_copy(const char *path, bool is_sole, const neap_store_sp
     *state = (neap_state){.engine = engine, .is_sole = is_sole, .store_count = count};
     for (int i = 0; i < count; i++)
         neap_store_init(&state->stores[i], &specs[i], i, engine, &state->undo, clock);
-    if (!path || ((state->recovery = neap_recovery_begin(path, is_sole, specs, count, error)) &&
-                  end_recovery_if_done(state, error)))
+    if (!path || ((state->rewrite = neap_rewrite_begin(path, is_sole, specs, count, error)) &&
+                  end_rewrite_if_done(state, error)))
         return state;
     neap_state_close(state);
     return NULL;
@@ -67,12 +67,12 @@ neap_state *neap_state_open_sole(const char *path, const neap_store_spec *specs,
 
 size_t neap_state_rewrite_bytes(const neap_state *state)
 {
-    return state->recovery ? neap_recovery_bytes(state->recovery) : 0;
+    return state->rewrite ? neap_rewrite_bytes(state->rewrite) : 0;
 }
 
 bool neap_state_rewrite_slice(neap_state *state, neap_error *error)
 {
-    return neap_recovery_advance(state->recovery, error) && end_recovery_if_done(state, error);
+    return neap_rewrite_advance(state->rewrite, error) && end_rewrite_if_done(state, error);
 }
 
 void neap_state_close(neap_state *state)
@@ -82,7 +82,7 @@ void neap_state_close(neap_state *state)
     for (int i = 0; i < state->store_count; i++)
         neap_store_reset(&state->stores[i]);
     free(state->sweeps);
-    neap_recovery_end(state->recovery);
+    neap_rewrite_end(state->rewrite);
     neap_engine_close(state->engine);
     free(state);
 }

@@ -13,7 +13,7 @@
 
 typedef struct neap_state neap_state;
 
-/* Opens or creates the file at `path`, or with NULL a temporary one that no crash leaves behind. A damaged
+/* Opens or creates the file at `path`, or with NULL a temporary one that is unlinked as it is made. A damaged
  * copy is logged and replaced by an empty one; one of a newer format is refused. Stores that it holds and
  * `specs` does not name are dropped. Copies what it needs of `specs`. */
 neap_state *neap_state_open(const char *path, const neap_store_spec *specs, int count,

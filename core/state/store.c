@@ -319,8 +319,8 @@ static bool take_spilled(neap_store *store, neap_buffer *pairs, neap_error *erro
 {
     for (;;) {
         neap_bytes listed, value;
-        if (!neap_engine_seek(store->engine, NEAP_SCRATCH(store->section), NEAP_NIL, false, &listed, &value,
-                              error))
+        if (!neap_engine_seek(store->engine, NEAP_SCRATCH(store->section), NEAP_NIL, false, false, &listed,
+                              &value, error))
             return false;
         if (!listed.data)
             return true;

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "fixture.h"
-#include "seal.h"
+#include "saved_stat.h"
 
 #define LAST_ROUND 3
 
 static void open_unnoticed(fixture *self)
 {
-    neap_seal_write(self->path);
+    neap_saved_stat_write(self->path);
     reopen(self);
     assert_false(was_logged(self, "checking"));
 }

@@ -4,7 +4,7 @@
 
 #include "../../../core/state/catalog.h" /* Another layer has a header of this name. */
 #include "fixture.h"
-#include "seal.h"
+#include "saved_stat.h"
 
 #define OLD_ENTRIES 12000
 
@@ -44,7 +44,7 @@ static neap_buffer make_format_1(fixture *self)
     append_number(&catalog, neap_hash(neap_buffer_bytes(&catalog), 0));
     edit_record(txn, NEAP_CATALOG_SECTION, NEAP_NIL, neap_buffer_bytes(&catalog));
     end_editing(txn);
-    neap_seal_write(self->path);
+    neap_saved_stat_write(self->path);
     neap_buffer_free(&value);
     neap_buffer_free(&catalog);
     return read_file(self->path);
@@ -103,7 +103,7 @@ static void a_sole_copy_that_is_damaged_is_set_aside_and_not_migrated(void **sha
     assert_non_null(last);
     last[5] = '1';
     overwrite_file(self->path, old.data, old.size);
-    neap_seal_write(self->path);
+    neap_saved_stat_write(self->path);
     self->is_sole = true;
     reopen(self);
     assert_null(neap_state_label(self->state).data);

@@ -1,4 +1,4 @@
-#include "key_filter.h"
+#include "bloom_filter.h"
 
 #include <stdlib.h>
 
@@ -15,29 +15,29 @@
 
 static size_t words_in_use;
 
-static void create(neap_key_filter *filter, size_t key_count)
+static void create(neap_bloom_filter *filter, size_t key_count)
 {
     size_t words = key_count / FIRST_KEYS_PER_WORD + LEAST_WORDS;
     if (words_in_use + words > PROCESS_WORDS)
         return;
     words_in_use += words;
-    *filter = (neap_key_filter){.words = neap_alloc(words, sizeof(uint64_t)),
-                                .word_count = words,
-                                .room = words * MOST_KEYS_PER_WORD};
+    *filter = (neap_bloom_filter){.words = neap_alloc(words, sizeof(uint64_t)),
+                                  .word_count = words,
+                                  .room = words * MOST_KEYS_PER_WORD};
     char room[NEAP_ENGINE_KEY_ROOM];
     neap_buffer_append(&filter->unscanned, room, neap_section_key(room, 0, NEAP_NIL).mv_size);
 }
 
-void neap_key_filter_free(neap_key_filter *filter)
+void neap_bloom_filter_free(neap_bloom_filter *filter)
 {
     words_in_use -= filter->word_count;
     free(filter->words);
     neap_buffer_free(&filter->unscanned);
-    *filter = (neap_key_filter){0};
+    *filter = (neap_bloom_filter){0};
 }
 
 /* All of a key's bits are in one word. */
-static size_t locate(const neap_key_filter *filter, neap_bytes key, uint64_t *bits)
+static size_t locate(const neap_bloom_filter *filter, neap_bytes key, uint64_t *bits)
 {
     uint64_t hash = neap_hash(key, 0);
     *bits = 0;
@@ -46,10 +46,10 @@ static size_t locate(const neap_key_filter *filter, neap_bytes key, uint64_t *bi
     return (hash >> 32) * filter->word_count >> 32;
 }
 
-void neap_key_filter_add(neap_key_filter *filter, neap_bytes key)
+void neap_bloom_filter_add(neap_bloom_filter *filter, neap_bytes key)
 {
     if (filter->room == 0) {
-        neap_key_filter_free(filter);
+        neap_bloom_filter_free(filter);
         return;
     }
     filter->words[filter->pending_word] |= filter->pending_bits;
@@ -58,13 +58,13 @@ void neap_key_filter_add(neap_key_filter *filter, neap_bytes key)
     filter->room--;
 }
 
-static int scan_slice(neap_key_filter *filter, neap_chain *chain)
+static int scan_slice(neap_bloom_filter *filter, neap_cursor *cursor)
 {
-    neap_chain_entry entry;
-    int code = neap_chain_find(chain, neap_buffer_bytes(&filter->unscanned), &entry);
+    neap_checked_entry entry;
+    int code = neap_cursor_find(cursor, neap_buffer_bytes(&filter->unscanned), &entry);
     for (int i = 0; code == 0 && entry.key.data && i < SCAN_SLICE_KEYS; i++) {
-        neap_key_filter_add(filter, entry.key);
-        code = neap_chain_next(chain, &entry);
+        neap_bloom_filter_add(filter, entry.key);
+        code = neap_cursor_next(cursor, &entry);
     }
     filter->unscanned.size = 0;
     if (code == 0 && entry.key.data && filter->words)
@@ -72,20 +72,20 @@ static int scan_slice(neap_key_filter *filter, neap_chain *chain)
     return code;
 }
 
-int neap_key_filter_note_miss(neap_key_filter *filter, neap_chain *chain)
+int neap_bloom_filter_note_miss(neap_bloom_filter *filter, neap_cursor *cursor)
 {
     if (filter->words)
-        return filter->unscanned.size > 0 ? scan_slice(filter, chain) : 0;
+        return filter->unscanned.size > 0 ? scan_slice(filter, cursor) : 0;
     if (++filter->misses < LEAST_MISSES)
         return 0;
     MDB_stat tree;
-    int code = mdb_stat(mdb_cursor_txn(chain->cursor), mdb_cursor_dbi(chain->cursor), &tree);
+    int code = mdb_stat(mdb_cursor_txn(cursor->lmdb), mdb_cursor_dbi(cursor->lmdb), &tree);
     if (code == 0 && filter->misses >= tree.ms_entries / KEYS_SCANNED_PER_MISS)
         create(filter, tree.ms_entries);
     return code;
 }
 
-bool neap_key_filter_lacks(const neap_key_filter *filter, neap_bytes key)
+bool neap_bloom_filter_lacks(const neap_bloom_filter *filter, neap_bytes key)
 {
     if (!filter->words || filter->unscanned.size > 0)
         return false;
