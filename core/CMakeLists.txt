@@ -7,6 +7,7 @@ else()
   pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET GLOBAL rdkafka>=2.0.2)
 endif()
 pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET GLOBAL lmdb)
+pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # Only its header is used.
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 # The one that librdkafka loads.
 find_library(CRYPTO crypto HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)

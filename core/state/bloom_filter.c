@@ -1,8 +1,8 @@
 #include "bloom_filter.h"
 
 #include <stdlib.h>
-
-#include "hash.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 /* From 16 bits a key when it is made, down to 6, where about one absent key in fifteen gets through. */
 #define FIRST_KEYS_PER_WORD 4
@@ -39,7 +39,7 @@ void neap_bloom_filter_free(neap_bloom_filter *filter)
 /* All of a key's bits are in one word. */
 static size_t locate(const neap_bloom_filter *filter, neap_bytes key, uint64_t *bits)
 {
-    uint64_t hash = neap_hash(key, 0);
+    uint64_t hash = XXH3_64bits(key.data, key.size);
     *bits = 0;
     for (int shift = 0; shift < 24; shift += 6)
         *bits |= (uint64_t)1 << (hash >> shift & 63);

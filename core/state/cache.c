@@ -2,6 +2,8 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "neap/text.h"
 
@@ -19,7 +21,12 @@ void neap_cache_init(neap_cache *cache)
     /* A secret seed, so that no producer can choose keys that collide. */
     char secret[NEAP_ID_SIZE];
     neap_text_random_id(secret);
-    *cache = (neap_cache){.seed = neap_hash(neap_bytes_of(secret), 0)};
+    *cache = (neap_cache){.seed = strtoull(secret, NULL, 16)};
+}
+
+uint32_t neap_cache_hash(const neap_cache *cache, neap_bytes key)
+{
+    return (uint32_t)XXH3_64bits_withSeed(key.data, key.size, cache->seed);
 }
 
 static outside_block *block_of(neap_entry *entry)

@@ -6,7 +6,7 @@
 #ifndef NEAP_CACHE_H
 #define NEAP_CACHE_H
 
-#include "hash.h"
+#include "neap/bytes.h"
 
 /* A reference is a chunk's number, then these bits for a position in it, in units of alignment. */
 #define NEAP_CHUNK_BITS 13
@@ -48,6 +48,7 @@ typedef struct {
 void neap_cache_init(neap_cache *cache);
 /* Frees all its memory, and leaves it ready for use. */
 void neap_cache_clear(neap_cache *cache);
+uint32_t neap_cache_hash(const neap_cache *cache, neap_bytes key);
 /* Adds a key that it does not hold, as absent. */
 neap_ref neap_cache_add(neap_cache *cache, neap_bytes key, uint32_t hash);
 /* Makes the value `head` and then `body`, which may lie in the old value; or absent, if both are empty. */
@@ -76,11 +77,6 @@ static inline neap_bytes neap_entry_value(const neap_entry *entry)
     if (entry->outside)
         memcpy(&data, room, sizeof(char *));
     return entry->size ? (neap_bytes){data, entry->size} : NEAP_NIL;
-}
-
-static inline uint32_t neap_cache_hash(const neap_cache *cache, neap_bytes key)
-{
-    return (uint32_t)neap_hash(key, cache->seed);
 }
 
 static inline neap_ref neap_cache_find(const neap_cache *cache, neap_bytes key, uint32_t hash)

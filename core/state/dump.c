@@ -45,11 +45,10 @@ static int open_cursor(const char *path, size_t file_bytes, MDB_cursor **cursor)
         return MDB_CORRUPTED;
     MDB_txn *txn;
     MDB_dbi database;
-    if (code != 0 || (code = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn)) != 0 ||
-        (code = mdb_dbi_open(txn, NULL, 0, &database)) != 0)
-        return code;
-    code = mdb_cursor_open(txn, database, cursor);
-    return code == EINVAL ? MDB_CORRUPTED : code;
+    if (code == 0 && (code = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn)) == 0 &&
+        (code = mdb_dbi_open(txn, NULL, 0, &database)) == 0)
+        code = mdb_cursor_open(txn, database, cursor);
+    return code;
 }
 
 /* Returns the code that ended it. */

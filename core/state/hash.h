@@ -1,4 +1,4 @@
-/* A fast 64-bit hash. The checksums in local copies are made of it, so changing it changes their format. */
+/* The 64-bit hash that the checksums in local copies are made of. Changing it changes their format. */
 #ifndef NEAP_HASH_H
 #define NEAP_HASH_H
 

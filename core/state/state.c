@@ -163,7 +163,7 @@ bool neap_state_flush(neap_state *state, neap_error *error)
 
 bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error)
 {
-    assert(neap_state_changed_bytes(state) == 0);
+    assert(!state->rewrite && neap_state_changed_bytes(state) == 0);
     /* The label may be the engine's own, which a commit on the way replaces. */
     neap_buffer kept = {0};
     neap_buffer_append(&kept, label.data, label.size);

@@ -177,12 +177,13 @@ static void change(neap_store *store, neap_ref ref, neap_bytes head, neap_bytes 
 static void undo_write(trailer record, neap_entry *entry, neap_bytes old)
 {
     neap_store *store = record.store;
+    assert(record.was_changed || store->changed.items[store->changed.count - 1] == record.ref);
     store->changed_bytes -= pair_bytes(entry);
     assign(store, record.ref, NEAP_NIL, old);
     entry->flags.changed = record.was_changed;
     if (entry->flags.changed)
         store->changed_bytes += pair_bytes(entry);
-    else /* Going backwards, it is the last in that list. */
+    else
         neap_refs_truncate(&store->changed, store->changed.count - 1);
 }
 
@@ -205,8 +206,10 @@ void neap_undo_log_end_call(neap_undo_log *undo, bool accepted)
 
 static neap_bytes make_head(const neap_store *store, char room[NEAP_VALUE_HEAD_LIMIT])
 {
-    return store->ttl_ms ? neap_value_timed_head(room, neap_clock_wall_ms(store->clock))
-                         : neap_value_plain_head();
+    room[0] = (char)(NEAP_VALUE_VERSION | (store->ttl_ms ? NEAP_VALUE_TIMED : 0));
+    if (store->ttl_ms)
+        neap_int64_write(room + 1, neap_clock_wall_ms(store->clock));
+    return (neap_bytes){room, store->ttl_ms ? NEAP_VALUE_HEAD_LIMIT : 1};
 }
 
 bool neap_store_put(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error)

@@ -11,20 +11,6 @@
 #define NEAP_VALUE_HEAD_LIMIT 9
 #define NEAP_CHANGELOG_KEY_TAG 'k'
 
-/* Both build a head, and return it. */
-static inline neap_bytes neap_value_plain_head(void)
-{
-    static const char head = NEAP_VALUE_VERSION;
-    return (neap_bytes){&head, 1};
-}
-
-static inline neap_bytes neap_value_timed_head(char head[NEAP_VALUE_HEAD_LIMIT], int64_t written_ms)
-{
-    head[0] = (char)(NEAP_VALUE_VERSION | NEAP_VALUE_TIMED);
-    neap_int64_write(head + 1, written_ms);
-    return (neap_bytes){head, NEAP_VALUE_HEAD_LIMIT};
-}
-
 /* Refuses a newer or malformed value. The functions after it take only values that pass. */
 bool neap_value_check(neap_bytes value, neap_error *error);
 

@@ -4,8 +4,8 @@ local uv = require "luv"
 
 local local_copy = {}
 
--- Overwrites each `old` in the file with `new`, of the same length, in place. Then it writes the seal again, so that
--- the file looks untouched, as it would after a fault of the disk.
+-- Overwrites each `old` in the file with `new`, of the same length, in place. Then it writes the saved stat again,
+-- so that the file looks untouched, as it would after a fault of the disk.
 function local_copy.corrupt(path, old, new)
   local bytes = assert(command.read(path))
   assert(#old == #new and bytes:find(old, 1, true), "the copy does not hold " .. old)

@@ -4,7 +4,7 @@
 shopt -s globstar
 
 # Compiled into the command, so `ldd` does not show them.
-STATIC_PACKAGES=(liblua5.4-dev uthash-dev libbsd-dev)
+STATIC_PACKAGES=(liblua5.4-dev uthash-dev libbsd-dev libxxhash-dev)
 
 # credit_debian TREE PACKAGE: copies its licence, and the common texts that this refers to.
 credit_debian() {

@@ -1,8 +1,11 @@
-/* Damage that the seal does not show, as from a failing disk. Each read must be right, or report it. */
+/* Damage that the saved stat does not show, as from a failing disk. Each read must be right, or report it. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "fixture.h"
+#include "neap/log.h"
 #include "saved_stat.h"
 
 #define LAST_ROUND 3
@@ -176,6 +179,70 @@ static void no_flipped_byte_gives_a_wrong_answer(void **shared)
     neap_buffer_free(&good);
 }
 
+static void log_to_pipe(void *end, neap_log_level level, neap_bytes message)
+{
+    (void)level;
+    (void)!write(*(int *)end, message.data, message.size);
+}
+
+/* Reads `key` in another process, which must exit and name the damage. */
+static void expect_read_to_exit(fixture *self, const char *key)
+{
+    int ends[2], status = -1;
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        neap_bytes value;
+        neap_log_redirect(log_to_pipe, &ends[1]);
+        (void)neap_store_get(store_of(self, PLAIN), neap_bytes_of(key), &value, &self->error);
+        _exit(0);
+    }
+    close(ends[1]);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+    char said[1024] = "";
+    assert_true(read(ends[0], said, sizeof said - 1) > 0);
+    close(ends[0]);
+    assert_mentions(said, self->path);
+    assert_mentions(said, "is damaged");
+}
+
+static void damage_that_crashes_lmdb_stops_one_process_and_not_the_next(void **shared)
+{
+    enum { MANY = 30000, FLAGS_BEFORE_KEY = 6, HAS_DUPLICATES = 4 };
+    fixture *self = *shared;
+    write_numbered(self, MANY, 1);
+    checkpoint(self, "label");
+    close_state(self);
+    /* Far into the file, one node claims a list of values, for which this database has no cursor. */
+    numbered last = make_numbered(MANY - 1, 1);
+    neap_buffer file = read_file(self->path);
+    char *key = memmem(file.data, file.size, last.key, strlen(last.key));
+    assert_non_null(key);
+    key[-FLAGS_BEFORE_KEY] |= HAS_DUPLICATES;
+    overwrite_file(self->path, file.data, file.size);
+    neap_buffer_free(&file);
+
+    open_unnoticed(self);
+    expect_read_to_exit(self, last.key);
+    reopen(self);
+    assert_true(was_logged(self, "is damaged, and is discarded"));
+    assert_null(neap_state_label(self->state).data);
+}
+
+static void a_file_cut_short_while_it_is_open_stops_one_process_and_not_the_next(void **shared)
+{
+    fixture *self = *shared;
+    self->is_sole = true;
+    neap_buffer good = make_copy(self);
+    neap_buffer_free(&good);
+    reopen(self);
+    assert_int_equal(truncate(self->path, 2 * PAGE), 0);
+    expect_read_to_exit(self, "key-00000700");
+    reopen(self);
+    assert_true(was_logged(self, "is damaged, and is set aside"));
+}
+
 int run_check_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +251,8 @@ int run_check_tests(void)
         STATE_TEST(a_changed_catalog_is_found_at_the_start),
         STATE_TEST(a_write_does_not_cover_up_damage),
         STATE_TEST(no_flipped_byte_gives_a_wrong_answer),
+        STATE_TEST(damage_that_crashes_lmdb_stops_one_process_and_not_the_next),
+        STATE_TEST(a_file_cut_short_while_it_is_open_stops_one_process_and_not_the_next),
     };
     return cmocka_run_group_tests_name("checks", tests, NULL, NULL);
 }

@@ -61,7 +61,7 @@ void write_numbered(fixture *self, int count, int round);
 void expect_numbered(fixture *self, int count, int round);
 
 neap_buffer read_file(const char *path);
-/* In place, and with a time that the seal does not have. */
+/* In place, and with a time that the saved stat does not have. */
 void overwrite_file(const char *path, const char *bytes, size_t size);
 /* Three saves of ENTRIES numbered entries, so that the file has free pages and an older snapshot. Closes the
  * state, and gives the file. */

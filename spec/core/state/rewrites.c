@@ -1,4 +1,5 @@
 /* Rewriting a copy at its start: migration from format 1, slices, and copies that are the only one. */
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@ static void append_text(neap_buffer *out, const char *text)
     neap_buffer_append(out, text, strlen(text));
 }
 
-/* As the first release wrote it: entries with no checksums, and a catalog with no link. */
+/* As the first release wrote it: entries with no checksums, and a catalog with no hash of the last key. */
 static neap_buffer make_format_1(fixture *self)
 {
     close_state(self);
@@ -95,6 +96,25 @@ static void a_rewrite_that_is_given_up_leaves_the_old_file(void **shared)
     expect_old_entries(self);
 }
 
+static void a_sole_copy_is_kept_when_the_process_that_reads_it_is_killed(void **shared)
+{
+    fixture *self = *shared;
+    neap_buffer old = make_format_1(self);
+    MUST(self, self->state =
+                   neap_state_open_sole(self->path, self->specs, STORE_COUNT, &self->clock, &self->error));
+    MUST(self, neap_state_rewrite_slice(self->state, &self->error));
+    neap_buffer children = read_file("/proc/thread-self/children");
+    neap_buffer_append_byte(&children, '\0');
+    pid_t reader = (pid_t)strtol(children.data, NULL, 10);
+    neap_buffer_free(&children);
+    assert_true(reader > 0 && kill(reader, SIGKILL) == 0);
+    while (neap_state_rewrite_slice(self->state, &self->error))
+        assert_true(neap_state_rewrite_bytes(self->state) > 0);
+    assert_mentions(self->error.message, "was killed");
+    close_state(self);
+    expect_file(self->path, &old);
+}
+
 static void a_sole_copy_that_is_damaged_is_set_aside_and_not_migrated(void **shared)
 {
     fixture *self = *shared;
@@ -141,6 +161,7 @@ int run_rewrite_tests(void)
     const struct CMUnitTest tests[] = {
         STATE_TEST(format_1_is_migrated_whole_and_once),
         STATE_TEST(a_rewrite_that_is_given_up_leaves_the_old_file),
+        STATE_TEST(a_sole_copy_is_kept_when_the_process_that_reads_it_is_killed),
         STATE_TEST(a_sole_copy_that_is_damaged_is_set_aside_and_not_migrated),
         STATE_TEST(a_sole_copy_keeps_a_store_that_the_job_has_lost),
     };
