@@ -22,15 +22,9 @@ int64_t neap_check_ms(lua_State *L, int index)
 
 void neap_push_list(lua_State *L, size_t count)
 {
-    if (count > 0) {
-        lua_createtable(L, (int)count, 0);
-        return;
-    }
-    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JSON);
-    lua_getfield(L, -1, "array");
-    lua_remove(L, -2);
-    lua_newtable(L);
-    lua_call(L, 1, 1);
+    lua_createtable(L, (int)count, 0);
+    if (count == 0)
+        neap_codecs_mark_array(neap_env_of(L)->codecs, L);
 }
 
 neap_lua_name neap_name_intern(lua_State *L, const char *text)
@@ -65,9 +59,9 @@ static const char *input_name(const neap_job *job, int position)
 int neap_check_input(lua_State *L, int index)
 {
     const neap_job *job = neap_env_of(L)->job;
-    neap_bytes name = neap_check_bytes(L, index);
+    neap_check_bytes(L, index);
     for (int i = 0; i < job->input_count; i++)
-        if (neap_bytes_equal(name, neap_bytes_of(job->sources[i].id)))
+        if (neap_string_is(L, index, job->sources[i].id))
             return i;
     return neap_refuse_name(L, index, "input", input_name, job->input_count);
 }

@@ -31,9 +31,9 @@ void neap_bindings_bind(lua_State *L)
         env->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
 
     neap_envelope_prepare(L);
-    neap_job_context_push(L);
+    neap_handle_push(L, &neap_job_context_type, sizeof(neap_handle), NULL);
     lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
-    neap_container_context_push(L);
+    neap_handle_push(L, &neap_container_context_type, sizeof(neap_handle), NULL);
     lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
     env->is_bound = true;
 }
@@ -46,13 +46,13 @@ void neap_bindings_fill_task(lua_State *L, neap_lua_task *task)
     lua_setfield(L, -2, "__index");
     lua_setmetatable(L, -2);
     neap_lua_set_slot(L, task, NEAP_SLOT_SELF);
-    neap_collector_push(L, task);
+    neap_handle_push(L, &neap_collector_type, sizeof(neap_handle), task);
     neap_lua_set_slot(L, task, NEAP_SLOT_COLLECTOR);
-    neap_coordinator_push(L, task);
+    neap_handle_push(L, &neap_coordinator_type, sizeof(neap_handle), task);
     neap_lua_set_slot(L, task, NEAP_SLOT_COORDINATOR);
-    neap_task_context_push(L, task);
+    neap_handle_push(L, &neap_task_context_type, sizeof(neap_handle), task);
     neap_lua_set_slot(L, task, NEAP_SLOT_TASK_CONTEXT);
-    neap_context_push(L, task);
+    neap_handle_push(L, &neap_context_type, sizeof(neap_handle), task);
     neap_lua_set_slot(L, task, NEAP_SLOT_CONTEXT);
 }
 

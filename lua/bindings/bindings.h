@@ -34,27 +34,37 @@ int neap_lua_private_path(lua_State *L);
 
 /* Handles */
 
+typedef struct neap_handle_type neap_handle_type;
+
+/* A field that is a handle with the same owner. It is made when it is first read. */
 typedef struct {
+    const char *name;
+    const neap_handle_type *type;
+} neap_handle_part;
+
+struct neap_handle_type {
     const char *name; /* For errors: "collector". */
     const luaL_Reg *methods;
     const luaL_Reg *fields; /* Each pushes its value, given the handle at index 1, which is checked. */
+    const neap_handle_part *parts;
     const luaL_Reg *metamethods;
-} neap_handle_type;
+    void (*push)(lua_State *L, neap_lua_task *owner); /* For a part that is more than a neap_handle. */
+};
 
 typedef struct {
     const neap_handle_type *type;
     neap_lua_task *owner; /* NULL for one that lasts as long as the container. */
 } neap_handle;
 
-/* A second user value, which is the type's to use. */
+/* A second user value, which holds the parts, or else is the type's to use. */
 #define NEAP_HANDLE_EXTRA 2
 
 /* Pushes a zeroed userdata of `size` bytes that starts with a neap_handle. */
 void *neap_handle_push(lua_State *L, const neap_handle_type *type, size_t size, neap_lua_task *owner);
 /* Pushes the metatable that all handles of a type share. */
 void neap_handle_push_metatable(lua_State *L, const neap_handle_type *type);
-/* For a field whose value is a handle with the same owner: makes it once, and keeps it in the extra value. */
-int neap_handle_push_part(lua_State *L, void (*make)(lua_State *L, neap_lua_task *owner));
+/* Pushes the extra value of the handle at index 1, a table that is made on first use. */
+void neap_handle_push_cache(lua_State *L);
 bool neap_is_handle(lua_State *L, int index);
 /* Raises for the first argument, which is of another type or belongs to a task that has ended. */
 _Noreturn void neap_handle_refuse(lua_State *L, const neap_handle_type *type);
@@ -168,23 +178,17 @@ const neap_retry *neap_retry_test(lua_State *L, int index);
 #define NEAP_SCOPE_TASK "current_task"
 #define NEAP_SCOPE_ALL "all_tasks_in_container"
 
-void neap_collector_push(lua_State *L, neap_lua_task *task);
-/* For the streams API: takes the collector, a stage and a message. */
+/* All but the task model are a bare neap_handle. A registry with no owner is the container's. */
+extern const neap_handle_type neap_collector_type, neap_coordinator_type, neap_scheduler_type,
+    neap_context_type, neap_task_context_type, neap_job_context_type, neap_container_context_type,
+    neap_config_type, neap_container_model_type, neap_task_model_type, neap_registry_type;
+
+/* For the streams API. One takes the collector, a stage and a message, the other the context and a journal.
+ */
 int neap_collector_send_dead_letter(lua_State *L);
-void neap_coordinator_push(lua_State *L, neap_lua_task *task);
-void neap_scheduler_push(lua_State *L, neap_lua_task *task);
-void neap_context_push(lua_State *L, neap_lua_task *task);
-/* For the streams API: takes the context and a journal. */
 int neap_context_set_journal(lua_State *L);
-void neap_task_context_push(lua_State *L, neap_lua_task *task);
-void neap_job_context_push(lua_State *L);
-void neap_container_context_push(lua_State *L);
-void neap_config_push(lua_State *L, neap_lua_task *owner);
-void neap_container_model_push(lua_State *L, neap_lua_task *owner);
 /* With no `owner`, the model outlives its task. */
 void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner);
-/* With no `task`, the container's registry. */
-void neap_registry_push(lua_State *L, neap_lua_task *task);
 void neap_metric_push(lua_State *L, neap_metric *metric, neap_lua_task *owner);
 void neap_store_push(lua_State *L, neap_lua_task *task, int store);
 /* For a table that is read from a topic. */

@@ -9,8 +9,6 @@ typedef struct {
     int headers_index; /* Where the option is on the stack; 0 if there is none. */
 } sending;
 
-static const neap_handle_type collector_type;
-
 static const char *output_name(const neap_job *job, int position)
 {
     return job->outputs[position].id;
@@ -109,7 +107,7 @@ static int collector_send(lua_State *L)
 {
     enum { KEY = 3, VALUE, OPTIONS };
     neap_lua_env *env = neap_env_of(L);
-    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_collector_type));
     sending send = {.output = check_output(L, env),
                     .record = {.partition = NEAP_ANY_PARTITION, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP}};
     int count = lua_gettop(L);
@@ -132,7 +130,7 @@ static int collector_send(lua_State *L)
 static int collector_forward(lua_State *L)
 {
     neap_lua_env *env = neap_env_of(L);
-    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_collector_type));
     sending send = {.output = check_output(L, env), .record = *neap_envelope_check(L, 3)};
     send.record.partition = NEAP_ANY_PARTITION;
     read_options(L, 4, &send);
@@ -141,19 +139,14 @@ static int collector_forward(lua_State *L)
 
 int neap_collector_send_dead_letter(lua_State *L)
 {
-    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &collector_type));
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_collector_type));
     neap_error error;
     if (!neap_task_send_dead_letter(task, luaL_checkstring(L, 2), luaL_checkstring(L, 3), &error))
         return luaL_error(L, "%s", error.message);
     return 0;
 }
 
-static const neap_handle_type collector_type = {
+const neap_handle_type neap_collector_type = {
     .name = "collector",
     .methods = (const luaL_Reg[]){{"send", collector_send}, {"forward", collector_forward}, {NULL, NULL}},
 };
-
-void neap_collector_push(lua_State *L, neap_lua_task *task)
-{
-    neap_handle_push(L, &collector_type, sizeof(neap_handle), task);
-}

@@ -7,13 +7,11 @@
 
 #define SUBSET_METATABLE "neap.config_subset"
 
-static const neap_handle_type config_type;
-
 /* The setting that the arguments name. If it is not set, leaves the default on top and returns NULL. */
 static const char *find_setting(lua_State *L)
 {
     if (!lua_istable(L, 1))
-        neap_handle_check(L, &config_type);
+        neap_handle_check(L, &neap_config_type);
     const char *key = neap_check_bytes(L, 2).data;
     lua_settop(L, 3);
     if (!lua_istable(L, 1))
@@ -112,7 +110,7 @@ static void add_if_under(lua_State *L, neap_bytes prefix, const char *key, const
 static int config_subset(lua_State *L)
 {
     if (!lua_istable(L, 1))
-        neap_handle_check(L, &config_type);
+        neap_handle_check(L, &neap_config_type);
     neap_bytes prefix = neap_check_bytes(L, 2);
     lua_settop(L, 2);
     lua_newtable(L);
@@ -129,7 +127,7 @@ static int config_subset(lua_State *L)
     if (lua_getfield(L, LUA_REGISTRYINDEX, SUBSET_METATABLE) == LUA_TNIL) {
         lua_createtable(L, 0, 1);
         lua_newtable(L);
-        luaL_setfuncs(L, config_type.methods, 0);
+        luaL_setfuncs(L, neap_config_type.methods, 0);
         lua_setfield(L, -2, "__index");
         lua_pushvalue(L, -1);
         lua_setfield(L, LUA_REGISTRYINDEX, SUBSET_METATABLE);
@@ -139,7 +137,7 @@ static int config_subset(lua_State *L)
     return 1;
 }
 
-static const neap_handle_type config_type = {
+const neap_handle_type neap_config_type = {
     .name = "config",
     .methods = (const luaL_Reg[]){{"get", config_get},
                                   {"get_integer", config_get_integer},
@@ -151,8 +149,3 @@ static const neap_handle_type config_type = {
     /* With a list of fields, even an empty one, reading config.name raises instead of giving nil. */
     .fields = (const luaL_Reg[]){{NULL, NULL}},
 };
-
-void neap_config_push(lua_State *L, neap_lua_task *owner)
-{
-    neap_handle_push(L, &config_type, sizeof(neap_handle), owner);
-}

@@ -1,11 +1,9 @@
 /* context.container.model, which always tells of the assignment as it is now. */
 #include "bindings.h"
 
-static const neap_handle_type container_model_type;
-
 static const neap_container *check_container(lua_State *L)
 {
-    neap_handle_refuse_in_finalizer(L, neap_handle_check(L, &container_model_type));
+    neap_handle_refuse_in_finalizer(L, neap_handle_check(L, &neap_container_model_type));
     return neap_env_of(L)->container;
 }
 
@@ -44,15 +42,10 @@ static int model_horizon(lua_State *L)
     return 1;
 }
 
-static const neap_handle_type container_model_type = {
+const neap_handle_type neap_container_model_type = {
     .name = "container model",
     .methods = (const luaL_Reg[]){{"partition_count", model_partition_count},
                                   {"horizon", model_horizon},
                                   {NULL, NULL}},
     .fields = (const luaL_Reg[]){{"processor_id", model_processor_id}, {"tasks", model_tasks}, {NULL, NULL}},
 };
-
-void neap_container_model_push(lua_State *L, neap_lua_task *owner)
-{
-    neap_handle_push(L, &container_model_type, sizeof(neap_handle), owner);
-}

@@ -1,5 +1,30 @@
-/* The Context that `init` receives: the way to the job's, the container's and the task's own. */
+/* The Context that `init` receives, with its `job` and its `container`. Its `task` is in task_context.c. */
 #include "bindings.h"
+
+static int job_name(lua_State *L)
+{
+    lua_pushstring(L, neap_env_of(L)->job->name);
+    return 1;
+}
+
+static int job_id(lua_State *L)
+{
+    lua_pushstring(L, neap_env_of(L)->job->id);
+    return 1;
+}
+
+const neap_handle_type neap_job_context_type = {
+    .name = "job context",
+    .fields = (const luaL_Reg[]){{"name", job_name}, {"id", job_id}, {NULL, NULL}},
+    .parts = (const neap_handle_part[]){{"config", &neap_config_type}, {NULL, NULL}},
+};
+
+const neap_handle_type neap_container_context_type = {
+    .name = "container context",
+    .parts = (const neap_handle_part[]){{"metrics", &neap_registry_type},
+                                        {"model", &neap_container_model_type},
+                                        {NULL, NULL}},
+};
 
 static neap_lua_task *owner_of(lua_State *L)
 {
@@ -49,7 +74,7 @@ int neap_context_set_journal(lua_State *L)
     return 0;
 }
 
-static const neap_handle_type context_type = {
+const neap_handle_type neap_context_type = {
     .name = "context",
     .fields = (const luaL_Reg[]){{"job", context_job},
                                  {"container", context_container},
@@ -58,8 +83,3 @@ static const neap_handle_type context_type = {
                                  {"application_task", context_application_task},
                                  {NULL, NULL}},
 };
-
-void neap_context_push(lua_State *L, neap_lua_task *task)
-{
-    neap_handle_push(L, &context_type, sizeof(neap_handle), task);
-}

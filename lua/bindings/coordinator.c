@@ -1,11 +1,9 @@
 /* The coordinator, through which a task asks things of its container. */
 #include "bindings.h"
 
-static const neap_handle_type coordinator_type;
-
 static neap_task *check_task(lua_State *L)
 {
-    return neap_handle_acting_task(L, neap_handle_check(L, &coordinator_type));
+    return neap_handle_acting_task(L, neap_handle_check(L, &neap_coordinator_type));
 }
 
 static int request_in_scope(lua_State *L, neap_request for_task, neap_request for_all)
@@ -42,7 +40,7 @@ static int coordinator_flush_state(lua_State *L)
 
 static int coordinator_is_caught_up(lua_State *L)
 {
-    const neap_handle *handle = neap_handle_check(L, &coordinator_type);
+    const neap_handle *handle = neap_handle_check(L, &neap_coordinator_type);
     lua_pushboolean(L, neap_task_is_caught_up(handle->owner->task));
     return 1;
 }
@@ -56,7 +54,7 @@ static int coordinator_end_input(lua_State *L)
     return 0;
 }
 
-static const neap_handle_type coordinator_type = {
+const neap_handle_type neap_coordinator_type = {
     .name = "coordinator",
     .methods = (const luaL_Reg[]){{"commit", coordinator_commit},
                                   {"shutdown", coordinator_shutdown},
@@ -66,8 +64,3 @@ static const neap_handle_type coordinator_type = {
                                   {"end_input", coordinator_end_input},
                                   {NULL, NULL}},
 };
-
-void neap_coordinator_push(lua_State *L, neap_lua_task *task)
-{
-    neap_handle_push(L, &coordinator_type, sizeof(neap_handle), task);
-}

@@ -12,7 +12,6 @@
 #define NEAP_LUA_LOADER "neap.loader"
 #define NEAP_LUA_TASK_MODULE "neap.task_module"
 #define NEAP_LUA_SERDES "neap.serdes"
-#define NEAP_LUA_JSON "neap.json"
 #define NEAP_LUA_APPLICATION "neap.application_container"
 #define NEAP_LUA_JOB_CONTEXT "neap.job_context"
 #define NEAP_LUA_CONTAINER_CONTEXT "neap.container_context"

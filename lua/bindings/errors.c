@@ -99,10 +99,10 @@ void neap_lua_mark_path(const neap_lua_env *env, neap_error *error)
 
 int neap_lua_private(lua_State *L)
 {
+    const char *given = luaL_tolstring(L, 1, NULL);
     neap_error text; /* No buffer may be held while Lua can raise. */
-    neap_error_set(&text, "%.1000s", luaL_tolstring(L, 1, NULL));
     neap_buffer marked = {0};
-    neap_log_append_private(&marked, neap_bytes_of(text.message));
+    neap_log_append_private(&marked, (neap_bytes){given, strnlen(given, 1000)});
     neap_error_set(&text, "%s", marked.data);
     neap_buffer_free(&marked);
     lua_pushstring(L, text.message);

@@ -21,20 +21,48 @@ static size_t add_names(const char **names, size_t count, const luaL_Reg *entrie
     return count;
 }
 
-/* Upvalues: the type, and a table from names to methods and to entries of `fields`. */
+void neap_handle_push_cache(lua_State *L)
+{
+    if (lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA) != LUA_TNIL)
+        return;
+    lua_newtable(L);
+    lua_pushvalue(L, -1);
+    lua_setiuservalue(L, 1, NEAP_HANDLE_EXTRA);
+}
+
+static int push_part(lua_State *L, const neap_handle_type *type, neap_lua_task *owner)
+{
+    neap_handle_push_cache(L);
+    int parts = lua_gettop(L);
+    if (lua_rawgetp(L, parts, type) != LUA_TNIL)
+        return 1;
+    if (type->push)
+        type->push(L, owner);
+    else
+        neap_handle_push(L, type, sizeof(neap_handle), owner);
+    lua_pushvalue(L, -1);
+    lua_rawsetp(L, parts, type);
+    return 1;
+}
+
+/* Upvalues: the type, and a table from names to methods, entries of `fields` and indexes of `parts`. */
 static int read_field(lua_State *L)
 {
     const neap_handle_type *type = lua_touserdata(L, lua_upvalueindex(1));
-    neap_handle_check(L, type);
+    const neap_handle *self = neap_handle_check(L, type);
     lua_pushvalue(L, 2);
     int found = lua_rawget(L, lua_upvalueindex(2));
     if (found == LUA_TFUNCTION)
         return 1;
     if (found == LUA_TLIGHTUSERDATA)
         return ((const luaL_Reg *)lua_touserdata(L, -1))->func(L);
+    if (found == LUA_TNUMBER)
+        return push_part(L, type->parts[lua_tointeger(L, -1)].type, self->owner);
 
     const char *names[NAMES_LIMIT];
     size_t count = add_names(names, add_names(names, 0, type->fields), type->methods);
+    for (const neap_handle_part *part = type->parts; part && part->name && count < NAMES_LIMIT; part++)
+        names[count++] = part->name;
     return neap_handle_refuse_field(L, type->name, names, count);
 }
 
@@ -47,16 +75,21 @@ static int refuse_write(lua_State *L)
 /* With no fields it is a plain table, which Lua reads without a call. */
 static void push_index(lua_State *L, const neap_handle_type *type)
 {
-    if (type->fields)
+    bool has_fields = type->fields || type->parts;
+    if (has_fields)
         lua_pushlightuserdata(L, (void *)type);
     lua_newtable(L);
     if (type->methods)
         luaL_setfuncs(L, type->methods, 0);
-    if (!type->fields)
+    if (!has_fields)
         return;
-    for (const luaL_Reg *field = type->fields; field->name; field++) {
+    for (const luaL_Reg *field = type->fields; field && field->name; field++) {
         lua_pushlightuserdata(L, (void *)field);
         lua_setfield(L, -2, field->name);
+    }
+    for (int i = 0; type->parts && type->parts[i].name; i++) {
+        lua_pushinteger(L, i);
+        lua_setfield(L, -2, type->parts[i].name);
     }
     lua_pushcclosure(L, read_field, 2);
 }
@@ -131,22 +164,4 @@ neap_task *neap_handle_acting_task(lua_State *L, const neap_handle *handle)
                    "this %s belongs to task '%s', and acts only in that task's calls; keep handles in `self`",
                    handle->type->name, neap_task_name(task));
     return task;
-}
-
-int neap_handle_push_part(lua_State *L, void (*make)(lua_State *L, neap_lua_task *owner))
-{
-    if (lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA) == LUA_TNIL) {
-        lua_newtable(L);
-        lua_pushvalue(L, -1);
-        lua_setiuservalue(L, 1, NEAP_HANDLE_EXTRA);
-    }
-    int parts = lua_gettop(L);
-    lua_pushvalue(L, 2);
-    if (lua_rawget(L, parts) == LUA_TNIL) {
-        make(L, ((neap_handle *)lua_touserdata(L, 1))->owner);
-        lua_pushvalue(L, 2);
-        lua_pushvalue(L, -2);
-        lua_rawset(L, parts);
-    }
-    return 1;
 }

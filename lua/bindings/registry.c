@@ -3,8 +3,6 @@
 
 #define TASK_LABEL "task"
 
-static const neap_handle_type registry_type;
-
 /* The labels' text stays on the stack. */
 static size_t read_labels(lua_State *L, int index, neap_label *labels, size_t count)
 {
@@ -30,7 +28,7 @@ static size_t read_labels(lua_State *L, int index, neap_label *labels, size_t co
 
 static int find_metric(lua_State *L, neap_metric_kind kind)
 {
-    const neap_handle *self = neap_handle_check(L, &registry_type);
+    const neap_handle *self = neap_handle_check(L, &neap_registry_type);
     neap_handle_refuse_in_finalizer(L, self);
     neap_bytes name = neap_check_bytes(L, 2);
     lua_settop(L, 3);
@@ -47,7 +45,7 @@ static int find_metric(lua_State *L, neap_metric_kind kind)
     if (!metric)
         return luaL_error(L, "%s", error.message);
 
-    lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA); /* The handles that it has given out. */
+    neap_handle_push_cache(L); /* The handles that it has given out. */
     if (lua_rawgetp(L, -1, metric) == LUA_TNIL) {
         neap_metric_push(L, metric, self->owner);
         lua_pushvalue(L, -1);
@@ -71,17 +69,10 @@ static int registry_histogram(lua_State *L)
     return find_metric(L, NEAP_HISTOGRAM);
 }
 
-static const neap_handle_type registry_type = {
+const neap_handle_type neap_registry_type = {
     .name = "metrics registry",
     .methods = (const luaL_Reg[]){{"counter", registry_counter},
                                   {"gauge", registry_gauge},
                                   {"histogram", registry_histogram},
                                   {NULL, NULL}},
 };
-
-void neap_registry_push(lua_State *L, neap_lua_task *task)
-{
-    neap_handle_push(L, &registry_type, sizeof(neap_handle), task);
-    lua_newtable(L);
-    lua_setiuservalue(L, -2, NEAP_HANDLE_EXTRA);
-}

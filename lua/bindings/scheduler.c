@@ -1,11 +1,9 @@
 /* A task's timers. */
 #include "bindings.h"
 
-static const neap_handle_type scheduler_type;
-
 static int scheduler_schedule(lua_State *L)
 {
-    const neap_handle *handle = neap_handle_check(L, &scheduler_type);
+    const neap_handle *handle = neap_handle_check(L, &neap_scheduler_type);
     neap_task *task = neap_handle_acting_task(L, handle);
     neap_lua_tasks *tasks = &neap_env_of(L)->tasks;
     neap_bytes key = neap_check_bytes(L, 2);
@@ -25,20 +23,15 @@ static int scheduler_schedule(lua_State *L)
 
 static int scheduler_delete(lua_State *L)
 {
-    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &scheduler_type));
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_scheduler_type));
     neap_error error;
     if (!neap_task_unschedule(task, neap_check_bytes(L, 2), &error))
         return luaL_error(L, "%s", error.message);
     return 0;
 }
 
-static const neap_handle_type scheduler_type = {
+const neap_handle_type neap_scheduler_type = {
     .name = "scheduler",
     .methods =
         (const luaL_Reg[]){{"schedule", scheduler_schedule}, {"delete", scheduler_delete}, {NULL, NULL}},
 };
-
-void neap_scheduler_push(lua_State *L, neap_lua_task *task)
-{
-    neap_handle_push(L, &scheduler_type, sizeof(neap_handle), task);
-}

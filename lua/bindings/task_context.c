@@ -1,31 +1,9 @@
 /* context.task */
 #include "bindings.h"
 
-static const neap_handle_type task_context_type;
-
 static neap_lua_task *check_task(lua_State *L)
 {
-    return ((neap_handle *)neap_handle_check(L, &task_context_type))->owner;
-}
-
-static void push_own_model(lua_State *L, neap_lua_task *task)
-{
-    neap_task_model_push(L, task->task, task);
-}
-
-static int task_model(lua_State *L)
-{
-    return neap_handle_push_part(L, push_own_model);
-}
-
-static int task_metrics(lua_State *L)
-{
-    return neap_handle_push_part(L, neap_registry_push);
-}
-
-static int task_scheduler(lua_State *L)
-{
-    return neap_handle_push_part(L, neap_scheduler_push);
+    return ((neap_handle *)neap_handle_check(L, &neap_task_context_type))->owner;
 }
 
 /* Leaves the task's handles at index 3. If the argument names one of them, pushes that too. */
@@ -107,7 +85,7 @@ static int64_t check_starting_offset(lua_State *L, int index)
 
 static int task_set_starting_offset(lua_State *L)
 {
-    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &task_context_type));
+    neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_task_context_type));
     int64_t offset = check_starting_offset(L, 3);
     int source = neap_check_stream_partition(L, 2, task);
     bool applied;
@@ -118,18 +96,14 @@ static int task_set_starting_offset(lua_State *L)
     return 1;
 }
 
-static const neap_handle_type task_context_type = {
+const neap_handle_type neap_task_context_type = {
     .name = "task context",
     .methods = (const luaL_Reg[]){{"store", task_store},
                                   {"table", task_table},
                                   {"set_starting_offset", task_set_starting_offset},
                                   {NULL, NULL}},
-    .fields =
-        (const luaL_Reg[]){
-            {"model", task_model}, {"metrics", task_metrics}, {"scheduler", task_scheduler}, {NULL, NULL}},
+    .parts = (const neap_handle_part[]){{"model", &neap_task_model_type},
+                                        {"metrics", &neap_registry_type},
+                                        {"scheduler", &neap_scheduler_type},
+                                        {NULL, NULL}},
 };
-
-void neap_task_context_push(lua_State *L, neap_lua_task *task)
-{
-    neap_handle_push(L, &task_context_type, sizeof(neap_handle), task);
-}

@@ -33,18 +33,24 @@ static int model_stream_partitions(lua_State *L)
     return 1;
 }
 
-static const neap_handle_type task_model_type = {
+static void push_own_model(lua_State *L, neap_lua_task *task)
+{
+    neap_task_model_push(L, task->task, task);
+}
+
+const neap_handle_type neap_task_model_type = {
     .name = "task model",
     .fields = (const luaL_Reg[]){{"name", model_name},
                                  {"stream_partitions", model_stream_partitions},
                                  {"changelog_partition", model_changelog_partition},
                                  {NULL, NULL}},
+    .push = push_own_model,
 };
 
 void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner)
 {
     int input_count = neap_env_of(L)->job->input_count;
-    task_model *self = neap_handle_push(L, &task_model_type, sizeof *self + (size_t)input_count, owner);
+    task_model *self = neap_handle_push(L, &neap_task_model_type, sizeof *self + (size_t)input_count, owner);
     self->partition = neap_task_partition(task);
     for (int i = 0; i < input_count; i++)
         self->reads[i] = neap_task_reads(task, i);

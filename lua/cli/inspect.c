@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "command.h"
-#include "load.h"
+#include "host.h"
 
 /* Loads the job, and gives what `view` makes of it; NULL if it is invalid. */
 static char *inspect(const neap_options *options, char *(*view)(const neap_job *job))
@@ -12,7 +12,7 @@ static char *inspect(const neap_options *options, char *(*view)(const neap_job *
     char *text = NULL;
     neap_divert_stdout(true);
     if (neap_load(&loaded, &(neap_lua_options){.path = options->operand},
-                  &(neap_job_options){.overrides = options->overrides}, &error)) {
+                  &(neap_job_options){.overrides = options->overrides}, neap_kafka_check, &error)) {
         text = view(loaded.job);
         neap_unload(&loaded);
     } else {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "command.h"
-#include "load.h"
+#include "host.h"
 #include "neap/admin.h"
 #include "neap/state_folder.h"
 #include "progress.h"
@@ -96,7 +96,7 @@ static void begin_reload(run *self)
 
     drop_next(self);
     neap_loaded next;
-    if (!neap_load(&next, &self->code, &self->config, &self->error)) {
+    if (!neap_load(&next, &self->code, &self->config, neap_kafka_check, &self->error)) {
         neap_container_refuse_reload(self->container, self->error.message, began_us);
         return;
     }
@@ -296,7 +296,7 @@ static int load_and_run(run *self)
 {
     neap_loaded loaded;
     neap_divert_stdout(true);
-    bool valid = neap_load(&loaded, &self->code, &self->config, &self->error);
+    bool valid = neap_load(&loaded, &self->code, &self->config, neap_kafka_check, &self->error);
     neap_divert_stdout(false); /* For the file system to take its own copy. */
     if (!valid)
         return neap_complain(NEAP_EXIT_USAGE, &self->error);

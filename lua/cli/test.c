@@ -4,9 +4,9 @@
 #include <lualib.h>
 #include <stdlib.h>
 
+#include "binding.h"
 #include "command.h"
 #include "host.h"
-#include "module.h"
 
 #define LAUNCHER "cli/busted.lua"
 

@@ -50,6 +50,9 @@ bool neap_json_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
 bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
+/* Marks the table on top of the stack as an array. */
+void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L);
+
 /* The path that the last error gave after the word "value"; may be empty. */
 const char *neap_codecs_last_path(const neap_codecs *codecs);
 

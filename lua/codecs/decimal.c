@@ -1,16 +1,15 @@
 /* Floats of everyday size are converted in 128-bit integers, with no rounding on the way. The C library does
- * the others, from and to text that has no decimal point for a locale to change. */
+ * the others, in ways that no locale changes. */
 #include "decimal.h"
 
 #include <float.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "neap/json_text.h"
 
-/* No midpoint between two floats has more significant digits. */
-#define DECIDING_DIGITS 770
 #define HIGHEST_POWER_OF_FIVE 27 /* That fits in 63 bits. */
 
 /* digits * 10^exponent */
@@ -43,7 +42,6 @@ static bool float_by_integers(decimal exact, double *number)
         *number = exact.exponent < 0 ? (double)exact.digits / tens : (double)exact.digits * tens;
         return true;
     }
-#ifdef __SIZEOF_INT128__
     if (exact.exponent >= 0) {
         *number = ldexp((double)((__uint128_t)exact.digits * fives), exact.exponent);
         return true;
@@ -55,29 +53,16 @@ static bool float_by_integers(decimal exact, double *number)
     quotient |= (__uint128_t)quotient * fives != dividend;
     *number = ldexp((double)quotient, exact.exponent - shift);
     return true;
-#else
-    return false;
-#endif
 }
 
-/* Reads the digits from `at` to `end` as one integer, and scales it by 10^exponent. */
-static double float_by_library(const char *at, const char *end, int64_t exponent)
+static double float_by_library(neap_bytes text)
 {
-    char text[DECIDING_DIGITS + 32];
-    size_t size = 0;
-    for (; at < end; at++) {
-        if (!is_digit(*at) || (size == 0 && *at == '0'))
-            continue;
-        if (size <= DECIDING_DIGITS) {
-            text[size++] = *at;
-        } else {
-            exponent++;
-            if (*at != '0')
-                text[DECIDING_DIGITS] = '1';
-        }
-    }
-    (void)snprintf(text + size, sizeof text - size, "e%lld", (long long)exponent);
-    return strtod(text, NULL);
+    char *terminated = memcpy(neap_alloc(text.size + 1, 1), text.data, text.size);
+    locale_t standard = newlocale(LC_ALL_MASK, "C", NULL);
+    double number = strtod_l(terminated, NULL, standard);
+    freelocale(standard);
+    free(terminated);
+    return number;
 }
 
 static int64_t read_exponent(const char *at, const char *end)
@@ -109,12 +94,11 @@ bool neap_decimal_parse(neap_bytes text, double *number)
     double magnitude = 0;
     bool small = significant <= 19 && exponent > -1000 && exponent < 1000;
     if (significant > 0 && !(small && float_by_integers((decimal){digits, (int)exponent}, &magnitude)))
-        magnitude = float_by_library(text.data, at, exponent);
+        magnitude = fabs(float_by_library(text));
     *number = negative ? -magnitude : magnitude;
     return significant == 0 || (magnitude > 0 && magnitude <= DBL_MAX);
 }
 
-#ifdef __SIZEOF_INT128__
 /* The integers from `lowest` to `highest`, times 10^exponent, all read back as one float. */
 typedef struct {
     uint64_t lowest, highest;
@@ -167,9 +151,6 @@ static bool shortest_by_integers(double number, decimal *shortest)
     *shortest = (decimal){nearest, range.exponent};
     return true;
 }
-#else
-#define shortest_by_integers(number, shortest) false
-#endif
 
 static bool reads_back(decimal candidate, double number)
 {

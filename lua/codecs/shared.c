@@ -11,6 +11,12 @@
 
 static const char registry_key;
 
+void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L)
+{
+    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->array_ref);
+    lua_setmetatable(L, -2);
+}
+
 bool neap_codecs_has_metatable(lua_State *L, int index, const void *metatable)
 {
     if (!lua_getmetatable(L, index))

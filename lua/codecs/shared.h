@@ -42,13 +42,6 @@ static inline void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L
     lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->null_ref);
 }
 
-/* Marks the table on top of the stack as an array. */
-static inline void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L)
-{
-    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->array_ref);
-    lua_setmetatable(L, -2);
-}
-
 bool neap_codecs_has_metatable(lua_State *L, int index, const void *metatable);
 
 /* A big number is a userdata that holds the text of a JSON number. */

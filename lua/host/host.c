@@ -85,17 +85,6 @@ static const neap_host_methods methods = {
     .destroy = destroy,
 };
 
-static bool open_state(neap_lua_host *host, neap_error *error)
-{
-    lua_Alloc allocate = host->options.allocate;
-    lua_State *L = allocate ? lua_newstate(allocate, NULL) : lua_newstate(neap_heap_allocate, &host->heap);
-    if (!L)
-        return neap_fail(error, "not enough memory for a Lua state");
-    host->L = L;
-    lua_pushcfunction(L, neap_lua_explain); /* It stays at the bottom of the stack. */
-    return true;
-}
-
 /* Takes over `sources`. */
 static neap_host *spawn(const neap_lua_options *options, neap_sources *sources, neap_error *error)
 {
@@ -106,8 +95,15 @@ static neap_host *spawn(const neap_lua_options *options, neap_sources *sources, 
     set_limits(host, options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS,
                options->memory_mb ? options->memory_mb : DEFAULT_MEMORY_MB);
 
-    if (open_state(host, error) && neap_lua_run(host, neap_lua_load_job, host, error))
-        return &host->base;
+    host->L = options->allocate ? lua_newstate(options->allocate, NULL)
+                                : lua_newstate(neap_heap_allocate, &host->heap);
+    if (!host->L) {
+        neap_error_set(error, "not enough memory for a Lua state");
+    } else {
+        lua_pushcfunction(host->L, neap_lua_explain); /* It stays at the bottom of the stack. */
+        if (neap_lua_run(host, neap_lua_load_job, host, error))
+            return &host->base;
+    }
     const char *path = neap_sources_job_path(sources);
     if (!strstr(error->message, ".lua") && !strstr(error->message, path)) /* A tail call leaves no line. */
         neap_error_set(error, "%s: %s", path, error->message);
@@ -132,9 +128,26 @@ bool neap_lua_prepare(neap_host *base, const neap_job *job, neap_error *error)
     return neap_lua_run(host, neap_lua_load_modules, job, error);
 }
 
-const char *neap_lua_job_path(const neap_host *host)
+bool neap_load(neap_loaded *loaded, const neap_lua_options *code, const neap_job_options *config,
+               bool (*check)(const neap_job *job, neap_error *error), neap_error *error)
 {
-    return neap_sources_job_path(((const neap_lua_host *)host)->sources);
+    neap_host *host = neap_lua_load(code, error);
+    if (!host)
+        return false;
+    *loaded = (neap_loaded){host, neap_job_parse(neap_lua_descriptor(host), config, error)};
+    if (!loaded->job || (check && !check(loaded->job, error)))
+        neap_error_set(error, "%s: %s", neap_sources_job_path(((neap_lua_host *)host)->sources),
+                       error->message);
+    else if (neap_lua_prepare(host, loaded->job, error))
+        return true;
+    neap_unload(loaded);
+    return false;
+}
+
+void neap_unload(neap_loaded *loaded)
+{
+    destroy(loaded->host);
+    neap_job_destroy(loaded->job);
 }
 
 void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument)

@@ -43,11 +43,20 @@ typedef struct {
 neap_host *neap_lua_load(const neap_lua_options *options, neap_error *error);
 /* The JSON for neap_job_parse. It lives as long as the host. */
 neap_bytes neap_lua_descriptor(const neap_host *host);
-/* The job file, as the user would write it. */
-const char *neap_lua_job_path(const neap_host *host);
 /* Loads and checks every other module that `job` names: factories, serdes and remote tables. The host keeps
  * no pointer to `job`. A failure means that the job is invalid. */
 bool neap_lua_prepare(neap_host *host, const neap_job *job, neap_error *error);
+
+typedef struct {
+    neap_host *host;
+    neap_job *job;
+} neap_loaded;
+
+/* All three steps. `check`, unless NULL, also judges the parsed job. A failure leaves nothing to free. */
+bool neap_load(neap_loaded *loaded, const neap_lua_options *code, const neap_job_options *config,
+               bool (*check)(const neap_job *job, neap_error *error), neap_error *error);
+/* For a job that no container took over. */
+void neap_unload(neap_loaded *loaded);
 
 /* Visits every file that the host has read so far, and every path that it looked for in vain. */
 void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument);

@@ -17,8 +17,6 @@ static int open_native(lua_State *L)
     lua_createtable(L, 0, 6);
     lua_pushcfunction(L, neap_json_open);
     lua_call(L, 0, 1);
-    lua_pushvalue(L, -1);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JSON);
     lua_setfield(L, -2, "json");
     neap_lua_push_log(L);
     lua_setfield(L, -2, "log");

@@ -18,6 +18,9 @@ typedef struct {
     neap_queue taken;
 } neap_rig_handle;
 
+/* `neap.core`: the native half of `neap.testing`, and the way into Neap for a Lua that is not Neap's own. */
+__attribute__((visibility("default"))) int luaopen_neap_core(lua_State *L);
+
 /* The first argument, which has not been closed. */
 neap_rig_handle *neap_rig_check_open(lua_State *L);
 /* The same, and it has been launched. Its buffers are emptied. */

@@ -1,6 +1,4 @@
 /* The rig's life: making, launching, running and closing it. */
-#include "module.h"
-
 #include <stdlib.h>
 
 #include "binding.h"

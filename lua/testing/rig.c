@@ -45,15 +45,9 @@ void neap_rig_close(neap_rig *rig)
     *rig = (neap_rig){0};
 }
 
-static neap_job *parse_job(const neap_host *host, neap_overrides *overrides, neap_error *error)
-{
-    neap_job_options options = {.overrides = overrides, .expand = true};
-    return neap_job_parse(neap_lua_descriptor(host), &options, error);
-}
-
 /* `running` is the job that a reload replaces, or NULL. */
-static neap_host *load(neap_rig *rig, const neap_rig_code *code, neap_overrides *overrides,
-                       const neap_job *running, neap_job **job, neap_error *error)
+static bool load(neap_rig *rig, const neap_rig_code *code, neap_overrides *overrides, const neap_job *running,
+                 neap_loaded *loaded, neap_error *error)
 {
     neap_lua_options options = {.path = code->path,
                                 .clock = &rig->clock,
@@ -61,16 +55,8 @@ static neap_host *load(neap_rig *rig, const neap_rig_code *code, neap_overrides 
                                 .stand_in_count = code->stand_in_count,
                                 .timeout_ms = running ? running->callback_timeout_ms : 0,
                                 .memory_mb = running ? running->lua_memory_mb : 0};
-    neap_host *host = neap_lua_load(&options, error);
-    if (!host)
-        return NULL;
-    *job = parse_job(host, overrides, error);
-    if (*job && neap_lua_prepare(host, *job, error))
-        return host;
-    host->methods->destroy(host);
-    if (*job)
-        neap_job_destroy(*job);
-    return NULL;
+    return neap_load(loaded, &options, &(neap_job_options){.overrides = overrides, .expand = true}, NULL,
+                     error);
 }
 
 static neap_container *create_container(neap_rig *rig, neap_job *job, neap_host *host, neap_system *system,
@@ -90,11 +76,9 @@ bool neap_rig_launch(neap_rig *rig, const neap_rig_code *code, neap_bytes config
                      neap_error *error)
 {
     neap_overrides *overrides = neap_overrides_create();
-    neap_job *job;
-    neap_host *host = NULL;
-    if (neap_overrides_add_json(overrides, config_json, "the spec's config", error))
-        host = load(rig, code, overrides, NULL, &job, error);
-    if (!host) {
+    neap_loaded loaded;
+    if (!neap_overrides_add_json(overrides, config_json, "the spec's config", error) ||
+        !load(rig, code, overrides, NULL, &loaded, error)) {
         neap_overrides_destroy(overrides);
         return false;
     }
@@ -103,18 +87,17 @@ bool neap_rig_launch(neap_rig *rig, const neap_rig_code *code, neap_bytes config
     rig->overrides = overrides;
     rig->crashed = rig->failure_told = false;
     neap_cluster_end_inputs(rig->cluster, false);
-    rig->system = neap_cluster_connect(rig->cluster, job);
-    rig->container = create_container(rig, job, host, rig->system, stop_at_head);
+    rig->system = neap_cluster_connect(rig->cluster, loaded.job);
+    rig->container = create_container(rig, loaded.job, loaded.host, rig->system, stop_at_head);
     return true;
 }
 
 bool neap_rig_reload(neap_rig *rig, const neap_rig_code *code, neap_error *error)
 {
     int64_t began_us = neap_real_us();
-    neap_job *job;
-    neap_host *host = load(rig, code, rig->overrides, neap_container_job(rig->container), &job, error);
-    if (host)
-        return neap_container_reload(rig->container, job, host, began_us, error);
+    neap_loaded next;
+    if (load(rig, code, rig->overrides, neap_container_job(rig->container), &next, error))
+        return neap_container_reload(rig->container, next.job, next.host, began_us, error);
     neap_container_refuse_reload(rig->container, error->message, began_us);
     return false;
 }
@@ -199,7 +182,8 @@ static void vacate(neap_system *system)
 
 static bool start_inspector(neap_rig *rig, neap_error *error)
 {
-    neap_job *job = parse_job(neap_container_host(rig->container), rig->overrides, error);
+    neap_job *job = neap_job_parse(neap_lua_descriptor(neap_container_host(rig->container)),
+                                   &(neap_job_options){.overrides = rig->overrides, .expand = true}, error);
     if (!job)
         return false;
     vacate(rig->system);
