@@ -57,7 +57,7 @@ endif()
 
 # mimalloc replaces malloc in the whole process, which the sanitizers must do themselves.
 find_library(MIMALLOC mimalloc)
-if(MIMALLOC AND NOT NEAP_SANITIZE AND NOT NEAP_FUZZ)
+if(MIMALLOC AND NOT NEAP_SANITIZED)
   target_sources(neap PRIVATE cli/allocator.c)
   target_link_libraries(neap PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
 endif()
