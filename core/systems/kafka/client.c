@@ -1,103 +1,81 @@
 #include "client.h"
 
+#include <errno.h>
+#include <sys/socket.h>
 #include <syslog.h>
+#include <unistd.h>
 
-#include "connections.h"
-#include "oauth.h"
-
-#define WARNING_INTERVAL_MS 5000
 #define SCRAM_FIXED_VERSION 0x02060100
 
-/* Every handle reports each failed connection, so an outage would flood the log. */
-static void note_trouble(kafka_link *link, const char *text)
+static int on_connect(int socket, const struct sockaddr *peer, int peer_size, const char *address,
+                      void *callbacks)
 {
-    const char *cause = strstr(text, "]: ");
-    cause = cause ? cause + strlen("]: ") : text;
-    int64_t now_ms = kafka_now_ms();
+    kafka_connections_add(&((kafka_callbacks *)callbacks)->context->connections, socket, address);
+    return connect(socket, peer, (socklen_t)peer_size) == 0 || errno == EINPROGRESS ? 0 : errno;
+}
 
-    kafka_lock(&link->monitor);
-    neap_error_set(&link->trouble, "%s", cause);
-    link->trouble_at_ms = now_ms;
-    bool tell = link->started && !link->stopping && now_ms >= link->quiet_until_ms;
-    if (tell)
-        link->quiet_until_ms = now_ms + WARNING_INTERVAL_MS;
-    kafka_unlock(&link->monitor);
-    if (tell)
-        neap_log(NEAP_LOG_WARN, "Kafka: %s; trying again", cause);
+static int on_close(int socket, void *callbacks)
+{
+    kafka_connections_remove(&((kafka_callbacks *)callbacks)->context->connections, socket);
+    return close(socket);
 }
 
 static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
-    kafka_owner *owner = rd_kafka_opaque(client);
-    if (level == LOG_DEBUG && owner->on_debug)
-        owner->on_debug(owner, facility, text);
-    if (level == LOG_DEBUG && !owner->verbose)
+    kafka_callbacks *callbacks = rd_kafka_opaque(client);
+    kafka_context *context = callbacks->context;
+    if (level == LOG_DEBUG && callbacks->on_debug)
+        callbacks->on_debug(callbacks, facility, text);
+    if (level == LOG_DEBUG && !callbacks->verbose)
         return;
     /* Brokers close idle connections, which is reported at the level of information. */
-    if (strcmp(facility, "FAIL") == 0 && level <= (owner->link->started ? LOG_WARNING : LOG_INFO))
-        note_trouble(owner->link, text);
-    neap_log(owner->verbose ? NEAP_LOG_INFO : NEAP_LOG_DEBUG, "librdkafka %s %s: %s", rd_kafka_name(client),
-             facility, text);
-}
-
-static void note_refusal(kafka_link *link, const char *text)
-{
-    kafka_lock(&link->monitor);
-    neap_error_set(&link->refusal, "%s", text);
-    link->refused_at_ms = kafka_now_ms();
-    kafka_unlock(&link->monitor);
+    if (strcmp(facility, "FAIL") == 0 && level <= (context->started ? LOG_WARNING : LOG_INFO))
+        kafka_connections_note_error(&context->connections, text, context->started && !context->stopping);
+    neap_log(callbacks->verbose ? NEAP_LOG_INFO : NEAP_LOG_DEBUG, "librdkafka %s %s: %s",
+             rd_kafka_name(client), facility, text);
 }
 
 /* Once the job runs, a refused connection may be a broker that is restarting, so the job waits. */
-void kafka_client_note_error(rd_kafka_t *client, rd_kafka_resp_err_t code, const char *text)
+void kafka_client_on_error(rd_kafka_t *client, int code, const char *text, void *callbacks)
 {
-    kafka_link *link = ((kafka_owner *)rd_kafka_opaque(client))->link;
-    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && !link->token_command_fails)
-        note_refusal(link, text);
-    if (link->started)
+    (void)client;
+    kafka_context *context = ((kafka_callbacks *)callbacks)->context;
+    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && !kafka_oauth_is_failing(context->oauth))
+        kafka_connections_note_auth(&context->connections, text);
+    if (context->started)
         return;
     if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION) {
         bool old_scram = rd_kafka_version() < SCRAM_FIXED_VERSION && strstr(text, "SCRAM");
-        kafka_link_fail(link, "cannot log in to Kafka: %s; check %s%s", text,
-                        link->oauth ? KAFKA_TOKEN_COMMAND_KEY
-                                    : "kafka.sasl.mechanism and the credentials under kafka.sasl.*",
-                        old_scram ? ". SCRAM against Kafka 4 needs librdkafka 2.6.1 or later" : "");
+        kafka_context_fail(context, "cannot log in to Kafka: %s; check %s%s", text,
+                           context->oauth ? KAFKA_TOKEN_COMMAND_KEY
+                                          : "kafka.sasl.mechanism and the credentials under kafka.sasl.*",
+                           old_scram ? ". SCRAM against Kafka 4 needs librdkafka 2.6.1 or later" : "");
     } else if (code == RD_KAFKA_RESP_ERR__SSL) {
-        kafka_link_fail(link,
-                        "cannot connect to Kafka with TLS: %s; check kafka.security.protocol and kafka.ssl.*",
-                        text);
+        kafka_context_fail(
+            context, "cannot connect to Kafka with TLS: %s; check kafka.security.protocol and kafka.ssl.*",
+            text);
     }
 }
 
-static void on_error(rd_kafka_t *client, int code, const char *text, void *owner)
-{
-    (void)owner;
-    kafka_client_note_error(client, code, text);
-}
-
 static void on_throttle(rd_kafka_t *client, const char *broker, int32_t broker_id, int duration_ms,
-                        void *owner)
+                        void *callbacks)
 {
     (void)client, (void)broker, (void)broker_id;
-    kafka_link *link = ((kafka_owner *)owner)->link;
-    if (duration_ms > 0 && kafka_now_ms() + duration_ms > link->throttled_until_ms)
-        link->throttled_until_ms = kafka_now_ms() + duration_ms;
+    kafka_connections_note_throttle(&((kafka_callbacks *)callbacks)->context->connections, duration_ms);
 }
 
-static void on_token_wanted(rd_kafka_t *client, const char *config, void *owner)
+static void on_token_wanted(rd_kafka_t *client, const char *config, void *callbacks)
 {
     (void)config;
-    kafka_link *link = ((kafka_owner *)owner)->link;
+    kafka_context *context = ((kafka_callbacks *)callbacks)->context;
     neap_error error;
-    bool given = kafka_oauth_refresh(link, client, &error);
-    link->token_command_fails = !given;
-    if (given || link->stopping)
+    if (kafka_oauth_refresh(context->oauth, client, &context->stopping, &error) || context->stopping)
         return;
-    note_refusal(link, error.message);
-    if (link->started)
-        note_trouble(link, error.message);
+    kafka_connections_note_auth(&context->connections, error.message);
+    if (context->started)
+        kafka_connections_note_error(&context->connections, error.message, true);
     else
-        kafka_link_fail(link, "cannot log in to Kafka: %s", error.message);
+        kafka_context_fail(context, "cannot log in to Kafka: %s", error.message);
 }
 
 static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char *broker, int32_t broker_id,
@@ -105,18 +83,15 @@ static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char
                                       void *argument)
 {
     (void)client, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size;
-    kafka_owner *owner = argument;
-    /* A connection has a thread to itself, and goes on to other requests only if it was let in. */
+    kafka_callbacks *callbacks = argument;
+    /* A connection has a thread to itself, and goes on to other requests only if it signed in. */
     static _Thread_local bool signing_in;
     if (signing_in && kind != KAFKA_API_VERSIONS && kind != KAFKA_SASL_HANDSHAKE &&
-        kind != KAFKA_SASL_AUTHENTICATE && !owner->link->token_command_fails) {
-        kafka_lock(&owner->link->monitor);
-        owner->link->refused_at_ms = 0;
-        kafka_unlock(&owner->link->monitor);
-    }
+        kind != KAFKA_SASL_AUTHENTICATE && !kafka_oauth_is_failing(callbacks->context->oauth))
+        kafka_connections_note_auth(&callbacks->context->connections, NULL);
     signing_in = kind == KAFKA_SASL_AUTHENTICATE;
-    if (owner->on_request)
-        owner->on_request(owner, kind);
+    if (callbacks->on_request)
+        callbacks->on_request(callbacks, kind);
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -125,50 +100,56 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const cha
                                        int64_t round_trip_us, rd_kafka_resp_err_t code, void *argument)
 {
     (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)round_trip_us;
-    kafka_owner *owner = argument;
-    if (owner->on_response)
-        owner->on_response(owner, client, kind, size, code);
+    kafka_callbacks *callbacks = argument;
+    if (callbacks->on_response)
+        callbacks->on_response(callbacks, client, kind, size, code);
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *owner, char *reason,
-                                  size_t reason_size)
+static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *callbacks,
+                                  char *reason, size_t reason_size)
 {
     (void)conf, (void)reason, (void)reason_size;
-    rd_kafka_interceptor_add_on_request_sent(client, "neap", on_request, owner);
-    return rd_kafka_interceptor_add_on_response_received(client, "neap", on_response, owner);
+    rd_kafka_interceptor_add_on_request_sent(client, "neap", on_request, callbacks);
+    return rd_kafka_interceptor_add_on_response_received(client, "neap", on_response, callbacks);
 }
 
-rd_kafka_t *kafka_client_create(kafka_owner *owner, kafka_role role, rd_kafka_conf_t *conf)
+void kafka_callbacks_init(kafka_callbacks *callbacks, kafka_callbacks given)
 {
-    owner->verbose = kafka_settings_given(owner->link->job, role, "debug") != NULL;
-    rd_kafka_conf_set_opaque(conf, owner);
+    *callbacks = given;
+    callbacks->verbose = kafka_settings_given(given.context->job, given.role, "debug") != NULL;
+}
+
+rd_kafka_t *kafka_client_create(kafka_callbacks *callbacks, rd_kafka_conf_t *conf)
+{
+    rd_kafka_conf_set_opaque(conf, callbacks);
     rd_kafka_conf_set_log_cb(conf, on_log);
-    rd_kafka_conf_set_error_cb(conf, on_error);
+    rd_kafka_conf_set_error_cb(conf, kafka_client_on_error);
     rd_kafka_conf_set_throttle_cb(conf, on_throttle);
-    kafka_connections_track(conf);
-    rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, owner);
-    if (owner->link->oauth) {
+    rd_kafka_conf_set_connect_cb(conf, on_connect);
+    rd_kafka_conf_set_closesocket_cb(conf, on_close);
+    rd_kafka_conf_interceptor_add_on_new(conf, "neap", on_new, callbacks);
+    if (callbacks->context->oauth) {
         rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, on_token_wanted);
         rd_kafka_conf_enable_sasl_queue(conf, 1);
     }
 
     char reason[512];
-    bool consumer = role == KAFKA_MEMBER || role == KAFKA_FETCHER;
+    bool consumer = callbacks->role == KAFKA_MEMBER || callbacks->role == KAFKA_FETCHER;
     sigset_t previous = kafka_signals_block();
     rd_kafka_t *client =
         rd_kafka_new(consumer ? RD_KAFKA_CONSUMER : RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
-    if (client && owner->link->oauth)
+    if (client && callbacks->context->oauth)
         rd_kafka_error_destroy(rd_kafka_sasl_background_callbacks_enable(client));
-    kafka_signals_restore(&previous);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (!client) {
         /* Before 2.13 its interceptors may be freed already, so it is left to the process, which is about to
          * end. */
         static rd_kafka_conf_t *volatile _Atomic abandoned;
         abandoned = conf;
         (void)abandoned;
-        kafka_link_fail(owner->link, "the kafka.* settings do not make a %s: %s",
-                        consumer ? "consumer" : "producer", reason);
+        kafka_context_fail(callbacks->context, "the kafka.* settings do not make a %s: %s",
+                           consumer ? "consumer" : "producer", reason);
     } else if (consumer) {
         rd_kafka_poll_set_consumer(client);
     }
@@ -180,27 +161,28 @@ void kafka_client_tune(rd_kafka_t *client, const char *name, int64_t value)
     kafka_settings_put_number((rd_kafka_conf_t *)rd_kafka_conf(client), name, value);
 }
 
-void kafka_client_look_up(rd_kafka_t *client, rd_kafka_topic_t *topic)
+void kafka_client_request_metadata(rd_kafka_t *client, rd_kafka_topic_t *topic, int timeout_ms)
 {
     const rd_kafka_metadata_t *metadata;
-    if (rd_kafka_metadata(client, 0, topic, &metadata, 0) == RD_KAFKA_RESP_ERR_NO_ERROR)
+    if (rd_kafka_metadata(client, 0, topic, &metadata, timeout_ms) == RD_KAFKA_RESP_ERR_NO_ERROR)
         rd_kafka_metadata_destroy(metadata);
 }
 
-static bool advise(const kafka_link *link, rd_kafka_resp_err_t code, const char *operation, neap_error *fix)
+static bool find_remedy(const kafka_context *context, rd_kafka_resp_err_t code, const char *operation,
+                        neap_error *fix)
 {
     switch (code) {
     case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
         neap_error_set(fix, "grant this user the %s permission on the topic", operation);
         return true;
     case RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED:
-        neap_error_set(fix, "grant this user the Read permission on the group '%s'", link->group);
+        neap_error_set(fix, "grant this user the Read permission on the group '%s'", context->group);
         return true;
     case RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
         neap_error_set(fix,
                        "state and exactly_once need transactions: grant this user the Write permission on "
                        "transactional ids with the prefix '%s-'",
-                       link->group);
+                       context->group);
         return true;
     case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
         neap_error_set(fix,
@@ -216,7 +198,7 @@ static bool advise(const kafka_link *link, rd_kafka_resp_err_t code, const char 
         return true;
     case RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL:
         neap_error_set(fix, "another program uses the group '%s'; stop it, or choose another job.id",
-                       link->group);
+                       context->group);
         return true;
     case RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT:
         neap_error_set(fix, "set kafka.producer.transaction.timeout.ms within the broker's "
@@ -251,18 +233,18 @@ static bool advise(const kafka_link *link, rd_kafka_resp_err_t code, const char 
     }
 }
 
-bool kafka_client_give_up(kafka_link *link, rd_kafka_resp_err_t code, const char *operation,
-                          const char *action, ...)
+bool kafka_fail_if_fatal(kafka_context *context, rd_kafka_resp_err_t code, const char *operation,
+                         const char *action, ...)
 {
     neap_error fix;
-    if (!advise(link, code, operation, &fix))
+    if (!find_remedy(context, code, operation, &fix))
         return false;
     neap_buffer what = {0};
     va_list arguments;
     va_start(arguments, action);
     neap_buffer_vprintf(&what, action, arguments);
     va_end(arguments);
-    kafka_link_fail(link, "cannot %s (%s): %s", what.data, rd_kafka_err2str(code), fix.message);
+    kafka_context_fail(context, "cannot %s (%s): %s", what.data, rd_kafka_err2str(code), fix.message);
     neap_buffer_free(&what);
     return true;
 }

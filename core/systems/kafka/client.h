@@ -16,35 +16,41 @@ enum {
     KAFKA_SASL_AUTHENTICATE = 36
 };
 
-/* The first member of whatever a handle's callbacks get as their argument. */
-typedef struct kafka_owner {
-    kafka_link *link;
-    void (*on_debug)(struct kafka_owner *owner, const char *facility, const char *text); /* May be NULL. */
+/* The opaque of a handle, and the first member of the struct that has the handle. */
+typedef struct kafka_callbacks {
+    kafka_context *context;
+    kafka_role role;
+    void (*on_debug)(struct kafka_callbacks *callbacks, const char *facility,
+                     const char *text); /* May be NULL. */
     /* From a broker's thread, for each request that leaves and each answer. May be NULL. */
-    void (*on_request)(struct kafka_owner *owner, int16_t kind);
-    void (*on_response)(struct kafka_owner *owner, rd_kafka_t *client, int16_t kind, size_t size,
+    void (*on_request)(struct kafka_callbacks *callbacks, int16_t kind);
+    void (*on_response)(struct kafka_callbacks *callbacks, rd_kafka_t *client, int16_t kind, size_t size,
                         rd_kafka_resp_err_t code);
-    bool verbose; /* The job asked for librdkafka's debug log. */
-} kafka_owner;
+    bool verbose; /* Set by `init`: the job asked for librdkafka's debug log. */
+} kafka_callbacks;
 
-/* Takes over `conf`. On failure it fails the link, and returns NULL. */
-rd_kafka_t *kafka_client_create(kafka_owner *owner, kafka_role role, rd_kafka_conf_t *conf);
+void kafka_callbacks_init(kafka_callbacks *callbacks, kafka_callbacks given);
+/* Takes over `conf`. On failure it fails the job, and returns NULL. */
+rd_kafka_t *kafka_client_create(kafka_callbacks *callbacks, rd_kafka_conf_t *conf);
 
 /* Changes a number that librdkafka reads afresh at each use. It has no call for that, and describes a running
  * handle's config as read-only; every version from 2.0.2 to 2.14.1 takes the change, and the specs fail if
- * one does not. */
+ * one does not. Its threads read the int without a lock, where ThreadSanitizer cannot see. So the property
+ * must have been set before, the old value and the new must both be valid, and only one thread at a time sets
+ * it. */
 void kafka_client_tune(rd_kafka_t *client, const char *name, int64_t value);
-/* For an error that a handle gave as an event, and not to its callback. */
-void kafka_client_note_error(rd_kafka_t *client, rd_kafka_resp_err_t code, const char *text);
+/* The error callback, for a handle that gives its errors as events instead. */
+void kafka_client_on_error(rd_kafka_t *client, int code, const char *text, void *callbacks);
 
-/* Asks where the partitions of `topic` are (with NULL, of all that it uses), without waiting. librdkafka
- * would take up to a second to ask. */
-void kafka_client_look_up(rd_kafka_t *client, rd_kafka_topic_t *topic);
+/* Asks for the leaders of `topic` (with NULL, of all that the handle uses), which librdkafka would take up to
+ * a second to do. */
+void kafka_client_request_metadata(rd_kafka_t *client, rd_kafka_topic_t *topic, int timeout_ms);
 
-/* If trying again cannot cure `code`, fails the link with "cannot <action>" and the fix, and returns true.
+/* If trying again cannot cure `code`, fails the job with "cannot <action>" and the fix, and returns true.
  * `operation` is the permission that the action needs on its topics. */
-__attribute__((format(printf, 4, 5))) bool kafka_client_give_up(kafka_link *link, rd_kafka_resp_err_t code,
-                                                                const char *operation, const char *action,
-                                                                ...);
+__attribute__((format(printf, 4, 5))) bool kafka_fail_if_fatal(kafka_context *context,
+                                                               rd_kafka_resp_err_t code,
+                                                               const char *operation, const char *action,
+                                                               ...);
 
 #endif

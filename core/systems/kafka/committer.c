@@ -1,42 +1,23 @@
 #include "committer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-#include "offsets.h"
+#include "admin.h"
+#include "committed_offsets.h"
 
 #define RETRY_MS 50
 #define LONGEST_RETRY_MS 1000
-#define QUESTION_MS 1000
-#define LONGEST_QUESTION_MS 4000
-#define REBALANCE_GLANCE_MS 5
+#define OFFSET_FETCH_MS 1000
+#define LONGEST_OFFSET_FETCH_MS 4000
+#define REBALANCE_POLL_MS 5
 /* The brokers take transactions while they wait for a dead member, so those hold off only for a quick round.
  * librdkafka may wait a second before it rejoins. */
 #define QUICK_REBALANCE_MS 1500
-#define PARTING_ABORT_MS 1000
+#define CLOSING_ABORT_MS 1000
 #define TRIM_INTERVAL_MS 60000
 /* Nothing depends on the answer, but a short run must not end before the request has left. */
 #define TRIM_WAIT_MS 200
-
-struct kafka_committer {
-    kafka_link *link;
-    kafka_group *group;
-    kafka_partitions *partitions;
-    kafka_producer *output;
-    kafka_producer *transactional; /* `output`, or `changelog`, or NULL. */
-    kafka_producer changelog;
-    bool changelog_ready;
-    pthread_t thread;
-    kafka_landing *landings;
-    rd_kafka_topic_partition_list_t *trimmable; /* The committed offsets of repartition topics. */
-    int64_t trim_ms;
-    atomic_bool ready;
-    _Atomic int64_t unready_since_ms, transaction_ms;
-
-    kafka_monitor monitor; /* Guards the rest. */
-    bool reset_wanted;
-    neap_commit *commit;
-    int64_t term, output_id;
-};
 
 /* With no valid offset, a transaction would not be fenced. */
 static rd_kafka_topic_partition_list_t *list_offsets(const neap_job *job, const neap_commit *commit)
@@ -60,32 +41,35 @@ static rd_kafka_topic_partition_list_t *list_offsets(const neap_job *job, const 
 
 /* A commit that meets a new generation is refused, and before 2.10 a plain one then costs the whole
  * assignment. */
-static bool await_generation(kafka_attempt *attempt, int64_t patience_ms)
+static bool await_generation(const kafka_attempt *attempt, int64_t max_wait_ms)
 {
-    while (kafka_attempt_goes_on(attempt)) {
+    while (kafka_attempt_may_continue(attempt)) {
         int64_t rebalancing_ms = kafka_group_rebalancing_ms(attempt->group);
-        if (rebalancing_ms < 0 || rebalancing_ms > patience_ms)
+        if (rebalancing_ms < 0 || rebalancing_ms > max_wait_ms)
             return true;
-        kafka_link_sleep(attempt->link, rebalancing_ms < QUICK_REBALANCE_MS ? REBALANCE_GLANCE_MS : RETRY_MS);
+        kafka_context_sleep(attempt->context,
+                            rebalancing_ms < QUICK_REBALANCE_MS ? REBALANCE_POLL_MS : RETRY_MS);
     }
     return false;
 }
 
-static rd_kafka_resp_err_t send_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_list_t *offsets)
+static rd_kafka_resp_err_t send_plain(const kafka_attempt *attempt,
+                                      const rd_kafka_topic_partition_list_t *offsets)
 {
-    rd_kafka_consumer_group_metadata_t *credentials = kafka_group_credentials(attempt->group, attempt->term);
-    if (!credentials)
+    rd_kafka_consumer_group_metadata_t *group_metadata =
+        kafka_group_metadata(attempt->group, attempt->membership);
+    if (!group_metadata)
         return RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST;
-    rd_kafka_consumer_group_metadata_destroy(credentials);
+    rd_kafka_consumer_group_metadata_destroy(group_metadata);
     if (kafka_group_rebalancing_ms(attempt->group) >= 0)
         return RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS;
 
-    rd_kafka_t *client = kafka_group_client(attempt->group);
+    rd_kafka_t *client = attempt->group->client;
     rd_kafka_queue_t *queue = rd_kafka_queue_new(client);
     rd_kafka_resp_err_t code = rd_kafka_commit_queue(client, offsets, queue, NULL, NULL);
     rd_kafka_event_t *answer = NULL;
-    while (!code && !answer && kafka_attempt_goes_on(attempt))
-        answer = rd_kafka_queue_poll(queue, KAFKA_GLANCE_MS);
+    while (!code && !answer && kafka_attempt_may_continue(attempt))
+        answer = rd_kafka_queue_poll(queue, KAFKA_POLL_MS);
     if (!code)
         code = answer ? rd_kafka_event_error(answer) : RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST;
     const rd_kafka_topic_partition_list_t *results =
@@ -97,23 +81,23 @@ static rd_kafka_resp_err_t send_plain(kafka_attempt *attempt, const rd_kafka_top
     return code;
 }
 
-/* In a rebalance, the question would wait behind the request to join. */
-static bool replaces_own_offsets(kafka_attempt *attempt, const neap_commit *commit)
+/* In a rebalance, the OffsetFetch would wait behind the request to join. */
+static bool replaces_own_offsets(const kafka_attempt *attempt, const neap_commit *commit)
 {
-    for (int timeout_ms = QUESTION_MS; kafka_group_rebalancing_ms(attempt->group) < 0;
-         timeout_ms = (int)neap_time_earlier((int64_t)timeout_ms * 2, LONGEST_QUESTION_MS)) {
-        neap_lookup found = kafka_offsets_find_replaced(
-            attempt->partitions, kafka_group_client(attempt->group), commit, timeout_ms, &attempt->cause);
+    for (int timeout_ms = OFFSET_FETCH_MS; kafka_group_rebalancing_ms(attempt->group) < 0;
+         timeout_ms = (int)neap_time_earlier((int64_t)timeout_ms * 2, LONGEST_OFFSET_FETCH_MS)) {
+        neap_lookup found = kafka_offsets_find_replaced(attempt->partitions, attempt->group->client, commit,
+                                                        timeout_ms, attempt->cause);
         if (found != NEAP_UNAVAILABLE)
             return found == NEAP_FOUND;
-        if (!kafka_attempt_goes_on(attempt) || attempt->link->failed)
+        if (!kafka_attempt_may_continue(attempt) || attempt->context->failed)
             return false;
-        kafka_link_sleep(attempt->link, RETRY_MS);
+        kafka_context_sleep(attempt->context, RETRY_MS);
     }
     return true;
 }
 
-static bool commit_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_list_t *offsets,
+static bool commit_plain(const kafka_attempt *attempt, const rd_kafka_topic_partition_list_t *offsets,
                          const neap_commit *commit)
 {
     for (int64_t pause_ms = RETRY_MS;
@@ -122,48 +106,46 @@ static bool commit_plain(kafka_attempt *attempt, const rd_kafka_topic_partition_
         rd_kafka_resp_err_t code = send_plain(attempt, offsets);
         if (!code)
             return true;
-        neap_error_set(&attempt->cause, "the offsets were not committed: %s", rd_kafka_err2str(code));
-        if (kafka_client_give_up(attempt->link, code, "Read", "commit the inputs' offsets") ||
-            attempt->link->failed)
+        neap_error_set(attempt->cause, "the offsets were not committed: %s", rd_kafka_err2str(code));
+        if (kafka_fail_if_fatal(attempt->context, code, "Read", "commit the inputs' offsets") ||
+            attempt->context->failed)
             return false;
-        neap_log(NEAP_LOG_DEBUG, "%s", attempt->cause.message);
-        kafka_link_sleep(attempt->link, pause_ms);
+        neap_log(NEAP_LOG_DEBUG, "%s", attempt->cause->message);
+        kafka_context_sleep(attempt->context, pause_ms);
     }
     return false;
 }
 
 static void restart_changelog(kafka_committer *committer)
 {
-    kafka_ledger_forgive(&committer->changelog.ledger);
+    kafka_tracker_abort(&committer->changelog.tracker);
     committer->changelog_ready = kafka_transaction_restart(&committer->changelog);
 }
 
-static bool commit_transaction(kafka_committer *committer, kafka_attempt *attempt,
+static bool commit_transaction(kafka_committer *committer, const kafka_attempt *attempt,
                                const rd_kafka_topic_partition_list_t *offsets, neap_commit *commit)
 {
     bool separate = committer->transactional == &committer->changelog;
-    committer->landings =
-        neap_realloc(committer->landings, commit->changes_count * sizeof *committer->landings);
+    committer->writes = neap_realloc(committer->writes, commit->changes_count * sizeof *committer->writes);
     while (await_generation(attempt, QUICK_REBALANCE_MS) && replaces_own_offsets(attempt, commit)) {
         if (separate ? !committer->changelog_ready : !committer->ready)
-            return neap_fail(&attempt->cause, "transactions are not available");
+            return neap_fail(attempt->cause, "transactions are not available");
         bool stale;
         int64_t began_ms = kafka_now_ms();
         bool committed = kafka_transaction_commit(committer->transactional, attempt, offsets, commit,
-                                                  committer->landings, &stale);
+                                                  committer->writes, &stale);
         committer->transaction_ms = kafka_now_ms() - began_ms;
         for (size_t i = 0; committed && i < commit->changes_count; i++) {
             neap_changes *changes = &commit->changes[i];
-            changes->last_offset = committer->landings[i].last_offset;
-            kafka_partitions_get(committer->partitions, changes->source, changes->partition)->written_end =
-                changes->last_offset + 1;
+            changes->last_offset = committer->writes[i].last_offset;
+            kafka_partitions_note_changes(committer->partitions, changes);
         }
         if (committed)
             return true;
         committer->changelog_ready = false;
         /* Output cannot be sent again from here, but changes can. */
-        if (!separate || !stale || !kafka_link_sleep(attempt->link, RETRY_MS) ||
-            !kafka_attempt_goes_on(attempt))
+        if (!separate || !stale || !kafka_context_sleep(attempt->context, RETRY_MS) ||
+            !kafka_attempt_may_continue(attempt))
             return false;
         restart_changelog(committer);
     }
@@ -173,7 +155,7 @@ static bool commit_transaction(kafka_committer *committer, kafka_attempt *attemp
 /* Repartition topics have no retention. If this is denied, they only grow. */
 static void trim_repartitions(kafka_committer *committer, const neap_commit *commit)
 {
-    const neap_job *job = committer->link->job;
+    const neap_job *job = committer->context->job;
     for (size_t i = 0; i < commit->position_count; i++) {
         const neap_position *position = &commit->positions[i];
         const neap_stream *stream = &job->sources[position->source];
@@ -186,22 +168,22 @@ static void trim_repartitions(kafka_committer *committer, const neap_commit *com
     if (committer->trimmable->cnt == 0 || kafka_now_ms() < committer->trim_ms)
         return;
     committer->trim_ms = kafka_now_ms() + TRIM_INTERVAL_MS;
-    rd_kafka_t *client = kafka_group_client(committer->group);
+    rd_kafka_t *client = committer->group->client;
     rd_kafka_DeleteRecords_t *deletion = rd_kafka_DeleteRecords_new(committer->trimmable);
-    kafka_request request = kafka_request_begin(client, KAFKA_REQUEST_MS);
+    kafka_admin_request request = kafka_admin_begin(client, KAFKA_REQUEST_MS);
     rd_kafka_DeleteRecords(client, &deletion, 1, request.options, request.queue);
     request.timeout_ms = TRIM_WAIT_MS;
-    rd_kafka_event_destroy(kafka_request_finish(&request, committer->link));
+    rd_kafka_event_destroy(kafka_admin_finish(&request, committer->context));
     rd_kafka_DeleteRecords_destroy(deletion);
     while (committer->trimmable->cnt > 0)
         rd_kafka_topic_partition_list_del_by_idx(committer->trimmable, committer->trimmable->cnt - 1);
 }
 
-static bool write_commit(kafka_committer *committer, kafka_attempt *attempt, neap_commit *commit,
+static bool write_commit(kafka_committer *committer, const kafka_attempt *attempt, neap_commit *commit,
                          int64_t output_id)
 {
-    const neap_job *job = committer->link->job;
-    if (kafka_ledger_is_lost(&committer->output->ledger, &attempt->cause))
+    const neap_job *job = committer->context->job;
+    if (kafka_tracker_is_lost(&committer->output->tracker, attempt->cause))
         return false;
     /* A transaction that holds the output need not wait for it before it begins. */
     bool only_waits = commit->position_count == 0 && commit->changes_count == 0;
@@ -212,7 +194,7 @@ static bool write_commit(kafka_committer *committer, kafka_attempt *attempt, nea
 
     rd_kafka_topic_partition_list_t *offsets = list_offsets(job, commit);
     bool transactional = job->exactly_once || commit->changes_count > 0;
-    bool written = offsets->cnt == 0 ? neap_fail(&attempt->cause, "the checkpoint has no offset")
+    bool written = offsets->cnt == 0 ? neap_fail(attempt->cause, "the checkpoint has no offset")
                    : transactional   ? commit_transaction(committer, attempt, offsets, commit)
                                      : commit_plain(attempt, offsets, commit);
     rd_kafka_topic_partition_list_destroy(offsets);
@@ -225,31 +207,32 @@ static bool write_commit(kafka_committer *committer, kafka_attempt *attempt, nea
 
 static void want_reset(kafka_committer *committer)
 {
-    kafka_lock(&committer->monitor);
+    kafka_lock(&committer->lock);
     if (committer->ready)
         committer->unready_since_ms = kafka_now_ms();
     committer->ready = false;
     committer->reset_wanted = true;
-    kafka_unlock_changed(&committer->monitor);
+    kafka_unlock_changed(&committer->lock);
 }
 
-static void answer_commit(kafka_committer *committer, neap_commit *commit, int64_t term, int64_t output_id)
+static void run_commit(kafka_committer *committer, neap_commit *commit, int64_t membership, int64_t output_id)
 {
-    kafka_link *link = committer->link;
-    kafka_attempt attempt = {
-        .link = link, .group = committer->group, .partitions = committer->partitions, .term = term};
+    kafka_context *context = committer->context;
+    neap_error cause = {""};
+    kafka_attempt attempt = {context, committer->group, committer->partitions, membership, &cause};
     committer->transaction_ms = 0;
     if (write_commit(committer, &attempt, commit, output_id)) {
         committer->changelog_ready &= !committer->changelog.in_doubt;
         if (committer->output->in_doubt)
             want_reset(committer);
-        kafka_link_post(link, (neap_event){.kind = NEAP_EVENT_COMMITTED});
+        kafka_events_post(&context->events, (neap_event){.kind = NEAP_EVENT_COMMITTED});
         return;
     }
     /* The transaction's output goes with it, so nothing may be committed until `abort`. */
-    if (link->job->exactly_once)
-        kafka_ledger_lose(&committer->output->ledger, INT64_MAX, attempt.cause.message);
-    kafka_link_post(link, (neap_event){.kind = NEAP_EVENT_COMMIT_FAILED, .message = attempt.cause.message});
+    if (context->job->exactly_once)
+        kafka_tracker_note_loss(&committer->output->tracker, INT64_MAX, cause.message);
+    kafka_events_post(&context->events,
+                      (neap_event){.kind = NEAP_EVENT_COMMIT_FAILED, .message = cause.message});
 }
 
 static bool reset_output(kafka_committer *committer)
@@ -258,7 +241,7 @@ static bool reset_output(kafka_committer *committer)
     if (output == committer->transactional)
         return kafka_transaction_restart(output);
     rd_kafka_resp_err_t fatal = output->client ? rd_kafka_fatal_error(output->client, NULL, 0) : 0;
-    if (kafka_client_give_up(committer->link, fatal, "Write", "write the job's output"))
+    if (kafka_fail_if_fatal(committer->context, fatal, "Write", "write the job's output"))
         return false;
     if (fatal)
         kafka_producer_disconnect(output);
@@ -266,7 +249,7 @@ static bool reset_output(kafka_committer *committer)
         return kafka_producer_connect(output);
     /* A bad record that is still queued would take those that are sent next with it. */
     int64_t id = kafka_producer_flush(output), deadline_ms = kafka_now_ms() + KAFKA_REQUEST_MS;
-    while (!kafka_ledger_await(&output->ledger, id, KAFKA_GLANCE_MS) && !committer->link->stopping &&
+    while (!kafka_tracker_await(&output->tracker, id, KAFKA_POLL_MS) && !committer->context->stopping &&
            kafka_now_ms() < deadline_ms)
         continue;
     return true;
@@ -275,34 +258,34 @@ static bool reset_output(kafka_committer *committer)
 static void *run(void *argument)
 {
     kafka_committer *committer = argument;
-    kafka_link *link = committer->link;
-    while (!link->stopping) {
-        kafka_lock(&committer->monitor);
-        while (!committer->reset_wanted && !committer->commit && !link->stopping)
-            kafka_wait(&committer->monitor, NEAP_NEVER);
+    kafka_context *context = committer->context;
+    while (!context->stopping) {
+        kafka_lock(&committer->lock);
+        while (!committer->reset_wanted && !committer->commit && !context->stopping)
+            kafka_wait(&committer->lock, NEAP_NEVER);
         bool reset = committer->reset_wanted;
         neap_commit *commit = reset ? NULL : committer->commit;
-        int64_t term = committer->term, output_id = committer->output_id;
+        int64_t membership = committer->membership, output_id = committer->output_id;
         committer->reset_wanted = false;
         if (commit)
             committer->commit = NULL;
-        kafka_unlock(&committer->monitor);
+        kafka_unlock(&committer->lock);
 
         if (reset) {
             bool ready = reset_output(committer);
             /* Or the runtime would wait, through all of its stop, for room to send. */
             if (!ready)
-                kafka_ledger_lose(&committer->output->ledger, INT64_MAX, "there is no producer");
-            kafka_lock(&committer->monitor);
+                kafka_tracker_note_loss(&committer->output->tracker, INT64_MAX, "there is no producer");
+            kafka_lock(&committer->lock);
             committer->ready = ready && !committer->reset_wanted;
-            kafka_unlock(&committer->monitor);
-            kafka_link_wake(link);
+            kafka_unlock(&committer->lock);
+            kafka_events_wake(&context->events);
         } else if (commit) {
-            answer_commit(committer, commit, term, output_id);
+            run_commit(committer, commit, membership, output_id);
         }
         /* At once: an open transaction keeps whoever restores these tasks waiting. */
         if (committer->transactional == &committer->changelog && !committer->changelog_ready &&
-            !link->failed && !link->stopping)
+            !context->failed && !context->stopping)
             restart_changelog(committer);
     }
     return NULL;
@@ -312,57 +295,42 @@ kafka_committer *kafka_committer_start(kafka_group *group, kafka_partitions *par
                                        kafka_producer *output)
 {
     kafka_committer *committer = neap_alloc(1, sizeof *committer);
-    kafka_link *link = committer->link = output->owner.link;
+    kafka_context *context = committer->context = output->callbacks.context;
     committer->group = group;
     committer->partitions = partitions;
     committer->output = output;
     committer->unready_since_ms = kafka_now_ms();
     committer->trimmable = rd_kafka_topic_partition_list_new(0);
     committer->reset_wanted = true;
-    kafka_producer_init(&committer->changelog, output->catalog, KAFKA_TRANSACTIONAL);
-    if (link->job->exactly_once || link->job->store_count > 0)
-        committer->transactional = link->job->exactly_once ? output : &committer->changelog;
-    kafka_monitor_init(&committer->monitor);
+    kafka_producer_init(&committer->changelog, output->cache, KAFKA_TRANSACTIONAL);
+    if (context->job->exactly_once || context->job->store_count > 0)
+        committer->transactional = context->job->exactly_once ? output : &committer->changelog;
     committer->thread = kafka_thread_start("neap:commit", run, committer);
     return committer;
-}
-
-bool kafka_committer_is_ready(const kafka_committer *committer)
-{
-    return committer->ready;
-}
-
-int64_t kafka_committer_unready_ms(const kafka_committer *committer)
-{
-    return committer->ready ? -1 : kafka_now_ms() - committer->unready_since_ms;
 }
 
 void kafka_committer_commit(kafka_committer *committer, neap_commit *commit)
 {
     int64_t output_id = kafka_producer_flush(committer->output);
-    int64_t term = kafka_group_term(committer->group);
-    kafka_lock(&committer->monitor);
+    int64_t membership = kafka_group_membership(committer->group);
+    kafka_lock(&committer->lock);
+    assert(!committer->commit);
     committer->commit = commit;
-    committer->term = term;
+    committer->membership = membership;
     committer->output_id = output_id;
-    kafka_unlock_changed(&committer->monitor);
-}
-
-int64_t kafka_committer_transaction_ms(const kafka_committer *committer)
-{
-    return committer->transaction_ms;
+    kafka_unlock_changed(&committer->lock);
 }
 
 void kafka_committer_abort(kafka_committer *committer)
 {
-    kafka_ledger_forgive(&committer->output->ledger);
+    kafka_tracker_abort(&committer->output->tracker);
     want_reset(committer);
 }
 
 void kafka_committer_stop(kafka_committer *committer)
 {
-    kafka_lock(&committer->monitor);
-    kafka_unlock_changed(&committer->monitor);
+    kafka_lock(&committer->lock);
+    kafka_unlock_changed(&committer->lock);
     pthread_join(committer->thread, NULL);
 }
 
@@ -371,7 +339,7 @@ void kafka_committer_disconnect(kafka_committer *committer)
     /* A transaction that is left open holds up its topics' readers until it times out. */
     if (committer->transactional && committer->transactional->client)
         rd_kafka_error_destroy(
-            rd_kafka_abort_transaction(committer->transactional->client, PARTING_ABORT_MS));
+            rd_kafka_abort_transaction(committer->transactional->client, CLOSING_ABORT_MS));
     kafka_producer_disconnect(committer->output);
     kafka_producer_disconnect(&committer->changelog);
 }
@@ -380,7 +348,6 @@ void kafka_committer_destroy(kafka_committer *committer)
 {
     kafka_producer_free(&committer->changelog);
     rd_kafka_topic_partition_list_destroy(committer->trimmable);
-    kafka_monitor_free(&committer->monitor);
-    free(committer->landings);
+    free(committer->writes);
     free(committer);
 }

@@ -9,23 +9,39 @@
 
 #include "transaction.h"
 
-typedef struct kafka_committer kafka_committer;
+typedef struct {
+    kafka_context *context;
+    kafka_group *group;
+    kafka_partitions *partitions;
+    kafka_producer *output;
+    kafka_producer *transactional; /* `output`, or `changelog`, or NULL. */
+    pthread_t thread;
+
+    /* Commit writes these. */
+    kafka_producer changelog;
+    bool changelog_ready;
+    kafka_changelog_write *writes;
+    rd_kafka_topic_partition_list_t *trimmable; /* The committed offsets of repartition topics. */
+    int64_t trim_ms;
+    _Atomic int64_t transaction_ms; /* How long the last commit's transaction took; 0 if it had none. */
+
+    kafka_mutex lock;  /* Loop and commit write the rest under it. */
+    atomic_bool ready; /* False while `output` is being set up; the loop is woken when that ends. */
+    _Atomic int64_t unready_since_ms;
+    bool reset_wanted;
+    neap_commit *commit;
+    int64_t membership, output_id;
+} kafka_committer;
 
 /* The thread begins by connecting `output`. */
 kafka_committer *kafka_committer_start(kafka_group *group, kafka_partitions *partitions,
                                        kafka_producer *output);
-/* False while the thread is setting `output` up; the loop is woken when that ends. */
-bool kafka_committer_is_ready(const kafka_committer *committer);
-/* For how long it has not been; -1 if it is. */
-int64_t kafka_committer_unready_ms(const kafka_committer *committer);
 
 /* Posts COMMITTED or COMMIT_FAILED. */
 void kafka_committer_commit(kafka_committer *committer, neap_commit *commit);
-/* How long the last commit's transaction took; 0 if it had none. */
-int64_t kafka_committer_transaction_ms(const kafka_committer *committer);
 void kafka_committer_abort(kafka_committer *committer);
 
-/* Ends the thread, once the link is stopping. After it, neither the job nor a commit is used. */
+/* Ends the thread, once the system is stopping. After it, neither the job nor a commit is used. */
 void kafka_committer_stop(kafka_committer *committer);
 /* Aborts what is open, and disconnects `output` too. */
 void kafka_committer_disconnect(kafka_committer *committer);

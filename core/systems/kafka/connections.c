@@ -1,61 +1,85 @@
 #include "connections.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "client.h"
+#define WARNING_INTERVAL_MS 5000
+#define THROTTLE_MEMORY_MS 15000
 
-struct kafka_connection {
-    kafka_connection *next;
+typedef struct connection {
+    struct connection *next;
     int socket;
     char *address;
-};
+} connection;
 
-static int on_connect(int socket, const struct sockaddr *peer, int peer_size, const char *address,
-                      void *owner)
+void kafka_connections_add(kafka_connections *connections, int socket, const char *address)
 {
-    kafka_link *link = ((kafka_owner *)owner)->link;
-    kafka_connection *connection = neap_alloc(1, sizeof *connection);
-    kafka_lock(&link->monitor);
-    *connection = (kafka_connection){link->connections, socket, neap_strdup(address)};
-    link->connections = connection;
-    kafka_unlock(&link->monitor);
-    return connect(socket, peer, (socklen_t)peer_size) == 0 || errno == EINPROGRESS ? 0 : errno;
+    connection *added = neap_alloc(1, sizeof *added);
+    kafka_lock(&connections->lock);
+    *added = (connection){connections->open, socket, neap_strdup(address)};
+    connections->open = added;
+    kafka_unlock(&connections->lock);
 }
 
-/* It leaves the list first, since its number may be used again at once. */
-static int on_close(int socket, void *owner)
+void kafka_connections_remove(kafka_connections *connections, int socket)
 {
-    kafka_link *link = ((kafka_owner *)owner)->link;
-    kafka_lock(&link->monitor);
-    kafka_connection **slot = &link->connections;
+    kafka_lock(&connections->lock);
+    connection **slot = &connections->open;
     while (*slot && (*slot)->socket != socket)
         slot = &(*slot)->next;
-    kafka_connection *connection = *slot;
-    if (connection) {
-        *slot = connection->next;
-        free(connection->address);
-        free(connection);
+    connection *removed = *slot;
+    if (removed) {
+        *slot = removed->next;
+        free(removed->address);
+        free(removed);
     }
-    kafka_unlock(&link->monitor);
-    return close(socket);
+    kafka_unlock(&connections->lock);
 }
 
-void kafka_connections_track(rd_kafka_conf_t *conf)
-{
-    rd_kafka_conf_set_connect_cb(conf, on_connect);
-    rd_kafka_conf_set_closesocket_cb(conf, on_close);
-}
-
-void kafka_connections_hang_up(kafka_link *link, const rd_kafka_metadata_broker_t *broker)
+void kafka_connections_shut_down(kafka_connections *connections, const rd_kafka_metadata_broker_t *broker)
 {
     char *address = neap_format("%s:%d", broker->host, broker->port);
-    kafka_lock(&link->monitor);
-    for (const kafka_connection *connection = link->connections; connection; connection = connection->next)
-        if (strcmp(connection->address, address) == 0)
-            shutdown(connection->socket, SHUT_RDWR);
-    kafka_unlock(&link->monitor);
+    kafka_lock(&connections->lock);
+    for (const connection *each = connections->open; each; each = each->next)
+        if (strcmp(each->address, address) == 0)
+            shutdown(each->socket, SHUT_RDWR);
+    kafka_unlock(&connections->lock);
     free(address);
+}
+
+void kafka_connections_note_error(kafka_connections *connections, const char *text, bool warn)
+{
+    const char *cause = strstr(text, "]: ");
+    cause = cause ? cause + strlen("]: ") : text;
+    int64_t now_ms = kafka_now_ms();
+
+    kafka_lock(&connections->lock);
+    neap_error_set(&connections->error, "%s", cause);
+    connections->error_at_ms = now_ms;
+    warn &= now_ms >= connections->next_warning_ms;
+    if (warn)
+        connections->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
+    kafka_unlock(&connections->lock);
+    if (warn)
+        neap_log(NEAP_LOG_WARN, "Kafka: %s; trying again", cause);
+}
+
+void kafka_connections_note_auth(kafka_connections *connections, const char *failure)
+{
+    kafka_lock(&connections->lock);
+    neap_error_set(&connections->auth_error, "%s", failure ? failure : "");
+    connections->auth_error_at_ms = failure ? kafka_now_ms() : 0;
+    kafka_unlock(&connections->lock);
+}
+
+void kafka_connections_note_throttle(kafka_connections *connections, int duration_ms)
+{
+    if (duration_ms > 0 && kafka_now_ms() + duration_ms > connections->throttled_until_ms)
+        connections->throttled_until_ms = kafka_now_ms() + duration_ms;
+}
+
+bool kafka_connections_are_throttled(const kafka_connections *connections)
+{
+    return connections->throttled_until_ms &&
+           kafka_now_ms() < connections->throttled_until_ms + THROTTLE_MEMORY_MS;
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "admin.h"
+#include "client.h"
 #include "topic_config.h"
 
 #define PREFIX "topic."
@@ -71,15 +73,15 @@ static bool omit_more(const neap_job *job, creation *each)
     return false;
 }
 
-static rd_kafka_NewTopic_t *describe(kafka_link *link, const creation *each, int replicas)
+static rd_kafka_NewTopic_t *describe(kafka_context *context, const creation *each, int replicas)
 {
-    const neap_job *job = link->job;
+    const neap_job *job = context->job;
     const neap_stream *stream = each->topic.stream;
     char reason[256];
     rd_kafka_NewTopic_t *topic =
         rd_kafka_NewTopic_new(stream->topic, each->topic.partitions, replicas, reason, sizeof reason);
     if (!topic) {
-        kafka_link_fail(link, "cannot create the topic '%s': %s", stream->topic, reason);
+        kafka_context_fail(context, "cannot create the topic '%s': %s", stream->topic, reason);
         return NULL;
     }
     for (size_t i = 0; i < NEAP_COUNT(own_settings); i++)
@@ -95,16 +97,16 @@ static rd_kafka_NewTopic_t *describe(kafka_link *link, const creation *each, int
 }
 
 /* State should be no easier to lose than the input that it came from. -1 leaves it to the brokers. */
-static int choose_replicas(kafka_catalog *catalog)
+static int choose_replicas(kafka_topic_cache *cache)
 {
-    const neap_job *job = catalog->link->job;
+    const neap_job *job = cache->context->job;
     const char *given = neap_job_setting(job, REPLICAS_KEY);
     if (given)
         return (int)strtol(given, NULL, 10);
     int replicas = 0;
     for (int i = 0; i < job->input_count && job->sources[i].role == NEAP_STREAM_INPUT; i++)
-        replicas = catalog->sources[i]->replicas > replicas ? catalog->sources[i]->replicas : replicas;
-    return replicas > 1 && replicas > kafka_config_default_replicas(catalog) ? replicas : -1;
+        replicas = cache->sources[i]->replicas > replicas ? cache->sources[i]->replicas : replicas;
+    return replicas > 1 && replicas > kafka_config_default_replicas(cache) ? replicas : -1;
 }
 
 static void report_created(const creation *each)
@@ -122,7 +124,7 @@ static void report_created(const creation *each)
     neap_buffer_free(&without);
 }
 
-static void judge(kafka_link *link, creation *each, const rd_kafka_topic_result_t *result)
+static void check_result(kafka_context *context, creation *each, const rd_kafka_topic_result_t *result)
 {
     const char *name = each->topic.stream->topic;
     rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
@@ -130,22 +132,22 @@ static void judge(kafka_link *link, creation *each, const rd_kafka_topic_result_
     each->exists = !code || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS;
     if (!code)
         report_created(each);
-    if (each->exists || (of_settings && omit_more(link->job, each)) ||
-        kafka_client_give_up(link, code, "Create", "create the topic '%s'", name))
+    if (each->exists || (of_settings && omit_more(context->job, each)) ||
+        kafka_fail_if_fatal(context, code, "Create", "create the topic '%s'", name))
         return;
     const char *reason = rd_kafka_topic_result_error_string(result);
-    kafka_link_fail(
-        link, "cannot create the topic '%s': %s%s", name, reason ? reason : rd_kafka_err2str(code),
+    kafka_context_fail(
+        context, "cannot create the topic '%s': %s%s", name, reason ? reason : rd_kafka_err2str(code),
         code == RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR ? "; set " REPLICAS_KEY
         : of_settings ? "; the job's topic.* keys are the settings of the topics that Neap creates"
                       : "");
 }
 
-static void judge_all(kafka_link *link, creation *all, size_t count, rd_kafka_event_t *answer)
+static void check_results(kafka_context *context, creation *all, size_t count, rd_kafka_event_t *answer)
 {
     if (!answer || rd_kafka_event_error(answer)) {
-        kafka_link_fail(link, "cannot create the job's topics: %s",
-                        answer ? rd_kafka_event_error_string(answer) : "no answer in time");
+        kafka_context_fail(context, "cannot create the job's topics: %s",
+                           answer ? rd_kafka_event_error_string(answer) : "no answer in time");
         return;
     }
     size_t result_count;
@@ -154,26 +156,26 @@ static void judge_all(kafka_link *link, creation *all, size_t count, rd_kafka_ev
     for (size_t i = 0; i < result_count; i++)
         for (size_t j = 0; j < count; j++)
             if (strcmp(all[j].topic.stream->topic, rd_kafka_topic_result_name(results[i])) == 0)
-                judge(link, &all[j], results[i]);
+                check_result(context, &all[j], results[i]);
 }
 
 /* False when there was nothing left to ask for. */
-static bool try_all(kafka_catalog *catalog, creation *all, size_t count, int replicas, int64_t deadline_ms)
+static bool try_all(kafka_topic_cache *cache, creation *all, size_t count, int replicas, int64_t deadline_ms)
 {
-    kafka_link *link = catalog->link;
+    kafka_context *context = cache->context;
     rd_kafka_NewTopic_t **wanted = (rd_kafka_NewTopic_t **)neap_alloc(count, sizeof *wanted);
     size_t wanted_count = 0;
     for (size_t i = 0; i < count; i++)
-        if (!all[i].exists && (wanted[wanted_count] = describe(link, &all[i], replicas)))
+        if (!all[i].exists && (wanted[wanted_count] = describe(context, &all[i], replicas)))
             wanted_count++;
-    if (wanted_count > 0 && !link->failed) {
+    if (wanted_count > 0 && !context->failed) {
         char ignored[128];
-        kafka_request request = kafka_request_begin(catalog->client, (int)(deadline_ms - kafka_now_ms()));
+        kafka_admin_request request = kafka_admin_begin(cache->client, (int)(deadline_ms - kafka_now_ms()));
         rd_kafka_AdminOptions_set_operation_timeout(request.options, request.timeout_ms, ignored,
                                                     sizeof ignored);
-        rd_kafka_CreateTopics(catalog->client, wanted, wanted_count, request.options, request.queue);
-        rd_kafka_event_t *answer = kafka_request_finish(&request, link);
-        judge_all(link, all, count, answer);
+        rd_kafka_CreateTopics(cache->client, wanted, wanted_count, request.options, request.queue);
+        rd_kafka_event_t *answer = kafka_admin_finish(&request, context);
+        check_results(context, all, count, answer);
         rd_kafka_event_destroy(answer);
     }
     rd_kafka_NewTopic_destroy_array(wanted, wanted_count);
@@ -181,15 +183,15 @@ static bool try_all(kafka_catalog *catalog, creation *all, size_t count, int rep
     return wanted_count > 0;
 }
 
-bool kafka_create_topics(kafka_catalog *catalog, const kafka_new_topic *topics, size_t count,
+bool kafka_create_topics(kafka_topic_cache *cache, const kafka_new_topic *topics, size_t count,
                          int64_t deadline_ms)
 {
     creation *all = neap_alloc(count, sizeof *all);
     for (size_t i = 0; i < count; i++)
         all[i].topic = topics[i];
-    int replicas = choose_replicas(catalog);
-    while (!catalog->link->failed && try_all(catalog, all, count, replicas, deadline_ms))
+    int replicas = choose_replicas(cache);
+    while (!cache->context->failed && try_all(cache, all, count, replicas, deadline_ms))
         continue;
     free(all);
-    return !catalog->link->failed;
+    return !cache->context->failed;
 }

@@ -2,15 +2,15 @@
 #ifndef NEAP_KAFKA_CREATE_TOPICS_H
 #define NEAP_KAFKA_CREATE_TOPICS_H
 
-#include "catalog.h"
+#include "topic_cache.h"
 
 typedef struct {
     const neap_stream *stream;
     int32_t partitions;
 } kafka_new_topic;
 
-/* Blocks until the deadline at most. On failure it fails the link. */
-bool kafka_create_topics(kafka_catalog *catalog, const kafka_new_topic *topics, size_t count,
+/* Blocks until the deadline at most. On failure it fails the job. */
+bool kafka_create_topics(kafka_topic_cache *cache, const kafka_new_topic *topics, size_t count,
                          int64_t deadline_ms);
 
 #endif

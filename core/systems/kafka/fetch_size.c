@@ -27,7 +27,7 @@ bool kafka_fetch_size_note_answer(kafka_fetch_size *size, size_t bytes)
     size->received_bytes += (int64_t)bytes;
     if (full)
         size->was_full = true;
-    return atomic_exchange(&size->cut_short, full) && !full;
+    return atomic_exchange(&size->last_was_full, full) && !full;
 }
 
 void kafka_fetch_size_note_pull(kafka_fetch_size *size, size_t count, size_t bytes, size_t left)

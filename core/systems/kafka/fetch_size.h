@@ -10,12 +10,12 @@ typedef struct {
     rd_kafka_t *client;
     int64_t most_bytes, partition_bytes; /* As configured. */
 
-    /* Shared with the brokers' threads. */
-    _Atomic int64_t limit_bytes, received_bytes;
-    atomic_bool was_full;  /* Some answer was, since the limit was last looked at. */
-    atomic_bool cut_short; /* The latest was, so more may be waiting. */
+    _Atomic int64_t limit_bytes;    /* Loop. */
+    _Atomic int64_t received_bytes; /* Broker. */
+    atomic_bool was_full;           /* Broker sets it for a full answer, and the loop clears it. */
+    atomic_bool last_was_full;      /* Broker. More may be waiting. */
 
-    /* A sample ends when all that had been received at its start has been pulled. */
+    /* Loop. A sample ends when all that had been received at its start has been pulled. */
     int64_t sample_from_bytes, sample_to_bytes;
     size_t sample_left;
     double packed, unpacked, sample_unpacked;

@@ -2,14 +2,13 @@
 
 #include <stdlib.h>
 
-#include "log_ends.h"
 #include "topic_config.h"
 
 /* Lag may be 10 s old, and a round with a silent broker in it takes twice this. */
 #define ROUND_MS 3000
 #define CONFIG_MS 30000
 #define LOOKUP_RETRY_MS 100
-#define REFUSAL_MS 1000
+#define NOT_FOUND_MS 1000
 #define UNCLAIMED_MS 60000
 /* A broker that has just started may not know a topic yet. */
 #define MISSING_REFRESHES 3
@@ -20,40 +19,40 @@ typedef struct lookup {
     struct lookup *next;
     int64_t asked_ms;
     int tries;
-    char *refusal; /* NULL while it has no answer. One that succeeds leaves the list. */
+    char *error; /* NULL while it has no answer. One that succeeds leaves the list. */
     bool given;
     int64_t expires_ms;
     char name[];
 } lookup;
 
 struct kafka_metadata_thread {
-    kafka_link *link;
-    kafka_catalog *catalog;
+    kafka_context *context;
+    kafka_topic_cache *cache;
     kafka_partitions *partitions;
     kafka_group *group;
     rd_kafka_t *fetcher;
     pthread_t thread;
 
-    kafka_monitor monitor; /* Guards the list. */
-    lookup *lookups;
+    kafka_mutex lock;
+    lookup *lookups; /* Loop and metadata, under `lock`. Only the latter uses their `tries`. */
 };
 
 static void drop_lookup(lookup **slot)
 {
     lookup *dropped = *slot;
     *slot = dropped->next;
-    free(dropped->refusal);
+    free(dropped->error);
     free(dropped);
 }
 
-/* With the lock held. Gives where the lookup of `name` is, or would go, and drops refusals that are out of
+/* With the lock held. Gives where the lookup of `name` is, or would go, and drops errors that are out of
  * date. */
 static lookup **find_lookup(kafka_metadata_thread *thread, const char *name)
 {
     int64_t now_ms = kafka_now_ms();
     lookup **slot = &thread->lookups;
     while (*slot) {
-        if ((*slot)->refusal && now_ms >= (*slot)->expires_ms)
+        if ((*slot)->error && now_ms >= (*slot)->expires_ms)
             drop_lookup(slot);
         else if (strcmp((*slot)->name, name) != 0)
             slot = &(*slot)->next;
@@ -66,18 +65,15 @@ static lookup **find_lookup(kafka_metadata_thread *thread, const char *name)
 neap_lookup kafka_metadata_look_up(kafka_metadata_thread *thread, const char *name, kafka_topic **topic,
                                    neap_error *error)
 {
-    *topic = kafka_catalog_find(thread->catalog, name);
-    if (*topic && !(*topic)->gone) {
-        (*topic)->written = true;
+    if ((*topic = kafka_topics_find_output(thread->cache, name)))
         return NEAP_FOUND;
-    }
     size_t size = strlen(name);
     if (size == 0 || size > LONGEST_NAME) {
         neap_error_set(error, "a topic's name has 1 to %d characters", LONGEST_NAME);
         return NEAP_NOT_FOUND;
     }
 
-    kafka_lock(&thread->monitor);
+    kafka_lock(&thread->lock);
     lookup **slot = find_lookup(thread, name);
     bool asking = !*slot;
     if (asking) {
@@ -86,48 +82,60 @@ neap_lookup kafka_metadata_look_up(kafka_metadata_thread *thread, const char *na
         memcpy((*slot)->name, name, size + 1);
     }
     lookup *found = *slot;
-    neap_lookup result = found->refusal ? NEAP_NOT_FOUND : NEAP_UNAVAILABLE;
-    if (found->refusal && !found->given) {
+    neap_lookup result = found->error ? NEAP_NOT_FOUND : NEAP_UNAVAILABLE;
+    if (found->error && !found->given) {
         found->given = true;
-        found->expires_ms = kafka_now_ms() + REFUSAL_MS;
+        found->expires_ms = kafka_now_ms() + NOT_FOUND_MS;
     }
-    if (found->refusal)
-        neap_error_set(error, "%s", found->refusal);
+    if (found->error)
+        neap_error_set(error, "%s", found->error);
     else
         neap_error_set(error, "the brokers have not answered about the topic '%s'", name);
-    (asking ? kafka_unlock_changed : kafka_unlock)(&thread->monitor);
+    (asking ? kafka_unlock_changed : kafka_unlock)(&thread->lock);
     return result;
 }
 
 /* With the lock held. Only this thread removes one that has no answer, so it stays valid. */
 static lookup *next_unanswered(lookup *first)
 {
-    while (first && first->refusal)
+    while (first && first->error)
         first = first->next;
     return first;
 }
 
 int64_t kafka_metadata_lookup_ms(kafka_metadata_thread *thread, neap_error *topic)
 {
-    kafka_lock(&thread->monitor);
+    kafka_lock(&thread->lock);
     const lookup *oldest = next_unanswered(thread->lookups);
     int64_t waited_ms = oldest ? kafka_now_ms() - oldest->asked_ms : -1;
     if (oldest)
         neap_error_set(topic, "%s", oldest->name);
-    kafka_unlock(&thread->monitor);
+    kafka_unlock(&thread->lock);
     return waited_ms;
+}
+
+static neap_lookup add_topic(kafka_topic_cache *cache, lookup *request, neap_error *error)
+{
+    kafka_topic *topic;
+    neap_lookup result = kafka_topics_add(cache, request->name, &topic, error);
+    if (result != NEAP_FOUND || !topic->gone)
+        return result;
+    if (!kafka_config_read(cache, topic, &request->tries))
+        return NEAP_UNAVAILABLE;
+    kafka_topics_set_gone(cache, topic, false);
+    return NEAP_FOUND;
 }
 
 /* False if some have no answer yet. */
 static bool answer_lookups(kafka_metadata_thread *thread)
 {
     bool complete = true;
-    kafka_lock(&thread->monitor);
-    for (lookup *each = next_unanswered(thread->lookups); each && !thread->link->stopping;) {
-        kafka_unlock(&thread->monitor);
+    kafka_lock(&thread->lock);
+    for (lookup *each = next_unanswered(thread->lookups); each && !thread->context->stopping;) {
+        kafka_unlock(&thread->lock);
         neap_error error;
-        neap_lookup result = kafka_catalog_add(thread->catalog, each->name, &each->tries, &error);
-        kafka_lock(&thread->monitor);
+        neap_lookup result = add_topic(thread->cache, each, &error);
+        kafka_lock(&thread->lock);
         lookup *next = next_unanswered(each->next);
         lookup **slot = &thread->lookups;
         while (*slot != each)
@@ -135,86 +143,80 @@ static bool answer_lookups(kafka_metadata_thread *thread)
         if (result == NEAP_FOUND)
             drop_lookup(slot);
         if (result == NEAP_NOT_FOUND) {
-            each->refusal = neap_strdup(error.message);
+            each->error = neap_strdup(error.message);
             each->expires_ms = kafka_now_ms() + UNCLAIMED_MS;
         }
         if (result != NEAP_UNAVAILABLE)
-            kafka_link_wake(thread->link);
+            kafka_events_wake(&thread->context->events);
         complete &= result != NEAP_UNAVAILABLE;
         each = next;
     }
-    kafka_unlock(&thread->monitor);
+    kafka_unlock(&thread->lock);
     return complete;
 }
 
 /* A topic that is only written matters again when something is sent to it. */
-static void note_deletions(kafka_metadata_thread *thread, int64_t patience_ms)
+static void note_deletions(kafka_metadata_thread *thread, int64_t max_wait_ms)
 {
-    for (kafka_topic *topic = thread->catalog->first; topic; topic = topic->next) {
+    for (kafka_topic *topic = thread->cache->first; topic; topic = topic->next) {
         int64_t since_ms = topic->missing_since_ms;
-        if (since_ms == 0 || topic->gone || kafka_now_ms() - since_ms < patience_ms)
+        if (since_ms == 0 || topic->gone || kafka_now_ms() - since_ms < max_wait_ms)
             continue;
         if (topic->read)
-            kafka_link_fail(thread->link, "the topic '%s' was deleted while the job ran", topic->name);
+            kafka_context_fail(thread->context, "the topic '%s' was deleted while the job ran", topic->name);
         else
-            kafka_catalog_note_gone(thread->catalog, topic);
+            kafka_topics_set_gone(thread->cache, topic, true);
     }
 }
 
 static void *run(void *argument)
 {
     kafka_metadata_thread *thread = argument;
-    kafka_catalog *catalog = thread->catalog;
+    kafka_topic_cache *cache = thread->cache;
     int64_t refresh_ms =
-        kafka_settings_number(rd_kafka_conf(catalog->client), "topic.metadata.refresh.interval.ms");
+        kafka_settings_number(rd_kafka_conf(cache->client), "topic.metadata.refresh.interval.ms");
     refresh_ms = refresh_ms > 0 ? neap_time_earlier(refresh_ms, LONGEST_REFRESH_MS) : LONGEST_REFRESH_MS;
     int64_t round_ms = neap_time_earlier(refresh_ms, ROUND_MS);
     int64_t round_at_ms = kafka_now_ms() + round_ms, config_at_ms = kafka_now_ms() + CONFIG_MS;
-    while (!thread->link->stopping) {
+    while (!thread->context->stopping) {
         bool answered = answer_lookups(thread);
         if (kafka_now_ms() >= round_at_ms) {
             round_at_ms = kafka_now_ms() + round_ms;
-            if (!kafka_catalog_refresh(catalog, ROUND_MS)) {
+            if (!kafka_topics_refresh(cache, ROUND_MS)) {
                 note_deletions(thread, MISSING_REFRESHES * refresh_ms);
                 /* A job with state stops when an input grows. */
-                if (thread->link->job->store_count == 0)
-                    kafka_group_join(thread->group, catalog);
+                if (thread->context->job->store_count == 0)
+                    kafka_group_join(thread->group, cache);
             }
-            kafka_log_ends_refresh(thread->partitions, catalog, thread->fetcher);
+            kafka_partitions_refresh_ends(thread->partitions, cache, thread->fetcher);
         }
         if (kafka_now_ms() >= config_at_ms) {
             config_at_ms = kafka_now_ms() + CONFIG_MS;
-            kafka_config_refresh(catalog);
+            kafka_config_refresh(cache);
         }
-        kafka_lock(&thread->monitor);
-        if (!thread->link->stopping && (!answered || !next_unanswered(thread->lookups)))
-            kafka_wait(&thread->monitor, answered ? round_at_ms - kafka_now_ms() : LOOKUP_RETRY_MS);
-        kafka_unlock(&thread->monitor);
+        kafka_lock(&thread->lock);
+        if (!thread->context->stopping && (!answered || !next_unanswered(thread->lookups)))
+            kafka_wait(&thread->lock, answered ? round_at_ms - kafka_now_ms() : LOOKUP_RETRY_MS);
+        kafka_unlock(&thread->lock);
     }
     return NULL;
 }
 
-kafka_metadata_thread *kafka_metadata_start(kafka_catalog *catalog, kafka_partitions *partitions,
+kafka_metadata_thread *kafka_metadata_start(kafka_topic_cache *cache, kafka_partitions *partitions,
                                             kafka_group *group, rd_kafka_t *fetcher)
 {
     kafka_metadata_thread *thread = neap_alloc(1, sizeof *thread);
-    *thread = (kafka_metadata_thread){.link = catalog->link,
-                                      .catalog = catalog,
-                                      .partitions = partitions,
-                                      .group = group,
-                                      .fetcher = fetcher};
-    kafka_monitor_init(&thread->monitor);
+    *thread = (kafka_metadata_thread){cache->context, cache, partitions, group, fetcher, .lookups = NULL};
     thread->thread = kafka_thread_start("neap:metadata", run, thread);
     return thread;
 }
 
 void kafka_metadata_destroy(kafka_metadata_thread *thread)
 {
-    kafka_lock(&thread->monitor);
-    kafka_unlock_changed(&thread->monitor);
+    kafka_lock(&thread->lock);
+    kafka_unlock_changed(&thread->lock);
     pthread_join(thread->thread, NULL);
     while (thread->lookups)
         drop_lookup(&thread->lookups);
-    kafka_monitor_free(&thread->monitor);
     free(thread);
 }

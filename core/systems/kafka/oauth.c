@@ -1,6 +1,7 @@
 #include "oauth.h"
 
 #include <jansson.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 
 #include "shell.h"
@@ -11,8 +12,9 @@
 
 struct kafka_oauth {
     char *command;
-    kafka_monitor monitor; /* Guards the rest, and is held while the command runs. */
-    char *token;           /* NULL after a failure. */
+    kafka_mutex lock; /* librdkafka's background threads write the rest under it, and run the command. */
+    atomic_bool failing;
+    char *token; /* NULL after a failure. */
     int64_t renew_at_ms, expires_ms;
     neap_error failure;
 };
@@ -29,7 +31,6 @@ kafka_oauth *kafka_oauth_create(const neap_job *job)
         return NULL;
     kafka_oauth *oauth = neap_alloc(1, sizeof *oauth);
     oauth->command = neap_strdup(command);
-    kafka_monitor_init(&oauth->monitor);
     return oauth;
 }
 
@@ -37,7 +38,6 @@ void kafka_oauth_destroy(kafka_oauth *oauth)
 {
     if (!oauth)
         return;
-    kafka_monitor_free(&oauth->monitor);
     free(oauth->command);
     free(oauth->token);
     free(oauth);
@@ -46,22 +46,20 @@ void kafka_oauth_destroy(kafka_oauth *oauth)
 /* A JWT's claims are its second part, in base64url. Gives 0 for another token. */
 static int64_t claimed_expiry_ms(const char *token)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     const char *part = strchr(token, '.');
     if (!part++)
         return 0;
-    neap_buffer text = {0};
-    unsigned bits = 0, held = 0;
-    for (size_t left = strspn(part, digits); left > 0; left--) {
-        bits = bits << 6 | (unsigned)(strchr(digits, *part++) - digits);
-        held += 6;
-        if (held >= 8)
-            neap_buffer_append_byte(&text, (char)(bits >> (held -= 8)));
-    }
-    json_t *claims = json_loadb(neap_buffer_bytes(&text).data, text.size, 0, NULL);
+    int size = (int)strcspn(part, ".=");
+    char *text = neap_format("%.*s===", size, part);
+    for (char *digit = text; (digit = strpbrk(digit, "-_"));)
+        *digit = *digit == '-' ? '+' : '/';
+    unsigned char *json = neap_alloc((size_t)size + 3, 1);
+    EVP_DecodeBlock(json, (unsigned char *)text, (size + 3) / 4 * 4);
+    json_t *claims = json_loads((char *)json, 0, NULL);
     double expiry_s = json_number_value(json_object_get(claims, "exp"));
     json_decref(claims);
-    neap_buffer_free(&text);
+    free(json);
+    free(text);
     return expiry_s > 0 && expiry_s < 1e12 ? (int64_t)(expiry_s * 1000) : 0;
 }
 
@@ -89,14 +87,14 @@ static bool take_token(kafka_oauth *oauth, const char *output)
     return oauth->expires_ms > now_ms || neap_fail(&oauth->failure, "printed a token that has expired");
 }
 
-static void renew(kafka_oauth *oauth, const kafka_link *link)
+static void renew(kafka_oauth *oauth, const atomic_bool *cancelled)
 {
     free(oauth->token);
     oauth->token = NULL;
     neap_buffer output = {0};
-    bool ran = kafka_shell_run(oauth->command, COMMAND_MS, &link->stopping, &output, &oauth->failure);
+    bool ran = kafka_shell_run(oauth->command, COMMAND_MS, cancelled, &output, &oauth->failure);
     /* Not part of the failure, which the admin port shows to anyone: it may quote a secret. */
-    if (!ran && output.size > 0 && !link->stopping)
+    if (!ran && output.size > 0 && !*cancelled)
         neap_log(NEAP_LOG_WARN, KAFKA_TOKEN_COMMAND_KEY " said: %s", output.data);
     if (!ran || !take_token(oauth, output.data)) {
         free(oauth->token);
@@ -106,20 +104,26 @@ static void renew(kafka_oauth *oauth, const kafka_link *link)
     neap_buffer_free(&output);
 }
 
-bool kafka_oauth_refresh(kafka_link *link, rd_kafka_t *client, neap_error *error)
+bool kafka_oauth_refresh(kafka_oauth *oauth, rd_kafka_t *client, const atomic_bool *cancelled,
+                         neap_error *error)
 {
-    kafka_oauth *oauth = link->oauth;
-    kafka_lock(&oauth->monitor);
+    kafka_lock(&oauth->lock);
     if (wall_ms() >= oauth->renew_at_ms)
-        renew(oauth, link);
+        renew(oauth, cancelled);
     char reason[256];
     bool given = oauth->token && !rd_kafka_oauthbearer_set_token(client, oauth->token, oauth->expires_ms,
                                                                  "neap", NULL, 0, reason, sizeof reason);
     if (!given)
         neap_error_set(error, KAFKA_TOKEN_COMMAND_KEY " %s",
                        oauth->token ? "printed something that is no bearer token" : oauth->failure.message);
-    kafka_unlock(&oauth->monitor);
+    oauth->failing = !given;
+    kafka_unlock(&oauth->lock);
     if (!given)
         rd_kafka_oauthbearer_set_token_failure(client, error->message);
     return given;
+}
+
+bool kafka_oauth_is_failing(const kafka_oauth *oauth)
+{
+    return oauth && oauth->failing;
 }

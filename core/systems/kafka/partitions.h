@@ -1,56 +1,69 @@
 /* What this container knows of each partition that it reads, beyond the life of one reader. An entry stays at
- * its address until the table is freed. Each field names the thread that writes it; any may read those that
- * are atomic. */
+ * its address until the table is freed. Safe from any thread.
+ *
+ * This module keeps the log's start and end offsets. It asks the brokers for the ends, since a fetch tells
+ * the end only of a partition that is being read, and lag matters most for one that is not. */
 #ifndef NEAP_KAFKA_PARTITIONS_H
 #define NEAP_KAFKA_PARTITIONS_H
 
-#include "link.h"
+#include "topic_cache.h"
+
+/* reader.c owns this. Only the loop writes it. */
+typedef struct {
+    struct kafka_reader *reader;           /* Or NULL. */
+    atomic_bool stuck;                     /* Its reader gets nothing, though the log has more. */
+    atomic_bool gap, replaced;             /* What its last reader found. */
+    _Atomic int64_t high;                  /* The high watermark at its last fetch, or -1. */
+    neap_fingerprint popped, given, ahead; /* See kafka_reader_fingerprint. */
+} kafka_read_state;
+
+/* committed_offsets.c owns this. The locate and commit threads and the loop use it, under the table's lock.
+ */
+typedef struct {
+    int64_t offset, visible_at_ms;
+    char *metadata;
+} kafka_committed_offset;
 
 typedef struct kafka_partition {
-    struct kafka_partition *_Atomic next;
+    struct kafka_partition *next;
     int source;
     int32_t partition;
+    kafka_read_state read;
+    kafka_committed_offset committed; /* An input's. */
 
-    /* The run loop's. */
-    struct kafka_reader *reader; /* Or NULL. */
-    atomic_bool watched;         /* One of this container's tasks reads it, so its end is asked for. */
-    atomic_bool stuck;           /* Its reader gets nothing, though the log has more. */
-    atomic_bool gap, replaced;   /* What its last reader found. */
-    _Atomic int64_t high;        /* The end at its last fetch, or -1. */
-    neap_fingerprint popped, given, ahead; /* See kafka_partition_fingerprint. */
-
-    /* The metadata thread's, and the surveyor's when it locates the partition. */
-    _Atomic int64_t oldest, end, end_at_ms;
-    _Atomic int64_t stable_end; /* Where the first open transaction begins; -1 unless it is `stuck`. */
-    int64_t short_since_ms;     /* Since when each answer has put a changelog before `written_end`; else 0. */
-
-    /* A changelog's: theirs, and the committer's. */
-    _Atomic int64_t written_end;
-    atomic_bool lost;
-
-    /* An input's committed offset, under the table's lock; see offsets.h. */
-    int64_t checkpoint, visible_at_ms;
-    char *metadata;
+    atomic_bool watched;    /* Loop. One of this container's tasks reads it, so its end is asked for. */
+    _Atomic int64_t oldest; /* Locate. */
+    _Atomic int64_t end, end_at_ms; /* Locate and metadata. The loop resets `end` and `stable_end`. */
+    _Atomic int64_t stable_end;     /* Metadata. The last stable offset; -1 unless its reader is stuck. */
+    _Atomic int64_t written_end;    /* Locate and commit. How far a changelog is known to reach. */
+    int64_t short_since_ms;         /* Metadata. Since when `end` has been before `written_end`; else 0. */
+    atomic_bool lost;               /* Metadata and commit. A changelog that has lost records. */
 } kafka_partition;
 
 typedef struct {
-    kafka_link *link;
-    kafka_partition *_Atomic first;
-    kafka_monitor monitor; /* Guards the index. */
-    neap_buffer *index;    /* By source, an array of pointers by partition. */
+    kafka_context *context;
+    _Atomic int32_t silent_broker; /* Metadata. A leader that did not say where its partitions end, or -1. */
+    kafka_mutex lock;
+    kafka_partition *_Atomic first; /* Any thread, under `lock`. */
+    neap_buffer *index;             /* Likewise. By source, an array of pointers by partition. */
 } kafka_partitions;
 
-void kafka_partitions_init(kafka_partitions *partitions, kafka_link *link);
+void kafka_partitions_init(kafka_partitions *partitions, kafka_context *context);
 /* While the job is still there. */
 void kafka_partitions_free(kafka_partitions *partitions);
-/* Makes the entry if need be. Safe from any thread. */
+/* Makes the entry if need be. */
 kafka_partition *kafka_partitions_get(kafka_partitions *partitions, int source, int32_t partition);
-/* Its task has gone, so another container may now move it on. */
-void kafka_partitions_forget(kafka_partitions *partitions, kafka_partition *known);
-/* Fails the link, and every later commit to this changelog, since it no longer has what was written to it. */
-void kafka_partitions_lose_changelog(kafka_partitions *partitions, kafka_partition *known);
+/* Whether to ask for its end. If not, the last one is forgotten. */
+void kafka_partition_watch(kafka_partition *known, bool watched);
 
-/* The system's `fingerprint`. */
-neap_fingerprint kafka_partition_fingerprint(kafka_partition *known, int64_t offset);
+/* Takes the log's start and end from a `locate`. */
+void kafka_partitions_note_location(kafka_partitions *partitions, const neap_location *location);
+/* Takes a changelog's end from changes that were committed. */
+void kafka_partitions_note_changes(kafka_partitions *partitions, const neap_changes *changes);
+/* Fails the job, and every later commit to this changelog, since it no longer has what was written to it. */
+void kafka_partitions_lose_changelog(kafka_partitions *partitions, kafka_partition *known);
+/* Blocks. `fetcher` is a read_committed consumer, whose ends stop at open transactions. */
+void kafka_partitions_refresh_ends(kafka_partitions *partitions, kafka_topic_cache *cache,
+                                   rd_kafka_t *fetcher);
 
 #endif

@@ -1,5 +1,7 @@
 #include "provision.h"
 
+#include "admin.h"
+#include "client.h"
 #include "create_topics.h"
 #include "topic_config.h"
 
@@ -10,18 +12,18 @@
 #define RETRY_MS 10
 
 /* Pauses before another try at `step`, unless it is time to give up. */
-static bool may_retry(kafka_link *link, int64_t deadline_ms, const char *step)
+static bool may_retry(kafka_context *context, int64_t deadline_ms, const char *step)
 {
-    if (link->interrupted && *link->interrupted)
-        kafka_link_fail(link, "interrupted while connecting to Kafka");
+    if (context->interrupted && *context->interrupted)
+        kafka_context_fail(context, "interrupted while connecting to Kafka");
     if (kafka_now_ms() >= deadline_ms) {
-        kafka_lock(&link->monitor);
-        neap_error trouble = link->trouble;
-        kafka_unlock(&link->monitor);
-        kafka_link_fail(link, "cannot %s at %s: %s; check --brokers and kafka.security.protocol", step,
-                        link->brokers, trouble.message[0] ? trouble.message : "no answer in time");
+        kafka_lock(&context->connections.lock);
+        neap_error last = context->connections.error;
+        kafka_unlock(&context->connections.lock);
+        kafka_context_fail(context, "cannot %s at %s: %s; check --brokers and kafka.security.protocol", step,
+                           context->brokers, last.message[0] ? last.message : "no answer in time");
     }
-    return !link->failed && kafka_link_sleep(link, RETRY_MS);
+    return !context->failed && kafka_context_sleep(context, RETRY_MS);
 }
 
 static bool is_missing(const kafka_topic *topic)
@@ -30,32 +32,32 @@ static bool is_missing(const kafka_topic *topic)
 }
 
 /* With `or_missing`, it is enough to know that a topic does not exist. */
-static bool await_topics(kafka_catalog *catalog, bool or_missing, int64_t deadline_ms)
+static bool await_topics(kafka_topic_cache *cache, bool or_missing, int64_t deadline_ms)
 {
     for (int try_ms = FIRST_TRY_MS;; try_ms = try_ms < LONGEST_TRY_MS ? try_ms * 2 : try_ms) {
-        bool answered = kafka_catalog_refresh(catalog, try_ms) == RD_KAFKA_RESP_ERR_NO_ERROR;
+        bool answered = kafka_topics_refresh(cache, try_ms) == RD_KAFKA_RESP_ERR_NO_ERROR;
         bool known = answered;
-        for (const kafka_topic *topic = catalog->first; answered && topic; topic = topic->next) {
-            if (kafka_client_give_up(catalog->link,
-                                     topic->handle ? topic->state : RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION,
-                                     topic->written ? "Write" : "Read", "use the topic '%s'", topic->name))
+        for (const kafka_topic *topic = cache->first; answered && topic; topic = topic->next) {
+            if (kafka_fail_if_fatal(cache->context,
+                                    topic->handle ? topic->state : RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION,
+                                    topic->written ? "Write" : "Read", "use the topic '%s'", topic->name))
                 return false;
             known &= topic->partition_count > 0 || (or_missing && is_missing(topic));
         }
         if (known)
             return true;
-        if (!may_retry(catalog->link, deadline_ms,
+        if (!may_retry(cache->context, deadline_ms,
                        answered ? "find the job's topics in Kafka" : "reach Kafka"))
             return false;
     }
 }
 
 /* The first stream that uses `topic`, Neap's own before the user's. */
-static const neap_stream *stream_of(const kafka_catalog *catalog, const kafka_topic *topic)
+static const neap_stream *stream_of(const kafka_topic_cache *cache, const kafka_topic *topic)
 {
-    const neap_job *job = catalog->link->job;
+    const neap_job *job = cache->context->job;
     for (int i = 0; i < job->source_count; i++)
-        if (catalog->sources[i] == topic)
+        if (cache->sources[i] == topic)
             return &job->sources[i];
     const neap_stream *output = job->outputs;
     while (!output->topic || strcmp(output->topic, topic->name) != 0)
@@ -68,105 +70,105 @@ static bool is_internal(const neap_stream *stream)
     return stream->role == NEAP_STREAM_CHANGELOG || stream->role == NEAP_STREAM_REPARTITION;
 }
 
-static bool check_present(kafka_catalog *catalog)
+static bool check_present(kafka_topic_cache *cache)
 {
-    for (const kafka_topic *topic = catalog->first; topic; topic = topic->next) {
-        const neap_stream *stream = stream_of(catalog, topic);
+    for (const kafka_topic *topic = cache->first; topic; topic = topic->next) {
+        const neap_stream *stream = stream_of(cache, topic);
         if (is_missing(topic) && !is_internal(stream)) {
             const char *kind = stream->role == NEAP_STREAM_INPUT    ? "input"
                                : stream->role == NEAP_STREAM_OUTPUT ? "output"
                                                                     : "table";
-            kafka_link_fail(catalog->link,
-                            "the topic '%s' of %s '%s' does not exist; check its name, create it, or pass "
-                            "--create-topics N",
-                            topic->name, kind, stream->id);
+            kafka_context_fail(cache->context,
+                               "the topic '%s' of %s '%s' does not exist; check its name, create it, or pass "
+                               "--create-topics N",
+                               topic->name, kind, stream->id);
             return false;
         }
     }
     return true;
 }
 
-static int32_t count_tasks(const kafka_catalog *catalog, int32_t create_partitions)
+static int32_t count_tasks(const kafka_topic_cache *cache, int32_t create_partitions)
 {
-    const neap_job *job = catalog->link->job;
+    const neap_job *job = cache->context->job;
     int32_t tasks = 0;
     for (int i = 0; i < job->input_count && job->sources[i].role == NEAP_STREAM_INPUT; i++) {
         int32_t count =
-            is_missing(catalog->sources[i]) ? create_partitions : catalog->sources[i]->partition_count;
+            is_missing(cache->sources[i]) ? create_partitions : cache->sources[i]->partition_count;
         tasks = count > tasks ? count : tasks;
     }
     return tasks;
 }
 
-static bool create_missing(kafka_catalog *catalog, int32_t create_partitions, int64_t deadline_ms)
+static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, int64_t deadline_ms)
 {
-    int32_t tasks = count_tasks(catalog, create_partitions);
+    int32_t tasks = count_tasks(cache, create_partitions);
     neap_buffer missing = {0};
-    for (const kafka_topic *topic = catalog->first; topic; topic = topic->next) {
-        const neap_stream *stream = stream_of(catalog, topic);
+    for (const kafka_topic *topic = cache->first; topic; topic = topic->next) {
+        const neap_stream *stream = stream_of(cache, topic);
         kafka_new_topic wanted = {stream, is_internal(stream) ? tasks : create_partitions};
         if (is_missing(topic))
             neap_buffer_append(&missing, &wanted, sizeof wanted);
     }
     bool created =
-        missing.size == 0 || (kafka_create_topics(catalog, (kafka_new_topic *)(void *)missing.data,
+        missing.size == 0 || (kafka_create_topics(cache, (kafka_new_topic *)(void *)missing.data,
                                                   missing.size / sizeof(kafka_new_topic), deadline_ms) &&
-                              await_topics(catalog, false, deadline_ms));
+                              await_topics(cache, false, deadline_ms));
     neap_buffer_free(&missing);
     return created;
 }
 
-static bool check_internal(kafka_catalog *catalog)
+static bool check_internal(kafka_topic_cache *cache)
 {
-    kafka_link *link = catalog->link;
-    const neap_job *job = link->job;
-    const kafka_topic *anchor = kafka_catalog_anchor(catalog);
+    kafka_context *context = cache->context;
+    const neap_job *job = context->job;
+    const kafka_topic *anchor = kafka_topics_anchor(cache);
     for (int i = 0; i < job->source_count; i++) {
-        const kafka_topic *topic = catalog->sources[i];
+        const kafka_topic *topic = cache->sources[i];
         if (!is_internal(&job->sources[i]))
             continue;
         /* With no state, tasks that were added later can do without a share of a repartition topic. */
         int32_t extra = topic->partition_count - anchor->partition_count;
         if (extra > 0 || (extra < 0 && job->store_count > 0))
-            kafka_link_fail(
-                link,
+            kafka_context_fail(
+                context,
                 "the input topic '%s' has %d partitions, but the job's own topic '%s' was made for "
                 "%d: a job with state cannot follow a change of partition count; set a new job.id to "
                 "start afresh",
                 anchor->name, anchor->partition_count, topic->name, topic->partition_count);
-        if (job->sources[i].role == NEAP_STREAM_CHANGELOG && topic->expires)
-            kafka_link_fail(link,
-                            "the changelog '%s' deletes old records, which would lose state; set its "
-                            "cleanup.policy to compact",
-                            topic->name);
+        if (job->sources[i].role == NEAP_STREAM_CHANGELOG && topic->config.expires)
+            kafka_context_fail(context,
+                               "the changelog '%s' deletes old records, which would lose state; set its "
+                               "cleanup.policy to compact",
+                               topic->name);
     }
-    return !link->failed;
+    return !context->failed;
 }
 
-bool kafka_provision_topics(kafka_catalog *catalog, int32_t create_partitions, int64_t began_ms)
+bool kafka_provision_topics(kafka_topic_cache *cache, int32_t create_partitions, int64_t began_ms)
 {
-    if (!await_topics(catalog, true, began_ms + CONNECT_MS) ||
-        (create_partitions == 0 && !check_present(catalog)) ||
-        !create_missing(catalog, create_partitions, began_ms + START_MS))
+    if (!await_topics(cache, true, began_ms + CONNECT_MS) ||
+        (create_partitions == 0 && !check_present(cache)) ||
+        !create_missing(cache, create_partitions, began_ms + START_MS))
         return false;
-    for (int tries = 0; !kafka_config_read(catalog, NULL, &tries);)
-        if (!may_retry(catalog->link, began_ms + START_MS, "read the topics' config from Kafka"))
+    for (int tries = 0; !kafka_config_read(cache, NULL, &tries);)
+        if (!may_retry(cache->context, began_ms + START_MS, "read the topics' config from Kafka"))
             return false;
-    return check_internal(catalog);
+    return check_internal(cache);
 }
 
-rd_kafka_topic_partition_list_t *kafka_provision_ends(kafka_catalog *catalog, int64_t began_ms)
+rd_kafka_topic_partition_list_t *kafka_provision_ends(kafka_topic_cache *cache, int64_t began_ms)
 {
-    const neap_job *job = catalog->link->job;
+    const neap_job *job = cache->context->job;
     do {
         rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_new(0);
         for (int i = 0; i < job->input_count && job->sources[i].role == NEAP_STREAM_INPUT; i++)
-            for (int32_t partition = 0; partition < catalog->sources[i]->partition_count; partition++)
+            for (int32_t partition = 0; partition < cache->sources[i]->partition_count; partition++)
                 rd_kafka_topic_partition_list_add(ends, job->sources[i].topic, partition)->offset =
                     RD_KAFKA_OFFSET_END;
-        if (!kafka_catalog_resolve(catalog, ends))
+        if (!kafka_admin_list_offsets(cache->client, ends))
             return ends;
         rd_kafka_topic_partition_list_destroy(ends);
-    } while (may_retry(catalog->link, began_ms + START_MS, "find where the inputs end in Kafka"));
+    } while (may_retry(cache->context, began_ms + START_MS, "find where the inputs end in Kafka"));
     return NULL;
 }

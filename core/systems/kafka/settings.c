@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "neap/text.h"
-#include "oauth.h"
 
 #define SESSION_MS 10000
 #define HEARTBEAT_MS 1000
@@ -156,7 +155,7 @@ static int64_t transaction_timeout_ms(const neap_job *job)
                                        neap_time_earlier(needed_ms, BROKER_TRANSACTION_LIMIT_MS));
 }
 
-void kafka_settings_stretch_transactions(rd_kafka_conf_t *conf, const neap_job *job, int64_t factor)
+void kafka_settings_put_transaction_timeout(rd_kafka_conf_t *conf, const neap_job *job, int64_t factor)
 {
     int64_t timeout_ms = transaction_timeout_ms(job);
     if (!kafka_settings_given(job, KAFKA_TRANSACTIONAL, "transaction.timeout.ms"))
@@ -192,11 +191,11 @@ static void put_given(rd_kafka_conf_t *conf, const neap_job *job, unsigned wante
     }
 }
 
-static void put_identity(rd_kafka_conf_t *conf, const kafka_link *link, kafka_role role)
+static void put_identity(rd_kafka_conf_t *conf, const kafka_context *context, kafka_role role)
 {
-    kafka_settings_put(conf, "bootstrap.servers", link->brokers);
+    kafka_settings_put(conf, "bootstrap.servers", context->brokers);
     if (1U << role & CONSUMERS) {
-        kafka_settings_put(conf, "group.id", link->group);
+        kafka_settings_put(conf, "group.id", context->group);
         kafka_settings_put(conf, "auto.offset.reset", "error");
     }
     /* Its readers take each request for metadata as a sign of trouble, and it must come before a fetch is
@@ -208,38 +207,38 @@ static void put_identity(rd_kafka_conf_t *conf, const kafka_link *link, kafka_ro
     if (role == KAFKA_MEMBER) {
         /* The end of a log must include open transactions, or a restore would stop short of them. */
         kafka_settings_put(conf, "isolation.level", "read_uncommitted");
-        if (link->job->processor_id)
-            kafka_settings_put(conf, "group.instance.id", link->job->processor_id);
+        if (context->job->processor_id)
+            kafka_settings_put(conf, "group.instance.id", context->job->processor_id);
     }
     if (role == KAFKA_TRANSACTIONAL) {
-        kafka_settings_put(conf, "transactional.id", link->transactional_id);
-        kafka_settings_stretch_transactions(conf, link->job, 1);
+        kafka_settings_put(conf, "transactional.id", context->transactional_id);
+        kafka_settings_put_transaction_timeout(conf, context->job, 1);
     }
 }
 
-rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role)
+rd_kafka_conf_t *kafka_settings_create(const kafka_context *context, kafka_role role)
 {
     bool consumer = 1U << role & CONSUMERS;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    kafka_settings_put(conf, "client.id", link->transactional_id);
+    kafka_settings_put(conf, "client.id", context->transactional_id);
     for (size_t i = 0; i < NEAP_COUNT(defaults); i++)
         if (defaults[i].roles & 1U << role)
             kafka_settings_put(conf, defaults[i].name, defaults[i].value);
-    int64_t reconnect_ms = kafka_settings_given_number(link->job, role, "reconnect.backoff.ms", 0);
+    int64_t reconnect_ms = kafka_settings_given_number(context->job, role, "reconnect.backoff.ms", 0);
     if (reconnect_ms > 1000)
         kafka_settings_put_number(conf, "reconnect.backoff.max.ms", reconnect_ms);
-    if (link->oauth)
+    if (context->oauth)
         kafka_settings_put(conf, "sasl.mechanism", "OAUTHBEARER");
     if (consumer)
-        put_consumer_defaults(conf, link->job, role);
+        put_consumer_defaults(conf, context->job, role);
 
-    put_given(conf, link->job, EVERY_ROLE);
-    put_given(conf, link->job, consumer ? CONSUMERS : PRODUCERS);
+    put_given(conf, context->job, EVERY_ROLE);
+    put_given(conf, context->job, consumer ? CONSUMERS : PRODUCERS);
 
     for (size_t i = 0; i < NEAP_COUNT(fixed); i++)
         if (fixed[i].roles & 1U << role)
             kafka_settings_put(conf, fixed[i].name, fixed[i].value);
-    put_identity(conf, link, role);
+    put_identity(conf, context, role);
     return conf;
 }
 

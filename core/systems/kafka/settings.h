@@ -3,7 +3,7 @@
 #ifndef NEAP_KAFKA_SETTINGS_H
 #define NEAP_KAFKA_SETTINGS_H
 
-#include "link.h"
+#include "context.h"
 
 typedef enum {
     KAFKA_MEMBER,       /* The consumer that is in the group. It fetches nothing, and asks all questions. */
@@ -13,12 +13,12 @@ typedef enum {
 } kafka_role;
 
 /* The caller may add to it, and passes it to kafka_client_create. */
-rd_kafka_conf_t *kafka_settings_create(const kafka_link *link, kafka_role role);
+rd_kafka_conf_t *kafka_settings_create(const kafka_context *context, kafka_role role);
 void kafka_settings_put(rd_kafka_conf_t *conf, const char *name, const char *value);
 void kafka_settings_put_number(rd_kafka_conf_t *conf, const char *name, int64_t value);
 
 /* Gives transactions `factor` times their usual timeout, unless the job sets one. */
-void kafka_settings_stretch_transactions(rd_kafka_conf_t *conf, const neap_job *job, int64_t factor);
+void kafka_settings_put_transaction_timeout(rd_kafka_conf_t *conf, const neap_job *job, int64_t factor);
 
 /* What the job sets for a role's property, or NULL. */
 const char *kafka_settings_given(const neap_job *job, kafka_role role, const char *name);

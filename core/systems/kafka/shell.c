@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define GLANCE_US 2000
+#define POLL_US 2000
 #define OUTPUT_BYTES (64 * NEAP_KIB)
 #define COMPLAINT_BYTES 400
 
@@ -50,7 +50,7 @@ static bool await_end(pid_t child, int out, int64_t timeout_ms, const atomic_boo
 {
     int status = 0;
     for (int64_t deadline_ms = kafka_now_ms() + timeout_ms; waitpid(child, &status, WNOHANG) == 0;
-         usleep(GLANCE_US)) {
+         usleep(POLL_US)) {
         bool floods = lseek(out, 0, SEEK_CUR) > (off_t)OUTPUT_BYTES;
         if (!*cancelled && !floods && kafka_now_ms() < deadline_ms)
             continue;

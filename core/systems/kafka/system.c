@@ -1,44 +1,87 @@
-/* The Kafka system as the run loop sees it. It joins the other parts of this folder, and never blocks once
- * open. */
-#include "system.h"
-
+/* The Kafka system's methods. They join the other parts of this folder, and never block once it is open. Its
+ * structs are the loop's until `destroy` gives them to the close thread. */
+#include <assert.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include "oauth.h"
+#include "committed_offsets.h"
+#include "committer.h"
+#include "diagnosis.h"
+#include "fetcher.h"
+#include "metadata_thread.h"
+#include "offset_lookup.h"
 #include "provision.h"
 
 #define CLOSE_MS 3000
 #define LONGEST_SEND_RETRY_MS 50
 /* Changelogs and tables share consumers apart from the inputs'. */
-#define RESTORE_LANE INT64_MIN
+#define RESTORE_PRIORITY INT64_MIN
+#define COORDINATOR_ADVICE " (on a small cluster, check transaction.state.log.replication.factor)"
+
+/* Each priority has consumers of its own, so that an urgent record never queues behind prefetched ones. */
+typedef struct pooled_fetcher {
+    struct pooled_fetcher *next;
+    int64_t priority;
+    kafka_fetcher *fetcher;
+} pooled_fetcher;
+
+typedef struct kafka_destination {
+    neap_destination base;
+    struct kafka_destination *next;
+    const kafka_topic *topic;
+} kafka_destination;
+
+typedef struct {
+    neap_system base;
+    kafka_context context;
+    kafka_group *group;
+    kafka_topic_cache cache;
+    kafka_partitions partitions;
+    kafka_metadata_thread *metadata;
+    kafka_offset_lookup *offset_lookup;
+    kafka_producer output;
+    kafka_committer *committer;
+    pooled_fetcher *fetchers;
+    kafka_destination *destinations;
+    int32_t *partition_counts;             /* By source, as last announced. */
+    rd_kafka_topic_partition_list_t *ends; /* Of a bounded run. */
+    neap_buffer owned;                     /* By task, a byte that says whether it is this container's. */
+    uint64_t seen_changes;                 /* The topic cache's, as the destinations have them. */
+
+    bool committing, releasing;
+    int64_t committing_since_ms;
+    bool loss_announced;
+    neap_error loss;
+    int64_t refused_since_ms; /* When sends began to find no room; 0 if none has in this step. */
+    bool refused;
+} kafka_system;
 
 static kafka_system *kafka_of(neap_system *system)
 {
     return (kafka_system *)system;
 }
 
-/* The first of the source's lane that is not reading `partition` already. */
+/* The first at the source's priority that is not reading `partition` already. */
 static kafka_fetcher *fetcher_for(kafka_system *kafka, int source, int32_t partition)
 {
-    const neap_job *job = kafka->link.job;
+    const neap_job *job = kafka->context.job;
     const neap_stream *stream = &job->sources[source];
-    int64_t priority = source < job->input_count ? stream->priority : RESTORE_LANE;
-    lane **slot = &kafka->lanes;
+    int64_t priority = source < job->input_count ? stream->priority : RESTORE_PRIORITY;
+    pooled_fetcher **slot = &kafka->fetchers;
     while (*slot &&
            ((*slot)->priority != priority || kafka_fetcher_holds((*slot)->fetcher, stream->topic, partition)))
         slot = &(*slot)->next;
     if (!*slot) {
         *slot = neap_alloc(1, sizeof **slot);
-        **slot = (lane){.priority = priority, .fetcher = kafka_fetcher_create(&kafka->link)};
+        **slot = (pooled_fetcher){.priority = priority, .fetcher = kafka_fetcher_create(&kafka->context)};
     }
     return (*slot)->fetcher;
 }
 
-static void adopt_partition_counts(kafka_system *kafka)
+static void copy_partition_counts(kafka_system *kafka)
 {
-    for (int i = 0; i < kafka->link.job->source_count; i++) {
-        int32_t count = kafka->catalog.sources[i]->partition_count;
+    for (int i = 0; i < kafka->context.job->source_count; i++) {
+        int32_t count = kafka->cache.sources[i]->partition_count;
         if (count != kafka->partition_counts[i])
             kafka_fetcher_prepare(fetcher_for(kafka, i, RD_KAFKA_PARTITION_UA), i);
         kafka->partition_counts[i] = count;
@@ -47,7 +90,7 @@ static void adopt_partition_counts(kafka_system *kafka)
 
 static bool is_ours(const kafka_system *kafka, const kafka_partition *known)
 {
-    return kafka->link.job->sources[known->source].role == NEAP_STREAM_GLOBAL_TABLE ||
+    return kafka->context.job->sources[known->source].role == NEAP_STREAM_GLOBAL_TABLE ||
            ((size_t)known->partition < kafka->owned.size && kafka->owned.data[known->partition]);
 }
 
@@ -60,37 +103,37 @@ static void note_ownership(kafka_system *kafka, const neap_event *event)
     }
 }
 
-static void adopt_limits(const kafka_system *kafka, kafka_destination *destination)
+static void copy_limits(const kafka_system *kafka, kafka_destination *destination)
 {
     const kafka_topic *topic = destination->topic;
     neap_destination *limits = &destination->base;
     limits->partition_count = topic->partition_count;
     limits->max_record_bytes = kafka_producer_limit(&kafka->output, topic);
-    limits->retention_ms = topic->retention_ms;
-    limits->max_ahead_ms = topic->max_ahead_ms;
-    limits->max_behind_ms = topic->max_behind_ms;
+    limits->retention_ms = topic->config.retention_ms;
+    limits->max_ahead_ms = topic->config.max_ahead_ms;
+    limits->max_behind_ms = topic->config.max_behind_ms;
     limits->starts_at_1970 = true;
-    limits->needs_key = topic->compacted;
+    limits->needs_key = topic->config.compacted;
     limits->gone = topic->gone;
 }
 
 static bool take_event(kafka_system *kafka, neap_event *event)
 {
-    if (kafka_link_take(&kafka->link, event)) {
+    if (kafka_events_take(&kafka->context.events, event)) {
         note_ownership(kafka, event);
         if (event->kind == NEAP_EVENT_COMMITTED || event->kind == NEAP_EVENT_COMMIT_FAILED) {
             kafka->committing = false;
-            kafka->base.transaction_ms = kafka_committer_transaction_ms(kafka->committer);
+            kafka->base.transaction_ms = kafka->committer->transaction_ms;
         }
         /* The runtime takes that as the loss of the transaction's output, too. */
         if (event->kind == NEAP_EVENT_COMMIT_FAILED && kafka->base.commits_cover_output)
             kafka->loss_announced = true;
         if (event->kind == NEAP_EVENT_RESIZED)
-            adopt_partition_counts(kafka);
+            copy_partition_counts(kafka);
         return true;
     }
     if (kafka->committing || kafka->loss_announced ||
-        !kafka_ledger_is_lost(&kafka->output.ledger, &kafka->loss))
+        !kafka_tracker_is_lost(&kafka->output.tracker, &kafka->loss))
         return false;
     kafka->loss_announced = true;
     *event = (neap_event){.kind = NEAP_EVENT_OUTPUT_LOST, .message = kafka->loss.message};
@@ -100,28 +143,32 @@ static bool take_event(kafka_system *kafka, neap_event *event)
 static bool poll_events(neap_system *system, neap_event *event)
 {
     kafka_system *kafka = kafka_of(system);
-    kafka_link_woken(&kafka->link);
+    kafka_events_woken(&kafka->context.events);
     if (take_event(kafka, event))
         return true;
 
     /* A commit that was still to be sent could otherwise pass under the next generation. */
     if (kafka->releasing && !kafka->committing) {
         kafka->releasing = false;
-        for (kafka_partition *known = kafka->partitions.first; known; known = known->next)
-            if (!is_ours(kafka, known))
-                kafka_partitions_forget(&kafka->partitions, known);
+        for (kafka_partition *known = kafka->partitions.first; known; known = known->next) {
+            if (is_ours(kafka, known))
+                continue;
+            kafka_partition_watch(known, false);
+            kafka_offsets_forget(&kafka->partitions, known);
+            kafka_reader_forget(known);
+        }
         kafka_group_release(kafka->group);
     }
     if (!kafka->refused)
         kafka->refused_since_ms = 0;
     kafka->refused = false;
-    if (kafka->adopted_changes != kafka->catalog.changes) {
-        kafka->adopted_changes = kafka->catalog.changes;
+    if (kafka->seen_changes != kafka->cache.changes) {
+        kafka->seen_changes = kafka->cache.changes;
         for (kafka_destination *destination = kafka->destinations; destination;
              destination = destination->next)
-            adopt_limits(kafka, destination);
+            copy_limits(kafka, destination);
     }
-    for (lane *each = kafka->lanes; each; each = each->next)
+    for (pooled_fetcher *each = kafka->fetchers; each; each = each->next)
         kafka_fetcher_serve(each->fetcher);
     return false;
 }
@@ -131,7 +178,7 @@ static int64_t wake_in_ms(neap_system *system)
     kafka_system *kafka = kafka_of(system);
     if (kafka->releasing && !kafka->committing)
         return 0;
-    for (const lane *each = kafka->lanes; each; each = each->next)
+    for (const pooled_fetcher *each = kafka->fetchers; each; each = each->next)
         if (kafka_fetcher_is_due(each->fetcher))
             return 0;
     /* librdkafka does not say when its queue has room again. */
@@ -153,7 +200,7 @@ static int32_t partition_count(neap_system *system, int source)
 /* A partition that was added after the start had nothing then. */
 static int64_t bound_of(kafka_system *kafka, int source, int32_t partition)
 {
-    const neap_stream *stream = &kafka->link.job->sources[source];
+    const neap_stream *stream = &kafka->context.job->sources[source];
     if (!kafka->ends || stream->role != NEAP_STREAM_INPUT)
         return NEAP_UNKNOWN_END;
     const rd_kafka_topic_partition_t *end =
@@ -178,15 +225,15 @@ static void locate(neap_system *system, neap_location *locations, size_t count)
     for (size_t i = 0; i < count; i++) {
         kafka_partition *known =
             kafka_partitions_get(&kafka->partitions, locations[i].source, locations[i].partition);
-        known->watched = is_ours(kafka, known);
+        kafka_partition_watch(known, is_ours(kafka, known));
     }
-    kafka_surveyor_locate(kafka->surveyor, locations, count);
+    kafka_offset_lookup_request(kafka->offset_lookup, locations, count);
 }
 
 static neap_reader *open_reader(neap_system *system, int source, int32_t partition, int64_t offset)
 {
     kafka_system *kafka = kafka_of(system);
-    return kafka_fetcher_open(fetcher_for(kafka, source, partition), kafka->catalog.sources[source],
+    return kafka_fetcher_open(fetcher_for(kafka, source, partition), kafka->cache.sources[source],
                               kafka_partitions_get(&kafka->partitions, source, partition), offset,
                               bound_of(kafka, source, partition));
 }
@@ -195,14 +242,14 @@ static int64_t end_of(neap_system *system, int source, int32_t partition)
 {
     kafka_system *kafka = kafka_of(system);
     const kafka_partition *known = kafka_partitions_get(&kafka->partitions, source, partition);
-    int64_t asked = known->end, fetched = known->high;
+    int64_t asked = known->end, fetched = known->read.high;
     return neap_time_earlier(asked > fetched ? asked : fetched, bound_of(kafka, source, partition));
 }
 
 static neap_fingerprint fingerprint(neap_system *system, int source, int32_t partition, int64_t offset)
 {
-    return kafka_partition_fingerprint(kafka_partitions_get(&kafka_of(system)->partitions, source, partition),
-                                       offset);
+    return kafka_reader_fingerprint(kafka_partitions_get(&kafka_of(system)->partitions, source, partition),
+                                    offset);
 }
 
 static neap_lookup find_destination(neap_system *system, const neap_stream *output, const char *name,
@@ -223,7 +270,7 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *outp
             *destination = (kafka_destination){{.topic = topic->name}, kafka->destinations, topic};
             kafka->destinations = destination;
         }
-        adopt_limits(kafka, destination);
+        copy_limits(kafka, destination);
     }
     *found = &destination->base;
     return NEAP_FOUND;
@@ -231,8 +278,7 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *outp
 
 static bool has_producer(const kafka_system *kafka)
 {
-    return !(kafka->committing && kafka->base.commits_cover_output) &&
-           kafka_committer_is_ready(kafka->committer);
+    return !(kafka->committing && kafka->base.commits_cover_output) && kafka->committer->ready;
 }
 
 static bool send_record(neap_system *system, neap_destination *destination, const neap_record *record)
@@ -260,6 +306,7 @@ static void flush(neap_system *system)
 static void commit(neap_system *system, neap_commit *checkpoint)
 {
     kafka_system *kafka = kafka_of(system);
+    assert(!kafka->committing);
     kafka->committing = true;
     kafka->committing_since_ms = kafka_now_ms();
     kafka_committer_commit(kafka->committer, checkpoint);
@@ -268,8 +315,71 @@ static void commit(neap_system *system, neap_commit *checkpoint)
 static void abort_output(neap_system *system)
 {
     kafka_system *kafka = kafka_of(system);
+    assert(!kafka->committing);
     kafka->loss_announced = false;
     kafka_committer_abort(kafka->committer);
+}
+
+static bool output_obstacle(kafka_system *kafka, neap_obstacle *obstacle)
+{
+    if (!kafka->committer->ready) {
+        obstacle->waited_ms = kafka_now_ms() - kafka->committer->unready_since_ms;
+        kafka_set_cause(obstacle, NEAP_WAIT_BROKER, "%s",
+                        kafka->base.commits_cover_output
+                            ? "the broker that coordinates its transactions" COORDINATOR_ADVICE
+                            : "a broker to take its output");
+        return true;
+    }
+    obstacle->waited_ms = kafka_tracker_waited_ms(&kafka->output.tracker);
+    if (kafka->refused_since_ms && kafka_now_ms() - kafka->refused_since_ms > obstacle->waited_ms)
+        obstacle->waited_ms = kafka_now_ms() - kafka->refused_since_ms;
+    kafka_set_cause(obstacle, NEAP_WAIT_BROKER, "a broker to acknowledge its output");
+    return obstacle->waited_ms >= 0;
+}
+
+/* What the work itself can tell. */
+static bool first_obstacle(kafka_system *kafka, neap_work work, int source, int32_t partition,
+                           neap_obstacle *obstacle)
+{
+    neap_error topic;
+    switch (work) {
+    case NEAP_WORK_MEMBERSHIP:
+        obstacle->waited_ms = kafka_group_rebalancing_ms(kafka->group);
+        kafka_set_cause(obstacle, NEAP_WAIT_REBALANCE,
+                        "the broker that coordinates its group to complete a rebalance");
+        return obstacle->waited_ms >= 0;
+    case NEAP_WORK_LOCATE:
+        return kafka_offset_lookup_obstacle(kafka->offset_lookup, obstacle);
+    case NEAP_WORK_READ:
+        return kafka_reader_obstacle(kafka_partitions_get(&kafka->partitions, source, partition), obstacle);
+    case NEAP_WORK_OUTPUT:
+        return output_obstacle(kafka, obstacle);
+    case NEAP_WORK_COMMIT:
+        obstacle->waited_ms = kafka_now_ms() - kafka->committing_since_ms;
+        if (kafka_group_rebalancing_ms(kafka->group) >= 0)
+            kafka_set_cause(obstacle, NEAP_WAIT_REBALANCE, "a rebalance to end, so that it can commit");
+        else
+            kafka_set_cause(obstacle, NEAP_WAIT_BROKER, "a broker to commit its checkpoint%s",
+                            kafka->context.job->store_count > 0 ? COORDINATOR_ADVICE : "");
+        return kafka->committing;
+    case NEAP_WORK_DESTINATION:
+        obstacle->waited_ms = kafka_metadata_lookup_ms(kafka->metadata, &topic);
+        if (obstacle->waited_ms >= 0)
+            kafka_set_cause(obstacle, NEAP_WAIT_BROKER, "a broker to describe the topic '%s'", topic.message);
+        return obstacle->waited_ms >= 0;
+    }
+    return false;
+}
+
+static bool find_obstacle(neap_system *system, neap_work work, int source, int32_t partition,
+                          neap_obstacle *obstacle)
+{
+    kafka_system *kafka = kafka_of(system);
+    if (!first_obstacle(kafka, work, source, partition, obstacle))
+        return false;
+    kafka_diagnose(&kafka->cache, kafka->partitions.silent_broker,
+                   work == NEAP_WORK_READ ? kafka->cache.sources[source] : NULL, partition, obstacle);
+    return true;
 }
 
 /* Uses nothing of the runtime's, as it may outlast the system. */
@@ -280,22 +390,21 @@ static void *close_handles(void *argument)
         kafka_committer_disconnect(kafka->committer);
     bool closed = true;
     if (kafka->group) {
-        kafka_catalog_free(&kafka->catalog);
+        kafka_topics_free(&kafka->cache);
         closed = kafka_group_destroy(kafka->group);
     }
-    while (kafka->lanes) {
-        lane *next = kafka->lanes->next;
-        kafka_fetcher_destroy(kafka->lanes->fetcher);
-        free(kafka->lanes);
-        kafka->lanes = next;
+    while (kafka->fetchers) {
+        pooled_fetcher *next = kafka->fetchers->next;
+        kafka_fetcher_destroy(kafka->fetchers->fetcher);
+        free(kafka->fetchers);
+        kafka->fetchers = next;
     }
     if (kafka->committer) {
         kafka_committer_destroy(kafka->committer);
         kafka_producer_free(&kafka->output);
     }
     if (closed) {
-        kafka_oauth_destroy(kafka->link.oauth);
-        kafka_link_free(&kafka->link);
+        kafka_context_free(&kafka->context);
         free(kafka);
     }
     return NULL;
@@ -304,11 +413,11 @@ static void *close_handles(void *argument)
 static void destroy(neap_system *system)
 {
     kafka_system *kafka = kafka_of(system);
-    kafka_link_stop(&kafka->link);
+    kafka_context_stop(&kafka->context);
     if (kafka->metadata)
         kafka_metadata_destroy(kafka->metadata);
-    if (kafka->surveyor)
-        kafka_surveyor_destroy(kafka->surveyor);
+    if (kafka->offset_lookup)
+        kafka_offset_lookup_destroy(kafka->offset_lookup);
     if (kafka->committer)
         kafka_committer_stop(kafka->committer);
     if (kafka->group)
@@ -345,7 +454,7 @@ static const neap_system_methods methods = {
     .horizon = horizon,
     .locate = locate,
     .open = open_reader,
-    .close = kafka_reader_close,
+    .close = kafka_fetcher_close,
     .peek = kafka_reader_peek,
     .pop = kafka_reader_pop,
     .position = kafka_reader_position,
@@ -357,39 +466,40 @@ static const neap_system_methods methods = {
     .abort = abort_output,
     .destroy = destroy,
     .end = end_of,
-    .obstacle = kafka_system_obstacle,
+    .obstacle = find_obstacle,
     .expect = kafka_reader_expect,
     .fingerprint = fingerprint,
 };
 
 static bool start(kafka_system *kafka, const neap_kafka_options *options)
 {
-    const neap_job *job = kafka->link.job;
+    const neap_job *job = kafka->context.job;
     int64_t began_ms = kafka_now_ms();
-    kafka->group = kafka_group_create(&kafka->link);
+    kafka->group = kafka_group_create(&kafka->context);
     if (!kafka->group)
         return false;
-    kafka_catalog_init(&kafka->catalog, &kafka->link, kafka_group_client(kafka->group));
+    kafka_topics_init(&kafka->cache, &kafka->context, kafka->group->client);
     /* The consumers connect while the topics are checked. */
-    for (int i = 0; i < job->source_count && !kafka->link.failed; i++)
+    for (int i = 0; i < job->source_count && !kafka->context.failed; i++)
         fetcher_for(kafka, i, RD_KAFKA_PARTITION_UA);
-    if (kafka->link.failed || !kafka_provision_topics(&kafka->catalog, options->create_topics, began_ms))
+    if (kafka->context.failed || !kafka_provision_topics(&kafka->cache, options->create_topics, began_ms))
         return false;
 
-    kafka_producer_init(&kafka->output, &kafka->catalog,
+    kafka_producer_init(&kafka->output, &kafka->cache,
                         job->exactly_once ? KAFKA_TRANSACTIONAL : KAFKA_PRODUCER);
     kafka->committer = kafka_committer_start(kafka->group, &kafka->partitions, &kafka->output);
     kafka->partition_counts = neap_alloc((size_t)job->source_count, sizeof *kafka->partition_counts);
-    adopt_partition_counts(kafka);
-    if (options->bounded && !(kafka->ends = kafka_provision_ends(&kafka->catalog, began_ms)))
+    copy_partition_counts(kafka);
+    if (options->bounded && !(kafka->ends = kafka_provision_ends(&kafka->cache, began_ms)))
         return false;
 
-    kafka->link.started = true;
-    kafka_group_join(kafka->group, &kafka->catalog);
-    rd_kafka_t *fetcher = kafka_fetcher_client(kafka->lanes->fetcher);
-    kafka->surveyor = kafka_surveyor_start(&kafka->catalog, &kafka->partitions, kafka->group, fetcher);
-    kafka->metadata = kafka_metadata_start(&kafka->catalog, &kafka->partitions, kafka->group, fetcher);
-    return !kafka->link.failed;
+    kafka_context_start(&kafka->context);
+    kafka_group_join(kafka->group, &kafka->cache);
+    rd_kafka_t *fetcher = kafka->fetchers->fetcher->consumer.client;
+    kafka->offset_lookup =
+        kafka_offset_lookup_start(&kafka->cache, &kafka->partitions, kafka->group, fetcher);
+    kafka->metadata = kafka_metadata_start(&kafka->cache, &kafka->partitions, kafka->group, fetcher);
+    return !kafka->context.failed;
 }
 
 neap_system *neap_kafka_open(const neap_job *job, const neap_kafka_options *options, neap_error *error)
@@ -397,14 +507,14 @@ neap_system *neap_kafka_open(const neap_job *job, const neap_kafka_options *opti
     if (!neap_kafka_check(job, error))
         return NULL;
     kafka_system *kafka = neap_alloc(1, sizeof *kafka);
-    kafka_link_init(&kafka->link, job, options);
-    kafka->link.oauth = kafka_oauth_create(job);
-    kafka_partitions_init(&kafka->partitions, &kafka->link);
-    kafka->base = (neap_system){
-        .methods = &methods, .descriptor = kafka->link.descriptor, .commits_cover_output = job->exactly_once};
+    kafka_context_init(&kafka->context, job, options);
+    kafka_partitions_init(&kafka->partitions, &kafka->context);
+    kafka->base = (neap_system){.methods = &methods,
+                                .descriptor = kafka->context.events.descriptor,
+                                .commits_cover_output = job->exactly_once};
     if (start(kafka, options))
         return &kafka->base;
-    *error = kafka->link.failure;
+    *error = kafka->context.failure;
     destroy(&kafka->base);
     return NULL;
 }

@@ -3,21 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define DEFAULT_MESSAGE_BYTES 1048588
-#define DEFAULT_TOMBSTONE_MS 86400000
-#define DEFAULT_AHEAD_MS 3600000
+#include "admin.h"
+#include "client.h"
+
 #define ANSWER_MS 2000
 #define UNANSWERED_TRIES 3
-/* A refusal after this long has a cause of its own, such as a record that grew too old in an outage. */
+/* A rejection after this long has a cause of its own, such as a record that grew too old in an outage. */
 #define REPEAT_MS 600000
-
-void kafka_config_assume_defaults(kafka_topic *topic)
-{
-    topic->max_message_bytes = DEFAULT_MESSAGE_BYTES;
-    topic->tombstone_retention_ms = DEFAULT_TOMBSTONE_MS;
-    topic->max_ahead_ms = DEFAULT_AHEAD_MS;
-    topic->min_in_sync = 2;
-}
 
 static const char *config_value(const rd_kafka_ConfigResource_t *resource, const char *name,
                                 const char *fallback)
@@ -46,33 +38,37 @@ static int64_t timestamp_limit_ms(const rd_kafka_ConfigResource_t *resource, con
     return limit_ms == INT64_MAX ? 0 : limit_ms > 0 ? limit_ms : 1;
 }
 
-static void apply_config(kafka_topic *topic, const rd_kafka_ConfigResource_t *resource)
+static void apply_config(kafka_topic_config *config, const rd_kafka_ConfigResource_t *resource)
 {
+    static const kafka_topic_config defaults = KAFKA_DEFAULT_CONFIG;
     const char *policy = config_value(resource, "cleanup.policy", "compact");
     bool deletes = strstr(policy, "delete") != NULL;
     bool producers_time =
         strcmp(config_value(resource, "message.timestamp.type", "CreateTime"), "CreateTime") == 0;
     int64_t retention_ms = config_number(resource, "retention.ms", 0);
-    topic->compacted = strstr(policy, "compact") != NULL;
-    topic->expires = deletes && (retention_ms >= 0 || config_number(resource, "retention.bytes", -1) >= 0);
-    topic->retention_ms = deletes && producers_time && retention_ms > 0 ? retention_ms : 0;
-    topic->max_ahead_ms = producers_time ? timestamp_limit_ms(resource, "message.timestamp.after.max.ms") : 0;
-    topic->max_behind_ms =
+    config->compacted = strstr(policy, "compact") != NULL;
+    config->expires = deletes && (retention_ms >= 0 || config_number(resource, "retention.bytes", -1) >= 0);
+    config->retention_ms = deletes && producers_time && retention_ms > 0 ? retention_ms : 0;
+    config->max_ahead_ms =
+        producers_time ? timestamp_limit_ms(resource, "message.timestamp.after.max.ms") : 0;
+    config->max_behind_ms =
         producers_time ? timestamp_limit_ms(resource, "message.timestamp.before.max.ms") : 0;
-    topic->max_message_bytes = config_number(resource, "max.message.bytes", DEFAULT_MESSAGE_BYTES);
-    topic->tombstone_retention_ms =
-        topic->compacted ? config_number(resource, "delete.retention.ms", DEFAULT_TOMBSTONE_MS) : NEAP_NEVER;
-    topic->min_in_sync = (int)config_number(resource, "min.insync.replicas", 1);
-    topic->configured = true;
+    config->max_message_bytes = config_number(resource, "max.message.bytes", defaults.max_message_bytes);
+    config->tombstone_retention_ms =
+        config->compacted ? config_number(resource, "delete.retention.ms", defaults.tombstone_retention_ms)
+                          : NEAP_NEVER;
+    config->min_in_sync = (int)config_number(resource, "min.insync.replicas", 1);
+    config->known = true;
 }
 
 /* Takes over `resources`. The caller destroys the answer; NULL if none came. */
-static rd_kafka_event_t *describe(kafka_catalog *catalog, rd_kafka_ConfigResource_t **resources, size_t count)
+static rd_kafka_event_t *describe(kafka_topic_cache *cache, rd_kafka_ConfigResource_t **resources,
+                                  size_t count)
 {
-    kafka_request request = kafka_request_begin(catalog->client, ANSWER_MS);
-    rd_kafka_DescribeConfigs(catalog->client, resources, count, request.options, request.queue);
+    kafka_admin_request request = kafka_admin_begin(cache->client, ANSWER_MS);
+    rd_kafka_DescribeConfigs(cache->client, resources, count, request.options, request.queue);
     rd_kafka_ConfigResource_destroy_array(resources, count);
-    return kafka_request_finish(&request, catalog->link);
+    return kafka_admin_finish(&request, cache->context);
 }
 
 static const rd_kafka_ConfigResource_t *result_for(rd_kafka_event_t *answer, const char *name)
@@ -88,26 +84,26 @@ static const rd_kafka_ConfigResource_t *result_for(rd_kafka_event_t *answer, con
     return NULL;
 }
 
-/* Reads the config of each of `topics`, and leaves what went wrong in its `config_error`. */
-static void read_topics(kafka_catalog *catalog, kafka_topic *const *topics, size_t count)
+/* Reads the config of each of `topics`, and leaves what went wrong in its `error`. */
+static void read_topics(kafka_topic_cache *cache, kafka_topic *const *topics, size_t count)
 {
     if (count == 0)
         return;
     rd_kafka_ConfigResource_t **wanted = (rd_kafka_ConfigResource_t **)neap_alloc(count, sizeof *wanted);
     for (size_t i = 0; i < count; i++)
         wanted[i] = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topics[i]->name);
-    rd_kafka_event_t *answer = describe(catalog, wanted, count);
+    rd_kafka_event_t *answer = describe(cache, wanted, count);
     free((void *)wanted);
     for (size_t i = 0; i < count; i++) {
         const rd_kafka_ConfigResource_t *result = result_for(answer, topics[i]->name);
-        topics[i]->config_error = result ? rd_kafka_ConfigResource_error(result)
+        topics[i]->config.error = result ? rd_kafka_ConfigResource_error(result)
                                   : answer && rd_kafka_event_error(answer) ? rd_kafka_event_error(answer)
                                                                            : RD_KAFKA_RESP_ERR__TIMED_OUT;
-        if (result && !topics[i]->config_error)
-            apply_config(topics[i], result);
+        if (result && !topics[i]->config.error)
+            apply_config(&topics[i]->config, result);
     }
     rd_kafka_event_destroy(answer);
-    kafka_catalog_note_change(catalog);
+    kafka_topics_note_change(cache);
 }
 
 static bool is_unanswered(rd_kafka_resp_err_t code)
@@ -116,60 +112,60 @@ static bool is_unanswered(rd_kafka_resp_err_t code)
 }
 
 /* Those to read for the first time, or else `again`. The caller frees the array. */
-static kafka_topic **list_topics(const kafka_catalog *catalog, bool again, size_t *count)
+static kafka_topic **list_topics(const kafka_topic_cache *cache, bool again, size_t *count)
 {
     neap_buffer list = {0};
-    for (kafka_topic *topic = catalog->first; topic; topic = topic->next)
+    for (kafka_topic *topic = cache->first; topic; topic = topic->next)
         if (!topic->gone &&
-            (again ? topic->configured || is_unanswered(topic->config_error) : !topic->configured))
+            (again ? topic->config.known || is_unanswered(topic->config.error) : !topic->config.known))
             neap_buffer_append(&list, (const void *)&topic, sizeof(void *));
     *count = list.size / sizeof(void *);
     return (kafka_topic **)(void *)list.data;
 }
 
-static bool is_passing(rd_kafka_resp_err_t code, int tries)
+static bool is_transient(rd_kafka_resp_err_t code, int tries)
 {
     /* A topic may be so new that this broker has not heard of it. */
     return code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
            (is_unanswered(code) && tries < UNANSWERED_TRIES);
 }
 
-bool kafka_config_read(kafka_catalog *catalog, kafka_topic *topic, int *tries)
+bool kafka_config_read(kafka_topic_cache *cache, kafka_topic *topic, int *tries)
 {
     size_t count = 1;
-    kafka_topic **all = topic ? NULL : list_topics(catalog, false, &count);
+    kafka_topic **all = topic ? NULL : list_topics(cache, false, &count);
     kafka_topic **topics = topic ? &topic : all;
-    read_topics(catalog, topics, count);
+    read_topics(cache, topics, count);
     ++*tries;
     bool complete = true;
     for (size_t i = 0; i < count; i++)
-        complete &= !is_passing(topics[i]->config_error, *tries);
+        complete &= !is_transient(topics[i]->config.error, *tries);
     for (size_t i = 0; complete && i < count; i++)
-        if (topics[i]->config_error && topics[i]->written)
+        if (topics[i]->config.error && topics[i]->written)
             neap_log(NEAP_LOG_WARN,
                      "cannot read the config of topic '%s' (%s), so Kafka's defaults are assumed%s",
-                     topics[i]->name, rd_kafka_err2str(topics[i]->config_error),
-                     topics[i]->config_error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
+                     topics[i]->name, rd_kafka_err2str(topics[i]->config.error),
+                     topics[i]->config.error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
                          ? "; grant the DescribeConfigs permission on it"
                          : "");
     free((void *)all);
     return complete;
 }
 
-void kafka_config_refresh(kafka_catalog *catalog)
+void kafka_config_refresh(kafka_topic_cache *cache)
 {
     size_t count;
-    kafka_topic **topics = list_topics(catalog, true, &count);
-    read_topics(catalog, topics, count);
+    kafka_topic **topics = list_topics(cache, true, &count);
+    read_topics(cache, topics, count);
     free((void *)topics);
 }
 
-int kafka_config_default_replicas(kafka_catalog *catalog)
+int kafka_config_default_replicas(kafka_topic_cache *cache)
 {
     char broker[16];
-    (void)snprintf(broker, sizeof broker, "%d", catalog->answering_broker);
+    (void)snprintf(broker, sizeof broker, "%d", cache->answering_broker);
     rd_kafka_ConfigResource_t *wanted = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_BROKER, broker);
-    rd_kafka_event_t *answer = describe(catalog, &wanted, 1);
+    rd_kafka_event_t *answer = describe(cache, &wanted, 1);
     const rd_kafka_ConfigResource_t *result = result_for(answer, broker);
     int replicas = result ? (int)config_number(result, "default.replication.factor", 0) : 0;
     rd_kafka_event_destroy(answer);
@@ -182,48 +178,55 @@ static bool is_deletion(rd_kafka_resp_err_t code)
            code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
 }
 
-bool kafka_config_may_explain(rd_kafka_resp_err_t code)
+bool kafka_config_explains_rejection(rd_kafka_resp_err_t code)
 {
     return code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP ||
            code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE ||
            is_deletion(code);
 }
 
+void kafka_config_note_rejection(kafka_topic *topic, rd_kafka_resp_err_t code)
+{
+    topic->config.rejection = code;
+}
+
 /* Changes with any limit that a send is checked against. */
 static uint64_t limits_of(const kafka_topic *topic)
 {
-    uint64_t sum = topic->compacted;
-    const int64_t limits[] = {topic->max_message_bytes, topic->max_ahead_ms, topic->max_behind_ms};
+    uint64_t sum = topic->config.compacted;
+    const int64_t limits[] = {topic->config.max_message_bytes, topic->config.max_ahead_ms,
+                              topic->config.max_behind_ms};
     for (size_t i = 0; i < NEAP_COUNT(limits); i++)
         sum = sum * 1000003 + (uint64_t)limits[i];
     return sum;
 }
 
-static void review(kafka_catalog *catalog, kafka_topic *topic, rd_kafka_resp_err_t code)
+static void review(kafka_topic_cache *cache, kafka_topic *topic, rd_kafka_resp_err_t code)
 {
     if (is_deletion(code)) {
-        if (!kafka_catalog_refresh(catalog, ANSWER_MS) && topic->missing_since_ms && !topic->read)
-            kafka_catalog_note_gone(catalog, topic);
+        if (!kafka_topics_refresh(cache, ANSWER_MS) && topic->missing_since_ms && !topic->read)
+            kafka_topics_set_gone(cache, topic, true);
         return;
     }
-    read_topics(catalog, &topic, 1);
-    if (topic->configured && topic->config_error)
+    read_topics(cache, &topic, 1);
+    if (topic->config.known && topic->config.error)
         return; /* It is asked again if it is refused again. */
-    if (!topic->configured && code == RD_KAFKA_RESP_ERR_INVALID_RECORD) {
-        topic->compacted = true;
-        kafka_catalog_note_change(catalog);
+    if (!topic->config.known && code == RD_KAFKA_RESP_ERR_INVALID_RECORD) {
+        topic->config.compacted = true;
+        kafka_topics_note_change(cache);
     }
-    if (topic->refused_under == limits_of(topic) && kafka_now_ms() - topic->refused_at_ms < REPEAT_MS)
-        kafka_client_give_up(catalog->link, code, "Write", "write to the topic '%s'", topic->name);
-    topic->refused_under = limits_of(topic);
-    topic->refused_at_ms = kafka_now_ms();
+    if (topic->config.rejected_limits == limits_of(topic) &&
+        kafka_now_ms() - topic->config.rejected_at_ms < REPEAT_MS)
+        kafka_fail_if_fatal(cache->context, code, "Write", "write to the topic '%s'", topic->name);
+    topic->config.rejected_limits = limits_of(topic);
+    topic->config.rejected_at_ms = kafka_now_ms();
 }
 
-void kafka_config_review_refusals(kafka_catalog *catalog)
+void kafka_config_review_rejections(kafka_topic_cache *cache)
 {
-    for (kafka_topic *topic = catalog->first; topic; topic = topic->next) {
-        rd_kafka_resp_err_t code = atomic_exchange(&topic->refusal, RD_KAFKA_RESP_ERR_NO_ERROR);
+    for (kafka_topic *topic = cache->first; topic; topic = topic->next) {
+        rd_kafka_resp_err_t code = atomic_exchange(&topic->config.rejection, RD_KAFKA_RESP_ERR_NO_ERROR);
         if (code)
-            review(catalog, topic, code);
+            review(cache, topic, code);
     }
 }

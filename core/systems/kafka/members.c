@@ -1,32 +1,32 @@
-#include "census.h"
+#include "members.h"
 
 #include <stdlib.h>
 
 /* All of it is spent while any broker is down. */
-#define CENSUS_MS 1000
+#define LIST_GROUPS_MS 1000
 
-void kafka_census_init(kafka_census *census, kafka_link *link, kafka_group *group)
+void kafka_members_init(kafka_members *members, kafka_context *context, kafka_group *group)
 {
-    *census = (kafka_census){.link = link, .group = group};
-    if (link->previous_id)
-        census->peers[census->peer_count++].transactional_id = neap_strdup(link->previous_id);
+    *members = (kafka_members){.context = context, .group = group};
+    if (context->previous_id)
+        members->peers[members->peer_count++].transactional_id = neap_strdup(context->previous_id);
 }
 
-static void note_peer(kafka_census *census, const char *client_id)
+static void note_peer(kafka_members *members, const char *client_id)
 {
-    const kafka_link *link = census->link;
-    size_t prefix = strlen(link->group);
-    if (!client_id || strncmp(client_id, link->group, prefix) != 0 || client_id[prefix] != '-' ||
-        strcmp(client_id, link->transactional_id) == 0)
+    const kafka_context *context = members->context;
+    size_t prefix = strlen(context->group);
+    if (!client_id || strncmp(client_id, context->group, prefix) != 0 || client_id[prefix] != '-' ||
+        strcmp(client_id, context->transactional_id) == 0)
         return;
     size_t i = 0;
-    while (i < census->peer_count && strcmp(census->peers[i].transactional_id, client_id) != 0)
+    while (i < members->peer_count && strcmp(members->peers[i].transactional_id, client_id) != 0)
         i++;
-    if (i == KAFKA_CENSUS_PEERS)
+    if (i == KAFKA_MAX_PEERS)
         return;
-    if (i == census->peer_count)
-        census->peers[census->peer_count++].transactional_id = neap_strdup(client_id);
-    census->peers[i].present = true;
+    if (i == members->peer_count)
+        members->peers[members->peer_count++].transactional_id = neap_strdup(client_id);
+    members->peers[i].present = true;
 }
 
 /* Takes a big-endian number off `bytes`; 0 if it is cut short. */
@@ -40,7 +40,7 @@ static size_t take_number(neap_bytes *bytes, size_t width)
 
 /* An assignment is a version and a list of topics, each with its partitions. A member here holds one topic.
  */
-static neap_bytes held_topic(const struct rd_kafka_group_member_info *member)
+static neap_bytes assigned_topic(const struct rd_kafka_group_member_info *member)
 {
     neap_bytes rest = {member->member_assignment,
                        member->member_assignment_size > 0 ? (size_t)member->member_assignment_size : 0};
@@ -49,20 +49,20 @@ static neap_bytes held_topic(const struct rd_kafka_group_member_info *member)
     return size > 0 && size <= rest.size ? (neap_bytes){rest.data, size} : NEAP_NIL;
 }
 
-static kafka_anchors count_members(kafka_census *census, const struct rd_kafka_group_info *group,
+static kafka_anchors check_members(kafka_members *members, const struct rd_kafka_group_info *group,
                                    neap_error *why)
 {
-    const neap_job *job = census->link->job;
-    const char *anchor = kafka_group_anchor(census->group)->name;
+    const neap_job *job = members->context->job;
+    const char *anchor = members->group->anchor->name;
     bool stable = group->state && strcmp(group->state, "Stable") == 0;
     kafka_anchors verdict = stable ? KAFKA_ANCHORS_AGREE : KAFKA_ANCHORS_UNKNOWN;
-    for (size_t i = 0; i < census->peer_count; i++)
-        census->peers[i].present = false;
+    for (size_t i = 0; i < members->peer_count; i++)
+        members->peers[i].present = false;
     for (int i = 0; i < group->member_cnt; i++) {
         const struct rd_kafka_group_member_info *member = &group->members[i];
         if (job->exactly_once || job->store_count > 0)
-            note_peer(census, member->client_id);
-        neap_bytes held = stable ? held_topic(member) : NEAP_NIL;
+            note_peer(members, member->client_id);
+        neap_bytes held = stable ? assigned_topic(member) : NEAP_NIL;
         if (!held.data || neap_bytes_equal(held, neap_bytes_of(anchor)))
             continue;
         verdict = KAFKA_ANCHORS_DIFFER;
@@ -77,35 +77,34 @@ static kafka_anchors count_members(kafka_census *census, const struct rd_kafka_g
 
 /* This asks every broker. rd_kafka_DescribeConsumerGroups would ask only the coordinator, but it aborts the
  * process if that comes back after the request has timed out. */
-kafka_anchors kafka_census_take(kafka_census *census, neap_error *why)
+kafka_anchors kafka_members_refresh(kafka_members *members, neap_error *why)
 {
     const struct rd_kafka_group_list *list;
     rd_kafka_resp_err_t code =
-        rd_kafka_list_groups(kafka_group_client(census->group), census->link->group, &list, CENSUS_MS);
+        rd_kafka_list_groups(members->group->client, members->context->group, &list, LIST_GROUPS_MS);
     neap_error_set(why, "%s", code ? rd_kafka_err2str(code) : "the group is rebalancing");
     if (code && code != RD_KAFKA_RESP_ERR__PARTIAL)
         return KAFKA_ANCHORS_UNKNOWN;
     kafka_anchors verdict = list->group_cnt > 0 && !list->groups[0].err
-                                ? count_members(census, &list->groups[0], why)
+                                ? check_members(members, &list->groups[0], why)
                                 : KAFKA_ANCHORS_UNKNOWN;
     rd_kafka_group_list_destroy(list);
     return verdict;
 }
 
 /* Should this fail, the transaction only ends later. */
-static void fence(kafka_link *link, const char *transactional_id)
+static void fence(kafka_context *context, const char *transactional_id)
 {
-    kafka_owner owner = {.link = link};
-    rd_kafka_conf_t *conf = kafka_settings_create(link, KAFKA_TRANSACTIONAL);
+    kafka_callbacks callbacks;
+    kafka_callbacks_init(&callbacks, (kafka_callbacks){.context = context, .role = KAFKA_TRANSACTIONAL});
+    rd_kafka_conf_t *conf = kafka_settings_create(context, KAFKA_TRANSACTIONAL);
     kafka_settings_put(conf, "transactional.id", transactional_id);
-    rd_kafka_t *client = kafka_client_create(&owner, KAFKA_TRANSACTIONAL, conf);
+    rd_kafka_t *client = kafka_client_create(&callbacks, conf);
     if (!client)
         return;
     /* With a connection in place, librdkafka asks for the coordinator without waiting for a timer. */
-    const rd_kafka_metadata_t *metadata;
-    rd_kafka_topic_t *topic = rd_kafka_topic_new(client, link->job->sources[0].topic, NULL);
-    if (!rd_kafka_metadata(client, 0, topic, &metadata, KAFKA_REQUEST_MS / 2))
-        rd_kafka_metadata_destroy(metadata);
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(client, context->job->sources[0].topic, NULL);
+    kafka_client_request_metadata(client, topic, KAFKA_REQUEST_MS / 2);
     rd_kafka_topic_destroy(topic);
 
     rd_kafka_error_t *error = rd_kafka_init_transactions(client, KAFKA_REQUEST_MS / 2);
@@ -115,19 +114,19 @@ static void fence(kafka_link *link, const char *transactional_id)
     rd_kafka_destroy(client);
 }
 
-void kafka_census_fence_departed(kafka_census *census)
+void kafka_members_fence_departed(kafka_members *members)
 {
-    for (size_t i = census->peer_count; i-- > 0 && !census->link->stopping;) {
-        if (census->peers[i].present)
+    for (size_t i = members->peer_count; i-- > 0 && !members->context->stopping;) {
+        if (members->peers[i].present)
             continue;
-        fence(census->link, census->peers[i].transactional_id);
-        free(census->peers[i].transactional_id);
-        census->peers[i] = census->peers[--census->peer_count];
+        fence(members->context, members->peers[i].transactional_id);
+        free(members->peers[i].transactional_id);
+        members->peers[i] = members->peers[--members->peer_count];
     }
 }
 
-void kafka_census_free(kafka_census *census)
+void kafka_members_free(kafka_members *members)
 {
-    while (census->peer_count > 0)
-        free(census->peers[--census->peer_count].transactional_id);
+    while (members->peer_count > 0)
+        free(members->peers[--members->peer_count].transactional_id);
 }
