@@ -22,9 +22,8 @@ rd_kafka_event_t *kafka_admin_finish(kafka_admin_request *request, const kafka_c
 
 rd_kafka_resp_err_t kafka_admin_list_offsets(rd_kafka_t *client, rd_kafka_topic_partition_list_t *list)
 {
-    if (list->cnt == 0)
-        return RD_KAFKA_RESP_ERR_NO_ERROR;
-    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(client, list, KAFKA_REQUEST_MS);
+    rd_kafka_resp_err_t code =
+        list->cnt == 0 ? 0 : rd_kafka_offsets_for_times(client, list, KAFKA_REQUEST_MS);
     for (int i = 0; i < list->cnt && !code; i++)
         code = list->elems[i].err          ? list->elems[i].err
                : list->elems[i].offset < 0 ? RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE

@@ -106,10 +106,13 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *client, int socket, const cha
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *callbacks,
+static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *argument,
                                   char *reason, size_t reason_size)
 {
     (void)conf, (void)reason, (void)reason_size;
+    kafka_callbacks *callbacks = argument;
+    if (callbacks->on_acknowledgement)
+        rd_kafka_interceptor_add_on_acknowledgement(client, "neap", callbacks->on_acknowledgement, callbacks);
     rd_kafka_interceptor_add_on_request_sent(client, "neap", on_request, callbacks);
     return rd_kafka_interceptor_add_on_response_received(client, "neap", on_response, callbacks);
 }
@@ -136,12 +139,10 @@ rd_kafka_t *kafka_client_create(kafka_callbacks *callbacks, rd_kafka_conf_t *con
 
     char reason[512];
     bool consumer = callbacks->role == KAFKA_MEMBER || callbacks->role == KAFKA_FETCHER;
-    sigset_t previous = kafka_signals_block();
     rd_kafka_t *client =
         rd_kafka_new(consumer ? RD_KAFKA_CONSUMER : RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
     if (client && callbacks->context->oauth)
         rd_kafka_error_destroy(rd_kafka_sasl_background_callbacks_enable(client));
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (!client) {
         /* Before 2.13 its interceptors may be freed already, so it is left to the process, which is about to
          * end. */

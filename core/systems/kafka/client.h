@@ -20,12 +20,13 @@ enum {
 typedef struct kafka_callbacks {
     kafka_context *context;
     kafka_role role;
-    void (*on_debug)(struct kafka_callbacks *callbacks, const char *facility,
-                     const char *text); /* May be NULL. */
-    /* From a broker's thread, for each request that leaves and each answer. May be NULL. */
+    /* Any of these may be NULL. */
+    void (*on_debug)(struct kafka_callbacks *callbacks, const char *facility, const char *text);
+    /* From a broker's thread, for each request that leaves, each answer, and each delivery report. */
     void (*on_request)(struct kafka_callbacks *callbacks, int16_t kind);
     void (*on_response)(struct kafka_callbacks *callbacks, rd_kafka_t *client, int16_t kind, size_t size,
                         rd_kafka_resp_err_t code);
+    rd_kafka_interceptor_f_on_acknowledgement_t *on_acknowledgement;
     bool verbose; /* Set by `init`: the job asked for librdkafka's debug log. */
 } kafka_callbacks;
 
@@ -36,8 +37,7 @@ rd_kafka_t *kafka_client_create(kafka_callbacks *callbacks, rd_kafka_conf_t *con
 /* Changes a number that librdkafka reads afresh at each use. It has no call for that, and describes a running
  * handle's config as read-only; every version from 2.0.2 to 2.14.1 takes the change, and the specs fail if
  * one does not. Its threads read the int without a lock, where ThreadSanitizer cannot see. So the property
- * must have been set before, the old value and the new must both be valid, and only one thread at a time sets
- * it. */
+ * must have been set before, both values must be valid, and only one thread at a time sets it. */
 void kafka_client_tune(rd_kafka_t *client, const char *name, int64_t value);
 /* The error callback, for a handle that gives its errors as events instead. */
 void kafka_client_on_error(rd_kafka_t *client, int code, const char *text, void *callbacks);

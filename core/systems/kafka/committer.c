@@ -179,15 +179,15 @@ static void trim_repartitions(kafka_committer *committer, const neap_commit *com
         rd_kafka_topic_partition_list_del_by_idx(committer->trimmable, committer->trimmable->cnt - 1);
 }
 
-static bool write_commit(kafka_committer *committer, const kafka_attempt *attempt, neap_commit *commit,
-                         int64_t output_id)
+static bool write_commit(kafka_committer *committer, const kafka_attempt *attempt, neap_commit *commit)
 {
     const neap_job *job = committer->context->job;
     if (kafka_tracker_is_lost(&committer->output->tracker, attempt->cause))
         return false;
     /* A transaction that holds the output need not wait for it before it begins. */
     bool only_waits = commit->position_count == 0 && commit->changes_count == 0;
-    if ((!job->exactly_once || only_waits) && !kafka_attempt_await(attempt, committer->output, output_id))
+    if ((!job->exactly_once || only_waits) &&
+        !kafka_attempt_await(attempt, committer->output, committer->output_id))
         return false;
     if (only_waits)
         return true;
@@ -215,13 +215,13 @@ static void want_reset(kafka_committer *committer)
     kafka_unlock_changed(&committer->lock);
 }
 
-static void run_commit(kafka_committer *committer, neap_commit *commit, int64_t membership, int64_t output_id)
+static void run_commit(kafka_committer *committer, neap_commit *commit)
 {
     kafka_context *context = committer->context;
     neap_error cause = {""};
-    kafka_attempt attempt = {context, committer->group, committer->partitions, membership, &cause};
+    kafka_attempt attempt = {context, committer->group, committer->partitions, committer->membership, &cause};
     committer->transaction_ms = 0;
-    if (write_commit(committer, &attempt, commit, output_id)) {
+    if (write_commit(committer, &attempt, commit)) {
         committer->changelog_ready &= !committer->changelog.in_doubt;
         if (committer->output->in_doubt)
             want_reset(committer);
@@ -265,7 +265,6 @@ static void *run(void *argument)
             kafka_wait(&committer->lock, NEAP_NEVER);
         bool reset = committer->reset_wanted;
         neap_commit *commit = reset ? NULL : committer->commit;
-        int64_t membership = committer->membership, output_id = committer->output_id;
         committer->reset_wanted = false;
         if (commit)
             committer->commit = NULL;
@@ -281,7 +280,7 @@ static void *run(void *argument)
             kafka_unlock(&committer->lock);
             kafka_events_wake(&context->events);
         } else if (commit) {
-            run_commit(committer, commit, membership, output_id);
+            run_commit(committer, commit);
         }
         /* At once: an open transaction keeps whoever restores these tasks waiting. */
         if (committer->transactional == &committer->changelog && !committer->changelog_ready &&
@@ -311,13 +310,11 @@ kafka_committer *kafka_committer_start(kafka_group *group, kafka_partitions *par
 
 void kafka_committer_commit(kafka_committer *committer, neap_commit *commit)
 {
-    int64_t output_id = kafka_producer_flush(committer->output);
-    int64_t membership = kafka_group_membership(committer->group);
+    committer->output_id = kafka_producer_flush(committer->output);
+    committer->membership = kafka_group_membership(committer->group);
     kafka_lock(&committer->lock);
     assert(!committer->commit);
     committer->commit = commit;
-    committer->membership = membership;
-    committer->output_id = output_id;
     kafka_unlock_changed(&committer->lock);
 }
 

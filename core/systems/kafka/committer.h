@@ -16,6 +16,7 @@ typedef struct {
     kafka_producer *output;
     kafka_producer *transactional; /* `output`, or `changelog`, or NULL. */
     pthread_t thread;
+    int64_t membership, output_id; /* Loop, before it sets `commit`. */
 
     /* Commit writes these. */
     kafka_producer changelog;
@@ -30,7 +31,6 @@ typedef struct {
     _Atomic int64_t unready_since_ms;
     bool reset_wanted;
     neap_commit *commit;
-    int64_t membership, output_id;
 } kafka_committer;
 
 /* The thread begins by connecting `output`. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <utlist.h>
 
 #define WARNING_INTERVAL_MS 5000
 #define THROTTLE_MEMORY_MS 15000
@@ -9,31 +10,28 @@
 typedef struct connection {
     struct connection *next;
     int socket;
-    char *address;
+    char address[];
 } connection;
 
 void kafka_connections_add(kafka_connections *connections, int socket, const char *address)
 {
-    connection *added = neap_alloc(1, sizeof *added);
+    connection *added = neap_alloc(1, sizeof *added + strlen(address) + 1);
+    added->socket = socket;
+    memcpy(added->address, address, strlen(address) + 1);
     kafka_lock(&connections->lock);
-    *added = (connection){connections->open, socket, neap_strdup(address)};
-    connections->open = added;
+    LL_PREPEND(connections->open, added);
     kafka_unlock(&connections->lock);
 }
 
 void kafka_connections_remove(kafka_connections *connections, int socket)
 {
     kafka_lock(&connections->lock);
-    connection **slot = &connections->open;
-    while (*slot && (*slot)->socket != socket)
-        slot = &(*slot)->next;
-    connection *removed = *slot;
-    if (removed) {
-        *slot = removed->next;
-        free(removed->address);
-        free(removed);
-    }
+    connection *removed;
+    LL_SEARCH_SCALAR(connections->open, removed, socket, socket);
+    if (removed)
+        LL_DELETE(connections->open, removed);
     kafka_unlock(&connections->lock);
+    free(removed);
 }
 
 void kafka_connections_shut_down(kafka_connections *connections, const rd_kafka_metadata_broker_t *broker)

@@ -31,13 +31,6 @@ static const struct {
 
 enum { REQUIRED = 2, OMISSIONS = 1 << (NEAP_COUNT(own_settings) - REQUIRED) };
 
-/* One try at one topic. Each bit of `omitted` leaves a setting out, the lowest the last. */
-typedef struct {
-    kafka_new_topic topic;
-    unsigned omitted;
-    bool exists;
-} creation;
-
 static bool is_omitted(unsigned omitted, size_t setting)
 {
     return setting >= REQUIRED && omitted >> (NEAP_COUNT(own_settings) - 1 - setting) & 1;
@@ -61,25 +54,25 @@ static bool is_fixed(const neap_stream *stream, const char *name)
 }
 
 /* Counting up tries each set of settings before any that it contains. False when none is left. */
-static bool omit_more(const neap_job *job, creation *each)
+static bool omit_more(const neap_job *job, kafka_new_topic *each)
 {
     while (++each->omitted < OMISSIONS) {
         bool new_set = true;
         for (size_t i = 0; i < NEAP_COUNT(own_settings); i++)
-            new_set &= !is_omitted(each->omitted, i) || applies(job, each->topic.stream, i);
+            new_set &= !is_omitted(each->omitted, i) || applies(job, each->stream, i);
         if (new_set)
             return true;
     }
     return false;
 }
 
-static rd_kafka_NewTopic_t *describe(kafka_context *context, const creation *each, int replicas)
+static rd_kafka_NewTopic_t *describe(kafka_context *context, const kafka_new_topic *each, int replicas)
 {
     const neap_job *job = context->job;
-    const neap_stream *stream = each->topic.stream;
+    const neap_stream *stream = each->stream;
     char reason[256];
     rd_kafka_NewTopic_t *topic =
-        rd_kafka_NewTopic_new(stream->topic, each->topic.partitions, replicas, reason, sizeof reason);
+        rd_kafka_NewTopic_new(stream->topic, each->partitions, replicas, reason, sizeof reason);
     if (!topic) {
         kafka_context_fail(context, "cannot create the topic '%s': %s", stream->topic, reason);
         return NULL;
@@ -109,7 +102,7 @@ static int choose_replicas(kafka_topic_cache *cache)
     return replicas > 1 && replicas > kafka_config_default_replicas(cache) ? replicas : -1;
 }
 
-static void report_created(const creation *each)
+static void report_created(const kafka_new_topic *each)
 {
     neap_buffer without = {0};
     for (size_t i = 0; i < NEAP_COUNT(own_settings); i++)
@@ -118,15 +111,15 @@ static void report_created(const creation *each)
                                own_settings[i].value);
     if (without.size)
         neap_log(NEAP_LOG_WARN, "created the topic '%s' without %s, which the brokers refuse",
-                 each->topic.stream->topic, without.data);
+                 each->stream->topic, without.data);
     else
-        neap_log(NEAP_LOG_INFO, "created the topic '%s'", each->topic.stream->topic);
+        neap_log(NEAP_LOG_INFO, "created the topic '%s'", each->stream->topic);
     neap_buffer_free(&without);
 }
 
-static void check_result(kafka_context *context, creation *each, const rd_kafka_topic_result_t *result)
+static void check_result(kafka_context *context, kafka_new_topic *each, const rd_kafka_topic_result_t *result)
 {
-    const char *name = each->topic.stream->topic;
+    const char *name = each->stream->topic;
     rd_kafka_resp_err_t code = rd_kafka_topic_result_error(result);
     bool of_settings = code == RD_KAFKA_RESP_ERR_INVALID_CONFIG || code == RD_KAFKA_RESP_ERR_POLICY_VIOLATION;
     each->exists = !code || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS;
@@ -143,7 +136,8 @@ static void check_result(kafka_context *context, creation *each, const rd_kafka_
                       : "");
 }
 
-static void check_results(kafka_context *context, creation *all, size_t count, rd_kafka_event_t *answer)
+static void check_results(kafka_context *context, kafka_new_topic *all, size_t count,
+                          rd_kafka_event_t *answer)
 {
     if (!answer || rd_kafka_event_error(answer)) {
         kafka_context_fail(context, "cannot create the job's topics: %s",
@@ -155,12 +149,13 @@ static void check_results(kafka_context *context, creation *all, size_t count, r
         rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer), &result_count);
     for (size_t i = 0; i < result_count; i++)
         for (size_t j = 0; j < count; j++)
-            if (strcmp(all[j].topic.stream->topic, rd_kafka_topic_result_name(results[i])) == 0)
+            if (strcmp(all[j].stream->topic, rd_kafka_topic_result_name(results[i])) == 0)
                 check_result(context, &all[j], results[i]);
 }
 
 /* False when there was nothing left to ask for. */
-static bool try_all(kafka_topic_cache *cache, creation *all, size_t count, int replicas, int64_t deadline_ms)
+static bool try_all(kafka_topic_cache *cache, kafka_new_topic *all, size_t count, int replicas,
+                    int64_t deadline_ms)
 {
     kafka_context *context = cache->context;
     rd_kafka_NewTopic_t **wanted = (rd_kafka_NewTopic_t **)neap_alloc(count, sizeof *wanted);
@@ -183,15 +178,10 @@ static bool try_all(kafka_topic_cache *cache, creation *all, size_t count, int r
     return wanted_count > 0;
 }
 
-bool kafka_create_topics(kafka_topic_cache *cache, const kafka_new_topic *topics, size_t count,
-                         int64_t deadline_ms)
+bool kafka_create_topics(kafka_topic_cache *cache, kafka_new_topic *topics, size_t count, int64_t deadline_ms)
 {
-    creation *all = neap_alloc(count, sizeof *all);
-    for (size_t i = 0; i < count; i++)
-        all[i].topic = topics[i];
     int replicas = choose_replicas(cache);
-    while (!cache->context->failed && try_all(cache, all, count, replicas, deadline_ms))
+    while (!cache->context->failed && try_all(cache, topics, count, replicas, deadline_ms))
         continue;
-    free(all);
     return !cache->context->failed;
 }

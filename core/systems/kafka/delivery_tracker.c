@@ -3,17 +3,11 @@
 #include <assert.h>
 #include <stdlib.h>
 
-static kafka_flush_set *create_set(int64_t id)
-{
-    kafka_flush_set *set = neap_alloc(1, sizeof *set);
-    set->id = id;
-    return set;
-}
-
 void kafka_tracker_init(kafka_delivery_tracker *tracker)
 {
-    *tracker = (kafka_delivery_tracker){0};
-    tracker->open = tracker->oldest = create_set(1);
+    kafka_flush_set *first = neap_alloc(1, sizeof *first);
+    first->id = 1;
+    *tracker = (kafka_delivery_tracker){.open = first, .oldest = first};
 }
 
 void kafka_tracker_free(kafka_delivery_tracker *tracker)
@@ -47,7 +41,8 @@ int64_t kafka_tracker_close_set(kafka_delivery_tracker *tracker, int64_t *last_o
     if (sent > 0) {
         kafka_lock(&tracker->lock);
         set->closed_at_ms = kafka_now_ms();
-        tracker->open = set->next = create_set(set->id + 1);
+        tracker->open = set->next = neap_alloc(1, sizeof *set);
+        tracker->open->id = set->id + 1;
         kafka_unlock(&tracker->lock);
         tracker->sent = 0;
         if (atomic_fetch_add(&set->balance, sent) == -sent)
@@ -115,14 +110,6 @@ void kafka_tracker_abort(kafka_delivery_tracker *tracker)
     tracker->aborted_through = id;
     tracker->lost = false;
     kafka_unlock(&tracker->lock);
-}
-
-bool kafka_tracker_is_aborted(kafka_delivery_tracker *tracker, int64_t id)
-{
-    kafka_lock(&tracker->lock);
-    bool aborted = id <= tracker->aborted_through;
-    kafka_unlock(&tracker->lock);
-    return aborted;
 }
 
 void kafka_tracker_abandon(kafka_delivery_tracker *tracker)

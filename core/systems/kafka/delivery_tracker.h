@@ -24,7 +24,8 @@ typedef struct {
 
     /* Any thread, under `lock`. */
     kafka_flush_set *oldest;
-    int64_t complete_through, aborted_through;
+    int64_t complete_through;
+    _Atomic int64_t aborted_through;
     atomic_bool lost;
     neap_error loss;
 } kafka_delivery_tracker;
@@ -48,7 +49,6 @@ void kafka_tracker_note_loss(kafka_delivery_tracker *tracker, int64_t id, const 
 bool kafka_tracker_is_lost(kafka_delivery_tracker *tracker, neap_error *cause);
 /* Closes the open set, and ignores all losses up to here, even those still to be reported. */
 void kafka_tracker_abort(kafka_delivery_tracker *tracker);
-bool kafka_tracker_is_aborted(kafka_delivery_tracker *tracker, int64_t id);
 /* The producer's handle is gone, so the closed sets will get no more reports. */
 void kafka_tracker_abandon(kafka_delivery_tracker *tracker);
 

@@ -1,4 +1,4 @@
-/* Works out why Kafka is not getting on with something, from what the brokers have said and left unsaid.
+/* Works out why some work is waiting, from the brokers' answers, errors and silences.
  * librdkafka retries in silence, so the cause is inferred. Never blocks. */
 #ifndef NEAP_KAFKA_DIAGNOSIS_H
 #define NEAP_KAFKA_DIAGNOSIS_H

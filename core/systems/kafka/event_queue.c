@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+#include <utlist.h>
 
 typedef struct queued_event {
-    struct queued_event *next;
+    struct queued_event *prev, *next;
     neap_event event;
     int32_t partitions[]; /* The message follows them. */
 } queued_event;
@@ -50,8 +51,7 @@ void kafka_events_post(kafka_events *events, neap_event event)
     queued->event = (neap_event){event.kind, queued->partitions, event.partition_count, event.message};
 
     kafka_lock(&events->lock);
-    *(events->first ? &events->last->next : &events->first) = queued;
-    events->last = queued;
+    DL_APPEND(events->first, queued);
     kafka_unlock(&events->lock);
     kafka_events_wake(events);
 }
@@ -62,7 +62,7 @@ bool kafka_events_take(kafka_events *events, neap_event *event)
     kafka_lock(&events->lock);
     events->taken = events->first;
     if (events->taken) {
-        events->first = events->taken->next;
+        DL_DELETE(events->first, events->taken);
         *event = events->taken->event;
     }
     kafka_unlock(&events->lock);

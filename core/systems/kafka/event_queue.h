@@ -8,8 +8,8 @@ typedef struct {
     int descriptor;
     atomic_bool signalled; /* Any thread sets it, and the loop clears it. */
     kafka_mutex lock;
-    struct queued_event *first, *last; /* Any thread, under `lock`. */
-    struct queued_event *taken;        /* Loop. */
+    struct queued_event *first; /* Any thread, under `lock`. */
+    struct queued_event *taken; /* Loop. */
 } kafka_events;
 
 void kafka_events_init(kafka_events *events);

@@ -1,6 +1,7 @@
 #include "fetcher.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 /* Few enough records to stay in the processor's cache until they are processed. */
 #define BATCH_COUNT 128
@@ -17,6 +18,8 @@
 #define QUEUE_BACKOFF_VERSION 0x02020000
 #define WATCH_MS 900
 #define LOOK_UP_MS 2000
+/* Changelogs and tables share consumers apart from the inputs'. */
+#define RESTORE_PRIORITY INT64_MIN
 
 /* The system casts this to a neap_reader. */
 typedef struct assignment {
@@ -47,47 +50,41 @@ static void on_response(kafka_callbacks *callbacks, rd_kafka_t *client, int16_t 
         kafka_events_wake(&callbacks->context->events);
 }
 
-static const char *given_or_empty(const neap_job *job, const char *name)
-{
-    const char *value = kafka_settings_given(job, KAFKA_FETCHER, name);
-    return value ? value : "";
-}
-
-kafka_fetcher *kafka_fetcher_create(kafka_context *context)
+static kafka_fetcher *create(kafka_context *context, int64_t priority)
 {
     kafka_fetcher *fetcher = neap_alloc(1, sizeof *fetcher);
+    fetcher->priority = priority;
+    kafka_consumer *consumer = &fetcher->consumer;
     kafka_callbacks_init(
-        &fetcher->consumer.callbacks,
+        &consumer->callbacks,
         (kafka_callbacks){context, KAFKA_FETCHER, .on_request = on_request, .on_response = on_response});
     fetcher->source_count = context->job->source_count;
     fetcher->topics = (rd_kafka_topic_t **)neap_alloc((size_t)fetcher->source_count, sizeof *fetcher->topics);
     fetcher->used = rd_kafka_topic_partition_list_new(0);
-    fetcher->consumer.round = 1;
-    fetcher->consumer.drained = true;
-    fetcher->consumer.client =
-        kafka_client_create(&fetcher->consumer.callbacks, kafka_settings_create(context, KAFKA_FETCHER));
-    if (!fetcher->consumer.client)
+    consumer->round = 1;
+    consumer->drained = true;
+    consumer->client =
+        kafka_client_create(&consumer->callbacks, kafka_settings_create(context, KAFKA_FETCHER));
+    if (!consumer->client)
         return fetcher;
 
-    fetcher->queue = rd_kafka_queue_get_consumer(fetcher->consumer.client);
+    fetcher->queue = rd_kafka_queue_get_consumer(consumer->client);
     rd_kafka_queue_cb_event_enable(fetcher->queue, on_arrival, &context->events);
-    kafka_fetch_size_start(&fetcher->consumer.size, fetcher->consumer.client);
+    kafka_fetch_size_start(&consumer->size, consumer->client);
     if (rd_kafka_version() < QUEUE_BACKOFF_VERSION) {
-        fetcher->wake_count =
-            (size_t)kafka_settings_number(rd_kafka_conf(fetcher->consumer.client), "queued.min.messages") /
-                4 +
-            1;
-        fetcher->wake_bytes = (size_t)kafka_settings_number(rd_kafka_conf(fetcher->consumer.client),
-                                                            "queued.max.messages.kbytes") *
-                              NEAP_KIB / 4;
-        fetcher->username = given_or_empty(context->job, "sasl.username");
-        fetcher->password = given_or_empty(context->job, "sasl.password");
+        const rd_kafka_conf_t *conf = rd_kafka_conf(consumer->client);
+        fetcher->wake_count = (size_t)kafka_settings_number(conf, "queued.min.messages") / 4 + 1;
+        fetcher->wake_bytes =
+            (size_t)kafka_settings_number(conf, "queued.max.messages.kbytes") * NEAP_KIB / 4;
+        fetcher->username = kafka_settings_given(context->job, KAFKA_FETCHER, "sasl.username");
+        fetcher->password = kafka_settings_given(context->job, KAFKA_FETCHER, "sasl.password");
     }
     return fetcher;
 }
 
-void kafka_fetcher_destroy(kafka_fetcher *fetcher)
+kafka_fetcher *kafka_fetcher_destroy(kafka_fetcher *fetcher)
 {
+    kafka_fetcher *next = fetcher->next;
     for (int i = 0; i < fetcher->source_count; i++)
         if (fetcher->topics[i])
             rd_kafka_topic_destroy(fetcher->topics[i]);
@@ -100,6 +97,7 @@ void kafka_fetcher_destroy(kafka_fetcher *fetcher)
     neap_buffer_free(&fetcher->headers);
     free((void *)fetcher->topics);
     free(fetcher);
+    return next;
 }
 
 void kafka_fetcher_prepare(kafka_fetcher *fetcher, int source)
@@ -120,9 +118,13 @@ static assignment *find(const kafka_fetcher *fetcher, const char *topic, int32_t
     return each;
 }
 
-bool kafka_fetcher_holds(const kafka_fetcher *fetcher, const char *topic, int32_t partition)
+kafka_fetcher *kafka_fetcher_for(kafka_fetcher **list, kafka_context *context, int source, int32_t partition)
 {
-    return find(fetcher, topic, partition) != NULL;
+    const neap_stream *stream = &context->job->sources[source];
+    int64_t priority = source < context->job->input_count ? stream->priority : RESTORE_PRIORITY;
+    while (*list && ((*list)->priority != priority || find(*list, stream->topic, partition)))
+        list = &(*list)->next;
+    return *list ? *list : (*list = create(context, priority));
 }
 
 neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, const kafka_topic *topic, kafka_partition *known,
@@ -150,11 +152,9 @@ static void unassign(assignment *each)
 void kafka_fetcher_close(neap_system *system, neap_reader *opaque)
 {
     (void)system;
-    assignment *closed = (assignment *)opaque, **slot = &closed->fetcher->first;
+    assignment *closed = (assignment *)opaque;
     unassign(closed);
-    while (*slot != closed)
-        slot = &(*slot)->next;
-    *slot = closed->next;
+    LL_DELETE(closed->fetcher->first, closed);
     kafka_reader_free(&closed->reader);
     free(closed);
 }
@@ -276,8 +276,9 @@ static void keep_fetching(kafka_fetcher *fetcher, size_t count, size_t bytes, si
     if (fetcher->wake_count == 0 || left > 2 * fetcher->wake_count ||
         (fetcher->pulled_count < fetcher->wake_count && fetcher->pulled_bytes < fetcher->wake_bytes))
         return;
-    rd_kafka_error_destroy(
-        rd_kafka_sasl_set_credentials(fetcher->consumer.client, fetcher->username, fetcher->password));
+    const char *username = fetcher->username ? fetcher->username : "";
+    const char *password = fetcher->password ? fetcher->password : "";
+    rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(fetcher->consumer.client, username, password));
     fetcher->pulled_count = fetcher->pulled_bytes = 0;
 }
 

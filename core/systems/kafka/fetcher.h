@@ -9,8 +9,10 @@
 #include "partitions.h"
 #include "reader.h"
 
-typedef struct {
+typedef struct kafka_fetcher {
     kafka_consumer consumer;
+    struct kafka_fetcher *next;
+    int64_t priority;
     rd_kafka_queue_t *queue;
     rd_kafka_topic_t **topics; /* By source. */
     int source_count;
@@ -26,15 +28,15 @@ typedef struct {
     const char *username, *password;
 } kafka_fetcher;
 
-/* If it gets no handle, it fails the job and its readers stay empty. */
-kafka_fetcher *kafka_fetcher_create(kafka_context *context);
-/* All its readers are closed first. */
-void kafka_fetcher_destroy(kafka_fetcher *fetcher);
+/* The first in `list` that can read this partition, or else a new one. Each priority has consumers of its
+ * own, so that an urgent record never queues behind prefetched ones, and a consumer can read a partition only
+ * once at a time. One that gets no handle fails the job, and its readers stay empty. */
+kafka_fetcher *kafka_fetcher_for(kafka_fetcher **list, kafka_context *context, int source, int32_t partition);
+/* All its readers are closed first. Returns the next in its list. */
+kafka_fetcher *kafka_fetcher_destroy(kafka_fetcher *fetcher);
 
 /* Starts to look for a source's leaders, ahead of `open`. */
 void kafka_fetcher_prepare(kafka_fetcher *fetcher, int source);
-/* A consumer can read a partition only once at a time. */
-bool kafka_fetcher_holds(const kafka_fetcher *fetcher, const char *topic, int32_t partition);
 /* The reader ends at `bound`, which may be NEAP_UNKNOWN_END. */
 neap_reader *kafka_fetcher_open(kafka_fetcher *fetcher, const kafka_topic *topic, kafka_partition *known,
                                 int64_t offset, int64_t bound);

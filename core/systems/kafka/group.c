@@ -11,15 +11,6 @@ typedef struct task_claim {
     bool announced; /* To the runtime. */
 } task_claim;
 
-static void grow_tasks(kafka_group *group, int32_t count)
-{
-    if (count <= group->task_count)
-        return;
-    group->tasks = neap_realloc(group->tasks, (size_t)count * sizeof *group->tasks);
-    while (group->task_count < count)
-        group->tasks[group->task_count++] = (task_claim){0};
-}
-
 /* Tells the runtime of the tasks that `kind` applies to. False if there are none. */
 static bool announce(kafka_group *group, neap_event_kind kind, bool even_none)
 {
@@ -95,7 +86,10 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
     group->pending_change = change;
     group->rebalances++;
     for (int i = 0; i < list->cnt; i++) {
-        grow_tasks(group, list->elems[i].partition + 1);
+        while (group->task_count <= list->elems[i].partition) {
+            group->tasks = neap_realloc(group->tasks, (size_t)(group->task_count + 1) * sizeof *group->tasks);
+            group->tasks[group->task_count++] = (task_claim){0};
+        }
         group->tasks[list->elems[i].partition].granted = change == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
     }
     if (group->callbacks.context->stopping) {

@@ -14,12 +14,11 @@ typedef struct {
     rd_kafka_t *client;
     rd_kafka_queue_t *queue;
     pthread_t thread;
-    kafka_topic_cache *_Atomic cache;  /* Loop at the start, and then metadata. */
-    const kafka_topic *_Atomic anchor; /* Likewise. The topic that it subscribes to. */
-    atomic_bool released;              /* The loop sets it, and group clears it. */
-    _Atomic int64_t rebalances;        /* Group. */
-    _Atomic int64_t
-        rebalancing_since_ms; /* librdkafka's main thread, and the loop at the start. 0 when not. */
+    kafka_topic_cache *_Atomic cache;     /* Loop at the start, and then metadata. */
+    const kafka_topic *_Atomic anchor;    /* Likewise. The topic that it subscribes to. */
+    atomic_bool released;                 /* The loop sets it, and group clears it. */
+    _Atomic int64_t rebalances;           /* Group. */
+    _Atomic int64_t rebalancing_since_ms; /* librdkafka's main thread; at first the loop. 0 when not. */
 
     /* Only group uses these, and after it close. */
     struct task_claim *tasks;

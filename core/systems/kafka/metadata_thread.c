@@ -1,7 +1,9 @@
 #include "metadata_thread.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
+#include "diagnosis.h"
 #include "topic_config.h"
 
 /* Lag may be 10 s old, and a round with a silent broker in it takes twice this. */
@@ -103,15 +105,16 @@ static lookup *next_unanswered(lookup *first)
     return first;
 }
 
-int64_t kafka_metadata_lookup_ms(kafka_metadata_thread *thread, neap_error *topic)
+bool kafka_metadata_obstacle(kafka_metadata_thread *thread, neap_obstacle *obstacle)
 {
     kafka_lock(&thread->lock);
     const lookup *oldest = next_unanswered(thread->lookups);
-    int64_t waited_ms = oldest ? kafka_now_ms() - oldest->asked_ms : -1;
-    if (oldest)
-        neap_error_set(topic, "%s", oldest->name);
+    if (oldest) {
+        obstacle->waited_ms = kafka_now_ms() - oldest->asked_ms;
+        kafka_set_cause(obstacle, NEAP_WAIT_BROKER, "a broker to describe the topic '%s'", oldest->name);
+    }
     kafka_unlock(&thread->lock);
-    return waited_ms;
+    return oldest != NULL;
 }
 
 static neap_lookup add_topic(kafka_topic_cache *cache, lookup *request, neap_error *error)
@@ -137,11 +140,10 @@ static bool answer_lookups(kafka_metadata_thread *thread)
         neap_lookup result = add_topic(thread->cache, each, &error);
         kafka_lock(&thread->lock);
         lookup *next = next_unanswered(each->next);
-        lookup **slot = &thread->lookups;
-        while (*slot != each)
-            slot = &(*slot)->next;
-        if (result == NEAP_FOUND)
-            drop_lookup(slot);
+        if (result == NEAP_FOUND) {
+            LL_DELETE(thread->lookups, each);
+            free(each);
+        }
         if (result == NEAP_NOT_FOUND) {
             each->error = neap_strdup(error.message);
             each->expires_ms = kafka_now_ms() + UNCLAIMED_MS;

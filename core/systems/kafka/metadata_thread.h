@@ -17,7 +17,7 @@ void kafka_metadata_destroy(kafka_metadata_thread *thread);
 /* Finds a topic to write to, as the system's `destination` does. */
 neap_lookup kafka_metadata_look_up(kafka_metadata_thread *thread, const char *name, kafka_topic **topic,
                                    neap_error *error);
-/* How long the oldest lookup that has no answer has waited, and for which topic; -1 if there is none. */
-int64_t kafka_metadata_lookup_ms(kafka_metadata_thread *thread, neap_error *topic);
+/* False unless a lookup waits for its answer. */
+bool kafka_metadata_obstacle(kafka_metadata_thread *thread, neap_obstacle *obstacle);
 
 #endif

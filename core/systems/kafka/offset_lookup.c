@@ -54,9 +54,8 @@ static rd_kafka_resp_err_t read_checkpoints(kafka_offset_lookup *lookup,
     for (size_t i = 0; i < lookup->count; i++)
         if (lookup->locations[i].source < job->input_count)
             entry_for(list, job, &lookup->locations[i]);
-    if (list->cnt == 0)
-        return RD_KAFKA_RESP_ERR_NO_ERROR;
-    rd_kafka_resp_err_t code = rd_kafka_committed(lookup->fetcher, list, KAFKA_REQUEST_MS);
+    rd_kafka_resp_err_t code =
+        list->cnt == 0 ? 0 : rd_kafka_committed(lookup->fetcher, list, KAFKA_REQUEST_MS);
     for (int i = 0; i < list->cnt && !code; i++)
         code = list->elems[i].err;
     return code;
@@ -157,7 +156,7 @@ static bool try_locate(kafka_offset_lookup *lookup, int64_t waited_ms, neap_obst
                         "an open transaction that holds its offsets; one that their last owner "
                         "left ends at its transaction.timeout.ms");
     else
-        kafka_set_cause(why, NEAP_WAIT_BROKER, "a broker to tell its offsets: %s", rd_kafka_err2str(code));
+        kafka_set_cause(why, NEAP_WAIT_BROKER, "a broker to return its offsets: %s", rd_kafka_err2str(code));
     return !code;
 }
 
@@ -184,44 +183,35 @@ static void check_members(kafka_offset_lookup *lookup)
         lookup->anchor_unchecked = false;
 }
 
-/* Returns whether a `locate` waits. */
-static bool pause_until(kafka_offset_lookup *lookup, int64_t time_ms, bool already_asked)
+static void serve_request(kafka_offset_lookup *lookup)
 {
+    int64_t waited_ms = kafka_now_ms() - lookup->asked_at_ms;
+    neap_obstacle why;
+    bool located = try_locate(lookup, waited_ms, &why);
     kafka_lock(&lookup->lock);
-    if (lookup->asked == already_asked && !lookup->context->stopping)
-        kafka_wait(&lookup->lock, time_ms - kafka_now_ms());
-    bool asked = lookup->asked;
+    lookup->asked = !located;
+    lookup->obstacle = why;
     kafka_unlock(&lookup->lock);
-    return asked;
+    if (located) {
+        lookup->stale_since_ms = 0;
+        kafka_events_post(&lookup->context->events, (neap_event){.kind = NEAP_EVENT_LOCATED});
+    } else {
+        kafka_context_sleep(lookup->context,
+                            neap_time_earlier(FIRST_RETRY_MS + waited_ms / 4, LONGEST_RETRY_MS));
+    }
 }
 
 static void *run(void *argument)
 {
     kafka_offset_lookup *lookup = argument;
-    bool asked = false;
     while (!lookup->context->stopping) {
-        int64_t now_ms = kafka_now_ms();
-        if (!asked) {
-            asked = pause_until(lookup, now_ms + MEMBERS_POLL_MS, false);
-            if (!asked && !lookup->context->stopping)
-                check_members(lookup);
-            continue;
-        }
-        int64_t waited_ms = now_ms - lookup->asked_at_ms;
-        neap_obstacle why;
-        bool located = try_locate(lookup, waited_ms, &why);
         kafka_lock(&lookup->lock);
-        asked = lookup->asked = !located;
-        lookup->obstacle = why;
+        if (!lookup->asked && !lookup->context->stopping)
+            kafka_wait(&lookup->lock, MEMBERS_POLL_MS);
+        bool asked = lookup->asked;
         kafka_unlock(&lookup->lock);
-        if (located) {
-            lookup->stale_since_ms = 0;
-            kafka_events_post(&lookup->context->events, (neap_event){.kind = NEAP_EVENT_LOCATED});
-        } else {
-            pause_until(lookup,
-                        kafka_now_ms() + neap_time_earlier(FIRST_RETRY_MS + waited_ms / 4, LONGEST_RETRY_MS),
-                        true);
-        }
+        if (!lookup->context->stopping)
+            (asked ? serve_request : check_members)(lookup);
     }
     return NULL;
 }
@@ -243,7 +233,7 @@ void kafka_offset_lookup_request(kafka_offset_lookup *lookup, neap_location *loc
     lookup->asked_at_ms = kafka_now_ms();
     lookup->locations = locations;
     lookup->count = count;
-    kafka_set_cause(&lookup->obstacle, NEAP_WAIT_BROKER, "a broker to tell its offsets");
+    kafka_set_cause(&lookup->obstacle, NEAP_WAIT_BROKER, "a broker to return its offsets");
     kafka_unlock_changed(&lookup->lock);
 }
 

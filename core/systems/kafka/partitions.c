@@ -147,12 +147,14 @@ void kafka_partitions_refresh_ends(kafka_partitions *partitions, kafka_topic_cac
                                    rd_kafka_t *fetcher)
 {
     neap_buffer all = {0};
+    kafka_lock(&cache->lock);
     for (kafka_partition *known = partitions->first; known; known = known->next) {
-        end_query next = {known, kafka_topics_leader(cache, cache->sources[known->source], known->partition),
-                          known->written_end};
-        if (known->watched && next.leader >= 0)
-            neap_buffer_append(&all, &next, sizeof next);
+        const kafka_topic *topic = cache->sources[known->source];
+        int32_t leader = known->partition < topic->leader_count ? topic->leaders[known->partition] : -1;
+        if (known->watched && leader >= 0)
+            neap_buffer_append(&all, &(end_query){known, leader, known->written_end}, sizeof(end_query));
     }
+    kafka_unlock(&cache->lock);
     end_query *queries = (end_query *)(void *)all.data;
     size_t count = all.size / sizeof *queries;
     if (count > 0)

@@ -17,8 +17,7 @@ typedef struct {
     neap_fingerprint popped, given, ahead; /* See kafka_reader_fingerprint. */
 } kafka_read_state;
 
-/* committed_offsets.c owns this. The locate and commit threads and the loop use it, under the table's lock.
- */
+/* committed_offsets.c owns this. Locate, commit and the loop use it, under the table's lock. */
 typedef struct {
     int64_t offset, visible_at_ms;
     char *metadata;

@@ -29,7 +29,7 @@ static void note_loss(kafka_producer *producer, const kafka_flush_set *set, cons
                       rd_kafka_resp_err_t code)
 {
     kafka_context *context = producer->callbacks.context;
-    if (context->stopping || kafka_tracker_is_aborted(&producer->tracker, set->id))
+    if (context->stopping || set->id <= producer->tracker.aborted_through)
         return;
     /* From 2.4, reports of the records that shared a bad one's batch can come before its own. */
     bool explicable = kafka_config_explains_rejection(code);
@@ -80,13 +80,6 @@ static void on_response(kafka_callbacks *callbacks, rd_kafka_t *client, int16_t 
         producer->in_doubt = true;
 }
 
-static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *producer,
-                                  char *reason, size_t reason_size)
-{
-    (void)conf, (void)reason, (void)reason_size;
-    return rd_kafka_interceptor_add_on_acknowledgement(client, "neap-producer", on_acknowledgement, producer);
-}
-
 void kafka_producer_init(kafka_producer *producer, kafka_topic_cache *cache, kafka_role role)
 {
     const neap_job *job = cache->context->job;
@@ -102,26 +95,26 @@ void kafka_producer_init(kafka_producer *producer, kafka_topic_cache *cache, kaf
                                  .batch_bytes = batch_bytes,
                                  .message_bytes = message_bytes,
                                  .queue_bytes = queue_kib * 1024};
-    kafka_callbacks_init(
-        &producer->callbacks,
-        (kafka_callbacks){cache->context, role, .on_request = on_request, .on_response = on_response});
+    kafka_callbacks_init(&producer->callbacks,
+                         (kafka_callbacks){cache->context, role, .on_request = on_request,
+                                           .on_response = on_response,
+                                           .on_acknowledgement = on_acknowledgement});
     kafka_tracker_init(&producer->tracker);
 }
 
 void kafka_producer_free(kafka_producer *producer)
 {
     kafka_producer_disconnect(producer);
-    kafka_txn_offsets_join_all(&producer->abandoned);
+    kafka_txn_offsets_join(&producer->abandoned, true);
     kafka_tracker_free(&producer->tracker);
 }
 
 static rd_kafka_topic_t *add_handle(kafka_producer *producer, const kafka_topic *topic)
 {
-    if (topic->index >= producer->topic_count) {
+    while (producer->topic_count <= topic->index) {
         producer->topics = (rd_kafka_topic_t **)neap_realloc((void *)producer->topics,
                                                              (topic->index + 1) * sizeof *producer->topics);
-        while (producer->topic_count <= topic->index)
-            producer->topics[producer->topic_count++] = NULL;
+        producer->topics[producer->topic_count++] = NULL;
     }
     return producer->topics[topic->index] = rd_kafka_topic_new(producer->client, topic->name, NULL);
 }
@@ -133,7 +126,6 @@ bool kafka_producer_connect(kafka_producer *producer)
     kafka_settings_put_number(conf, "message.max.bytes", producer->message_bytes);
     kafka_settings_put_number(conf, "queue.buffering.max.kbytes", producer->queue_bytes / 1024);
     kafka_flusher_configure(&producer->flusher, conf);
-    rd_kafka_conf_interceptor_add_on_new(conf, "neap-producer", on_new, producer);
     /* Under a quota, what one call sends or changes may not fit in any transaction of the usual length. */
     producer->timeout_factor = kafka_connections_are_throttled(&producer->callbacks.context->connections)
                                    ? MIN(MAX(producer->timeout_factor, 1) * 2, MAX_TIMEOUT_FACTOR)

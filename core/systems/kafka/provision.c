@@ -106,7 +106,7 @@ static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, 
     neap_buffer missing = {0};
     for (const kafka_topic *topic = cache->first; topic; topic = topic->next) {
         const neap_stream *stream = stream_of(cache, topic);
-        kafka_new_topic wanted = {stream, is_internal(stream) ? tasks : create_partitions};
+        kafka_new_topic wanted = {stream, .partitions = is_internal(stream) ? tasks : create_partitions};
         if (is_missing(topic))
             neap_buffer_append(&missing, &wanted, sizeof wanted);
     }

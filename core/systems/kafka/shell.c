@@ -76,9 +76,7 @@ bool kafka_shell_run(const char *command, int64_t timeout_ms, const atomic_bool 
     read_start(out, OUTPUT_BYTES, output);
     if (!succeeded) /* One that got as far as its secret may quote it in its complaint, as `set -x` does. */
         read_start(err, output->size > 0 ? 0 : COMPLAINT_BYTES, output);
-    if (out >= 0)
-        close(out);
-    if (err >= 0)
-        close(err);
+    close(out);
+    close(err);
     return succeeded;
 }

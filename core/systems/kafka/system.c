@@ -14,16 +14,7 @@
 
 #define CLOSE_MS 3000
 #define LONGEST_SEND_RETRY_MS 50
-/* Changelogs and tables share consumers apart from the inputs'. */
-#define RESTORE_PRIORITY INT64_MIN
 #define COORDINATOR_ADVICE " (on a small cluster, check transaction.state.log.replication.factor)"
-
-/* Each priority has consumers of its own, so that an urgent record never queues behind prefetched ones. */
-typedef struct pooled_fetcher {
-    struct pooled_fetcher *next;
-    int64_t priority;
-    kafka_fetcher *fetcher;
-} pooled_fetcher;
 
 typedef struct kafka_destination {
     neap_destination base;
@@ -41,7 +32,7 @@ typedef struct {
     kafka_offset_lookup *offset_lookup;
     kafka_producer output;
     kafka_committer *committer;
-    pooled_fetcher *fetchers;
+    kafka_fetcher *fetchers;
     kafka_destination *destinations;
     int32_t *partition_counts;             /* By source, as last announced. */
     rd_kafka_topic_partition_list_t *ends; /* Of a bounded run. */
@@ -61,29 +52,13 @@ static kafka_system *kafka_of(neap_system *system)
     return (kafka_system *)system;
 }
 
-/* The first at the source's priority that is not reading `partition` already. */
-static kafka_fetcher *fetcher_for(kafka_system *kafka, int source, int32_t partition)
-{
-    const neap_job *job = kafka->context.job;
-    const neap_stream *stream = &job->sources[source];
-    int64_t priority = source < job->input_count ? stream->priority : RESTORE_PRIORITY;
-    pooled_fetcher **slot = &kafka->fetchers;
-    while (*slot &&
-           ((*slot)->priority != priority || kafka_fetcher_holds((*slot)->fetcher, stream->topic, partition)))
-        slot = &(*slot)->next;
-    if (!*slot) {
-        *slot = neap_alloc(1, sizeof **slot);
-        **slot = (pooled_fetcher){.priority = priority, .fetcher = kafka_fetcher_create(&kafka->context)};
-    }
-    return (*slot)->fetcher;
-}
-
 static void copy_partition_counts(kafka_system *kafka)
 {
     for (int i = 0; i < kafka->context.job->source_count; i++) {
         int32_t count = kafka->cache.sources[i]->partition_count;
         if (count != kafka->partition_counts[i])
-            kafka_fetcher_prepare(fetcher_for(kafka, i, RD_KAFKA_PARTITION_UA), i);
+            kafka_fetcher_prepare(
+                kafka_fetcher_for(&kafka->fetchers, &kafka->context, i, RD_KAFKA_PARTITION_UA), i);
         kafka->partition_counts[i] = count;
     }
 }
@@ -168,8 +143,8 @@ static bool poll_events(neap_system *system, neap_event *event)
              destination = destination->next)
             copy_limits(kafka, destination);
     }
-    for (pooled_fetcher *each = kafka->fetchers; each; each = each->next)
-        kafka_fetcher_serve(each->fetcher);
+    for (kafka_fetcher *each = kafka->fetchers; each; each = each->next)
+        kafka_fetcher_serve(each);
     return false;
 }
 
@@ -178,8 +153,8 @@ static int64_t wake_in_ms(neap_system *system)
     kafka_system *kafka = kafka_of(system);
     if (kafka->releasing && !kafka->committing)
         return 0;
-    for (const pooled_fetcher *each = kafka->fetchers; each; each = each->next)
-        if (kafka_fetcher_is_due(each->fetcher))
+    for (const kafka_fetcher *each = kafka->fetchers; each; each = each->next)
+        if (kafka_fetcher_is_due(each))
             return 0;
     /* librdkafka does not say when its queue has room again. */
     if (kafka->refused)
@@ -233,7 +208,8 @@ static void locate(neap_system *system, neap_location *locations, size_t count)
 static neap_reader *open_reader(neap_system *system, int source, int32_t partition, int64_t offset)
 {
     kafka_system *kafka = kafka_of(system);
-    return kafka_fetcher_open(fetcher_for(kafka, source, partition), kafka->cache.sources[source],
+    return kafka_fetcher_open(kafka_fetcher_for(&kafka->fetchers, &kafka->context, source, partition),
+                              kafka->cache.sources[source],
                               kafka_partitions_get(&kafka->partitions, source, partition), offset,
                               bound_of(kafka, source, partition));
 }
@@ -341,7 +317,6 @@ static bool output_obstacle(kafka_system *kafka, neap_obstacle *obstacle)
 static bool first_obstacle(kafka_system *kafka, neap_work work, int source, int32_t partition,
                            neap_obstacle *obstacle)
 {
-    neap_error topic;
     switch (work) {
     case NEAP_WORK_MEMBERSHIP:
         obstacle->waited_ms = kafka_group_rebalancing_ms(kafka->group);
@@ -363,10 +338,7 @@ static bool first_obstacle(kafka_system *kafka, neap_work work, int source, int3
                             kafka->context.job->store_count > 0 ? COORDINATOR_ADVICE : "");
         return kafka->committing;
     case NEAP_WORK_DESTINATION:
-        obstacle->waited_ms = kafka_metadata_lookup_ms(kafka->metadata, &topic);
-        if (obstacle->waited_ms >= 0)
-            kafka_set_cause(obstacle, NEAP_WAIT_BROKER, "a broker to describe the topic '%s'", topic.message);
-        return obstacle->waited_ms >= 0;
+        return kafka_metadata_obstacle(kafka->metadata, obstacle);
     }
     return false;
 }
@@ -393,12 +365,8 @@ static void *close_handles(void *argument)
         kafka_topics_free(&kafka->cache);
         closed = kafka_group_destroy(kafka->group);
     }
-    while (kafka->fetchers) {
-        pooled_fetcher *next = kafka->fetchers->next;
-        kafka_fetcher_destroy(kafka->fetchers->fetcher);
-        free(kafka->fetchers);
-        kafka->fetchers = next;
-    }
+    while (kafka->fetchers)
+        kafka->fetchers = kafka_fetcher_destroy(kafka->fetchers);
     if (kafka->committer) {
         kafka_committer_destroy(kafka->committer);
         kafka_producer_free(&kafka->output);
@@ -422,10 +390,9 @@ static void destroy(neap_system *system)
         kafka_committer_stop(kafka->committer);
     if (kafka->group)
         kafka_group_stop(kafka->group);
-    while (kafka->destinations) {
-        kafka_destination *next = kafka->destinations->next;
-        free(kafka->destinations);
-        kafka->destinations = next;
+    for (kafka_destination *each = kafka->destinations, *next; each; each = next) {
+        next = each->next;
+        free(each);
     }
     if (kafka->ends)
         rd_kafka_topic_partition_list_destroy(kafka->ends);
@@ -481,7 +448,7 @@ static bool start(kafka_system *kafka, const neap_kafka_options *options)
     kafka_topics_init(&kafka->cache, &kafka->context, kafka->group->client);
     /* The consumers connect while the topics are checked. */
     for (int i = 0; i < job->source_count && !kafka->context.failed; i++)
-        fetcher_for(kafka, i, RD_KAFKA_PARTITION_UA);
+        kafka_fetcher_for(&kafka->fetchers, &kafka->context, i, RD_KAFKA_PARTITION_UA);
     if (kafka->context.failed || !kafka_provision_topics(&kafka->cache, options->create_topics, began_ms))
         return false;
 
@@ -495,7 +462,7 @@ static bool start(kafka_system *kafka, const neap_kafka_options *options)
 
     kafka_context_start(&kafka->context);
     kafka_group_join(kafka->group, &kafka->cache);
-    rd_kafka_t *fetcher = kafka->fetchers->fetcher->consumer.client;
+    rd_kafka_t *fetcher = kafka->fetchers->consumer.client;
     kafka->offset_lookup =
         kafka_offset_lookup_start(&kafka->cache, &kafka->partitions, kafka->group, fetcher);
     kafka->metadata = kafka_metadata_start(&kafka->cache, &kafka->partitions, kafka->group, fetcher);

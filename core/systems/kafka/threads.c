@@ -39,14 +39,6 @@ int64_t kafka_now_ms(void)
     return neap_real_us() / 1000;
 }
 
-sigset_t kafka_signals_block(void)
-{
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    return previous;
-}
-
 void kafka_exit_out_of(const char *resource)
 {
     neap_log(NEAP_LOG_ERROR, "the process has run out of %s", resource);
@@ -56,7 +48,9 @@ void kafka_exit_out_of(const char *resource)
 pthread_t kafka_thread_start(const char *name, void *(*run)(void *), void *argument)
 {
     pthread_t thread;
-    sigset_t previous = kafka_signals_block();
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
     if (pthread_create(&thread, NULL, run, argument) != 0)
         kafka_exit_out_of("threads, or of address space for their stacks; see ulimit -u and ulimit -v");
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

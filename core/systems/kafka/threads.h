@@ -32,8 +32,7 @@ void kafka_wait(kafka_mutex *lock, int64_t timeout_ms);
 /* Monotonic. */
 int64_t kafka_now_ms(void);
 
-/* Signals are for the loop, so they are blocked while a thread is started. Returns the mask to restore. */
-sigset_t kafka_signals_block(void);
+/* Signals are for the loop, so the thread has them blocked, as librdkafka's have. */
 pthread_t kafka_thread_start(const char *name, void *(*run)(void *), void *argument);
 /* Exits as in a crash, for lack of something that a clean stop would need too. */
 void kafka_exit_out_of(const char *resource);

@@ -11,7 +11,7 @@ static kafka_topic *create_topic(kafka_topic_cache *cache, const char *name)
                            .handle = rd_kafka_topic_new(cache->client, name, NULL),
                            .state = RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE,
                            .leaderless = -1,
-                           .config = KAFKA_DEFAULT_CONFIG};
+                           .config = kafka_default_config};
     return topic;
 }
 
@@ -114,22 +114,6 @@ static bool update(kafka_topic *topic, const rd_kafka_metadata_topic_t *answer)
     return true;
 }
 
-int32_t kafka_topics_leader(kafka_topic_cache *cache, const kafka_topic *topic, int32_t partition)
-{
-    kafka_lock(&cache->lock);
-    int32_t leader = partition < topic->leader_count ? topic->leaders[partition] : -1;
-    kafka_unlock(&cache->lock);
-    return leader;
-}
-
-static bool lists_broker(const rd_kafka_metadata_t *answer, int32_t id)
-{
-    for (int i = 0; i < answer->broker_cnt; i++)
-        if (answer->brokers[i].id == id)
-            return true;
-    return false;
-}
-
 /* With the lock held. A broker that the controller has fenced is no longer listed. */
 static void replace_answer(kafka_topic_cache *cache, const rd_kafka_metadata_t *answer)
 {
@@ -138,7 +122,10 @@ static void replace_answer(kafka_topic_cache *cache, const rd_kafka_metadata_t *
     if (!previous)
         return;
     for (int i = 0; i < previous->broker_cnt; i++) {
-        if (!lists_broker(answer, previous->brokers[i].id)) {
+        bool listed = false;
+        for (int j = 0; j < answer->broker_cnt; j++)
+            listed |= answer->brokers[j].id == previous->brokers[i].id;
+        if (!listed) {
             neap_log(NEAP_LOG_INFO, "Kafka: broker %d has left the cluster", previous->brokers[i].id);
             kafka_connections_shut_down(&cache->context->connections, &previous->brokers[i]);
         }

@@ -22,11 +22,10 @@ typedef struct {
 } kafka_topic_config;
 
 /* Kafka's own, assumed where the brokers will not tell. */
-#define KAFKA_DEFAULT_CONFIG                                                                                 \
-    {                                                                                                        \
-        .max_message_bytes = 1048588, .tombstone_retention_ms = 86400000, .max_ahead_ms = 3600000,           \
-        .min_in_sync = 2                                                                                     \
-    }
+static const kafka_topic_config kafka_default_config = {.max_message_bytes = 1048588,
+                                                        .tombstone_retention_ms = 86400000,
+                                                        .max_ahead_ms = 3600000,
+                                                        .min_in_sync = 2};
 
 typedef struct kafka_topic {
     struct kafka_topic *_Atomic next; /* Metadata. */
@@ -79,8 +78,6 @@ void kafka_topics_note_change(kafka_topic_cache *cache);
 
 /* Updates every topic's state and partitions. Once the job runs, posts RESIZED if a source has grown. */
 rd_kafka_resp_err_t kafka_topics_refresh(kafka_topic_cache *cache, int timeout_ms);
-/* -1 for none. */
-int32_t kafka_topics_leader(kafka_topic_cache *cache, const kafka_topic *topic, int32_t partition);
 
 /* The input whose partitions stand for the tasks: the widest, and of those the first by name. */
 const kafka_topic *kafka_topics_anchor(const kafka_topic_cache *cache);

@@ -40,7 +40,6 @@ static int64_t timestamp_limit_ms(const rd_kafka_ConfigResource_t *resource, con
 
 static void apply_config(kafka_topic_config *config, const rd_kafka_ConfigResource_t *resource)
 {
-    static const kafka_topic_config defaults = KAFKA_DEFAULT_CONFIG;
     const char *policy = config_value(resource, "cleanup.policy", "compact");
     bool deletes = strstr(policy, "delete") != NULL;
     bool producers_time =
@@ -53,10 +52,12 @@ static void apply_config(kafka_topic_config *config, const rd_kafka_ConfigResour
         producers_time ? timestamp_limit_ms(resource, "message.timestamp.after.max.ms") : 0;
     config->max_behind_ms =
         producers_time ? timestamp_limit_ms(resource, "message.timestamp.before.max.ms") : 0;
-    config->max_message_bytes = config_number(resource, "max.message.bytes", defaults.max_message_bytes);
+    config->max_message_bytes =
+        config_number(resource, "max.message.bytes", kafka_default_config.max_message_bytes);
     config->tombstone_retention_ms =
-        config->compacted ? config_number(resource, "delete.retention.ms", defaults.tombstone_retention_ms)
-                          : NEAP_NEVER;
+        config->compacted
+            ? config_number(resource, "delete.retention.ms", kafka_default_config.tombstone_retention_ms)
+            : NEAP_NEVER;
     config->min_in_sync = (int)config_number(resource, "min.insync.replicas", 1);
     config->known = true;
 }

@@ -10,7 +10,7 @@ bool kafka_attempt_may_continue(const kafka_attempt *attempt)
     if (attempt->context->stopping)
         return neap_fail(attempt->cause, "the container is stopping");
     if (!kafka_group_is_member(attempt->group, attempt->membership))
-        return neap_fail(attempt->cause, "this container has lost its place in the group");
+        return neap_fail(attempt->cause, "this container is no longer a member of the consumer group");
     return true;
 }
 

@@ -6,21 +6,16 @@
 /* If the brokers are there, a stop had better wait, as it can then abort the transaction. */
 #define STOPPING_WAIT_MS 500
 
-/* False when it is stopping and has nothing left to send. */
-static bool await_request(kafka_txn_offsets *sender)
-{
-    kafka_lock(&sender->lock);
-    while (!sender->busy && !sender->stopping)
-        kafka_wait(&sender->lock, NEAP_NEVER);
-    bool busy = sender->busy;
-    kafka_unlock(&sender->lock);
-    return busy;
-}
-
 static void *run(void *argument)
 {
     kafka_txn_offsets *sender = argument;
-    while (await_request(sender)) {
+    kafka_lock(&sender->lock);
+    while (sender->busy || !sender->stopping) {
+        if (!sender->busy) {
+            kafka_wait(&sender->lock, NEAP_NEVER);
+            continue;
+        }
+        kafka_unlock(&sender->lock);
         rd_kafka_error_t *result = rd_kafka_send_offsets_to_transaction(
             sender->client, sender->offsets, sender->group_metadata, KAFKA_REQUEST_MS);
         rd_kafka_topic_partition_list_destroy(sender->offsets);
@@ -28,8 +23,9 @@ static void *run(void *argument)
         kafka_lock(&sender->lock);
         sender->result = result;
         sender->busy = false;
-        kafka_unlock_changed(&sender->lock);
+        pthread_cond_broadcast(&sender->lock.changed);
     }
+    kafka_unlock(&sender->lock);
     rd_kafka_error_destroy(sender->result);
     rd_kafka_destroy(sender->client);
     sender->gone = true;
@@ -52,10 +48,9 @@ rd_kafka_error_t *kafka_txn_offsets_send(kafka_txn_offsets *sender, const kafka_
     sender->offsets = rd_kafka_topic_partition_list_copy(offsets);
     sender->group_metadata = group_metadata;
     sender->busy = true;
-    kafka_unlock_changed(&sender->lock);
+    pthread_cond_broadcast(&sender->lock.changed);
 
     /* Count polls, not clock time, so that a freeze does not use up the time-out. */
-    kafka_lock(&sender->lock);
     for (int64_t left_ms = MAX_WAIT_MS; sender->busy && left_ms > 0; left_ms -= KAFKA_POLL_MS) {
         kafka_wait(&sender->lock, KAFKA_POLL_MS);
         if (context->stopping)
@@ -70,14 +65,6 @@ rd_kafka_error_t *kafka_txn_offsets_send(kafka_txn_offsets *sender, const kafka_
                : result;
 }
 
-static void join_first(kafka_txn_offsets **list)
-{
-    kafka_txn_offsets *sender = *list;
-    *list = sender->next;
-    pthread_join(sender->thread, NULL);
-    free(sender);
-}
-
 void kafka_txn_offsets_destroy(kafka_txn_offsets *sender, kafka_txn_offsets **abandoned)
 {
     kafka_lock(&sender->lock);
@@ -85,16 +72,18 @@ void kafka_txn_offsets_destroy(kafka_txn_offsets *sender, kafka_txn_offsets **ab
     kafka_unlock_changed(&sender->lock);
     sender->next = *abandoned;
     *abandoned = sender;
-    while (*abandoned) {
-        if ((*abandoned)->overdue && !(*abandoned)->gone)
-            abandoned = &(*abandoned)->next;
-        else
-            join_first(abandoned);
-    }
+    kafka_txn_offsets_join(abandoned, false);
 }
 
-void kafka_txn_offsets_join_all(kafka_txn_offsets **abandoned)
+void kafka_txn_offsets_join(kafka_txn_offsets **abandoned, bool all)
 {
-    while (*abandoned)
-        join_first(abandoned);
+    for (kafka_txn_offsets *sender; (sender = *abandoned);) {
+        if (!all && sender->overdue && !sender->gone) {
+            abandoned = &sender->next;
+            continue;
+        }
+        *abandoned = sender->next;
+        pthread_join(sender->thread, NULL);
+        free(sender);
+    }
 }

@@ -33,7 +33,7 @@ rd_kafka_error_t *kafka_txn_offsets_send(kafka_txn_offsets *sender, const kafka_
 
 /* Destroys it and its client. One that is overdue joins the list `abandoned`, and goes when it returns. */
 void kafka_txn_offsets_destroy(kafka_txn_offsets *sender, kafka_txn_offsets **abandoned);
-/* Waits until all are gone. */
-void kafka_txn_offsets_join_all(kafka_txn_offsets **abandoned);
+/* Frees those that have returned, or waits for `all`. */
+void kafka_txn_offsets_join(kafka_txn_offsets **abandoned, bool all);
 
 #endif
