@@ -97,7 +97,7 @@ static const char *match_stores(neap_rewrite *self, const neap_store_spec *specs
     }
     if (self->catalog.version < NEAP_COPY_VERSION)
         return "has an older format";
-    if (!neap_saved_stat_matches(self->path))
+    if (!neap_saved_stat_check(self->path))
         return "changed after its last save";
     return same ? NULL : "has other stores than the job";
 }

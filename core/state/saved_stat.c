@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "neap/bytes.h"
+#include "hash.h"
 
 #define VERSION 1
 #define FIELDS 7
@@ -47,16 +47,16 @@ void neap_saved_stat_write(const char *path)
     close(descriptor);
 }
 
-bool neap_saved_stat_matches(const char *path)
+uint64_t neap_saved_stat_check(const char *path)
 {
     char name[PATH_MAX], now[SAVED_BYTES], saved[SAVED_BYTES];
     int descriptor = describe(path, now) ? open(name_for(path, name), O_RDONLY | O_CLOEXEC) : -1;
     if (descriptor < 0)
-        return false;
+        return 0;
     bool matches =
         read(descriptor, saved, sizeof saved) == sizeof saved && memcmp(now, saved, sizeof now) == 0;
     close(descriptor);
-    return matches;
+    return matches ? neap_hash((neap_bytes){now, sizeof now}, 0) | 1 : 0;
 }
 
 void neap_saved_stat_remove(const char *path)

@@ -4,11 +4,12 @@
 #ifndef NEAP_SAVED_STAT_H
 #define NEAP_SAVED_STAT_H
 
-#include <stdbool.h>
+#include <stdint.h>
 
 /* Each takes the path of the copy. None allocates, so they work after a crash. */
 void neap_saved_stat_write(const char *path);
-bool neap_saved_stat_matches(const char *path);
 void neap_saved_stat_remove(const char *path);
+/* A hash of it if it matches the file, and otherwise 0. */
+uint64_t neap_saved_stat_check(const char *path);
 
 #endif

@@ -4,17 +4,31 @@
 #include <stdlib.h>
 
 #include "expiry.h"
+#include "hash.h"
 #include "rewrite.h"
+#include "saved_stat.h"
 
 struct neap_state {
     neap_engine *engine;
     neap_rewrite *rewrite; /* Until it has ended, the engine has not opened its file. */
+    char *path;
     bool is_sole;
+    uint64_t layout; /* A hash of `is_sole` and the stores' names. */
     neap_undo_log undo;
     neap_expiry *sweeps; /* One for each store, or NULL before the first. */
     int store_count;
     neap_store stores[];
 };
+
+/* The copies that this process has closed. One that is still as it was left is no more suspect than one that
+ * stayed open, so a task that comes back needs no child process. */
+static uint64_t closed_copies[1021];
+
+/* 0 if there is no file, or it does not match its saved stat. */
+static uint64_t identify_copy(const neap_state *state)
+{
+    return state->path ? neap_saved_stat_check(state->path) * (state->layout | 1) : 0;
+}
 
 static bool reset(neap_state *state, bool wipe, neap_error *error)
 {
@@ -43,11 +57,20 @@ static neap_state *open_copy(const char *path, bool is_sole, const neap_store_sp
     if (!engine)
         return NULL;
     neap_state *state = neap_alloc(1, sizeof *state + count * sizeof(neap_store));
-    *state = (neap_state){.engine = engine, .is_sole = is_sole, .store_count = count};
-    for (int i = 0; i < count; i++)
+    *state = (neap_state){.engine = engine,
+                          .path = path ? neap_strdup(path) : NULL,
+                          .is_sole = is_sole,
+                          .layout = is_sole,
+                          .store_count = count};
+    for (int i = 0; i < count; i++) {
         neap_store_init(&state->stores[i], &specs[i], i, engine, &state->undo, clock);
-    if (!path || ((state->rewrite = neap_rewrite_begin(path, is_sole, specs, count, error)) &&
-                  end_rewrite_if_done(state, error)))
+        state->layout = neap_hash(neap_bytes_of(specs[i].name), state->layout);
+    }
+    uint64_t id = identify_copy(state);
+    bool is_known = !path || (id && closed_copies[id % NEAP_COUNT(closed_copies)] == id);
+    if (is_known ? neap_state_revert(state, error)
+                 : (state->rewrite = neap_rewrite_begin(path, is_sole, specs, count, error)) &&
+                       end_rewrite_if_done(state, error))
         return state;
     neap_state_close(state);
     return NULL;
@@ -79,11 +102,15 @@ void neap_state_close(neap_state *state)
 {
     if (!state)
         return;
+    uint64_t id = neap_state_label(state).data ? identify_copy(state) : 0; /* A refused file gave no label. */
+    if (id)
+        closed_copies[id % NEAP_COUNT(closed_copies)] = id;
     for (int i = 0; i < state->store_count; i++)
         neap_store_reset(&state->stores[i]);
     free(state->sweeps);
     neap_rewrite_end(state->rewrite);
     neap_engine_close(state->engine);
+    free(state->path);
     free(state);
 }
 
