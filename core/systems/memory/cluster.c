@@ -1,49 +1,52 @@
-/* Topics, their logs and checkpoints, and what retention and operators do to them. */
 #include "cluster.h"
 
 #include <stdlib.h>
 
+typedef struct {
+    const char *topic;
+    const neap_record *record;
+} memory_arrival;
+
 neap_cluster *neap_cluster_create(int32_t partitions)
 {
     neap_cluster *cluster = neap_alloc(1, sizeof *cluster);
-    cluster->default_partitions = partitions;
-    cluster->tombstone_retention_ms = NEAP_NEVER;
+    *cluster = (neap_cluster){.default_partitions = partitions, .tombstone_retention_ms = NEAP_NEVER};
     return cluster;
 }
 
-static void destroy_topic(memory_topic *topic)
+static void empty_topic(memory_topic *topic)
 {
     for (int32_t i = 0; i < topic->partition_count; i++) {
         free(topic->logs[i]->records);
         free(topic->logs[i]->metadata);
-        free(topic->logs[i]);
+        *topic->logs[i] = (memory_log){.committed_offset = NEAP_NO_OFFSET};
     }
-    free(topic->logs);
-    free(topic->name);
-    free(topic);
 }
 
 void neap_cluster_destroy(neap_cluster *cluster)
 {
     if (!cluster)
         return;
-    while (cluster->topics) {
-        memory_topic *topic = cluster->topics;
-        cluster->topics = topic->next;
-        destroy_topic(topic);
+    for (memory_topic *topic = cluster->topics, *next; topic; topic = next) {
+        next = topic->next;
+        empty_topic(topic);
+        for (int32_t i = 0; i < topic->partition_count; i++)
+            free(topic->logs[i]);
+        free(topic->logs);
+        free(topic->name);
+        free(topic);
     }
-    while (cluster->outlets) {
-        memory_outlet *outlet = cluster->outlets;
-        cluster->outlets = outlet->next;
-        neap_buffer_free(&outlet->arrivals);
-        free(outlet->id);
-        free(outlet);
+    for (memory_output *output = cluster->outputs, *next; output; output = next) {
+        next = output->next;
+        neap_buffer_free(&output->arrivals);
+        free(output->id);
+        free(output);
     }
     neap_record **records = (void *)cluster->allocations.data;
     for (size_t i = 0; i < cluster->allocations.size / sizeof *records; i++)
         free(records[i]);
     neap_buffer_free(&cluster->allocations);
-    free(cluster->seats);
+    free(cluster->group.assignments);
     free(cluster);
 }
 
@@ -55,51 +58,41 @@ static memory_topic *find_topic(const neap_cluster *cluster, const char *name)
     return topic;
 }
 
-void neap_memory_widen(memory_topic *topic, int32_t partitions)
-{
-    if (partitions <= topic->partition_count)
-        return;
-    topic->logs = neap_realloc(topic->logs, (size_t)partitions * sizeof *topic->logs);
-    while (topic->partition_count < partitions) {
-        memory_log *log = neap_alloc(1, sizeof *log);
-        log->checkpoint = NEAP_NO_OFFSET;
-        topic->logs[topic->partition_count++] = log;
-    }
-}
-
-memory_topic *neap_memory_topic(neap_cluster *cluster, const char *name)
+memory_topic *neap_memory_topic(neap_cluster *cluster, const char *name, int32_t least_partitions)
 {
     memory_topic *topic = find_topic(cluster, name);
-    if (topic)
-        return topic;
-    topic = neap_alloc(1, sizeof *topic);
-    topic->name = neap_strdup(name);
-    topic->next = cluster->topics;
-    cluster->topics = topic;
-    neap_memory_widen(topic, cluster->default_partitions);
+    if (!topic) {
+        topic = neap_alloc(1, sizeof *topic);
+        *topic = (memory_topic){.next = cluster->topics, .name = neap_strdup(name)};
+        cluster->topics = topic;
+    }
+    while (topic->partition_count < cluster->default_partitions ||
+           topic->partition_count < least_partitions) {
+        memory_log *log = neap_alloc(1, sizeof *log);
+        log->committed_offset = NEAP_NO_OFFSET;
+        topic->logs = neap_realloc(topic->logs, (topic->partition_count + 1U) * sizeof *topic->logs);
+        topic->logs[topic->partition_count++] = log;
+    }
     return topic;
 }
 
 static memory_log *log_of(neap_cluster *cluster, const char *name, int32_t partition)
 {
-    memory_topic *topic = neap_memory_topic(cluster, name);
-    neap_memory_widen(topic, partition + 1);
-    return topic->logs[partition];
+    return neap_memory_topic(cluster, name, partition + 1)->logs[partition];
 }
 
-memory_outlet *neap_memory_outlet(neap_cluster *cluster, const char *id)
+memory_output *neap_memory_output(neap_cluster *cluster, const char *id)
 {
-    memory_outlet **link = &cluster->outlets;
-    while (*link && strcmp((*link)->id, id) != 0)
-        link = &(*link)->next;
-    if (!*link) {
-        *link = neap_alloc(1, sizeof **link);
-        (*link)->id = neap_strdup(id);
-    }
-    return *link;
+    for (memory_output *output = cluster->outputs; output; output = output->next)
+        if (strcmp(output->id, id) == 0)
+            return output;
+    memory_output *added = neap_alloc(1, sizeof *added);
+    *added = (memory_output){.next = cluster->outputs, .id = neap_strdup(id)};
+    return cluster->outputs = added;
 }
 
-const neap_record *neap_memory_append(neap_cluster *cluster, memory_log *log, const neap_record *record)
+/* Returns the copy, which lives as long as the cluster. */
+static const neap_record *append(neap_cluster *cluster, memory_log *log, const neap_record *record)
 {
     neap_record *copy = neap_realloc(NULL, sizeof *copy + neap_record_size(record));
     neap_record_copy(copy, record, (char *)(copy + 1));
@@ -114,6 +107,33 @@ const neap_record *neap_memory_append(neap_cluster *cluster, memory_log *log, co
     }
     log->records[log->count++] = copy;
     return copy;
+}
+
+void neap_memory_produce(neap_cluster *cluster, const memory_topic *topic, memory_output *output,
+                         const neap_record *record)
+{
+    memory_arrival arrival = {topic->name, append(cluster, topic->logs[record->partition], record)};
+    neap_buffer_append(&output->arrivals, &arrival, sizeof arrival);
+}
+
+void neap_memory_write_changes(neap_cluster *cluster, memory_log *log, neap_changes *changes, bool aborted)
+{
+    neap_record record = {.partition = changes->partition,
+                          .timestamp_ms = cluster->clock ? neap_clock_wall_ms(cluster->clock) : 0};
+    for (neap_bytes pairs = changes->pairs; neap_pairs_next(&pairs, &record.key, &record.value);) {
+        if (aborted)
+            log->end++;
+        else
+            changes->last_offset = append(cluster, log, &record)->offset;
+    }
+    log->end++;
+}
+
+void neap_memory_commit_offset(memory_log *log, int64_t offset, const char *metadata)
+{
+    free(log->metadata);
+    log->metadata = metadata ? neap_strdup(metadata) : NULL;
+    log->committed_offset = offset;
 }
 
 size_t neap_memory_seek(const memory_log *log, int64_t offset)
@@ -134,20 +154,20 @@ void neap_cluster_append(neap_cluster *cluster, const char *topic, const neap_re
     memory_log *log = log_of(cluster, topic, record->partition);
     if (record->offset > log->end)
         log->end = record->offset;
-    neap_memory_append(cluster, log, record);
+    append(cluster, log, record);
 }
 
 void neap_cluster_take(neap_cluster *cluster, const char *id,
                        void (*visit)(void *argument, const char *topic, const neap_record *record),
                        void *argument)
 {
-    memory_outlet *outlet = neap_memory_outlet(cluster, id);
-    while (outlet->taken < outlet->arrivals.size / sizeof(memory_arrival)) {
-        const memory_arrival *arrivals = (void *)outlet->arrivals.data;
-        memory_arrival arrival = arrivals[outlet->taken++];
+    memory_output *output = neap_memory_output(cluster, id);
+    while (output->taken < output->arrivals.size / sizeof(memory_arrival)) {
+        const memory_arrival *arrivals = (void *)output->arrivals.data;
+        memory_arrival arrival = arrivals[output->taken++];
         visit(argument, arrival.topic, arrival.record);
     }
-    outlet->arrivals.size = outlet->taken = 0;
+    output->arrivals.size = output->taken = 0;
 }
 
 int64_t neap_cluster_checkpoint(const neap_cluster *cluster, const char *topic, int32_t partition)
@@ -155,7 +175,7 @@ int64_t neap_cluster_checkpoint(const neap_cluster *cluster, const char *topic, 
     const memory_topic *found = find_topic(cluster, topic);
     if (!found || partition < 0 || partition >= found->partition_count)
         return NEAP_NO_OFFSET;
-    return found->logs[partition]->checkpoint;
+    return found->logs[partition]->committed_offset;
 }
 
 void neap_cluster_end_inputs(neap_cluster *cluster, bool ended)
@@ -164,7 +184,7 @@ void neap_cluster_end_inputs(neap_cluster *cluster, bool ended)
     cluster->appends++;
     for (memory_topic *topic = cluster->topics; topic; topic = topic->next)
         for (int32_t i = 0; i < topic->partition_count; i++)
-            topic->logs[i]->bound = topic->logs[i]->end;
+            topic->logs[i]->input_end = topic->logs[i]->end;
 }
 
 void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms)
@@ -210,7 +230,7 @@ static void compact_log(const neap_cluster *cluster, memory_log *log)
 
 void neap_cluster_compact(neap_cluster *cluster, const char *topic)
 {
-    memory_topic *found = neap_memory_topic(cluster, topic);
+    memory_topic *found = neap_memory_topic(cluster, topic, 0);
     for (int32_t i = 0; i < found->partition_count; i++)
         compact_log(cluster, found->logs[i]);
 }
@@ -228,23 +248,20 @@ void neap_cluster_truncate(neap_cluster *cluster, const char *topic, int32_t par
 
 void neap_cluster_recreate(neap_cluster *cluster, const char *topic)
 {
-    memory_topic *found = neap_memory_topic(cluster, topic);
-    for (int32_t i = 0; i < found->partition_count; i++) {
-        free(found->logs[i]->records);
-        free(found->logs[i]->metadata);
-        *found->logs[i] = (memory_log){.checkpoint = NEAP_NO_OFFSET};
-    }
+    empty_topic(neap_memory_topic(cluster, topic, 0));
 }
 
 void neap_cluster_grow(neap_cluster *cluster, const char *topic, int32_t partitions)
 {
-    neap_memory_widen(neap_memory_topic(cluster, topic), partitions);
+    neap_memory_topic(cluster, topic, partitions);
 }
 
 void neap_cluster_reset(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset)
 {
-    memory_log *log = log_of(cluster, topic, partition);
-    free(log->metadata);
-    log->metadata = NULL;
-    log->checkpoint = offset;
+    neap_memory_commit_offset(log_of(cluster, topic, partition), offset, NULL);
+}
+
+void neap_cluster_withdraw(neap_cluster *cluster, const char *topic, bool withdrawn)
+{
+    neap_memory_topic(cluster, topic, 0)->withdrawn = withdrawn;
 }

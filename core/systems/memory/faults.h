@@ -39,7 +39,8 @@ void neap_cluster_expel(neap_system *system);
 /* Whether a commit was started and has not been answered. */
 bool neap_cluster_is_committing(const neap_system *system);
 
-/* From now on changelogs' records are stamped by `clock`, and compaction drops their older tombstones. */
+/* From now on changelogs' records take their timestamps from `clock`, and compaction drops their older
+ * tombstones. */
 void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms);
 /* Keeps only the last record of each key. Offsets stay as they are. */
 void neap_cluster_compact(neap_cluster *cluster, const char *topic);

@@ -1,7 +1,12 @@
-/* Who owns which task. A task reaches its heir only after its owner has released it, or was expelled. */
-#include "cluster.h"
+#include "group.h"
 
 #include <assert.h>
+#include <utlist.h>
+
+typedef struct memory_assignment {
+    memory_member *owner;  /* Until it releases the task, or is expelled. */
+    memory_member *target; /* Who should have it. */
+} assignment;
 
 static int32_t *items(const neap_buffer *list)
 {
@@ -18,121 +23,93 @@ static void add(neap_buffer *list, int32_t task)
     neap_buffer_append(list, &task, sizeof task);
 }
 
-int32_t neap_memory_task_count(const memory_member *member)
+static void add_tasks(memory_group *group, int32_t count)
 {
-    int32_t count = 0;
-    for (int i = 0; i < member->source_count; i++)
-        if (member->sources[i].role == NEAP_STREAM_INPUT && member->sources[i].partition_count > count)
-            count = member->sources[i].partition_count;
-    return count;
+    if (count > group->task_count)
+        group->assignments = neap_realloc(group->assignments, (size_t)count * sizeof(assignment));
+    while (group->task_count < count)
+        group->assignments[group->task_count++] = (assignment){.target = group->members};
 }
 
-static void add_seats(neap_cluster *cluster, int32_t count)
+void neap_memory_join(memory_member *member, memory_group *group, int32_t task_count)
 {
-    if (count <= cluster->seat_count)
-        return;
-    cluster->seats = neap_realloc(cluster->seats, (size_t)count * sizeof *cluster->seats);
-    while (cluster->seat_count < count)
-        cluster->seats[cluster->seat_count++] = (memory_seat){.heir = cluster->members};
+    *member = (memory_member){.group = group, .phase = MEMBER_JOINING};
+    if (!group->members)
+        group->task_count = 0;
+    LL_APPEND(group->members, member);
+    add_tasks(group, task_count);
 }
 
-void neap_memory_join(memory_member *member)
+void neap_memory_assign(memory_member *member, const int32_t *tasks, size_t count)
 {
-    neap_cluster *cluster = member->cluster;
-    if (!cluster->members)
-        cluster->seat_count = 0;
-    memory_member **link = &cluster->members;
-    while (*link)
-        link = &(*link)->next;
-    *link = member;
-    add_seats(cluster, neap_memory_task_count(member));
-}
-
-static void unseat(memory_member *member)
-{
-    for (int32_t i = 0; i < member->cluster->seat_count; i++) {
-        memory_seat *seat = &member->cluster->seats[i];
-        if (seat->owner == member)
-            seat->owner = NULL;
-        if (seat->heir == member)
-            seat->heir = NULL;
+    memory_group *group = member->group;
+    for (int32_t i = 0; i < group->task_count; i++)
+        if (group->assignments[i].target == member)
+            group->assignments[i].target = NULL;
+    for (size_t i = 0; i < count; i++) {
+        add_tasks(group, tasks[i] + 1);
+        group->assignments[tasks[i]].target = member;
     }
+}
+
+void neap_memory_expel(memory_member *member)
+{
+    neap_memory_assign(member, NULL, 0);
+    for (int32_t i = 0; i < member->group->task_count; i++)
+        if (member->group->assignments[i].owner == member)
+            member->group->assignments[i].owner = NULL;
+    member->fenced = length(&member->tasks) > 0;
 }
 
 void neap_memory_leave(memory_member *member)
 {
-    unseat(member);
-    memory_member **link = &member->cluster->members;
-    while (*link != member)
-        link = &(*link)->next;
-    *link = member->next;
+    neap_memory_expel(member);
+    LL_DELETE(member->group->members, member);
     neap_buffer_free(&member->tasks);
     neap_buffer_free(&member->moving);
 }
 
-void neap_cluster_expel(neap_system *system)
-{
-    memory_member *member = (memory_member *)system;
-    unseat(member);
-    member->fenced = length(&member->tasks) > 0;
-}
-
-void neap_cluster_assign(neap_system *system, const int32_t *partitions, size_t count)
-{
-    memory_member *member = (memory_member *)system;
-    neap_cluster *cluster = member->cluster;
-    for (int32_t i = 0; i < cluster->seat_count; i++)
-        if (cluster->seats[i].heir == member)
-            cluster->seats[i].heir = NULL;
-    for (size_t i = 0; i < count; i++) {
-        add_seats(cluster, partitions[i] + 1);
-        cluster->seats[partitions[i]].heir = member;
-    }
-}
-
 /* Fills `moving` with what must go, else with what may come. */
-static neap_event_kind plan_move(memory_member *member)
+static neap_event_kind plan_move(memory_member *member, int32_t task_count)
 {
-    const memory_seat *seats = member->cluster->seats;
+    const assignment *assignments = member->group->assignments;
     member->moving.size = 0;
     for (size_t i = 0; i < length(&member->tasks); i++) {
         int32_t task = items(&member->tasks)[i];
-        if (member->fenced || seats[task].heir != member)
+        if (member->fenced || assignments[task].target != member)
             add(&member->moving, task);
     }
     if (member->moving.size > 0)
         return member->fenced ? NEAP_EVENT_LOST : NEAP_EVENT_REVOKED;
 
-    for (int32_t task = 0, count = neap_memory_task_count(member); task < count; task++)
-        if (seats[task].heir == member && !seats[task].owner)
+    for (int32_t task = 0; task < task_count; task++)
+        if (assignments[task].target == member && !assignments[task].owner)
             add(&member->moving, task);
     return NEAP_EVENT_ASSIGNED;
 }
 
-bool neap_memory_rebalance(memory_member *member, neap_event *event)
+bool neap_memory_rebalance(memory_member *member, int32_t task_count, neap_event *event)
 {
-    if (member->releasing || member->faults.hold_assignment)
+    if (member->phase == MEMBER_REVOKING)
         return false;
-    add_seats(member->cluster, neap_memory_task_count(member));
-    neap_event_kind kind = plan_move(member);
-    bool due = member->moving.size > 0 || !member->greeted;
+    add_tasks(member->group, task_count);
+    neap_event_kind kind = plan_move(member, task_count);
+    bool due = member->moving.size > 0 || member->phase == MEMBER_JOINING;
     if (!due || !event)
         return due;
 
     *event = (neap_event){kind, items(&member->moving), length(&member->moving), NULL};
-    member->greeted = true;
-    member->releasing = kind != NEAP_EVENT_ASSIGNED;
+    member->phase = kind == NEAP_EVENT_ASSIGNED ? MEMBER_STABLE : MEMBER_REVOKING;
     for (size_t i = 0; kind == NEAP_EVENT_ASSIGNED && i < event->partition_count; i++) {
-        member->cluster->seats[event->partitions[i]].owner = member;
+        member->group->assignments[event->partitions[i]].owner = member;
         add(&member->tasks, event->partitions[i]);
     }
     return true;
 }
 
-void neap_memory_release(neap_system *system)
+void neap_memory_release(memory_member *member)
 {
-    memory_member *member = (memory_member *)system;
-    assert(member->releasing);
+    assert(member->phase == MEMBER_REVOKING);
     int32_t *tasks = items(&member->tasks);
     size_t kept = 0, gone = 0;
     for (size_t i = 0; i < length(&member->tasks); i++) {
@@ -141,10 +118,10 @@ void neap_memory_release(neap_system *system)
             continue;
         }
         gone++;
-        if (member->cluster->seats[tasks[i]].owner == member)
-            member->cluster->seats[tasks[i]].owner = NULL;
+        if (member->group->assignments[tasks[i]].owner == member)
+            member->group->assignments[tasks[i]].owner = NULL;
     }
     member->tasks.size = kept * sizeof *tasks;
-    member->releasing = false;
+    member->phase = MEMBER_STABLE;
     member->fenced = member->fenced && kept > 0;
 }

@@ -1,30 +1,29 @@
-/* Reads one log. */
-#include "cluster.h"
+#include "reader.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 typedef struct {
-    memory_member *member;
+    const neap_cluster *cluster;
+    const neap_faults *faults;
     const memory_log *log;
     int source;
     int64_t position;
     neap_record record;
-    neap_buffer headers; /* The record's, which others must find in the log as they were. */
-    bool holding;
+    neap_buffer headers; /* A copy of the record's, since restoring its time changes them. */
+    bool is_input, holding;
 } memory_reader;
 
-neap_reader *neap_memory_open(neap_system *system, int source, int32_t partition, int64_t offset)
+neap_reader *neap_memory_open(const neap_cluster *cluster, const neap_faults *faults, const memory_log *log,
+                              int source, bool is_input, int64_t offset)
 {
-    memory_member *member = (memory_member *)system;
-    const memory_topic *topic = member->sources[source].topic;
-    assert(partition < topic->partition_count);
-
     memory_reader *reader = neap_alloc(1, sizeof *reader);
-    reader->member = member;
-    reader->log = topic->logs[partition];
-    reader->source = source;
-    reader->position = offset == NEAP_UNKNOWN_END ? reader->log->end : offset;
+    *reader = (memory_reader){.cluster = cluster,
+                              .faults = faults,
+                              .log = log,
+                              .source = source,
+                              .is_input = is_input,
+                              .position = offset == NEAP_UNKNOWN_END ? log->end : offset};
     return (neap_reader *)reader;
 }
 
@@ -37,13 +36,12 @@ void neap_memory_close(neap_system *system, neap_reader *handle)
 
 static bool is_bounded(const memory_reader *reader)
 {
-    const memory_member *member = reader->member;
-    return member->cluster->inputs_ended && member->sources[reader->source].role == NEAP_STREAM_INPUT;
+    return reader->is_input && reader->cluster->inputs_ended;
 }
 
 static int64_t end_of(const memory_reader *reader)
 {
-    return is_bounded(reader) ? reader->log->bound : reader->log->end;
+    return is_bounded(reader) ? reader->log->input_end : reader->log->end;
 }
 
 static void restore_time(memory_reader *reader)
@@ -62,7 +60,7 @@ neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
     memory_reader *reader = (memory_reader *)handle;
     const memory_log *log = reader->log;
     if (!reader->holding) {
-        if (reader->member->faults.hold_reads)
+        if (reader->faults->hold_reads)
             return NEAP_READ_BEHIND;
         if (reader->position < log->oldest || reader->position > log->end)
             return NEAP_READ_GAP;
