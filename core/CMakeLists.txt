@@ -12,12 +12,25 @@ pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 # The one that librdkafka loads.
 find_library(CRYPTO crypto HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)
 
-# A layer sees its own folder, and the folders of the layers that it links. So imports run one way.
+# A layer sees its own folder, the folders of the layers that it links, and those headers of include/ that were
+# published before it. So imports run one way.
 function(neap_layer name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
-  add_library(${name} STATIC ${sources})
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.[ch])
+  get_property(published GLOBAL PROPERTY neap_published)
+  set(script ${PROJECT_SOURCE_DIR}/core/base/imports.cmake)
+  add_custom_command(
+    OUTPUT ${name}.imports
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" "-DALLOWED=${published}" -P ${script}
+    COMMAND ${CMAKE_COMMAND} -E touch ${name}.imports
+    DEPENDS ${script} ${files}
+    VERBATIM)
+  add_library(${name} STATIC ${files} ${name}.imports)
   target_include_directories(${name} INTERFACE ${folder})
   target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+function(neap_publish)
+  set_property(GLOBAL APPEND PROPERTY neap_published ${ARGN})
 endfunction()
 
 # Gives `target` an array of neap_embedded_file called `name`, with the files that follow.
@@ -32,21 +45,33 @@ function(neap_embed target name)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
 endfunction()
 
+neap_publish(bytes clock embedded error json_text log metrics record text)
 neap_layer(neap_base base Threads::Threads m)
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
+neap_publish(job)
 neap_layer(neap_job job neap_base PkgConfig::JANSSON)
+neap_publish(store state_folder)
 neap_layer(neap_state state neap_base PkgConfig::LMDB)
+neap_publish(system systems)
 neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON ${CRYPTO})
 neap_layer(neap_files systems/file neap_base ${CRYPTO})
 neap_layer(neap_memory systems/memory neap_base)
-neap_layer(neap_runtime runtime neap_base neap_job neap_state PkgConfig::JANSSON)
+neap_publish(host)
+neap_layer(neap_environment environment neap_base neap_job)
+set(below neap_base neap_job neap_state neap_environment PkgConfig::JANSSON)
+neap_layer(neap_recovery recovery ${below})
+neap_publish(task)
+neap_layer(neap_task task ${below} neap_recovery)
+neap_publish(container)
+neap_layer(neap_runtime runtime ${below} neap_recovery neap_task)
+neap_publish(admin)
 neap_layer(neap_admin admin neap_base neap_runtime PkgConfig::MICROHTTPD)
 neap_embed(neap_admin neap_admin_files admin/status_page.html)
 
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)
 target_include_directories(neap_core INTERFACE ${PROJECT_SOURCE_DIR}/include)
-foreach(layer runtime memory state job base)
+foreach(layer runtime task memory state job base)
   target_link_libraries(neap_core INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()
 

@@ -1,288 +1,316 @@
 #include "checkpoint.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "chooser.h"
 #include "closing.h"
-#include "effects.h"
-#include "lifecycle.h"
-#include "outbox.h"
-#include "policy.h"
-#include "snapshot.h"
-#include "tables.h"
 
 /* Brokers expire even a live group's offsets on the topics that it does not subscribe to. */
 #define REFRESH_INTERVAL_MS ((int64_t)60 * 60 * 1000)
 /* How far the local copy may fall behind, and so how much of the changelog a restart replays. */
 #define SAVE_INTERVAL_MS 30000
 
-typedef struct neap_commit_round {
-    neap_commit request;
-    neap_position *positions;
-    int64_t began_us;
-} neap_commit_round;
+void neap_checkpointer_init(neap_checkpointer *checkpointer, neap_task_set *set)
+{
+    *checkpointer = (neap_checkpointer){.set = set, .refresh_at_ms = set->env->now_ms};
+    neap_checkpoint_begin_interval(checkpointer, set->env->now_ms);
+}
+
+void neap_checkpointer_free(neap_checkpointer *checkpointer)
+{
+    free(checkpointer->positions);
+    free(checkpointer->commit.changes);
+    checkpointer->positions = NULL;
+    checkpointer->commit = (neap_commit){0};
+}
+
+void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now_ms)
+{
+    checkpointer->interval_at_ms = neap_time_after(now_ms, checkpointer->set->env->job->commit_ms);
+}
+
+void neap_checkpoint_request_all(neap_checkpointer *checkpointer)
+{
+    checkpointer->due = true;
+}
+
+static bool is_due(const neap_checkpointer *checkpointer)
+{
+    return checkpointer->due || checkpointer->set->checkpoint_limit.reached;
+}
+
+static void clear_due(neap_checkpointer *checkpointer)
+{
+    checkpointer->due = false;
+    neap_checkpoint_limit_note_snapshots(&checkpointer->set->checkpoint_limit);
+}
 
 static bool has_news(const neap_task *task)
 {
-    return (task->called && task->phase == TASK_RUNNING) || neap_snapshot_is_outdated(task);
+    return (task->snapshots.flush_due && task->phase == TASK_RUNNING) || neap_snapshot_is_outdated(task);
 }
 
 /* A sink may act on time alone, so it hears of each interval even if no commit comes of it. */
 static bool expects_each_interval(const neap_task *task)
 {
-    const neap_job *job = task->container->job;
+    const neap_job *job = task->env->job;
     return !job->streams_module && job->methods & (NEAP_HAS_FLUSH | NEAP_HAS_PRE_COMMIT) &&
-           task->phase == TASK_RUNNING && !task->held && !task->retry_at_ms;
+           task->phase == TASK_RUNNING && !task->hold.error && !task->backoff.until_ms;
 }
 
-static void refresh_offsets(neap_container *container)
+static void refresh_offsets(neap_task_set *set)
 {
-    container->refresh_at_ms = container->now_ms + REFRESH_INTERVAL_MS;
-    if (container->system->short_changelogs)
-        return;
-    for (size_t i = 0; i < container->task_count; i++) {
-        neap_task *task = container->tasks[i];
-        if (task->phase == TASK_RUNNING && !has_news(task))
-            task->must_snapshot = task->wants_checkpoint = true;
+    NEAP_EACH_TASK (set, task) {
+        if (!set->env->system->short_changelogs && task->phase == TASK_RUNNING && !has_news(task)) {
+            neap_snapshot_mark_dirty(task);
+            neap_snapshot_request(task);
+        }
     }
 }
 
-void neap_checkpoint_tick(neap_container *container)
+void neap_checkpoint_tick(neap_checkpointer *checkpointer)
 {
-    if (neap_is_due(container, container->refresh_at_ms))
-        refresh_offsets(container);
-    int64_t interval_ms = container->job->commit_ms;
-    if (interval_ms < 0 || container->now_ms < container->commit_at_ms)
+    neap_task_set *set = checkpointer->set;
+    neap_env *env = set->env;
+    if (neap_is_due(env, checkpointer->refresh_at_ms)) {
+        checkpointer->refresh_at_ms = env->now_ms + REFRESH_INTERVAL_MS;
+        refresh_offsets(set);
+    }
+    int64_t interval_ms = env->job->commit_ms;
+    if (interval_ms < 0 || env->now_ms < checkpointer->interval_at_ms)
         return;
-    int64_t overdue_ms = interval_ms ? (container->now_ms - container->commit_at_ms) % interval_ms : 0;
-    container->commit_at_ms = neap_time_after(container->now_ms - overdue_ms, interval_ms);
-    for (size_t i = 0; i < container->task_count; i++)
-        container->tasks[i]->called |= expects_each_interval(container->tasks[i]);
-    container->checkpoint_due |= neap_any_task(container, has_news);
+    int64_t overdue_ms = interval_ms ? (env->now_ms - checkpointer->interval_at_ms) % interval_ms : 0;
+    neap_checkpoint_begin_interval(checkpointer, env->now_ms - overdue_ms);
+    NEAP_EACH_TASK (set, task)
+        if (expects_each_interval(task))
+            neap_snapshot_set_flush_due(task, true);
+    checkpointer->due |= neap_tasks_any(set, has_news);
+}
+
+bool neap_checkpoint_is_pending(const neap_task *task)
+{
+    return task->snapshots.pending != NULL;
+}
+
+/* Where commits cover output, a parked task holds up the others only if the commit would cover some of its
+ * own. Otherwise it keeps the checkpoint that it has. */
+static bool sits_out(const neap_task *task)
+{
+    return neap_task_is_parked(task) && !task->snapshots.dirty;
+}
+
+static bool holds_up_commit(const neap_task *task)
+{
+    return neap_task_is_parked(task) && !sits_out(task);
+}
+
+static bool joins_next_checkpoint(const neap_task *task)
+{
+    return task->snapshots.requested && !sits_out(task);
+}
+
+/* Where commits cover output, none may be sent between a request or a snapshot and its commit. Elsewhere a
+ * commit begins only with an empty outbox, which busy tasks would fill again each time that it has room. */
+bool neap_checkpoint_stops_tasks(const neap_task_set *set)
+{
+    if (set->env->atomic_output)
+        return neap_tasks_any(set, joins_next_checkpoint) || neap_tasks_any(set, neap_checkpoint_is_pending);
+    return !set->outbox.committing && neap_tasks_any(set, neap_checkpoint_is_pending);
 }
 
 /* False if the task must try again later, or is abandoned. */
-static bool settle(neap_task *task)
+static bool prepare(neap_task *task)
 {
-    if (task->parking)
+    if (neap_task_is_parked(task))
         return false;
     if (task->phase != TASK_RUNNING || !has_news(task))
         return true;
     neap_supply ignored;
     neap_chooser_peek(task, &ignored); /* Moves its positions past transaction markers. */
 
-    neap_call_args call;
-    neap_outcome outcome = neap_lifecycle_settle(task, &call);
+    neap_call call;
+    neap_outcome outcome = neap_lifecycle_prepare_checkpoint(task, &call);
     if (outcome == NEAP_RETRY) {
-        neap_policy_retry(task->container, &call);
+        neap_retry_schedule(&call);
     } else if (outcome == NEAP_RAISED && !neap_task_has_fault(task)) {
-        neap_policy_halt(task->container, &call);
+        neap_policy_halt(&call);
         neap_task_abandon(task);
     }
-    return outcome == NEAP_OK && !task->parking;
+    return outcome == NEAP_OK && !neap_task_is_parked(task);
 }
 
 static void take_snapshot(neap_task *task)
 {
-    neap_container *container = task->container;
-    task->wants_checkpoint = false;
-    neap_wake_at_once(container);
-    if (neap_task_has_fault(task) || !neap_snapshot_take(task))
-        return;
-    if (task->state && task->pending)
-        task->wants_save |=
-            container->system->short_changelogs || task->spilled_bytes > 0 ||
-            (container->state_folder && container->now_ms - task->saved_at_ms >= SAVE_INTERVAL_MS);
+    const neap_env *env = task->env;
+    neap_wake_at_once(task->env);
+    if (neap_snapshot_take(task) && task->snapshots.pending &&
+        (env->system->short_changelogs || task->stores.spilled_bytes > 0 ||
+         (env->state_folder && env->now_ms - task->stores.saved_at_ms >= SAVE_INTERVAL_MS)))
+        neap_stores_request_save(&task->stores, false);
 }
 
-static bool holds_up_commit(const neap_task *task)
+/* Returns whether the pending snapshots match the output that a commit would cover. */
+static bool take_together(neap_checkpointer *checkpointer, bool rebalancing)
 {
-    return task->parking && !neap_task_sits_out(task);
-}
-
-/* Returns whether the pending snapshots match the output that a commit would seal. */
-static bool take_together(neap_container *container)
-{
-    if (!container->checkpoint_due && !neap_any_task(container, neap_task_joins_next_checkpoint))
+    neap_task_set *set = checkpointer->set;
+    if (!is_due(checkpointer) && !neap_tasks_any(set, joins_next_checkpoint))
         return true;
-    if (neap_any_task(container, holds_up_commit))
+    if (neap_tasks_any(set, holds_up_commit))
         return false;
-    for (size_t i = 0; i < container->task_count; i++) {
-        if (!neap_policy_waits_to_flush(container->tasks[i]))
+    NEAP_EACH_TASK (set, task) {
+        if (!neap_backoff_blocks_checkpoint(&task->backoff, set->env))
             continue;
-        if (!container->must_release)
+        if (!rebalancing)
             return false;
-        neap_task_restart(container->tasks[i]); /* Or the whole group would wait with it. */
+        neap_task_restart(task); /* Or the whole group would wait with it. */
     }
-    for (size_t i = 0; i < container->task_count; i++)
-        if (!settle(container->tasks[i]) && !neap_task_sits_out(container->tasks[i]))
+    NEAP_EACH_TASK (set, task)
+        if (!prepare(task) && !sits_out(task))
             return false;
-    for (size_t i = 0; i < container->task_count; i++)
-        if (!container->tasks[i]->parking)
-            take_snapshot(container->tasks[i]);
-    container->checkpoint_due = false;
+    NEAP_EACH_TASK (set, task)
+        if (!neap_task_is_parked(task))
+            take_snapshot(task);
+    clear_due(checkpointer);
     return true;
 }
 
-static void take_separately(neap_container *container)
+static void take_separately(neap_checkpointer *checkpointer)
 {
-    bool all = container->checkpoint_due && !container->commit;
-    container->checkpoint_due &= !all;
-    for (size_t i = 0; i < container->task_count; i++) {
-        neap_task *task = container->tasks[i];
-        task->wants_checkpoint |= all && has_news(task);
-        if (task->wants_checkpoint && !neap_policy_waits_to_flush(task) && settle(task))
+    neap_task_set *set = checkpointer->set;
+    bool all = is_due(checkpointer) && !set->outbox.committing;
+    if (all)
+        clear_due(checkpointer);
+    NEAP_EACH_TASK (set, task) {
+        if (all && has_news(task))
+            neap_snapshot_request(task);
+        if (task->snapshots.requested && !neap_backoff_blocks_checkpoint(&task->backoff, set->env) &&
+            prepare(task))
             take_snapshot(task);
     }
 }
 
-static void add_snapshot(neap_commit_round *round, neap_task *task)
+static void add_snapshot(neap_checkpointer *checkpointer, neap_task *task)
 {
-    const neap_job *job = task->container->job;
-    neap_commit *request = &round->request;
-    const neap_snapshot *snapshot = task->in_flight = task->pending;
-    task->pending = NULL;
-    task->in_flight_sequence = task->sequence;
+    const neap_job *job = task->env->job;
+    neap_commit *commit = &checkpointer->commit;
+    const neap_snapshot *snapshot = neap_snapshot_submit(task);
     /* All its offsets, moved or not: a transaction without offsets would not be fenced. */
     for (int i = 0; i < job->input_count; i++)
-        if (task->inputs[i].present)
-            round->positions[request->position_count++] =
-                (neap_position){i, task->partition, snapshot->offsets[i], snapshot->metadata};
+        if (task->inputs.each[i].present)
+            checkpointer->positions[commit->position_count++] =
+                (neap_position){i, task->partition, snapshot->offsets[i], snapshot->offset_metadata};
     for (int i = 0; i < job->store_count; i++)
-        request->changes[request->changes_count++] = (neap_changes){
+        commit->changes[commit->changes_count++] = (neap_changes){
             job->stores[i].source, task->partition, neap_buffer_bytes(&snapshot->changes[i]), NEAP_NO_OFFSET};
 }
 
-static void submit(neap_container *container)
+void neap_checkpoint_commit(neap_checkpointer *checkpointer)
 {
-    const neap_job *job = container->job;
-    neap_commit_round *round = neap_alloc(1, sizeof *round);
-    round->request.positions = round->positions =
-        neap_alloc(container->task_count * (size_t)job->input_count, sizeof *round->positions);
-    round->request.changes =
-        neap_alloc(container->task_count * (size_t)job->store_count, sizeof(neap_changes));
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->pending)
-            add_snapshot(round, container->tasks[i]);
-
-    round->began_us = neap_real_us();
-    container->commit = round;
-    container->unconfirmed_output = false;
-    container->io->commit(container->system, &round->request);
-    neap_wake_at_once(container);
-}
-
-static bool has_pending(const neap_task *task)
-{
-    return task->pending != NULL;
+    neap_task_set *set = checkpointer->set;
+    neap_env *env = set->env;
+    neap_outbox_note_commit(&set->outbox, true);
+    checkpointer->commit.positions = checkpointer->positions =
+        neap_alloc(set->count * (size_t)env->job->input_count, sizeof(neap_position));
+    checkpointer->commit.changes =
+        neap_alloc(set->count * (size_t)env->job->store_count, sizeof(neap_changes));
+    NEAP_EACH_TASK (set, task)
+        if (task->snapshots.pending)
+            add_snapshot(checkpointer, task);
+    checkpointer->began_us = neap_real_us();
+    env->io->commit(env->system, &checkpointer->commit);
+    neap_wake_at_once(env);
 }
 
 /* Its snapshot may be half taken. The loop abandons it at its next step. */
 static bool is_faulty(const neap_task *task)
 {
-    return task->positioned && neap_task_has_fault(task);
+    return task->inputs.positioned && neap_task_has_fault(task);
 }
 
-bool neap_checkpoint_advance(neap_container *container)
+bool neap_checkpoint_advance(neap_checkpointer *checkpointer, bool rebalancing)
 {
-    if (container->must_abort && !container->commit) {
-        container->io->abort(container->system);
-        container->must_abort = container->unconfirmed_output = false;
-        neap_wake_at_once(container);
-    }
+    neap_task_set *set = checkpointer->set;
+    neap_outbox *outbox = &set->outbox;
+    if (outbox->aborting && !outbox->committing)
+        neap_outbox_abort(outbox);
 
     bool consistent = true;
-    if (!container->atomic)
-        take_separately(container);
-    else if (!container->commit)
-        consistent = take_together(container);
+    if (!set->env->atomic_output)
+        take_separately(checkpointer);
+    else if (!outbox->committing)
+        consistent = take_together(checkpointer, rebalancing);
 
-    if (neap_checkpoints_are_automatic(container) && !container->checkpoint_due &&
-        (neap_any_task(container, has_news) || neap_any_task(container, expects_each_interval)))
-        neap_wake_at(container, container->commit_at_ms);
-    if (neap_any_task(container, is_faulty)) {
-        neap_wake_at_once(container);
+    if (neap_checkpoints_are_automatic(set->env) && !is_due(checkpointer) &&
+        (neap_tasks_any(set, has_news) || neap_tasks_any(set, expects_each_interval)))
+        neap_wake_at(set->env, checkpointer->interval_at_ms);
+    if (neap_tasks_any(set, is_faulty)) {
+        neap_wake_at_once(set->env);
         return false;
     }
-    if (!consistent || container->commit || container->must_abort || neap_outbox_backlog(container) > 0 ||
-        !neap_any_task(container, has_pending))
+    if (!consistent || outbox->committing || outbox->aborting || neap_outbox_backlog(outbox) > 0 ||
+        !neap_tasks_any(set, neap_checkpoint_is_pending))
         return false;
-    submit(container);
+    neap_checkpoint_commit(checkpointer);
     return true;
 }
 
-void neap_checkpoint_confirm_output(neap_container *container)
+static void note_success(const neap_checkpointer *checkpointer)
 {
-    submit(container);
-}
-
-/* `changes` are the task's own, and are returned moved on to the next task's. */
-static const neap_changes *note_committed(neap_task *task, const neap_changes *changes)
-{
-    const neap_job *job = task->container->job;
-    for (int i = 0; i < job->input_count; i++)
-        task->inputs[i].checkpoint = task->in_flight->offsets[i];
-    for (int i = 0; i < job->store_count; i++)
-        task->changelog_offsets[i] = changes++->last_offset;
-    json_decref(task->stamp);
-    task->stamp = task->state ? json_incref(task->in_flight->stamp) : NULL;
-    task->restarts = 0;
-    neap_tables_note_commit(task, task->in_flight_sequence);
-    return changes;
-}
-
-static void note_success(neap_container *container)
-{
-    const neap_changes *changes = container->commit->request.changes;
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->in_flight)
-            changes = note_committed(container->tasks[i], changes);
-    if (container->commit->request.position_count == 0)
+    neap_env *env = checkpointer->set->env;
+    const neap_changes *changes = checkpointer->commit.changes;
+    NEAP_EACH_TASK (checkpointer->set, task) {
+        if (!task->snapshots.in_flight)
+            continue;
+        assert(env->job->store_count == 0 || changes->partition == task->partition);
+        neap_task_note_commit(task);
+        neap_bad_rows_note_commit(task, task->snapshots.in_flight->sequence);
+        neap_snapshot_finish(task, changes);
+        changes += env->job->store_count;
+    }
+    if (checkpointer->commit.position_count == 0)
         return;
-    neap_count(container, "neap_checkpoints_total", NULL, NULL);
-    neap_metric_observe(neap_metrics_builtin(container->metrics, NEAP_HISTOGRAM,
-                                             "neap_checkpoint_duration_seconds",
+    neap_env_count(env, "neap_checkpoints_total", NULL, NULL);
+    neap_metric_observe(neap_metrics_builtin(env->metrics, NEAP_HISTOGRAM, "neap_checkpoint_duration_seconds",
                                              "Time from the start of a commit to its answer.", NULL),
-                        (double)(neap_real_us() - container->commit->began_us) / 1e6);
+                        (double)(neap_real_us() - checkpointer->began_us) / 1e6);
 }
 
-static void note_failure(neap_container *container, const char *failure)
+static void note_failure(const neap_checkpointer *checkpointer, const char *failure)
 {
-    if (container->commit->request.position_count == 0) {
-        if (!container->failure)
-            neap_container_fail(container, "some output was not delivered: %s", failure);
+    neap_task_set *set = checkpointer->set;
+    if (checkpointer->commit.position_count == 0) {
+        if (!set->env->failure)
+            neap_env_fail(set->env, "some output was not delivered: %s", failure);
         return;
     }
-    neap_count(container, "neap_checkpoint_failures_total", NULL, NULL);
+    neap_env_count(set->env, "neap_checkpoint_failures_total", NULL, NULL);
     if (failure[0])
         neap_log(NEAP_LOG_WARN, "a checkpoint failed, and its tasks go back to the last one that did not: %s",
                  failure);
-    if (container->atomic) {
-        neap_tasks_abandon_all(container);
+    if (set->env->atomic_output) {
+        neap_tasks_abandon_all(set);
         return;
     }
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->in_flight)
-            neap_task_abandon(container->tasks[i]);
+    NEAP_EACH_TASK (set, task)
+        if (task->snapshots.in_flight)
+            neap_task_abandon(task);
 }
 
-void neap_checkpoint_finish(neap_container *container, const char *failure)
+void neap_checkpoint_finish(neap_checkpointer *checkpointer, const char *failure)
 {
+    neap_task_set *set = checkpointer->set;
+    assert(set->outbox.committing);
+    size_t bytes = 0;
+    for (size_t i = 0; i < checkpointer->commit.changes_count; i++)
+        bytes += checkpointer->commit.changes[i].pairs.size;
+    neap_checkpoint_limit_note_commit(set, bytes, !failure);
     if (failure)
-        note_failure(container, failure);
+        note_failure(checkpointer, failure);
     else
-        note_success(container);
-    neap_checkpoint_discard(container);
-}
-
-void neap_checkpoint_discard(neap_container *container)
-{
-    if (!container->commit)
-        return;
-    for (size_t i = 0; i < container->task_count; i++)
-        neap_snapshot_drop(container->tasks[i], &container->tasks[i]->in_flight);
-    free(container->commit->positions);
-    free(container->commit->request.changes);
-    free(container->commit);
-    container->commit = NULL;
+        note_success(checkpointer);
+    NEAP_EACH_TASK (set, task)
+        neap_snapshot_finish(task, NULL);
+    neap_outbox_note_commit(&set->outbox, false);
+    neap_checkpointer_free(checkpointer);
 }

@@ -2,35 +2,37 @@
 #ifndef NEAP_CHECKPOINT_H
 #define NEAP_CHECKPOINT_H
 
-#include "runtime.h"
+#include "task.h"
+
+typedef struct {
+    neap_task_set *set;
+    bool due; /* For every task that has something new. */
+    int64_t interval_at_ms, refresh_at_ms;
+
+    neap_commit commit; /* While the outbox says that one is in flight. */
+    neap_position *positions;
+    int64_t began_us;
+} neap_checkpointer;
+
+void neap_checkpointer_init(neap_checkpointer *checkpointer, neap_task_set *set);
+/* Frees the commit in flight, once it is answered or the system is gone. */
+void neap_checkpointer_free(neap_checkpointer *checkpointer);
+/* Counts task.commit.ms from `now_ms`. */
+void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now_ms);
+void neap_checkpoint_request_all(neap_checkpointer *checkpointer);
 
 /* At the start of a step: sees whether task.commit.ms has come round. */
-void neap_checkpoint_tick(neap_container *container);
-/* At its end: takes the snapshots that are wanted, and starts a commit if it can. True if it started one. */
-bool neap_checkpoint_advance(neap_container *container);
-/* Starts a commit of nothing, whose answer says that all output has arrived. */
-void neap_checkpoint_confirm_output(neap_container *container);
-
+void neap_checkpoint_tick(neap_checkpointer *checkpointer);
+/* Whether no task may run until a commit has begun. */
+bool neap_checkpoint_stops_tasks(const neap_task_set *set);
+/* At the end of a step: takes the snapshots that are wanted, and starts a commit if it can. True if it did.
+ */
+bool neap_checkpoint_advance(neap_checkpointer *checkpointer, bool rebalancing);
+/* Starts a commit of the pending snapshots. With none, its answer says that all output has arrived. */
+void neap_checkpoint_commit(neap_checkpointer *checkpointer);
 /* The system's answer; `failure` is NULL for success. */
-void neap_checkpoint_finish(neap_container *container, const char *failure);
-/* Frees the commit in flight, once the system is gone. */
-void neap_checkpoint_discard(neap_container *container);
+void neap_checkpoint_finish(neap_checkpointer *checkpointer, const char *failure);
 
-static inline bool neap_task_is_checkpointing(const neap_task *task)
-{
-    return task->wants_checkpoint || task->pending || task->in_flight || task->parking;
-}
-
-/* Where commits cover output, a parked task holds up the others only if the commit would seal some of its
- * own. Otherwise it keeps the checkpoint that it has. */
-static inline bool neap_task_sits_out(const neap_task *task)
-{
-    return task->parking && !task->must_snapshot;
-}
-
-static inline bool neap_task_joins_next_checkpoint(const neap_task *task)
-{
-    return task->wants_checkpoint && !neap_task_sits_out(task);
-}
+bool neap_checkpoint_is_pending(const neap_task *task);
 
 #endif

@@ -1,196 +1,160 @@
-/* Swaps one generation of code for the next between two messages, and goes back if the next does not start.
+/* Swaps one version of the code for the next between two messages, and goes back if the next does not start.
  * Readers, state and group membership are not touched. */
 #include <stdlib.h>
 
-#include "batch.h"
+#include "call_text.h"
 #include "closing.h"
-#include "destinations.h"
-#include "effects.h"
-#include "inputs.h"
-#include "lifecycle.h"
-#include "monitor.h"
-#include "outbox.h"
-#include "policy.h"
-#include "startup.h"
+#include "container.h"
 
 typedef struct {
     neap_job *job;
     neap_host *host;
-    container_output *outputs;
-} generation;
+    neap_output *outputs;
+} code_version;
 
-static void destroy_generation(const neap_container *container, generation code)
+static void destroy_version(const neap_env *env, code_version code)
 {
     code.host->methods->destroy(code.host);
-    if (code.job != container->first_job)
+    if (code.job != env->first_job)
         neap_job_destroy(code.job);
     free(code.outputs);
 }
 
-static generation swap_generation(neap_container *container, generation next)
+static code_version swap_version(neap_task_set *set, code_version next)
 {
-    generation previous = {container->job, container->host, container->outputs};
-    container->job = next.job;
-    container->host = next.host;
-    container->outputs = next.outputs;
+    code_version previous = {set->env->job, set->env->host,
+                             neap_destinations_swap(&set->destinations, next.outputs)};
+    neap_env_set_code(set->env, next.job, next.host);
     return previous;
 }
 
-static bool is_held_back(const neap_task *task)
+static bool lags_position(const neap_task *task)
 {
-    for (int i = 0; i < task->container->job->input_count; i++)
-        if (task->inputs[i].present && task->inputs[i].settled < task->inputs[i].position)
+    for (int i = 0; i < task->env->job->input_count; i++)
+        if (task->inputs.each[i].present && task->inputs.each[i].committable < task->inputs.each[i].position)
             return true;
     return false;
 }
 
-/* What pre_commit held back is read again, and so is a batch that the next code has no `put` for. */
+/* What pre_commit kept back is read again, and so is a batch that the next code has no `put` for. */
 static void rewind_if_needed(neap_task *task, const neap_job *next)
 {
-    if (!task->reloading || !(is_held_back(task) || (task->batched && !(next->methods & NEAP_HAS_PUT))))
+    if (!task->code.reloading ||
+        !(lags_position(task) || (task->batch.count && !(next->methods & NEAP_HAS_PUT))))
         return;
     neap_batch_discard(task);
     neap_inputs_rewind(task);
 }
 
-/* False if what the old code buffered may be lost, so that the task must go back to its checkpoint. */
-static bool unload_task(neap_task *task)
+static void unload(neap_task_set *set, const neap_job *next)
 {
-    neap_container *container = task->container;
-    if (task->phase != TASK_RUNNING) {
-        neap_lifecycle_stop(task, NEAP_STOP_TOLERANT);
-        return true;
-    }
-    neap_effects_accept_open_call(task); /* The next code could not make that call again. */
-    neap_call_args call = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->saved};
-    if (neap_effects_call(&call) != NEAP_OK) {
-        neap_policy_note_stop_error(container, &call, true);
-        task->saved.size = 0;
-    }
-    bool settled = neap_lifecycle_stop(task, NEAP_STOP_TOLERANT) != NEAP_STOPPED_UNSETTLED;
-    task->phase = TASK_STARTING;
-    task->reloading = true;
-    task->flush_retries = false;
-
-    for (int i = 0; i < container->job->input_count; i++)
-        task->inputs[i].end_announced = false;
-    task->ended = false;
-    return settled;
-}
-
-static void unload(neap_container *container, const neap_job *next)
-{
-    bool *settled = neap_alloc(container->task_count, sizeof *settled);
-    for (size_t i = 0; i < container->task_count; i++)
-        settled[i] = unload_task(container->tasks[i]);
-    for (size_t i = 0; i < container->task_count; i++) {
-        if (settled[i])
-            rewind_if_needed(container->tasks[i], next);
+    bool *lossy = neap_alloc(set->count, sizeof *lossy);
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->tasks[i]->phase == TASK_RUNNING)
+            lossy[i] = !neap_lifecycle_unload(set->tasks[i]);
         else
-            neap_task_abandon(container->tasks[i]);
+            neap_lifecycle_stop(set->tasks[i], NEAP_STOP_TOLERANT);
     }
-    free(settled);
-    neap_lifecycle_stop_container(container, true);
+    for (size_t i = 0; i < set->count; i++) {
+        if (lossy[i])
+            neap_task_abandon(set->tasks[i]);
+        else
+            rewind_if_needed(set->tasks[i], next);
+    }
+    free(lossy);
+    neap_lifecycle_stop_container(set, true);
 }
 
 static void unwind_task(neap_task *task)
 {
     neap_lifecycle_stop(task, NEAP_STOP_TOLERANT);
-    if (task->state)
-        neap_state_undo(task->state);
+    if (task->stores.state)
+        neap_state_undo(task->stores.state);
 }
 
 /* A task that asks for a retry starts later, by itself. False if `call` raised, and then nothing has started.
  */
-static bool start_all(neap_container *container, neap_call_args *call)
+static bool start_all(neap_container *container, neap_call *call)
 {
-    neap_outcome outcome = container->assigned ? neap_lifecycle_start_container(container, call) : NEAP_OK;
+    neap_task_set *set = &container->set;
+    neap_outcome outcome =
+        container->assignment.assigned ? neap_lifecycle_start_container(set, call) : NEAP_OK;
     if (outcome == NEAP_RETRY)
-        neap_policy_retry(container, call);
+        neap_retry_schedule(call);
 
-    container->provisional = true;
-    for (size_t i = 0; i < container->task_count && container->code_started && outcome != NEAP_RAISED; i++) {
-        neap_task *task = container->tasks[i];
-        outcome = task->reloading ? neap_lifecycle_start(task, call) : NEAP_OK;
+    neap_effects_set_provisional(&set->effects, true);
+    for (size_t i = 0; i < set->count && set->code.started && outcome != NEAP_RAISED; i++) {
+        neap_task *task = set->tasks[i];
+        outcome = task->code.reloading ? neap_lifecycle_start(task, call) : NEAP_OK;
         if (outcome == NEAP_RETRY) {
-            neap_policy_retry(container, call);
+            neap_retry_schedule(call);
             unwind_task(task);
         }
     }
-    neap_raised raised = container->raised; /* The stop steps may raise too. */
-    for (size_t i = container->task_count; i-- > 0;) {
-        neap_task *task = container->tasks[i];
+    for (size_t i = set->count; i-- > 0;) {
+        neap_task *task = set->tasks[i];
         if (outcome == NEAP_RAISED) {
             unwind_task(task);
-        } else if (task->step == STEP_STARTED) {
-            if (task->state)
-                neap_state_accept(task->state);
-            neap_startup_complete(task);
+        } else if (task->code.step == NEAP_STEP_STARTED) {
+            if (task->stores.state)
+                neap_state_accept(task->stores.state);
+            neap_lifecycle_run(task);
         }
     }
-    container->provisional = false;
+    neap_effects_set_provisional(&set->effects, false);
     if (outcome == NEAP_RAISED)
-        neap_lifecycle_stop_container(container, true);
-    container->raised = raised;
+        neap_lifecycle_stop_container(set, true);
     return outcome != NEAP_RAISED;
 }
 
-static void roll_back(neap_container *container, generation previous)
+static void roll_back(neap_container *container, code_version previous)
 {
-    destroy_generation(container, swap_generation(container, previous));
+    neap_env *env = &container->env;
+    destroy_version(env, swap_version(&container->set, previous));
 
-    /* A fresh state is what the old code's start expects. Failing that, the state it has stopped in will do.
-     */
+    /* The old code's start expects a fresh host. Failing that, the one it has stopped in will do. */
     neap_error error;
     neap_host *fresh = previous.host->methods->respawn(previous.host, &error);
     if (fresh) {
         previous.host->methods->destroy(previous.host);
-        container->host = fresh;
-        fresh->methods->attach(fresh, container, container->job);
+        neap_env_set_code(env, previous.job, fresh);
+        fresh->methods->attach(fresh, container, previous.job);
     }
-    free(container->held);
-    container->held = NULL;
-    neap_call_args call;
+    neap_hold_lift(&container->set.errors.hold);
+    neap_call call;
     if (!start_all(container, &call)) {
-        call.task = NULL; /* No task has started, so the whole job waits. */
-        neap_policy_hold(container, &call);
+        call.args.task = NULL; /* No task has started, so the whole job waits. */
+        neap_policy_hold(&call);
     }
 }
 
-static void lift_holds(neap_container *container)
+static bool swap_in(neap_container *container, code_version next, neap_error *error)
 {
-    free(container->held);
-    container->held = NULL;
-    for (size_t i = 0; i < container->task_count; i++) {
-        free(container->tasks[i]->held);
-        container->tasks[i]->held = NULL;
-        neap_destinations_forget(container->tasks[i], !container->tasks[i]->parking);
-    }
-}
-
-static bool swap_in(neap_container *container, generation next, neap_error *error)
-{
-    unload(container, next.job);
-    generation previous = swap_generation(container, next);
+    neap_task_set *set = &container->set;
+    unload(set, next.job);
+    code_version previous = swap_version(set, next);
     next.host->methods->attach(next.host, container, next.job);
-    container->retry_at_ms = 0;
-    for (size_t i = 0; i < container->task_count; i++)
-        container->tasks[i]->retry_at_ms = 0;
+    neap_backoff_reset(&set->retries.backoff);
+    NEAP_EACH_TASK (set, task)
+        neap_backoff_reset(&task->backoff);
 
-    neap_call_args call;
+    neap_call call;
     if (!start_all(container, &call)) {
-        char *cause = neap_policy_describe(container, &call);
-        neap_error_set(error, "%s", cause);
-        free(cause);
+        neap_buffer cause = neap_call_describe_failure(&call);
+        neap_error_set(error, "%s", cause.data);
+        neap_buffer_free(&cause);
         roll_back(container, previous);
         return false;
     }
-    int64_t now_ms = neap_clock_monotonic_ms(container->clock);
     if (next.job->commit_ms != previous.job->commit_ms)
-        container->commit_at_ms = neap_time_after(now_ms, next.job->commit_ms);
-    container->probation_until_ms = neap_time_after(now_ms, next.job->probation_ms);
-    destroy_generation(container, previous);
-    lift_holds(container);
+        neap_checkpoint_begin_interval(&container->checkpointer, neap_clock_monotonic_ms(set->env->clock));
+    neap_policy_begin_probation(set);
+    destroy_version(set->env, previous);
+    neap_hold_lift(&set->errors.hold);
+    NEAP_EACH_TASK (set, task) {
+        neap_hold_lift(&task->hold);
+        neap_missing_topics_forget(&task->missing_topics, !neap_task_is_parked(task));
+    }
     return true;
 }
 
@@ -204,21 +168,21 @@ void neap_container_refuse_reload(neap_container *container, const char *reason,
     double pause_ms = pause_since_ms(began_us);
     neap_log(NEAP_LOG_ERROR, "reload failed, and the old code runs on (paused %.2f ms): %s", pause_ms,
              reason);
-    neap_monitor_note_reload(container, reason, pause_ms);
+    neap_publisher_note_reload(container->publisher, reason, pause_ms);
 }
 
 bool neap_container_awaits_outputs(neap_container *container, const neap_job *job)
 {
+    const neap_env *env = &container->env;
     neap_error ignored;
-    if (container->stopping || !neap_job_can_reload(container->job, job, &ignored))
+    if (env->stopping || !neap_job_can_reload(env->job, job, &ignored))
         return false;
     bool waits = false;
     for (const neap_stream *output = job->outputs; output < job->outputs + job->output_count; output++) {
         if (!output->topic)
             continue;
         neap_destination *destination;
-        neap_lookup found =
-            container->io->destination(container->system, output, output->topic, &destination, &ignored);
+        neap_lookup found = env->io->destination(env->system, output, output->topic, &destination, &ignored);
         if (found == NEAP_NOT_FOUND)
             return false;
         waits |= found == NEAP_UNAVAILABLE;
@@ -229,12 +193,13 @@ bool neap_container_awaits_outputs(neap_container *container, const neap_job *jo
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,
                            neap_error *error)
 {
-    generation next = {job, host, NULL};
-    bool admitted = (!container->stopping && !container->done) || neap_fail(error, "the job is stopping");
-    admitted = admitted && neap_job_can_reload(container->job, job, error) &&
-               (next.outputs = neap_outbox_resolve(container, job, error));
+    neap_env *env = &container->env;
+    code_version next = {job, host, NULL};
+    bool admitted = (!env->stopping && !env->done) || neap_fail(error, "the job is stopping");
+    admitted = admitted && neap_job_can_reload(env->job, job, error) &&
+               (next.outputs = neap_destinations_resolve(env, job, error));
     if (!admitted)
-        destroy_generation(container, next);
+        destroy_version(env, next);
     if (!admitted || !swap_in(container, next, error)) {
         neap_container_refuse_reload(container, error->message, began_us);
         return false;
@@ -242,6 +207,6 @@ bool neap_container_reload(neap_container *container, neap_job *job, neap_host *
     double pause_ms = pause_since_ms(began_us);
     neap_log(NEAP_LOG_INFO, "reloaded: now running code %s (paused %.2f ms)", host->methods->code_hash(host),
              pause_ms);
-    neap_monitor_note_reload(container, NULL, pause_ms);
+    neap_publisher_note_reload(container->publisher, NULL, pause_ms);
     return true;
 }

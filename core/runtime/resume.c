@@ -1,38 +1,24 @@
 #include "resume.h"
 
-#include "batch.h"
 #include "closing.h"
-#include "destinations.h"
-#include "effects.h"
-#include "parking.h"
-#include "policy.h"
 
 #define HANDOVER_PATIENCE_MS 10000 /* The whole group waits for a task that is handed over. */
 
 /* A graph keeps part of its state in Lua, and has let go of what it needs to undo that. */
 static bool can_undo_alone(const neap_task *task)
 {
-    return task->open_call && !(task->container->job->streams_module && task->state);
+    return task->calls.waiting && !(task->env->job->streams_module && task->stores.state);
 }
 
 /* False if it did not send the same again, as when the first call emptied a buffer in `self`. */
-static bool redo(neap_task *task)
+static bool repeat_call(neap_task *task)
 {
-    neap_container *container = task->container;
-    const neap_record *record = task->open_call->record;
-    neap_call_args call = task->open_call->call;
-    call.records = &record;
-    neap_effects_undo_open_call(task);
-
-    container->refusal_is_owed = true;
-    if (call.kind == NEAP_CALL_PUT)
-        neap_batch_deliver(task);
-    else
-        neap_policy_call(&call);
-    bool met = !container->refusal_is_owed;
-    container->refusal_is_owed = false;
-    if (met && !task->parking)
-        neap_destinations_forget(task, false);
+    neap_calls_owe_refusal(&task->calls, true);
+    neap_turn_repeat_waiting_call(task);
+    bool met = !task->calls.refusal_is_owed;
+    neap_calls_owe_refusal(&task->calls, false);
+    if (met && !neap_task_is_parked(task))
+        neap_missing_topics_forget(&task->missing_topics, false);
     return met;
 }
 
@@ -41,48 +27,44 @@ static void go_back(neap_task *task, const char *cause)
     neap_log(NEAP_LOG_WARN,
              "%s goes back to its last checkpoint, because a send that waited for its topic %s", task->name,
              cause);
-    neap_destinations_keep_for_replay(task);
+    neap_missing_topics_keep_for_replay(&task->missing_topics);
     neap_task_abandon(task);
 }
 
-static bool has_pending(const neap_task *task)
+static void resume(neap_task *task, neap_checkpointer *checkpointer, bool rebalancing)
 {
-    return task->pending != NULL;
-}
-
-static void resume(neap_task *task)
-{
-    neap_container *container = task->container;
+    neap_env *env = task->env;
     neap_error error;
-    neap_parking_result result = neap_parking_resolve(task, &error);
+    neap_send_buffer sends = {0};
+    neap_parking_result result = neap_parking_resolve(task, &sends, &error);
     if (result == NEAP_PARKING_WAITS) {
-        bool holds_up_group = task->leaving || (container->atomic && container->must_release);
-        if (holds_up_group && neap_is_due(container, neap_parking_since_ms(task) + HANDOVER_PATIENCE_MS))
+        bool holds_up_group = task->leaving || (env->atomic_output && rebalancing);
+        if (holds_up_group && neap_is_due(env, task->parking.since_ms + HANDOVER_PATIENCE_MS))
             go_back(task, "has had no answer");
         return;
     }
-    neap_wake_at_once(container);
-    /* What it sends now would be sealed by a commit whose snapshots were taken without it. */
-    container->checkpoint_due |= container->atomic && neap_any_task(container, has_pending);
+    neap_wake_at_once(env);
+    /* What it sends now would be covered by a commit whose snapshots were taken without it. */
+    if (env->atomic_output && neap_tasks_any(task->set, neap_checkpoint_is_pending))
+        neap_checkpoint_request_all(checkpointer);
 
-    if (result == NEAP_PARKING_STAGED) {
-        if (task->open_call)
-            neap_effects_accept_open_call(task);
-        else
-            neap_effects_accept_sends(task);
-    } else if (result == NEAP_PARKING_REFUSED_AT_STOP && container->stopping) {
-        neap_container_fail(container, "%s: a send failed as the task stopped: %s", task->name,
-                            error.message);
+    if (result == NEAP_PARKING_VALIDATED) {
+        neap_effects_accept_sends(task, &sends);
+        neap_flush_note_work(&task->set->flush);
+        neap_calls_accept_waiting(task);
+    } else if (result == NEAP_PARKING_REFUSED_AT_STOP && env->stopping) {
+        neap_env_fail(env, "%s: a send failed as the task stopped: %s", task->name, error.message);
         neap_task_abandon(task);
-    } else if (!can_undo_alone(task) || !redo(task)) {
+    } else if (!can_undo_alone(task) || !repeat_call(task)) {
         neap_error_set(&error, "was refused: %s", error.message);
         go_back(task, error.message);
     }
+    neap_send_buffer_free(&sends);
 }
 
-void neap_resume_parked_tasks(neap_container *container)
+void neap_resume_parked_tasks(neap_checkpointer *checkpointer, bool rebalancing)
 {
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->parking)
-            resume(container->tasks[i]);
+    NEAP_EACH_TASK (checkpointer->set, task)
+        if (neap_task_is_parked(task))
+            resume(task, checkpointer, rebalancing);
 }

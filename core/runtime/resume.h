@@ -1,14 +1,14 @@
 /* Ends the waits of parked tasks, as the system answers about their topics.
  *
- * If every send is admitted, the task goes on as if it had never waited. If one is refused, its call must not
+ * If every send is valid, the task goes on as if it had never waited. If one is refused, its call must not
  * stand: it is undone and made again, and this time `send` raises. Where that call cannot be undone alone,
  * the task goes back to its checkpoint. */
 #ifndef NEAP_RESUME_H
 #define NEAP_RESUME_H
 
-#include "runtime.h"
+#include "checkpoint.h"
 
 /* Once in each step, also while the container stops. */
-void neap_resume_parked_tasks(neap_container *container);
+void neap_resume_parked_tasks(neap_checkpointer *checkpointer, bool rebalancing);
 
 #endif

@@ -2,9 +2,6 @@
 
 #include <stdio.h>
 
-#include "restore.h"
-#include "tables.h"
-
 json_t *neap_status_text(const char *text)
 {
     if (!text)
@@ -32,11 +29,11 @@ static void add_if_known(int64_t *sum, int64_t number)
 
 int64_t neap_status_position(const neap_task *task, int source)
 {
-    const task_input *input = &task->inputs[source];
-    if (task->positioned || input->checkpoint != NEAP_NO_OFFSET)
-        return task->positioned ? input->position : input->checkpoint;
-    bool from_oldest = task->container->job->sources[source].offset_default == NEAP_RESET_OLDEST;
-    return from_oldest ? task->locations[source].oldest : NEAP_NO_OFFSET;
+    int64_t committed = task->snapshots.committed[source];
+    if (task->inputs.positioned || committed != NEAP_NO_OFFSET)
+        return task->inputs.positioned ? task->inputs.each[source].position : committed;
+    bool from_oldest = task->env->job->sources[source].offset_default == NEAP_RESET_OLDEST;
+    return from_oldest ? task->located.logs[source].oldest : NEAP_NO_OFFSET;
 }
 
 int64_t neap_status_lag_at(neap_system *system, int source, int32_t partition, int64_t position)
@@ -47,15 +44,14 @@ int64_t neap_status_lag_at(neap_system *system, int source, int32_t partition, i
 
 int64_t neap_status_lag(const neap_task *task, int source)
 {
-    const neap_container *container = task->container;
-    const task_input *input = &task->inputs[source];
-    if (container->io->end && input->present && !task->leaving)
-        return neap_status_lag_at(container->system, source, task->partition,
-                                  neap_status_position(task, source));
+    const neap_env *env = task->env;
+    const neap_input *input = &task->inputs.each[source];
+    if (env->io->end && input->present && !task->leaving)
+        return neap_status_lag_at(env->system, source, task->partition, neap_status_position(task, source));
     if (!input->reader)
         return -1;
-    int64_t unread = container->io->lag(input->reader);
-    int64_t batched = task->batched ? container->io->position(input->reader) - input->position : 0;
+    int64_t unread = env->io->lag(input->reader);
+    int64_t batched = task->batch.count ? env->io->position(input->reader) - input->position : 0;
     return unread < 0 ? -1 : unread + batched;
 }
 
@@ -71,32 +67,32 @@ json_t *neap_status_wait(const neap_wait *wait, int64_t now_ms, int64_t wall_ms)
 
 static json_t *describe_wait(const neap_container *container, const neap_wait *wait)
 {
-    return neap_status_wait(wait, container->now_ms, container->wall_ms);
+    return neap_status_wait(wait, container->env.now_ms, container->env.wall_ms);
 }
 
 void neap_status_add_restore_progress(const neap_task *task, int64_t *done, int64_t *total)
 {
     if (task->phase != TASK_RESTORING)
         return;
-    neap_restore_add_progress(task, done, total);
-    for (int table = 0; table < task->container->job->table_count; table++) {
+    neap_restore_add_progress(&task->restore, done, total);
+    for (int table = 0; table < task->env->job->table_count; table++) {
         const neap_table_copy *copy = neap_task_table_copy(task, table);
-        for (size_t i = 0; copy && i < copy->feed_count; i++)
-            neap_feed_add_progress(&copy->feeds[i], done, total);
+        for (size_t i = 0; copy && i < copy->partition_count; i++)
+            neap_replay_add_progress(&copy->partitions[i], done, total);
     }
 }
 
 static const char *task_state(const neap_task *task)
 {
     if (task->phase >= TASK_CLOSING)
-        return task->ended && !task->restarting ? "ended" : "closing";
-    if (task->held || task->container->held)
+        return task->inputs.ended && !task->restarting ? "ended" : "closing";
+    if (task->hold.error || task->set->errors.hold.error)
         return "held";
     if (task->phase < TASK_STARTING)
         return "restoring";
-    if (task->retry_at_ms)
+    if (task->backoff.until_ms)
         return "retrying";
-    return task->phase == TASK_STARTING ? "starting" : task->ended ? "ended" : "running";
+    return task->phase == TASK_STARTING ? "starting" : task->inputs.ended ? "ended" : "running";
 }
 
 static json_t *describe_restore(const neap_task *task)
@@ -107,37 +103,38 @@ static json_t *describe_restore(const neap_task *task)
     return total ? json_pack("{sI sI}", "done", (json_int_t)done, "total", (json_int_t)total) : json_null();
 }
 
-static json_t *describe_task(const neap_task *task, int64_t *container_lag)
+static json_t *describe_task(const neap_container *container, const neap_task *task, int64_t *container_lag)
 {
-    const neap_container *container = task->container;
     json_t *inputs = json_array();
     int64_t task_lag = -1;
-    for (int i = 0; i < container->job->input_count; i++) {
-        const task_input *input = &task->inputs[i];
+    for (int i = 0; i < container->env.job->input_count; i++) {
+        const neap_input *input = &task->inputs.each[i];
         if (!input->present)
             continue;
         int64_t lag = neap_status_lag(task, i);
         add_if_known(&task_lag, lag);
         json_array_append_new(
-            inputs, json_pack("{ss ss so so so}", "stream", container->job->sources[i].id, "topic",
-                              container->job->sources[i].topic, "offset", number_if_known(input->position),
-                              "checkpoint", number_if_known(input->checkpoint), "lag", number_if_known(lag)));
+            inputs, json_pack("{ss ss so so so}", "stream", container->env.job->sources[i].id, "topic",
+                              container->env.job->sources[i].topic, "offset",
+                              number_if_known(input->position), "checkpoint",
+                              number_if_known(task->snapshots.committed[i]), "lag", number_if_known(lag)));
     }
     add_if_known(container_lag, task_lag);
     return json_pack("{ss si ss so so so so so}", "name", task->name, "partition", task->partition, "state",
                      task_state(task), "lag", number_if_known(task_lag), "error",
-                     neap_status_text(task->held ? task->held : container->held), "restore",
-                     describe_restore(task), "waiting_for", describe_wait(container, task->wait), "inputs",
+                     neap_status_text(task->hold.error ? task->hold.error : container->set.errors.hold.error),
+                     "restore", describe_restore(task), "waiting_for",
+                     describe_wait(container, container->stalls.by_partition[task->partition]), "inputs",
                      inputs);
 }
 
 bool neap_status_is_ready(const neap_container *container)
 {
-    for (size_t i = 0; i < container->task_count; i++)
-        if (container->tasks[i]->phase < TASK_RUNNING || container->tasks[i]->held)
+    NEAP_EACH_TASK (&container->set, task)
+        if (task->phase < TASK_RUNNING || task->hold.error)
             return false;
-    return container->assigned && !container->stopping && !container->held &&
-           neap_waiting_ms(container) < NEAP_STALL_MS;
+    return container->assignment.assigned && !container->env.stopping && !container->set.errors.hold.error &&
+           container->stalls.waited_ms < NEAP_STALL_MS;
 }
 
 void neap_status_explain(const json_t *status, char *text, size_t size)
@@ -157,11 +154,11 @@ void neap_status_explain(const json_t *status, char *text, size_t size)
 
 static const char *container_state(const neap_container *container)
 {
-    if (container->failure)
+    if (container->env.failure)
         return "failed";
-    if (container->done)
+    if (container->env.done)
         return "stopped";
-    return container->stopping ? "stopping" : container->assigned ? "running" : "starting";
+    return container->env.stopping ? "stopping" : container->assignment.assigned ? "running" : "starting";
 }
 
 typedef struct {
@@ -183,21 +180,22 @@ static void add_to_totals(void *argument, const neap_metric *metric)
 
 json_t *neap_status_describe(const neap_container *container, json_t *last_reload)
 {
-    const neap_job *job = container->job;
+    const neap_job *job = container->env.job;
     totals sums = {0};
-    neap_metrics_each(container->metrics, add_to_totals, &sums);
+    neap_metrics_each(container->env.metrics, add_to_totals, &sums);
     int64_t lag = -1;
     json_t *tasks = json_array();
-    for (size_t i = 0; i < container->task_count; i++)
-        json_array_append_new(tasks, describe_task(container->tasks[i], &lag));
+    NEAP_EACH_TASK (&container->set, task)
+        json_array_append_new(tasks, describe_task(container, task, &lag));
 
     return json_pack("{ss ss so ss ss sI ss sI sI sI so sO? so so}", "job", job->name, "id", job->id,
                      "processor_id", neap_status_text(container->processor_id), "guarantee",
                      job->exactly_once ? "exactly_once" : "at_least_once", "state",
-                     container_state(container), "started_ms", (json_int_t)container->started_ms, "code_hash",
-                     container->host->methods->code_hash(container->host), "messages_in",
+                     container_state(container), "started_ms", (json_int_t)container->env.started_ms,
+                     "code_hash", container->env.host->methods->code_hash(container->env.host), "messages_in",
                      (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
                      (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload,
-                     "waiting_for", describe_wait(container, neap_waiting_longest(container)), "tasks",
-                     tasks);
+                     "waiting_for",
+                     describe_wait(container, container->stalls.waits ? &container->stalls.longest : NULL),
+                     "tasks", tasks);
 }

@@ -2,7 +2,7 @@
 #ifndef NEAP_STATUS_H
 #define NEAP_STATUS_H
 
-#include "waiting.h"
+#include "container.h"
 
 /* `last_reload` may be NULL. */
 json_t *neap_status_describe(const neap_container *container, json_t *last_reload);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define NEAP_NEVER INT64_MAX
+#define NEAP_AT_ONCE INT64_MIN
 
 /* Zeroed is the machine's clock. A manual clock's two times are both `now_ms`, which its driver moves. */
 typedef struct {

@@ -26,7 +26,6 @@ void neap_container_destroy(neap_container *container);
 
 /* Does a bounded amount of what is due. Returns the monotonic time at which to step again: NEAP_NEVER, or
  * NEAP_AT_ONCE when there may be more to do. */
-#define NEAP_AT_ONCE INT64_MIN
 int64_t neap_container_step(neap_container *container);
 /* Begins a clean stop, which further steps complete. */
 void neap_container_stop(neap_container *container);

@@ -61,8 +61,6 @@ typedef struct neap_call_args {
     /* PROCESS: lets a host serve a run of messages without returning for each, if it likes. It calls this
      * after a success. On true, `records` has the task's next message; on false, it returns NEAP_OK. */
     bool (*proceed)(const struct neap_call_args *call);
-    /* For the runtime alone: moves the task past a call that it dispatched. */
-    void (*conclude)(const struct neap_call_args *call);
 } neap_call_args;
 
 /* Why a call did not succeed. */

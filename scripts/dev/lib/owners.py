@@ -82,6 +82,14 @@ def holder(place: Cursor) -> str | None:
     return core_struct(place.referenced.semantic_parent.type) or (None if is_pointer(base) else holder(base))
 
 
+def is_printed(text: Cursor, call: Cursor) -> bool:
+    """Whether it is one of the `...` of a function like printf, which C does not convert to const."""
+    if call.kind != CursorKind.CALL_EXPR or not call.referenced or call.referenced.kind != CursorKind.FUNCTION_DECL:
+        return False
+    extra = list(call.get_arguments())[len(call.referenced.type.get_canonical().argument_types()) :]
+    return "scanf" not in call.spelling and any(text.extent == argument.extent for argument in extra)
+
+
 def written(cursor: Cursor, parents: list[Cursor]) -> str | None:
     """An operand that is only read is wrapped in a conversion, so one that is not is assigned or has its address
     taken."""
@@ -93,7 +101,11 @@ def written(cursor: Cursor, parents: list[Cursor]) -> str | None:
         return core_struct(operand.type) or holder(operand)
     if not is_pointer(cursor) or (decays and parents[-1].kind == CursorKind.ARRAY_SUBSCRIPT_EXPR):
         return None
+    value = cursor
     for user in [cursor, *reversed(parents)]:
+        if decays and is_printed(value, user):
+            return None
+        value = user
         if not is_pointer(user) or user.kind == CursorKind.CALL_EXPR or not user.kind.is_expression():
             break
         if user.type.get_canonical().get_pointee().is_const_qualified():

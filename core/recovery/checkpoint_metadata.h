@@ -1,0 +1,54 @@
+/* The JSON that names one checkpoint of one task. docs/formats.md lists its fields. It is kept in three
+ * places, and comparing them shows whether they belong together:
+ *
+ *   - as a marker, the last record that the checkpoint writes to each changelog;
+ *   - cut short, as the metadata of the committed offsets;
+ *   - with the changelogs' offsets, as the label of the local copy.
+ *
+ * Functions that return metadata give a new reference. Those that read it accept NULL. */
+#ifndef NEAP_CHECKPOINT_METADATA_H
+#define NEAP_CHECKPOINT_METADATA_H
+
+#include <jansson.h>
+
+#include "environment.h"
+#include "neap/text.h"
+#include "state.h"
+
+#define NEAP_MARKER_KEY "m" /* A store's own keys start with 'k'. */
+
+/* A negative `ended_ms` or `first_partitions` is left out. */
+json_t *neap_metadata_create(int64_t ended_ms);
+void neap_metadata_add_input(json_t *metadata, const char *topic, int64_t offset, int64_t first_partitions,
+                             neap_fingerprint record);
+void neap_metadata_add_state(json_t *metadata, const neap_env *env, neap_state *state, const char *state_id,
+                             int64_t sequence);
+/* Sets `metadata` to NULL if `text` is none of ours, such as what another tool committed. False if it is of
+ * a newer format. */
+bool neap_metadata_parse(neap_bytes text, json_t **metadata, neap_error *error);
+
+/* The caller frees these three. A label with no `metadata` is that of a restore which is under way. */
+char *neap_metadata_text(const json_t *metadata);
+char *neap_metadata_for_offsets(const json_t *metadata);
+char *neap_metadata_label(const json_t *metadata, const neap_job *job, const char *state_id,
+                          const int64_t *changelog_offsets, int64_t time_ms);
+
+const char *neap_metadata_state_id(const json_t *metadata); /* NULL for a task without state. */
+bool neap_metadata_same_state(const json_t *a, const json_t *b);
+
+/* These give -1 for what the metadata does not say. */
+int64_t neap_metadata_sequence(const json_t *metadata);
+int64_t neap_metadata_time_ms(const json_t *metadata);
+int64_t neap_metadata_ended_ms(const json_t *metadata);
+int64_t neap_metadata_key_count(const json_t *metadata, const char *store);
+int64_t neap_metadata_changelog_offset(const json_t *label, const char *store);
+int64_t neap_metadata_offset(const json_t *metadata, const char *topic);
+int64_t neap_metadata_partition_count(const json_t *metadata, const char *topic);
+/* How many partitions an "upcoming" input had when the job first read it. Only task 0's metadata says. */
+int64_t neap_metadata_first_partitions(const json_t *metadata, const char *topic);
+/* A record that the task had read from the topic by then. */
+neap_fingerprint neap_metadata_record(const json_t *metadata, const char *topic);
+/* Names the topics that a state was built from, but for the job's own. */
+void neap_metadata_list_inputs(const json_t *metadata, const char *own_prefix, neap_buffer *list);
+
+#endif

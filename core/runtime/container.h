@@ -1,0 +1,25 @@
+/* A container is made of parts: each is written only by the module whose header declares it. */
+#ifndef NEAP_CONTAINER_PARTS_H
+#define NEAP_CONTAINER_PARTS_H
+
+#include "assignment.h"
+#include "neap/container.h"
+#include "scheduler.h"
+#include "stalls.h"
+#include "state_manager.h"
+#include "status_publisher.h"
+
+struct neap_container {
+    char *processor_id;
+    neap_env env;
+    neap_task_set set;
+    neap_assignment assignment;
+    neap_locator locator;
+    neap_scheduler scheduler;
+    neap_checkpointer checkpointer;
+    neap_state_manager state_manager;
+    neap_stalls stalls;
+    neap_publisher *publisher;
+};
+
+#endif

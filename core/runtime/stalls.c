@@ -1,0 +1,212 @@
+#include "stalls.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SHORTEST_MS 1000 /* Anything quicker is only work under way. */
+#define NOTICE_MS 5000
+#define REMINDER_MS 60000
+
+const char *neap_wait_name(neap_wait_cause cause)
+{
+    static const char *const names[NEAP_WAIT_CAUSES] = {[NEAP_WAIT_BROKER] = "broker",
+                                                        [NEAP_WAIT_REPLICAS] = "replicas",
+                                                        [NEAP_WAIT_QUOTA] = "quota",
+                                                        [NEAP_WAIT_SIGN_IN] = "sign_in",
+                                                        [NEAP_WAIT_TRANSACTION] = "transaction",
+                                                        [NEAP_WAIT_REBALANCE] = "rebalance",
+                                                        [NEAP_WAIT_RESTORE] = "restore",
+                                                        [NEAP_WAIT_RETRY] = "retry",
+                                                        [NEAP_WAIT_RELOAD] = "reload",
+                                                        [NEAP_WAIT_SCRIPT] = "script",
+                                                        [NEAP_WAIT_DISK] = "disk"};
+    return names[cause];
+}
+
+static bool blame(neap_obstacle *obstacle, neap_wait_cause cause, const char *detail)
+{
+    *obstacle = (neap_obstacle){.cause = cause};
+    (void)snprintf(obstacle->detail, sizeof obstacle->detail, "%s", detail);
+    return true;
+}
+
+static bool ask(const neap_env *env, neap_work work, int source, int32_t partition, int64_t shortest_ms,
+                neap_obstacle *obstacle)
+{
+    return env->io->obstacle && env->io->obstacle(env->system, work, source, partition, obstacle) &&
+           obstacle->waited_ms >= shortest_ms;
+}
+
+static bool cannot_read(const neap_task *task, neap_obstacle *obstacle)
+{
+    const neap_env *env = task->env;
+    for (int source = 0; source < env->job->source_count; source++) {
+        /* A running task does not wait for its tables. */
+        if (source >= env->job->input_count && task->phase != TASK_RESTORING)
+            break;
+        bool global = env->job->sources[source].role == NEAP_STREAM_GLOBAL_TABLE;
+        int32_t last = global ? env->partition_counts[source] - 1 : task->partition;
+        for (int32_t partition = global ? 0 : last; partition <= last; partition++)
+            if (ask(env, NEAP_WORK_READ, source, partition, SHORTEST_MS, obstacle))
+                return true;
+    }
+    return false;
+}
+
+static bool cannot_start(const neap_task *task, bool waits, neap_obstacle *obstacle)
+{
+    if (task->phase < TASK_RESTORING)
+        return ask(task->env, NEAP_WORK_LOCATE, 0, 0, waits ? 0 : SHORTEST_MS, obstacle);
+    return task->phase == TASK_RESTORING &&
+           (cannot_read(task, obstacle) ||
+            blame(obstacle, NEAP_WAIT_RESTORE, "the restore of its state and tables"));
+}
+
+static bool has_unsafe_work(const neap_task *task)
+{
+    return neap_snapshot_is_under_way(task) || neap_snapshot_is_outdated(task);
+}
+
+/* `writing` is what holds up the container's output or its commit, or NULL. */
+static bool find_obstacle(const neap_task *task, bool waits, const neap_obstacle *writing,
+                          neap_obstacle *obstacle)
+{
+    const neap_env *env = task->env;
+    if (task->hold.error || task->set->errors.hold.error)
+        return blame(obstacle, NEAP_WAIT_RELOAD, "a reload that mends the error at which it is held");
+    if (writing &&
+        (task->phase != TASK_RUNNING || has_unsafe_work(task) || neap_outbox_is_full(&task->set->outbox))) {
+        *obstacle = *writing;
+        return true;
+    }
+    if (task->set->retries.backoff.until_ms || (task->backoff.until_ms && task->phase >= TASK_RESTORING))
+        return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
+    if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
+        return true;
+    return task->phase == TASK_RUNNING ? cannot_read(task, obstacle) : cannot_start(task, waits, obstacle);
+}
+
+/* It went back to its checkpoint, and has not yet shown that it can get further. */
+static bool is_recovering(const neap_task *task)
+{
+    return task->restarts > 0 && neap_checkpoints_are_automatic(task->env) &&
+           (task->phase != TASK_RUNNING || has_unsafe_work(task));
+}
+
+/* Takes over `wait`, the task's last, and returns what it is now. */
+static neap_wait *update_task(const neap_task *task, neap_wait *wait, const neap_obstacle *writing)
+{
+    neap_obstacle obstacle;
+    bool found = find_obstacle(task, wait != NULL, writing, &obstacle);
+    bool recovering = wait && is_recovering(task);
+    /* The restore that follows each failure is not what the task is held up by. */
+    if (recovering && (!found || obstacle.cause == NEAP_WAIT_RESTORE))
+        return wait;
+    if (!found) {
+        free(wait);
+        return NULL;
+    }
+    int64_t since_ms = task->env->now_ms - obstacle.waited_ms;
+    /* The system times each request by itself, so a slow series of them is no stall. */
+    if (wait && (recovering || obstacle.waited_ms == 0 || task->phase != TASK_RUNNING))
+        since_ms = neap_time_earlier(since_ms, wait->since_ms);
+    wait = wait ? wait : neap_alloc(1, sizeof *wait);
+    *wait = (neap_wait){since_ms, obstacle};
+    return wait;
+}
+
+void neap_stalls_free(neap_stalls *stalls)
+{
+    for (int32_t partition = 0; partition < stalls->partition_count; partition++)
+        free(stalls->by_partition[partition]);
+    free((void *)stalls->by_partition);
+}
+
+/* The waits of tasks that have gone are dropped. */
+static void update_tasks(neap_stalls *stalls, const neap_task_set *set, const neap_obstacle *writing)
+{
+    int32_t count = set->count ? set->tasks[set->count - 1]->partition + 1 : 0;
+    neap_wait **waits = (neap_wait **)neap_alloc((size_t)count, sizeof(void *));
+    NEAP_EACH_TASK (set, task) {
+        neap_wait *none = NULL;
+        neap_wait **last =
+            task->partition < stalls->partition_count ? &stalls->by_partition[task->partition] : &none;
+        waits[task->partition] = update_task(task, *last, writing);
+        *last = NULL;
+    }
+    neap_stalls_free(stalls);
+    stalls->by_partition = waits;
+    stalls->partition_count = count;
+}
+
+/* The longest wait for one cause, and who has it. */
+typedef struct {
+    const neap_wait *wait;
+    const char *name;
+    size_t others;
+} waiters;
+
+static void add_waiter(waiters *all, const neap_wait *wait, const char *name)
+{
+    waiters *group = &all[wait->obstacle.cause];
+    group->others += group->wait != NULL;
+    if (!group->wait || wait->since_ms < group->wait->since_ms)
+        *group = (waiters){wait, name, group->others};
+}
+
+static void report(neap_stalls *stalls, const neap_env *env, neap_wait_cause cause, const waiters *group)
+{
+    int64_t waited_ms = group->wait ? env->now_ms - group->wait->since_ms : 0;
+    bool stall = waited_ms >= NEAP_STALL_MS;
+    /* These have lines of their own. */
+    bool told = cause == NEAP_WAIT_RESTORE || cause == NEAP_WAIT_RETRY || cause == NEAP_WAIT_RELOAD;
+    if (waited_ms < NOTICE_MS ||
+        (stall ? env->now_ms < stalls->log.remind_at_ms[cause] : told || stalls->log.noticed[cause]))
+        return;
+    stalls->log.noticed[cause] = true;
+    stalls->log.stalled |= stall;
+    if (stall)
+        stalls->log.remind_at_ms[cause] = env->now_ms + REMINDER_MS;
+    char others[48] = "";
+    if (group->others > 0)
+        (void)snprintf(others, sizeof others, ", like %zu more,", group->others);
+    neap_log(stall ? NEAP_LOG_WARN : NEAP_LOG_INFO, "%s%s%s has waited %" PRId64 " s for %s",
+             stall ? "stalled: " : "", group->name, others, waited_ms / 1000, group->wait->obstacle.detail);
+}
+
+void neap_stalls_update(neap_stalls *stalls, const neap_task_set *set)
+{
+    const neap_env *env = set->env;
+    neap_obstacle writing;
+    bool cannot_write = ask(env, NEAP_WORK_OUTPUT, 0, 0, SHORTEST_MS, &writing) ||
+                        ask(env, NEAP_WORK_COMMIT, 0, 0, SHORTEST_MS, &writing);
+    waiters all[NEAP_WAIT_CAUSES] = {0};
+    update_tasks(stalls, set, cannot_write ? &writing : NULL);
+    NEAP_EACH_TASK (set, task)
+        if (stalls->by_partition[task->partition])
+            add_waiter(all, stalls->by_partition[task->partition], task->name);
+    /* A container that is cut off from its group loses its tasks, and their wait goes on as its own. */
+    neap_wait own;
+    if (ask(env, NEAP_WORK_MEMBERSHIP, 0, 0, SHORTEST_MS, &own.obstacle)) {
+        own.since_ms = env->now_ms - own.obstacle.waited_ms;
+        if (stalls->waits && set->count == 0)
+            own.since_ms = neap_time_earlier(own.since_ms, stalls->longest.since_ms);
+        add_waiter(all, &own, "this container");
+    }
+
+    stalls->waits = false;
+    for (int cause = 0; cause < NEAP_WAIT_CAUSES; cause++) {
+        if (!env->clock->manual) /* Time that a spec skips is no stall. */
+            report(stalls, env, cause, &all[cause]);
+        if (all[cause].wait && (!stalls->waits || all[cause].wait->since_ms < stalls->longest.since_ms)) {
+            stalls->longest = *all[cause].wait;
+            stalls->waits = true;
+        }
+    }
+    stalls->waited_ms = stalls->waits ? env->now_ms - stalls->longest.since_ms : 0;
+    if (stalls->log.stalled && stalls->waited_ms < NOTICE_MS)
+        neap_log(NEAP_LOG_INFO, "the stall is over");
+    if (stalls->waited_ms < NOTICE_MS)
+        memset(&stalls->log, 0, sizeof stalls->log);
+}

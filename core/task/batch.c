@@ -1,0 +1,217 @@
+#include "batch.h"
+
+#include <stdlib.h>
+
+#include "chooser.h"
+#include "dead_letter.h"
+#include "task.h"
+
+typedef struct neap_batch_entry {
+    const neap_record *record;
+    char *rejection; /* Why it cannot be decoded. */
+} batch_entry;
+
+static void add_record(neap_task *task, const neap_record *record)
+{
+    neap_env *env = task->env;
+    neap_batch *batch = &task->batch;
+    if (task->batch.count == batch->capacity) {
+        batch->capacity = batch->capacity ? batch->capacity * 2 : 16;
+        batch->entries = neap_realloc(batch->entries, batch->capacity * sizeof *batch->entries);
+        batch->offered =
+            (const neap_record **)neap_realloc((void *)batch->offered, batch->capacity * sizeof(void *));
+    }
+    if (task->batch.count == 0)
+        batch->due_at_ms = neap_time_after(env->now_ms, env->job->batch_linger_ms);
+    batch->entries[task->batch.count++] = (batch_entry){.record = neap_queue_push(&batch->records, record)};
+    batch->bytes += neap_record_size(record);
+    neap_inputs_note_given(task);
+    neap_inputs_pop(task, record);
+    neap_wake_at_once(env);
+}
+
+static bool inputs_have_ended(const neap_task *task)
+{
+    for (int i = 0; i < task->env->job->input_count; i++)
+        if (task->inputs.each[i].present && !task->inputs.each[i].ended)
+            return false;
+    return true;
+}
+
+bool neap_batch_gather(neap_task *task, neap_supply *supply)
+{
+    neap_env *env = task->env;
+    const neap_job *job = env->job;
+    neap_batch *batch = &task->batch;
+
+    *supply = NEAP_SUPPLY_READY;
+    while (!batch->closed) {
+        const neap_record *record = neap_chooser_peek(task, supply);
+        if (!record)
+            break;
+        /* A record that is larger than a whole batch goes alone. */
+        batch->closed =
+            task->batch.count > 0 && batch->bytes + neap_record_size(record) > (size_t)job->batch_bytes;
+        if (!batch->closed)
+            add_record(task, record);
+        batch->closed |= task->batch.count >= (size_t)job->batch_size;
+    }
+    if (!batch->closed && task->batch.count > 0 &&
+        !(env->system->replayable && *supply == NEAP_SUPPLY_COMING))
+        batch->closed = inputs_have_ended(task) || neap_is_due(env, batch->due_at_ms);
+    return batch->closed;
+}
+
+static void forget_rejections(neap_task *task)
+{
+    for (size_t i = 0; i < task->batch.count; i++) {
+        batch_entry *entry = &task->batch.entries[task->batch.first + i];
+        free(entry->rejection);
+        entry->rejection = NULL;
+    }
+}
+
+static void pass_records(neap_task *task, size_t count)
+{
+    neap_batch *batch = &task->batch;
+    for (; count > 0; count--) {
+        batch_entry *entry = &batch->entries[batch->first++];
+        neap_inputs_pass(task, entry->record);
+        free(entry->rejection);
+        neap_queue_pop(&batch->records);
+        task->batch.count--;
+    }
+    if (task->batch.count == 0) {
+        batch->first = batch->bytes = 0;
+        batch->closed = batch->one_at_a_time = false;
+    }
+}
+
+static void recall_rejection(neap_call *call, neap_task *task, const batch_entry *entry)
+{
+    neap_call_reject(call, task->set, task, &entry->record, entry->rejection);
+}
+
+/* Finds the records that cannot be decoded. False if all can, so the error that led here was put's own. */
+static bool screen(neap_task *task, batch_entry *entries, size_t count)
+{
+    bool found = false;
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].rejection)
+            continue;
+        neap_call call;
+        neap_call_args args = {
+            .kind = NEAP_CALL_DECODE, .task = task, .records = &entries[i].record, .record_count = 1};
+        neap_call_init(&call, task->set, args, NULL);
+        neap_outcome outcome = neap_call_run(&call, NULL);
+        if (outcome == NEAP_RETRY) {
+            neap_policy_apply(&call);
+            return true;
+        }
+        if (outcome == NEAP_RAISED)
+            entries[i].rejection = neap_strdup(call.raised.error.message);
+        found |= outcome == NEAP_RAISED;
+    }
+    return found;
+}
+
+/* Dead letters share the call's fate, so that a retry does not repeat them. */
+static bool stage_letters(neap_effects *effects, const batch_entry *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!entries[i].rejection)
+            continue;
+        neap_call call;
+        recall_rejection(&call, effects->task, &entries[i]);
+        if (!neap_dead_letter_stage_for(effects, &call))
+            return false;
+    }
+    return true;
+}
+
+/* How many entries the next call covers: a rejected one goes alone, unless the policy moves past it. */
+static size_t next_span(const neap_task *task)
+{
+    const neap_batch *batch = &task->batch;
+    size_t limit = batch->one_at_a_time ? 1 : task->batch.count;
+    if (neap_policy_moves_on(task->env->job))
+        return limit;
+    size_t span = 0;
+    while (span < limit && !batch->entries[batch->first + span].rejection)
+        span++;
+    return span;
+}
+
+static void handle_failure(const neap_call *call)
+{
+    neap_task *task = call->args.task;
+    neap_batch *batch = &task->batch;
+    bool raised = call->outcome == NEAP_RAISED && !neap_task_has_fault(task);
+    if (raised && call->raised.decoding && screen(task, batch->entries + batch->first, batch->span))
+        return;
+    if (raised && batch->span > 1 && neap_policy_moves_on(task->env->job))
+        batch->one_at_a_time = true;
+    else if (neap_policy_apply(call))
+        pass_records(task, 1);
+}
+
+static void conclude_put(const neap_call *put)
+{
+    neap_task *task = put->args.task;
+    const batch_entry *entries = task->batch.entries + task->batch.first;
+    for (size_t i = 0; i < task->batch.span; i++) {
+        if (!entries[i].rejection)
+            continue;
+        neap_call call;
+        recall_rejection(&call, task, &entries[i]);
+        neap_policy_report(&call);
+    }
+    pass_records(task, task->batch.span);
+}
+
+void neap_batch_deliver(neap_task *task)
+{
+    neap_batch *batch = &task->batch;
+    const batch_entry *entries = batch->entries + batch->first;
+    size_t span = batch->span = next_span(task);
+    neap_call call;
+    neap_wake_at_once(task->env);
+    if (span == 0) {
+        recall_rejection(&call, task, entries);
+        neap_policy_apply(&call);
+        forget_rejections(task); /* After a reload they may decode. */
+        return;
+    }
+
+    neap_call_args args = {.kind = NEAP_CALL_PUT, .task = task, .records = batch->offered};
+    for (size_t i = 0; i < span; i++)
+        if (!entries[i].rejection)
+            batch->offered[args.record_count++] = entries[i].record;
+    neap_effects *effects = neap_effects_begin(task);
+    if (!stage_letters(effects, entries, span)) {
+        neap_effects_undo(effects);
+        return;
+    }
+
+    neap_call_init(&call, task->set, args, conclude_put);
+    batch->in_hand = span;
+    if (args.record_count > 0)
+        neap_call_run(&call, effects);
+    else
+        neap_effects_accept(effects, true);
+    batch->in_hand = 0;
+    if (call.outcome != NEAP_OK)
+        handle_failure(&call);
+    else if (!task->calls.waiting)
+        conclude_put(&call);
+}
+
+void neap_batch_discard(neap_task *task)
+{
+    neap_batch *batch = &task->batch;
+    forget_rejections(task);
+    neap_queue_clear(&batch->records);
+    free(batch->entries);
+    free((void *)batch->offered);
+    *batch = (neap_batch){0};
+}

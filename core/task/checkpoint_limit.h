@@ -1,0 +1,26 @@
+/* Keeps checkpoints small enough to commit. A transaction that outlasts its timeout is aborted, and the same
+ * changes would meet the same end, so after a slow or failed commit tasks change less between checkpoints.
+ * The limit rises again as commits get quick. */
+#ifndef NEAP_CHECKPOINT_LIMIT_H
+#define NEAP_CHECKPOINT_LIMIT_H
+
+#include "call.h"
+
+typedef struct {
+    size_t bytes; /* Of changes in all tasks; 0 for no limit. */
+    bool reached; /* So a checkpoint is due. */
+    int64_t slow_at_ms;
+
+    /* All tasks' changes are added up once a step, and then follow those of the task that has its turn. */
+    int64_t counted_at_ms;
+    size_t total_bytes, task_bytes;
+    int32_t partition;
+} neap_checkpoint_limit;
+
+/* A commit with so many bytes of changes has been answered. */
+void neap_checkpoint_limit_note_commit(neap_task_set *set, size_t bytes, bool succeeded);
+void neap_checkpoint_limit_note_snapshots(neap_checkpoint_limit *limit);
+/* Whether the task must checkpoint before its next message. */
+bool neap_checkpoint_limit_is_reached(neap_task *task);
+
+#endif

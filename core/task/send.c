@@ -1,0 +1,65 @@
+#include "send.h"
+
+#include "task.h"
+
+static neap_send describe_send(neap_task *task, int output, const neap_record *record)
+{
+    const neap_record *cause = task->calls.running ? task->calls.running->cause : NULL;
+    neap_send send = {.record = record,
+                      .messages = task->set->destinations.outputs[output].messages,
+                      .timestamp_ms = record->timestamp_ms,
+                      .timestamp_is_local = record->timestamp_is_local};
+    if (record->timestamp_ms == NEAP_DEFAULT_TIMESTAMP) {
+        send.timestamp_ms = cause ? cause->timestamp_ms : neap_clock_wall_ms(task->env->clock);
+        send.timestamp_is_local = !cause || cause->timestamp_is_local;
+    } else if (record->timestamp_is_chosen && !task->env->job->streams_module) {
+        bool passed_on = cause && cause->timestamp_ms == record->timestamp_ms;
+        send.time_origin = passed_on ? NEAP_TIME_PASSED_ON : NEAP_TIME_CHOSEN;
+    }
+    if (!record->key.data)
+        send.spread = neap_partitioner_spread(&task->set->partitioner, cause, task->partition);
+    return send;
+}
+
+__attribute__((noinline)) static bool look_up_and_send(neap_effects *effects, int output, const char *topic,
+                                                       neap_send send, neap_error *error)
+{
+    neap_task *task = effects->task;
+    neap_destination *destination;
+    const neap_stream *stream = &task->env->job->outputs[output];
+    if (!topic && !stream->topic)
+        return neap_fail(error, "output '%s' has no topic of its own; name one with { topic = ... }",
+                         stream->id);
+    const char *name = topic ? topic : stream->topic;
+    neap_lookup found = neap_destinations_find(task, stream, name, &destination, error);
+    if (found == NEAP_UNAVAILABLE)
+        neap_parking_defer(task, &effects->sends, stream, name, &send);
+    if (found == NEAP_FOUND && !topic)
+        neap_destinations_note_found(&task->set->destinations, output, destination);
+    return found == NEAP_UNAVAILABLE ||
+           (found == NEAP_FOUND && neap_send_validate(task->env, &effects->sends, destination, &send, error));
+}
+
+bool neap_send_record(neap_effects *effects, int output, const char *topic, const neap_record *record,
+                      neap_error *error)
+{
+    neap_task *task = effects->task;
+    neap_send send = describe_send(task, output, record);
+    neap_destination *destination = task->set->destinations.outputs[output].destination;
+    if (destination && !topic && !destination->gone)
+        return neap_send_validate(task->env, &effects->sends, destination, &send, error);
+    return look_up_and_send(effects, output, topic, send, error);
+}
+
+/* The usual send is one function, with its neap_send in registers. */
+__attribute__((flatten)) bool neap_task_send(neap_task *task, int output, const char *topic,
+                                             const neap_record *record, neap_error *error)
+{
+    neap_effects *effects = task->calls.running->effects;
+    if (effects->sends.bytes.size > (size_t)task->env->job->lua_memory_mb * NEAP_MIB)
+        return neap_fail(error, "one call's sends must fit in lua.memory.limit.mb");
+    if (neap_send_record(effects, output, topic, record, error))
+        return true;
+    neap_calls_owe_refusal(&task->calls, false);
+    return false;
+}

@@ -1,0 +1,242 @@
+#include "timers.h"
+
+#include <bsd/sys/tree.h>
+#include <stdlib.h>
+#include <uthash.h>
+
+#include "task.h"
+
+/* The store holds KEY_TAG key -> time, to replace a timer, and TIME_TAG time key -> "", to find the next. */
+#define KEY_TAG 'k'
+#define TIME_TAG 't'
+#define TIME_BYTES 8
+#define TIME_PREFIX (1 + TIME_BYTES)
+
+typedef struct timer {
+    UT_hash_handle hh;
+    RB_ENTRY(timer) node;
+    int64_t at_ms, token;
+    uint64_t serial; /* Breaks ties in the order of scheduling. */
+    size_t key_size;
+    char key[];
+} timer;
+
+typedef struct {
+    timer *subject;
+    bool added;
+} timer_change;
+
+struct neap_timers {
+    neap_task *task;
+    timer *by_key;
+    RB_HEAD(timer_tree, timer) by_time;
+    uint64_t serial;
+
+    neap_store *store; /* NULL if the task has no on_timer. */
+    bool durable_known;
+    int64_t durable_at_ms;
+    neap_buffer durable_key, described_key;
+};
+
+static int compare_timers(const timer *a, const timer *b)
+{
+    if (a->at_ms != b->at_ms)
+        return a->at_ms < b->at_ms ? -1 : 1;
+    return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+RB_GENERATE_INTERNAL(timer_tree, timer, node, compare_timers, __attribute__((unused)) static)
+
+static void index_timer(neap_timers *timers, timer *subject, bool present)
+{
+    if (present) {
+        HASH_ADD_KEYPTR(hh, timers->by_key, subject->key, subject->key_size, subject);
+        RB_INSERT(timer_tree, &timers->by_time, subject);
+    } else {
+        HASH_DEL(timers->by_key, subject);
+        RB_REMOVE(timer_tree, &timers->by_time, subject);
+    }
+}
+
+static void change_timer(neap_timers *timers, neap_timer_changes *staged, timer *subject, bool added)
+{
+    index_timer(timers, subject, added);
+    neap_buffer_append(&staged->changes, &(timer_change){subject, added}, sizeof(timer_change));
+}
+
+static bool pop_change(neap_timer_changes *staged, timer_change *change)
+{
+    if (staged->changes.size == 0)
+        return false;
+    staged->changes.size -= sizeof *change;
+    memcpy(change, staged->changes.data + staged->changes.size, sizeof *change);
+    return true;
+}
+
+static void release_timer(neap_timers *timers, timer *subject)
+{
+    neap_host *host = timers->task->env->host;
+    host->methods->forget_callback(host, timers->task, subject->token);
+    free(subject);
+}
+
+void neap_timers_accept(neap_timers *timers, neap_timer_changes *staged)
+{
+    for (timer_change change; pop_change(staged, &change);)
+        if (!change.added)
+            release_timer(timers, change.subject);
+}
+
+void neap_timers_undo(neap_timers *timers, neap_timer_changes *staged)
+{
+    for (timer_change change; pop_change(staged, &change);) {
+        index_timer(timers, change.subject, !change.added);
+        if (change.added)
+            release_timer(timers, change.subject);
+    }
+}
+
+neap_timers *neap_timers_create(neap_task *task)
+{
+    neap_timers *timers = neap_alloc(1, sizeof *timers);
+    timers->task = task;
+    const neap_job *job = task->env->job;
+    for (int i = 0; i < job->store_count; i++)
+        if (strcmp(job->stores[i].name, NEAP_TIMER_STORE) == 0)
+            timers->store = neap_task_store(task, i);
+    return timers;
+}
+
+void neap_timers_destroy(neap_timers *timers)
+{
+    if (!timers)
+        return;
+    timer *subject = timers->by_key;
+    HASH_CLEAR(hh, timers->by_key);
+    while (subject) {
+        timer *next = subject->hh.next;
+        free(subject);
+        subject = next;
+    }
+    neap_buffer_free(&timers->durable_key);
+    neap_buffer_free(&timers->described_key);
+    free(timers);
+}
+
+typedef struct {
+    char bytes[TIME_PREFIX + NEAP_KEY_LIMIT];
+} stored_key;
+
+/* With `time`, the key under which the timer is found by time; without, by name. */
+static neap_bytes store_key(stored_key *room, const char *time, neap_bytes key)
+{
+    size_t prefix = time ? TIME_PREFIX : 1;
+    room->bytes[0] = time ? TIME_TAG : KEY_TAG;
+    if (time)
+        memcpy(room->bytes + 1, time, TIME_BYTES);
+    memcpy(room->bytes + prefix, key.data, key.size);
+    return (neap_bytes){room->bytes, prefix + key.size};
+}
+
+static bool delete_durable(neap_timers *timers, neap_bytes key, neap_error *error)
+{
+    stored_key by_name;
+    stored_key by_time;
+    neap_bytes name = store_key(&by_name, NULL, key);
+    neap_bytes time;
+    if (!neap_store_get(timers->store, name, &time, error))
+        return false;
+    if (time.size != TIME_BYTES)
+        return true;
+    timers->durable_known &= neap_key_to_integer(time.data) > timers->durable_at_ms;
+    return neap_store_delete(timers->store, store_key(&by_time, time.data, key), error) &&
+           neap_store_delete(timers->store, name, error);
+}
+
+static bool put_durable(neap_timers *timers, neap_bytes key, int64_t at_ms, neap_error *error)
+{
+    stored_key room;
+    char time[TIME_BYTES];
+    neap_key_from_integer(time, at_ms);
+    timers->durable_known &= at_ms > timers->durable_at_ms;
+    return neap_store_put(timers->store, store_key(&room, NULL, key), (neap_bytes){time, TIME_BYTES},
+                          error) &&
+           neap_store_put(timers->store, store_key(&room, time, key), neap_bytes_of(""), error);
+}
+
+bool neap_timers_cancel(neap_timers *timers, neap_timer_changes *staged, neap_bytes key, neap_error *error)
+{
+    if (key.size > NEAP_KEY_LIMIT)
+        return neap_fail(error, "a timer's key may have %d bytes, not %zu", NEAP_KEY_LIMIT, key.size);
+    timer *found;
+    HASH_FIND(hh, timers->by_key, key.data, key.size, found);
+    if (found)
+        change_timer(timers, staged, found, false);
+    return found || !timers->store || delete_durable(timers, key, error);
+}
+
+bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error)
+{
+    return neap_timers_cancel(task->code.timers, &task->calls.running->effects->timers, key, error);
+}
+
+bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
+{
+    neap_timers *timers = task->code.timers;
+    if (!token && !timers->store)
+        return neap_fail(error,
+                         "a timer without a callback arrives at on_timer, and the task has no such method");
+    if (!neap_task_unschedule(task, key, error))
+        return false;
+    if (at_ms <= neap_clock_wall_ms(task->env->clock))
+        neap_env_interrupt(task->env);
+    if (!token)
+        return put_durable(timers, key, at_ms, error);
+
+    timer *added = neap_alloc(1, sizeof *added + key.size);
+    *added = (timer){.at_ms = at_ms, .token = token, .serial = timers->serial++, .key_size = key.size};
+    memcpy(added->key, key.data, key.size);
+    change_timer(timers, &task->calls.running->effects->timers, added, true);
+    return true;
+}
+
+/* A failure here is the engine's, which the loop finds as the state's fault. */
+static void find_durable(neap_timers *timers)
+{
+    neap_bytes key;
+    neap_bytes value;
+    neap_error ignored;
+    timers->durable_known = true;
+    timers->durable_at_ms = NEAP_NEVER;
+    if (!timers->store ||
+        !neap_store_seek(timers->store, (neap_bytes){&(char){TIME_TAG}, 1}, false, &key, &value, &ignored) ||
+        key.size < TIME_PREFIX)
+        return;
+    timers->durable_at_ms = neap_key_to_integer(key.data + 1);
+    timers->durable_key.size = 0;
+    neap_buffer_append(&timers->durable_key, key.data + TIME_PREFIX, key.size - TIME_PREFIX);
+}
+
+int64_t neap_timers_next(neap_timers *timers)
+{
+    if (!timers->durable_known)
+        find_durable(timers);
+    const timer *first = RB_MIN(timer_tree, &timers->by_time);
+    return first ? neap_time_earlier(first->at_ms, timers->durable_at_ms) : timers->durable_at_ms;
+}
+
+neap_call_args neap_timers_describe_next(neap_timers *timers)
+{
+    int64_t at_ms = neap_timers_next(timers);
+    const timer *first = RB_MIN(timer_tree, &timers->by_time);
+    bool in_memory = first && first->at_ms == at_ms;
+    neap_bytes key =
+        in_memory ? (neap_bytes){first->key, first->key_size} : neap_buffer_bytes(&timers->durable_key);
+
+    timers->described_key.size = 0;
+    neap_buffer_append(&timers->described_key, key.data, key.size);
+    return (neap_call_args){.kind = in_memory ? NEAP_CALL_CALLBACK : NEAP_CALL_TIMER,
+                            .task = timers->task,
+                            .key = neap_buffer_bytes(&timers->described_key),
+                            .token = in_memory ? first->token : 0};
+}

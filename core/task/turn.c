@@ -1,0 +1,271 @@
+#include "turn.h"
+
+#include "chooser.h"
+#include "closing.h"
+
+#define TURN_TIMERS 512
+#define TURNS_WITHOUT_MESSAGES 3
+#define LONGEST_TIMER_SLEEP_MS 60000 /* In case the wall clock is set meanwhile. */
+
+void neap_turn_reset(neap_task *task, bool reloaded)
+{
+    const neap_job *job = task->env->job;
+    int64_t at_ms = neap_time_after(neap_clock_monotonic_ms(task->env->clock), job->window_ms);
+    at_ms = reloaded ? neap_time_earlier(task->turn.window_at_ms, at_ms) : at_ms;
+    task->turn = (neap_turn){.window_at_ms =
+                                 job->window_ms > 0 && job->methods & NEAP_HAS_WINDOW ? at_ms : NEAP_NEVER};
+}
+
+bool neap_turn_begin(neap_task *task, neap_supply *supply)
+{
+    *supply = NEAP_SUPPLY_EMPTY;
+    if (task->phase != TASK_RUNNING || task->hold.error || task->backoff.blocks_checkpoint ||
+        neap_task_is_parked(task) || neap_task_has_fault(task) ||
+        !neap_backoff_is_over(&task->backoff, task->env))
+        return false;
+    if (task->inputs.lost_place || (task->inputs.repositioning && !neap_inputs_open(task))) {
+        neap_task_restart(task); /* Locating it again applies on_offset_gap. */
+        return false;
+    }
+    const neap_snapshots *snapshots = &task->snapshots;
+    if (snapshots->requested || snapshots->awaited || task->stores.save != NEAP_SAVE_UNWANTED ||
+        (task->stores.state && snapshots->pending))
+        *supply = NEAP_SUPPLY_COMING;
+    return *supply == NEAP_SUPPLY_EMPTY;
+}
+
+/* Returns whether the task has moved past a call that has ended. */
+static inline bool judge(const neap_call *call, neap_call_conclusion *conclude)
+{
+    neap_env_note_call(call->set->env);
+    bool moves_on = call->outcome == NEAP_OK ? call->state == NEAP_CALL_ACCEPTED : neap_policy_apply(call);
+    if (moves_on)
+        conclude(call);
+    return moves_on;
+}
+
+/* A call for a timer uses it up, unless the call is undone. */
+static void make_call(neap_call_args args, neap_call_conclusion *conclude)
+{
+    neap_task *task = args.task;
+    neap_effects *effects = neap_effects_begin(task);
+    neap_error error; /* The state keeps it as its fault. */
+    if (args.key.data && !neap_timers_cancel(task->code.timers, &effects->timers, args.key, &error)) {
+        neap_effects_undo(effects);
+        neap_env_interrupt(task->env);
+        return;
+    }
+    neap_call call;
+    neap_call_init(&call, task->set, args, conclude);
+    neap_call_run(&call, effects);
+    judge(&call, conclude);
+}
+
+void neap_turn_repeat_waiting_call(neap_task *task)
+{
+    const neap_record *cause = task->calls.waiting->cause;
+    neap_call_conclusion *conclude = task->calls.waiting->conclude;
+    neap_call_args args = task->calls.waiting->args;
+    args.records = &cause;
+    neap_calls_undo_waiting(task);
+    if (args.kind == NEAP_CALL_PUT)
+        neap_batch_deliver(task);
+    else
+        make_call(args, conclude);
+}
+
+/* The timer went with the call's effects. */
+static void conclude_timer(const neap_call *call)
+{
+    (void)call;
+}
+
+static void fire_timers(neap_task *task)
+{
+    neap_env *env = task->env;
+    for (int fired = 0; fired < TURN_TIMERS && !env->interrupted; fired++) {
+        int64_t at_ms = neap_timers_next(task->code.timers);
+        if (at_ms == NEAP_NEVER)
+            return;
+        int64_t now_ms = neap_clock_wall_ms(env->clock);
+        if (at_ms > now_ms) {
+            int64_t wait_ms = neap_time_after(at_ms, -now_ms);
+            wait_ms = env->clock->manual ? wait_ms : neap_time_earlier(wait_ms, LONGEST_TIMER_SLEEP_MS);
+            neap_wake_at(env, neap_time_after(neap_clock_monotonic_ms(env->clock), wait_ms));
+            return;
+        }
+        make_call(neap_timers_describe_next(task->code.timers), conclude_timer);
+    }
+}
+
+static void conclude_window(const neap_call *call)
+{
+    neap_turn *turn = &call->args.task->turn;
+    const neap_env *env = call->set->env;
+    int64_t now_ms = neap_clock_monotonic_ms(env->clock);
+    turn->window_at_ms = neap_time_after(turn->window_at_ms, env->job->window_ms);
+    if (turn->window_at_ms <= now_ms) /* Windows that a slow call made it miss are not made up. */
+        turn->window_at_ms = neap_time_after(now_ms, env->job->window_ms);
+}
+
+/* An input in which the task has no partition ends with the last of the users' inputs in which it has one. */
+static bool has_ended(const neap_task *task, int source)
+{
+    const neap_job *job = task->env->job;
+    if (task->inputs.each[source].present)
+        return task->inputs.each[source].ended;
+    bool any = false;
+    for (int i = 0; i < job->input_count; i++) {
+        if (!task->inputs.each[i].present || job->sources[i].role != NEAP_STREAM_INPUT)
+            continue;
+        if (!task->inputs.each[i].ended)
+            return false;
+        any = true;
+    }
+    return any;
+}
+
+static void conclude_input_end(const neap_call *call)
+{
+    neap_inputs_note_announced(call->args.task, call->args.source);
+}
+
+static void conclude_end_of_stream(const neap_call *call)
+{
+    neap_inputs_note_all_ended(call->args.task, true);
+}
+
+static void announce_ends(neap_task *task)
+{
+    neap_env *env = task->env;
+    bool all = true;
+    for (int source = 0; source < env->job->input_count; source++) {
+        const neap_input *input = &task->inputs.each[source];
+        if (!input->end_announced && !env->interrupted && has_ended(task, source)) {
+            neap_call_args args = {
+                .kind = NEAP_CALL_INPUT_END, .task = task, .source = source, .final = !env->stop_at_head};
+            if (env->job->methods & NEAP_HAS_ON_INPUT_END)
+                make_call(args, conclude_input_end);
+            else
+                neap_inputs_note_announced(task, source);
+        }
+        all &= input->end_announced;
+    }
+    if (!all || env->interrupted || neap_timers_next(task->code.timers) <= neap_clock_wall_ms(env->clock))
+        return;
+
+    if (task->inputs.ended_ms < 0 && !env->stop_at_head)
+        make_call((neap_call_args){.kind = NEAP_CALL_END_OF_STREAM, .task = task}, conclude_end_of_stream);
+    else
+        neap_inputs_note_all_ended(task, false);
+    neap_wake_at_once(env);
+}
+
+/* A timer or a window that is always due, and ends each turn by being slow or by asking for a commit, now and
+ * then sits one out. */
+void neap_turn_serve_events(neap_task *task)
+{
+    neap_env *env = task->env;
+    neap_bad_rows_send(task);
+    if (task->turn.cut_turns < TURNS_WITHOUT_MESSAGES) {
+        fire_timers(task);
+        if (!env->interrupted && neap_is_due(env, task->turn.window_at_ms))
+            make_call((neap_call_args){.kind = NEAP_CALL_WINDOW, .task = task}, conclude_window);
+        /* Nothing overtakes a call that waits. */
+        bool waits = task->hold.error || task->backoff.until_ms || task->backoff.prompt_retries ||
+                     neap_task_is_parked(task);
+        task->turn.cut_turns = env->interrupted && !waits ? task->turn.cut_turns + 1 : 0;
+    }
+    if (!task->inputs.ended && task->batch.count == 0)
+        announce_ends(task);
+}
+
+void neap_turn_note_messages_next(neap_task *task)
+{
+    if (task->env->interrupted || task->turn.cut_turns == 0)
+        return;
+    task->turn.cut_turns = 0;
+    neap_wake_at_once(task->env);
+}
+
+/* One task's messages, one after another. */
+typedef struct {
+    neap_call call;
+    const neap_record *record;
+    int64_t quota;
+    neap_supply supply;
+} message_run;
+
+static inline bool begin_message(message_run *run)
+{
+    neap_task *task = run->call.args.task;
+    if (run->quota-- <= 0 || task->env->interrupted)
+        return false;
+    run->record = neap_chooser_peek(task, &run->supply);
+    if (!run->record || task->env->interrupted)
+        return false;
+    neap_inputs_note_given(task);
+    neap_call_begin(&run->call, NULL);
+    return true;
+}
+
+static inline void conclude_message(const neap_call *call)
+{
+    neap_inputs_pass(call->args.task, call->cause);
+    neap_inputs_pop(call->args.task, call->cause);
+}
+
+static inline bool end_message(message_run *run, neap_outcome returned)
+{
+    neap_call_end(&run->call, returned);
+    return judge(&run->call, conclude_message);
+}
+
+/* A fault is left for after the host has returned, since the error policy may call it again. */
+static bool proceed(const neap_call_args *args)
+{
+    message_run *run = (message_run *)args;
+    return !neap_task_has_fault(args->task) && end_message(run, NEAP_OK) && begin_message(run);
+}
+
+static neap_supply process_messages(neap_task *task, int64_t quota)
+{
+    message_run run;
+    run.quota = quota;
+    run.supply = NEAP_SUPPLY_READY;
+    neap_call_args args = {.kind = NEAP_CALL_PROCESS,
+                           .task = task,
+                           .records = &run.record,
+                           .record_count = 1,
+                           .proceed = proceed};
+    neap_call_init(&run.call, task->set, args, conclude_message);
+    while (begin_message(&run)) {
+        neap_outcome returned = neap_call_enter_host(&run.call);
+        bool ran_out = run.call.state != NEAP_CALL_RUNNING; /* `proceed` has ended the last message. */
+        if (ran_out || !end_message(&run, returned))
+            break;
+    }
+    return run.supply;
+}
+
+static bool takes_batches(const neap_task *task)
+{
+    return task->env->job->methods & NEAP_HAS_PUT;
+}
+
+bool neap_turn_has_messages(neap_task *task, neap_supply *supply)
+{
+    return takes_batches(task) ? neap_batch_gather(task, supply) : neap_chooser_peek(task, supply) != NULL;
+}
+
+neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota)
+{
+    if (!takes_batches(task))
+        return process_messages(task, quota);
+    neap_supply supply = NEAP_SUPPLY_READY;
+    if (task->env->interrupted || !neap_batch_gather(task, &supply))
+        return supply;
+    neap_batch_deliver(task);
+    neap_env_note_call(task->env);
+    return NEAP_SUPPLY_READY;
+}

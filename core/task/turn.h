@@ -1,0 +1,33 @@
+/* What a running task does with its turn: timers, its window, the ends of its inputs, and messages. Each call
+ * is made, and then concluded or handed to the error policy. A turn ends once the environment is interrupted.
+ */
+#ifndef NEAP_TURN_H
+#define NEAP_TURN_H
+
+#include "call.h"
+#include "flush.h"
+
+#define NEAP_TURN_MESSAGES 512
+
+typedef struct {
+    int64_t window_at_ms;
+    int cut_turns; /* In a row, that a timer or the window ended before any message. */
+} neap_turn;
+
+/* For a task that starts to run. After a reload, its window comes no later than it would have. */
+void neap_turn_reset(neap_task *task, bool reloaded);
+
+/* False if the task cannot run now; `supply` is then COMING for a wait that is too short to be idle time. */
+bool neap_turn_begin(neap_task *task, neap_supply *supply);
+/* All that a task is called for but messages. */
+void neap_turn_serve_events(neap_task *task);
+/* Between those and the messages. */
+void neap_turn_note_messages_next(neap_task *task);
+bool neap_turn_has_messages(neap_task *task, neap_supply *supply);
+/* Processes up to `quota` messages, or one batch. Returns what is left. */
+neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota);
+
+/* Undoes the task's waiting call, and makes it again. */
+void neap_turn_repeat_waiting_call(neap_task *task);
+
+#endif
