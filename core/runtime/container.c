@@ -73,11 +73,6 @@ neap_host *neap_container_host(const neap_container *container)
     return container->env.host;
 }
 
-const neap_clock *neap_container_clock(const neap_container *container)
-{
-    return container->env.clock;
-}
-
 neap_metrics *neap_container_metrics(const neap_container *container)
 {
     return container->env.metrics;

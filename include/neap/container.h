@@ -51,7 +51,6 @@ void neap_container_refuse_reload(neap_container *container, const char *reason,
 const neap_job *neap_container_job(const neap_container *container);
 neap_host *neap_container_host(const neap_container *container);
 
-const neap_clock *neap_container_clock(const neap_container *container);
 neap_metrics *neap_container_metrics(const neap_container *container);
 const char *neap_container_processor_id(const neap_container *container);
 /* The tasks assigned now, in order of partition. */

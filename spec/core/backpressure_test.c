@@ -37,6 +37,12 @@ static void attach(neap_host *host, neap_container *owner, const neap_job *job)
     (void)host, (void)owner, (void)job;
 }
 
+static void end_call(neap_host *host, neap_task *task, bool accepted)
+{
+    (void)host, (void)task;
+    assert_true(accepted);
+}
+
 static void forget_task(neap_host *host, neap_task *task)
 {
     (void)host, (void)task;
@@ -63,6 +69,7 @@ static int start(void **state)
     (void)state;
     static const neap_host_methods host_methods = {.attach = attach,
                                                    .call = copy_message,
+                                                   .end_call = end_call,
                                                    .forget_task = forget_task,
                                                    .code_hash = code_hash,
                                                    .memory_bytes = memory_bytes,

@@ -1,7 +1,7 @@
 /* Checks that state stays exact and no output is lost, whatever happens to a job; see
  * simulation/simulation.h.
  *
- * NEAP_SEED=N runs that seed alone. NEAP_SEEDS=N runs the first N. */
+ * NEAP_SEED=N runs that seed alone. NEAP_SEEDS=N runs up to N, from NEAP_FIRST_SEED or 1. */
 #include <signal.h>
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ static void random_trouble_changes_no_result(void **state)
 {
     (void)state;
     uint64_t last = setting("NEAP_SEED", setting("NEAP_SEEDS", USUAL_SEEDS));
-    for (uint64_t seed = setting("NEAP_SEED", 1); seed <= last; seed++)
+    for (uint64_t seed = setting("NEAP_SEED", setting("NEAP_FIRST_SEED", 1)); seed <= last; seed++)
         sim_run_seed(seed);
 }
 

@@ -26,12 +26,12 @@ static void check_stable(const neap_file_checkpoint *checkpoint)
     neap_buffer first = {0}, second = {0};
     neap_file_checkpoint again = {0};
     neap_error error;
-    neap_checkpoint_encode(checkpoint, &first);
-    bool decoded = neap_checkpoint_decode(&again, neap_buffer_bytes(&first), &error);
+    neap_checkpoint_file_encode(checkpoint, &first);
+    bool decoded = neap_checkpoint_file_decode(&again, neap_buffer_bytes(&first), &error);
     assert(decoded);
-    neap_checkpoint_encode(&again, &second);
+    neap_checkpoint_file_encode(&again, &second);
     assert(neap_bytes_equal(neap_buffer_bytes(&first), neap_buffer_bytes(&second)));
-    neap_checkpoint_free(&again);
+    neap_checkpoint_file_free(&again);
     neap_buffer_free(&first);
     neap_buffer_free(&second);
 }
@@ -40,12 +40,12 @@ static void decode(neap_bytes bytes)
 {
     neap_file_checkpoint checkpoint = {0};
     neap_error error;
-    if (neap_checkpoint_decode(&checkpoint, bytes, &error)) {
+    if (neap_checkpoint_file_decode(&checkpoint, bytes, &error)) {
         check_stable(&checkpoint);
         for (neap_part *part = checkpoint.parts; part; part = part->next)
             check_records(part);
     }
-    neap_checkpoint_free(&checkpoint);
+    neap_checkpoint_file_free(&checkpoint);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     decode((neap_bytes){(const char *)data, size});
 
     neap_buffer framed = {0};
-    neap_checkpoint_encode(&(neap_file_checkpoint){0}, &framed);
+    neap_checkpoint_file_encode(&(neap_file_checkpoint){0}, &framed);
     framed.size = 2 * sizeof(int64_t);
     neap_buffer_append(&framed, data, size);
     int64_t checksum = (int64_t)neap_checksum(neap_buffer_bytes(&framed));

@@ -21,8 +21,8 @@ static neap_part *add_part(neap_part **place)
     return *place;
 }
 
-neap_part *neap_checkpoint_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
-                                int32_t partition)
+neap_part *neap_checkpoint_file_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
+                                     int32_t partition)
 {
     neap_part **place = &checkpoint->parts;
     for (; *place; place = &(*place)->next)
@@ -35,10 +35,10 @@ neap_part *neap_checkpoint_part(neap_file_checkpoint *checkpoint, neap_part_kind
     return part;
 }
 
-neap_part *neap_checkpoint_output(neap_file_checkpoint *checkpoint, const char *id, int32_t partition,
-                                  const char *path, bool is_empty)
+neap_part *neap_checkpoint_file_output(neap_file_checkpoint *checkpoint, const char *id, int32_t partition,
+                                       const char *path, bool is_empty)
 {
-    neap_part *own = neap_checkpoint_part(checkpoint, NEAP_PART_OUTPUT, id, partition);
+    neap_part *own = neap_checkpoint_file_part(checkpoint, NEAP_PART_OUTPUT, id, partition);
     /* A file that earlier runs wrote for another output goes on too: the two parts trade places. */
     for (neap_part *part = checkpoint->parts; part; part = part->next) {
         if (part->kind != NEAP_PART_OUTPUT || !part->metadata || strcmp(part->metadata, path) != 0)
@@ -58,7 +58,7 @@ neap_part *neap_checkpoint_output(neap_file_checkpoint *checkpoint, const char *
     return own;
 }
 
-void neap_checkpoint_begin_run(neap_file_checkpoint *checkpoint, uint64_t input_bytes, bool piped)
+void neap_checkpoint_file_begin_run(neap_file_checkpoint *checkpoint, uint64_t input_bytes, bool piped)
 {
     checkpoint->horizon += piped || input_bytes != checkpoint->input_bytes;
     checkpoint->input_bytes = input_bytes;
@@ -88,7 +88,7 @@ void neap_part_trim(neap_part *part, int64_t oldest, int64_t end, neap_bytes kep
     part->end = end;
 }
 
-void neap_checkpoint_free(neap_file_checkpoint *checkpoint)
+void neap_checkpoint_file_free(neap_file_checkpoint *checkpoint)
 {
     while (checkpoint->parts) {
         neap_part *part = checkpoint->parts;
@@ -248,7 +248,7 @@ static void put_word(neap_buffer *out, int64_t word)
     out->size += WORD;
 }
 
-void neap_checkpoint_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out)
+void neap_checkpoint_file_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out)
 {
     neap_buffer_append(out, MAGIC, WORD);
     put_word(out, NEAP_CHECKPOINT_VERSION);
@@ -265,7 +265,7 @@ static bool refuse_damage(neap_error *error)
                      "it is damaged; restore the state folder from a copy, or delete it to start over");
 }
 
-bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, neap_error *error)
+bool neap_checkpoint_file_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, neap_error *error)
 {
     if (bytes.size < 3 * WORD || memcmp(bytes.data, MAGIC, WORD) != 0)
         return refuse_damage(error);
@@ -286,15 +286,16 @@ bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, 
     return true;
 }
 
-bool neap_checkpoint_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
+bool neap_checkpoint_file_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
 {
     char *path = neap_format("%s/checkpoint", folder);
     neap_buffer bytes = {0};
     FILE *file = fopen(path, "rbe");
     while (file && !feof(file) && !ferror(file))
         bytes.size += fread(neap_buffer_reserve(&bytes, NEAP_MIB), 1, NEAP_MIB, file);
-    bool loaded = file && !ferror(file) ? neap_checkpoint_decode(checkpoint, neap_buffer_bytes(&bytes), error)
-                                        : errno == ENOENT || neap_fail(error, "%s", strerror(errno));
+    bool loaded = file && !ferror(file)
+                      ? neap_checkpoint_file_decode(checkpoint, neap_buffer_bytes(&bytes), error)
+                      : errno == ENOENT || neap_fail(error, "%s", strerror(errno));
     if (!loaded)
         neap_error_set(error, "cannot resume from the checkpoint %s: %s", path, error->message);
     if (file)
@@ -304,11 +305,11 @@ bool neap_checkpoint_load(neap_file_checkpoint *checkpoint, const char *folder, 
     return loaded;
 }
 
-bool neap_checkpoint_save(const neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
+bool neap_checkpoint_file_save(const neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)
 {
     char *path = neap_format("%s/checkpoint", folder), *draft = neap_format("%s.new", path);
     neap_buffer bytes = {0};
-    neap_checkpoint_encode(checkpoint, &bytes);
+    neap_checkpoint_file_encode(checkpoint, &bytes);
 
     int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool saved = descriptor >= 0 && neap_disk_write(descriptor, neap_buffer_bytes(&bytes)) &&

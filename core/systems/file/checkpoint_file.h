@@ -45,23 +45,23 @@ typedef struct {
 } neap_file_checkpoint;
 
 /* Finds the part, or adds an empty one. It stays where it is until the checkpoint is freed. */
-neap_part *neap_checkpoint_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
-                                int32_t partition);
+neap_part *neap_checkpoint_file_part(neap_file_checkpoint *checkpoint, neap_part_kind kind, const char *id,
+                                     int32_t partition);
 /* The same for the output that is written to `path`, a real path. */
-neap_part *neap_checkpoint_output(neap_file_checkpoint *checkpoint, const char *id, int32_t partition,
-                                  const char *path, bool is_empty);
+neap_part *neap_checkpoint_file_output(neap_file_checkpoint *checkpoint, const char *id, int32_t partition,
+                                       const char *path, bool is_empty);
 /* A run that resumes over the same files keeps its horizon, so it does just what the killed one would have.
  */
-void neap_checkpoint_begin_run(neap_file_checkpoint *checkpoint, uint64_t input_bytes, bool piped);
-void neap_checkpoint_free(neap_file_checkpoint *checkpoint);
+void neap_checkpoint_file_begin_run(neap_file_checkpoint *checkpoint, uint64_t input_bytes, bool piped);
+void neap_checkpoint_file_free(neap_file_checkpoint *checkpoint);
 
-void neap_checkpoint_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out);
+void neap_checkpoint_file_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out);
 /* Into a zeroed checkpoint, which the caller frees either way. */
-bool neap_checkpoint_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, neap_error *error);
+bool neap_checkpoint_file_decode(neap_file_checkpoint *checkpoint, neap_bytes bytes, neap_error *error);
 /* A folder with no checkpoint leaves it zeroed. */
-bool neap_checkpoint_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error);
+bool neap_checkpoint_file_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error);
 /* After a crash the folder holds the old checkpoint or the new, whole. */
-bool neap_checkpoint_save(const neap_file_checkpoint *checkpoint, const char *folder, neap_error *error);
+bool neap_checkpoint_file_save(const neap_file_checkpoint *checkpoint, const char *folder, neap_error *error);
 
 void neap_part_commit(neap_part *part, int64_t offset, const char *metadata);
 /* Takes the fingerprint itself, from the file at `descriptor`. False if that is too short. */

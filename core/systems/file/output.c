@@ -67,7 +67,7 @@ bool neap_file_output_resume(neap_file_output *output, neap_file_checkpoint *che
     if (!path)
         return refuse_write(output, error);
     const neap_part *part = output->part =
-        neap_checkpoint_output(checkpoint, id, partition, path, output->identity.st_size == 0);
+        neap_checkpoint_file_output(checkpoint, id, partition, path, output->identity.st_size == 0);
     free(path);
     int64_t length = output->committed_length = part->progress.byte;
     if (length == 0)

@@ -135,20 +135,20 @@ bool neap_file_sources_resume(neap_file_sources *sources, neap_file_checkpoint *
         const char *id = reader->stream->id;
         int32_t partition = reader->record.partition;
         if (reader->stream->role == NEAP_STREAM_REPARTITION) {
-            neap_part *part = neap_checkpoint_part(checkpoint, NEAP_PART_QUEUE, id, partition);
+            neap_part *part = neap_checkpoint_file_part(checkpoint, NEAP_PART_QUEUE, id, partition);
             neap_file_queue_init(&reader->queue, part, REWIND_BYTES + batch_bytes);
         } else if (reader->stream->role == NEAP_STREAM_CHANGELOG) {
-            neap_part *part = neap_checkpoint_part(checkpoint, NEAP_PART_CHANGELOG, id, partition);
+            neap_part *part = neap_checkpoint_file_part(checkpoint, NEAP_PART_CHANGELOG, id, partition);
             neap_file_queue_init(&reader->queue, part, SIZE_MAX);
         } else if (reader->stream->role == NEAP_STREAM_INPUT) {
-            neap_part *part = neap_checkpoint_part(checkpoint, NEAP_PART_INPUT, id, partition);
+            neap_part *part = neap_checkpoint_file_part(checkpoint, NEAP_PART_INPUT, id, partition);
             if (!neap_file_input_resume(reader->input, part, error))
                 return false;
             input_bytes += (uint64_t)reader->input->identity.st_size;
             piped = piped || !reader->input->lines.seekable;
         }
     }
-    neap_checkpoint_begin_run(checkpoint, input_bytes, piped);
+    neap_checkpoint_file_begin_run(checkpoint, input_bytes, piped);
     return true;
 }
 

@@ -157,7 +157,7 @@ static bool write_checkpoint(file_system *files, neap_commit *commit, neap_error
         if (!neap_file_output_commit(*file, durable, error))
             return false;
     return neap_file_sources_commit(&files->sources, commit, error) &&
-           (!durable || neap_checkpoint_save(&files->checkpoint, files->state_folder, error));
+           (!durable || neap_checkpoint_file_save(&files->checkpoint, files->state_folder, error));
 }
 
 static void commit_now(neap_system *system, neap_commit *commit)
@@ -187,7 +187,7 @@ static void destroy(neap_system *system)
     flush(system);
     neap_file_destinations_close(&files->destinations);
     neap_file_sources_close(&files->sources);
-    neap_checkpoint_free(&files->checkpoint);
+    neap_checkpoint_file_free(&files->checkpoint);
     free(files->tasks);
     free(files->state_folder);
     free(files);
@@ -257,13 +257,14 @@ static void report_absent_stores(const file_system *files, const neap_job *job)
 /* No output is emptied or cut until every check has passed. */
 static bool resume(file_system *files, const neap_job *job, neap_error *error)
 {
-    if (files->state_folder && !neap_checkpoint_load(&files->checkpoint, files->state_folder, error))
+    if (files->state_folder && !neap_checkpoint_file_load(&files->checkpoint, files->state_folder, error))
         return false;
     report_absent_stores(files, job);
     /* Saved at once, so that a crash cannot leave a new output unknown to the checkpoint. */
     return neap_file_sources_resume(&files->sources, &files->checkpoint, error) &&
            neap_file_destinations_resume(&files->destinations, &files->checkpoint, error) &&
-           (!files->state_folder || neap_checkpoint_save(&files->checkpoint, files->state_folder, error));
+           (!files->state_folder ||
+            neap_checkpoint_file_save(&files->checkpoint, files->state_folder, error));
 }
 
 neap_system *neap_files_open(const neap_job *job, const neap_files_options *options, bool *usage,

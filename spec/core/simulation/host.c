@@ -16,6 +16,7 @@ typedef struct {
     int failing_init, inits;
     neap_task *running[SIM_PARTITIONS];
     int64_t last_offsets[SIM_PARTITIONS][SIM_INPUTS];
+    enum { CALL_ENDED, CALL_SUCCEEDED, CALL_FAILED } last_call[SIM_PARTITIONS];
 } sim_host;
 
 typedef struct {
@@ -198,7 +199,7 @@ static neap_outcome init(sim_host *host, const neap_call_args *call, neap_raised
     return ++host->inits >= host->failing_init ? raise_scripted(raised) : NEAP_OK;
 }
 
-static neap_outcome call_code(neap_host *base, const neap_call_args *call, neap_raised *raised)
+static neap_outcome run_code(neap_host *base, const neap_call_args *call, neap_raised *raised)
 {
     sim_host *host = (sim_host *)base;
     int32_t partition = call->task ? neap_task_partition(call->task) : 0;
@@ -227,17 +228,32 @@ static neap_outcome call_code(neap_host *base, const neap_call_args *call, neap_
     }
 }
 
+/* Each of a task's calls must be ended once, before the next. */
+static neap_outcome call_code(neap_host *base, const neap_call_args *call, neap_raised *raised)
+{
+    sim_host *host = (sim_host *)base;
+    neap_outcome outcome = run_code(base, call, raised);
+    if (call->task) {
+        int32_t partition = neap_task_partition(call->task);
+        assert_int_equal(host->last_call[partition], CALL_ENDED);
+        host->last_call[partition] = outcome == NEAP_OK ? CALL_SUCCEEDED : CALL_FAILED;
+    }
+    return outcome;
+}
+
 static void attach(neap_host *host, neap_container *container, const neap_job *job)
 {
     (void)container;
     ((sim_host *)host)->job = job;
 }
 
-static void end_call(neap_host *host, neap_task *task, bool accepted)
+static void end_call(neap_host *base, neap_task *task, bool accepted)
 {
-    (void)host;
-    (void)task;
-    (void)accepted;
+    sim_host *host = (sim_host *)base;
+    int32_t partition = neap_task_partition(task);
+    assert_int_not_equal(host->last_call[partition], CALL_ENDED);
+    assert_true(!accepted || host->last_call[partition] == CALL_SUCCEEDED);
+    host->last_call[partition] = CALL_ENDED;
 }
 
 static void forget_callback(neap_host *host, neap_task *task, int64_t token)
@@ -250,6 +266,7 @@ static void forget_callback(neap_host *host, neap_task *task, int64_t token)
 static void forget_task(neap_host *base, neap_task *task)
 {
     neap_task **running = &((sim_host *)base)->running[neap_task_partition(task)];
+    assert_int_equal(((sim_host *)base)->last_call[neap_task_partition(task)], CALL_ENDED);
     if (*running == task)
         *running = NULL;
 }
