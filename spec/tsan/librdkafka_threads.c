@@ -28,24 +28,24 @@ static void *run_thread(void *argument)
     return (void *)(intptr_t)start.run(start.argument); // NOLINT(performance-no-int-to-ptr)
 }
 
-EXPORTED int thrd_create(thrd_t *thread, thrd_start_t run, void *argument)
+EXPORTED int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
 {
     thread_start *start = malloc(sizeof *start);
     if (!start)
         return thrd_nomem;
-    *start = (thread_start){run, argument};
-    int code = pthread_create(thread, NULL, run_thread, start);
+    *start = (thread_start){func, arg};
+    int code = pthread_create(thr, NULL, run_thread, start);
     if (code)
         free(start);
     return status_of(code);
 }
 
-EXPORTED int thrd_join(thrd_t thread, int *result)
+EXPORTED int thrd_join(thrd_t thr, int *res)
 {
     void *value;
-    int code = pthread_join(thread, &value);
-    if (!code && result)
-        *result = (int)(intptr_t)value;
+    int code = pthread_join(thr, &value);
+    if (!code && res)
+        *res = (int)(intptr_t)value;
     return status_of(code);
 }
 
@@ -76,14 +76,14 @@ EXPORTED int mtx_unlock(mtx_t *mutex)
 }
 
 /* Waiting releases the mutex. Signalling orders nothing, so glibc's own will do. */
-EXPORTED int cnd_wait(cnd_t *condition, mtx_t *mutex)
+EXPORTED int cnd_wait(cnd_t *cond, mtx_t *mutex)
 {
-    return status_of(pthread_cond_wait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex));
+    return status_of(pthread_cond_wait((pthread_cond_t *)cond, (pthread_mutex_t *)mutex));
 }
 
-EXPORTED int cnd_timedwait(cnd_t *condition, mtx_t *mutex, const struct timespec *deadline)
+EXPORTED int cnd_timedwait(cnd_t *cond, mtx_t *mutex, const struct timespec *time_point)
 {
-    return status_of(pthread_cond_timedwait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex, deadline));
+    return status_of(pthread_cond_timedwait((pthread_cond_t *)cond, (pthread_mutex_t *)mutex, time_point));
 }
 
 /* suppressions.txt makes ThreadSanitizer ignore librdkafka's own calls, but it must still see these locks. */

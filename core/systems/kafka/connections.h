@@ -5,7 +5,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "threads.h"
+#include "thread.h"
 
 /* librdkafka's callbacks write these, on whichever thread runs them. */
 typedef struct {

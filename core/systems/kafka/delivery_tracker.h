@@ -5,7 +5,7 @@
 #ifndef NEAP_KAFKA_DELIVERY_TRACKER_H
 #define NEAP_KAFKA_DELIVERY_TRACKER_H
 
-#include "threads.h"
+#include "thread.h"
 
 /* The records that were sent between two flushes. It is the opaque of each of them. */
 typedef struct kafka_flush_set {

@@ -2,7 +2,7 @@
 #ifndef NEAP_KAFKA_EVENT_QUEUE_H
 #define NEAP_KAFKA_EVENT_QUEUE_H
 
-#include "threads.h"
+#include "thread.h"
 
 typedef struct {
     int descriptor;

@@ -6,7 +6,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "threads.h"
+#include "thread.h"
 
 #define KAFKA_TOKEN_COMMAND_KEY "kafka.oauth.token.command"
 

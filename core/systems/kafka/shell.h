@@ -2,7 +2,7 @@
 #ifndef NEAP_KAFKA_SHELL_H
 #define NEAP_KAFKA_SHELL_H
 
-#include "threads.h"
+#include "thread.h"
 
 /* Blocks. `output` gets its standard output and a NUL. On failure it gets the start of its standard error
  * instead, unless it had any output, and `error` goes on from the command's name. It is killed, with all that

@@ -3,8 +3,8 @@
  * A struct that threads share says of each field which thread writes it, and under which lock. "Loop" is the
  * run loop's thread, "broker" is any of librdkafka's broker threads, and the rest go by their names, without
  * "neap:". Any thread may read an atomic field. A field with no note is set once, before it is shared. */
-#ifndef NEAP_KAFKA_THREADS_H
-#define NEAP_KAFKA_THREADS_H
+#ifndef NEAP_KAFKA_THREAD_H
+#define NEAP_KAFKA_THREAD_H
 
 #include <pthread.h>
 #include <stdatomic.h>

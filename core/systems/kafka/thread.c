@@ -1,4 +1,4 @@
-#include "threads.h"
+#include "thread.h"
 
 #include <stdlib.h>
 #include <time.h>
