@@ -4,12 +4,6 @@
 
 #define HANDOVER_PATIENCE_MS 10000 /* The whole group waits for a task that is handed over. */
 
-/* A graph keeps part of its state in Lua, and has let go of what it needs to undo that. */
-static bool can_undo_alone(const neap_task *task)
-{
-    return task->calls.waiting && !(task->env->job->streams_module && task->stores.state);
-}
-
 /* False if it did not send the same again, as when the first call emptied a buffer in `self`. */
 static bool repeat_call(neap_task *task)
 {
@@ -55,7 +49,7 @@ static void resume(neap_task *task, neap_checkpointer *checkpointer, bool rebala
     } else if (result == NEAP_PARKING_REFUSED_AT_STOP && env->stopping) {
         neap_env_fail(env, "%s: a send failed as the task stopped: %s", task->name, error.message);
         neap_task_abandon(task);
-    } else if (!can_undo_alone(task) || !repeat_call(task)) {
+    } else if (!task->calls.waiting || !repeat_call(task)) {
         neap_error_set(&error, "was refused: %s", error.message);
         go_back(task, error.message);
     }

@@ -151,6 +151,24 @@ describe("a topic that must be looked up", function()
     assert.are.same({ "1000", "2000" }, broker:consume(topic))
   end)
 
+  it("costs a graph no pane if it is missing, and the script catches that", function()
+    local topic = new_topic()
+    local job, process = start { inputs = { input = {} }, first = "k\t1000", streams = ([[
+      return function(graph)
+        graph:input("input", { timestamp = function(time) return time end })
+          :window("w", require("neap").tumbling(1000))
+          :aggregate(function() return 0 end, function(n) return n + 1 end)
+          :sink(function(pane, key, collector)
+            pcall(collector.send, collector, "output", key, "lost", { topic = "missing-" .. pane.start_ms })
+            collector:send("output", key, pane.start_ms, { topic = %q })
+          end)
+      end]]):format(topic) }
+    job:produce("input", { "k\t2000", "k\t3000" }, { "-p", 1 })
+    job:await_checkpoint(process)
+    assert.are.same({ "1000", "2000" }, broker:consume(topic))
+    assert.are.equal(0, process:count_log "goes back to its last checkpoint")
+  end)
+
   it("lets the old code run on while a reload waits for it, and refuses the reload if it is missing", function()
     local job, process = start { task = ROUTER }
     job.descriptor.outputs.added = { topic = "missing-c" }
