@@ -191,13 +191,7 @@ bool neap_state_flush(neap_state *state, neap_error *error)
 bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error)
 {
     assert(!state->rewrite && neap_state_changed_bytes(state) == 0);
-    /* The label may be the engine's own, which a commit on the way replaces. */
-    neap_buffer kept = {0};
-    neap_buffer_append(&kept, label.data, label.size);
-    bool ok = each_store(state, neap_store_save, error) &&
-              neap_engine_commit(state->engine, label.data ? neap_buffer_bytes(&kept) : NEAP_NIL, error);
-    neap_buffer_free(&kept);
-    return ok;
+    return each_store(state, neap_store_save, error) && neap_engine_commit(state->engine, label, error);
 }
 
 bool neap_state_shrink(neap_state *state, neap_error *error)

@@ -55,7 +55,7 @@ size_t neap_state_changed_bytes(const neap_state *state);
  * must be committed. A crash midway leaves the old label and some newer entries, which a replay from that
  * label puts right. */
 bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error);
-/* That of the last save, or nil; valid until the next call on the state. */
+/* That of the last save, or nil; valid until the next call on the state, so not one to save again. */
 neap_bytes neap_state_label(const neap_state *state);
 
 /* Frees most of the cache. After a save that costs nothing; otherwise dirty entries and the list of changed

@@ -101,10 +101,8 @@ static const neap_record *append(neap_cluster *cluster, memory_log *log, const n
     neap_buffer_append(&cluster->allocations, &copy, sizeof copy);
     cluster->appends++;
 
-    if (log->count == log->capacity) {
-        log->capacity = log->capacity ? log->capacity * 2 : 16;
-        log->records = neap_realloc(log->records, log->capacity * sizeof *log->records);
-    }
+    if ((log->count & (log->count - 1)) == 0) /* It always has room up to the next power of two. */
+        log->records = neap_realloc(log->records, (log->count ? log->count * 2 : 1) * sizeof *log->records);
     log->records[log->count++] = copy;
     return copy;
 }
@@ -173,9 +171,8 @@ void neap_cluster_take(neap_cluster *cluster, const char *id,
 int64_t neap_cluster_checkpoint(const neap_cluster *cluster, const char *topic, int32_t partition)
 {
     const memory_topic *found = find_topic(cluster, topic);
-    if (!found || partition < 0 || partition >= found->partition_count)
-        return NEAP_NO_OFFSET;
-    return found->logs[partition]->committed_offset;
+    bool exists = found && partition >= 0 && partition < found->partition_count;
+    return exists ? found->logs[partition]->committed_offset : NEAP_NO_OFFSET;
 }
 
 void neap_cluster_end_inputs(neap_cluster *cluster, bool ended)

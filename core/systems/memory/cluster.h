@@ -9,7 +9,7 @@
 /* One partition. Records are in order of offset, with gaps where markers or compacted records would be. */
 typedef struct {
     neap_record **records;
-    size_t count, capacity;
+    size_t count;
     int64_t oldest, end;
     int64_t input_end; /* Where it ends for an input, while the cluster's inputs are ended. */
     int64_t committed_offset;
