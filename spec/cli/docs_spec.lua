@@ -115,3 +115,18 @@ describe("the examples in", function()
     end
   end
 end)
+
+describe("the source files that the docs name", function()
+  it("exist", function()
+    local named = 0
+    for _, page in ipairs(pages()) do
+      for path, top in command.read(page):gmatch "`((%a+)/[%w_./-]*)`" do
+        if top == "core" or top == "lua" or top == "include" then
+          named = named + 1
+          assert.is_true(command.exists(path), page .. " names " .. path)
+        end
+      end
+    end
+    assert.is_true(named > 50)
+  end)
+end)
