@@ -1,69 +1,130 @@
-/* The endpoint's thread, and its connections. */
+/* What each path answers. Only the listener's thread answers. */
 #include "neap/admin.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <utlist.h>
 
+#include "access.h"
 #include "listener.h"
-#include "routes.h"
+#include "neap/embedded.h"
+#include "neap/text.h"
+#include "prometheus.h"
 
-/* Past this, each new connection closes the one that has gone longest without a whole request. So clients
- * that stall lock nobody out, and cannot use up the job's descriptors. */
-#define CLIENT_LIMIT 64U
-#define CLOSING_LIMIT 32U
-#define IDLE_SECONDS 10U
+#define TEXT_TYPE "text/plain; charset=utf-8"
+#define REUSE_FACTOR 10
+#define NONCE_MARK "{{nonce}}"
 
-typedef struct client {
-    struct client *prev, *next;
-    int socket;
-    bool closing; /* It has left the list. */
-} client;
+extern const neap_embedded_file neap_admin_files[];
 
 struct neap_admin {
-    struct MHD_Daemon *daemon;
-    neap_routes *routes;
-    client *clients; /* The next to be closed is first. */
-    unsigned client_count;
+    neap_listener listener;
+    neap_container *container;
+    char *token;                  /* A copy of admin.token, as a reload frees the job; empty for none. */
+    struct MHD_Response *metrics; /* The last answer for /metrics, and how long it may be given again. */
+    int64_t metrics_until_us;
 };
 
-static void unlist(neap_admin *admin, client *leaving)
+/* Takes over `body`. */
+static struct MHD_Response *make_response(const char *type, char *body)
 {
-    if (leaving->closing)
-        return;
-    DL_DELETE(admin->clients, leaving);
-    admin->client_count--;
-    leaving->closing = true;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_FREE);
+    if (!response)
+        neap_exit_out_of_memory();
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    return response;
 }
 
-static void on_connection(void *argument, struct MHD_Connection *connection, void **context,
-                          enum MHD_ConnectionNotificationCode change)
+static struct MHD_Response *make_text(const char *text)
 {
-    neap_admin *admin = argument;
-    if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
-        unlist(admin, *context);
-        free(*context);
-        return;
-    }
-    if (admin->client_count == CLIENT_LIMIT) {
-        shutdown(admin->clients->socket, SHUT_RDWR);
-        unlist(admin, admin->clients);
-    }
-    client *added = *context = neap_alloc(1, sizeof *added);
-    added->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    DL_APPEND(admin->clients, added);
-    admin->client_count++;
+    return make_response(TEXT_TYPE, neap_strdup(text));
 }
 
-static void note_request(neap_admin *admin, struct MHD_Connection *connection)
+static enum MHD_Result send_once(struct MHD_Connection *connection, unsigned code,
+                                 struct MHD_Response *response)
 {
-    client *asking = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    if (asking->closing)
-        return;
-    DL_DELETE(admin->clients, asking);
-    DL_APPEND(admin->clients, asking);
+    enum MHD_Result result = MHD_queue_response(connection, code, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* An answer is given again for ten times as long as it took to make. So however often clients ask, and
+ * however many metrics there are, making them takes under a tenth of a core. */
+static enum MHD_Result answer_metrics(neap_admin *admin, struct MHD_Connection *connection)
+{
+    int64_t began_us = neap_real_us();
+    if (began_us >= admin->metrics_until_us) {
+        if (admin->metrics)
+            MHD_destroy_response(admin->metrics);
+        free(neap_container_status(admin->container).json); /* Updates the gauges if the loop cannot. */
+        neap_buffer text = {0};
+        neap_prometheus_write(&text, neap_container_metrics(admin->container));
+        admin->metrics = make_response(NEAP_PROMETHEUS_TYPE, text.data);
+        int64_t now_us = neap_real_us();
+        admin->metrics_until_us = now_us + (now_us - began_us) * REUSE_FACTOR;
+    }
+    return MHD_queue_response(connection, MHD_HTTP_OK, admin->metrics);
+}
+
+/* status_page.html holds no data: its script asks for /status. */
+static enum MHD_Result answer_page(struct MHD_Connection *connection)
+{
+    char nonce[2 * NEAP_ID_SIZE - 1];
+    neap_text_random_id(nonce);
+    neap_text_random_id(nonce + NEAP_ID_SIZE - 1);
+
+    neap_buffer page = {0};
+    const char *rest = neap_admin_files[0].text;
+    for (const char *mark; (mark = strstr(rest, NONCE_MARK)); rest = mark + strlen(NONCE_MARK))
+        neap_buffer_printf(&page, "%.*s%s", (int)(mark - rest), rest, nonce);
+    neap_buffer_printf(&page, "%s", rest);
+    struct MHD_Response *response = make_response("text/html; charset=utf-8", page.data);
+    char *policy =
+        neap_format("default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; connect-src 'self'; "
+                    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                    "require-trusted-types-for 'script'",
+                    nonce, nonce);
+    MHD_add_response_header(response, "Content-Security-Policy", policy);
+    free(policy);
+    return send_once(connection, MHD_HTTP_OK, response);
+}
+
+static enum MHD_Result answer_status(neap_admin *admin, struct MHD_Connection *connection)
+{
+    bool shown = neap_access_shows_private(connection, admin->token);
+    char *marked = neap_container_status(admin->container).json;
+    struct MHD_Response *response = make_response("application/json", neap_log_disclose(marked, shown));
+    free(marked);
+    MHD_add_response_header(response, "Neap-Private", shown ? "shown" : "withheld");
+    return send_once(connection, MHD_HTTP_OK, response);
+}
+
+static enum MHD_Result answer_probe(neap_admin *admin, struct MHD_Connection *connection, bool readiness)
+{
+    neap_status status = neap_container_status(admin->container);
+    free(status.json);
+    if (readiness ? status.ready : status.healthy)
+        return send_once(connection, MHD_HTTP_OK, make_text("ok\n"));
+    char *text = readiness ? neap_format("not ready: %s\n", status.why_not_ready)
+                           : neap_strdup("the job has failed; see its log\n");
+    return send_once(connection, MHD_HTTP_SERVICE_UNAVAILABLE, make_response(TEXT_TYPE, text));
+}
+
+static enum MHD_Result answer(neap_admin *admin, struct MHD_Connection *connection, const char *path)
+{
+    if (strcmp(path, "/") == 0)
+        return answer_page(connection);
+    if (strcmp(path, "/metrics") == 0)
+        return answer_metrics(admin, connection);
+    if (strcmp(path, "/status") == 0)
+        return answer_status(admin, connection);
+    if (strcmp(path, "/healthz") == 0)
+        return answer_probe(admin, connection, false);
+    if (strcmp(path, "/readyz") == 0)
+        return answer_probe(admin, connection, true);
+    return send_once(connection, MHD_HTTP_NOT_FOUND,
+                     make_text("no such path; there are /, /status, /metrics, /healthz and /readyz\n"));
 }
 
 static enum MHD_Result on_request(void *argument, struct MHD_Connection *connection, const char *path,
@@ -73,8 +134,11 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     (void)version;
     (void)body;
     neap_admin *admin = argument;
-    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return neap_routes_refuse(connection);
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0) {
+        struct MHD_Response *response = make_text("this endpoint only reads; use GET\n");
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+        return send_once(connection, MHD_HTTP_METHOD_NOT_ALLOWED, response);
+    }
     /* This is called for the headers, and again at the end. An early answer would close the connection. */
     if (!*context) {
         *context = admin;
@@ -82,52 +146,29 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     }
     if (*body_size > 0)
         return MHD_NO;
-    note_request(admin, connection);
-    return neap_routes_answer(admin->routes, connection, path);
-}
-
-static struct MHD_Daemon *start_daemon(neap_admin *admin, int listener)
-{
-    /* The thread inherits the mask, which leaves every signal to the run loop. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    struct MHD_Daemon *daemon =
-        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, admin,
-                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_CONNECTION, on_connection,
-                         admin, MHD_OPTION_CONNECTION_LIMIT, CLIENT_LIMIT + CLOSING_LIMIT,
-                         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return daemon;
+    neap_listener_note_request(&admin->listener, connection);
+    return answer(admin, connection, path);
 }
 
 neap_admin *neap_admin_start(const char *address, neap_container *container, neap_error *error)
 {
-    int listener = neap_listener_open(address, error);
-    if (listener < 0)
-        return NULL;
-    char *place = neap_listener_describe(listener);
     neap_admin *admin = neap_alloc(1, sizeof *admin);
-    admin->routes = neap_routes_create(container);
-    admin->daemon = start_daemon(admin, listener);
-    if (admin->daemon) {
-        neap_log(NEAP_LOG_INFO, "status and metrics are at http://%s/", place);
-    } else {
-        neap_error_set(error, "--admin: cannot serve on %s; check the limits on threads and open files",
-                       place);
-        neap_routes_destroy(admin->routes);
-        free(admin);
-        admin = NULL;
-    }
-    free(place);
-    return admin;
+    const char *token = neap_job_setting(neap_container_job(container), "admin.token");
+    *admin = (neap_admin){.container = container, .token = neap_strdup(token ? token : "")};
+    if (neap_listener_start(&admin->listener, address, on_request, admin, error))
+        return admin;
+    neap_admin_stop(admin);
+    return NULL;
 }
 
 void neap_admin_stop(neap_admin *admin)
 {
     if (!admin)
         return;
-    MHD_stop_daemon(admin->daemon);
-    neap_routes_destroy(admin->routes);
+    if (admin->listener.daemon)
+        MHD_stop_daemon(admin->listener.daemon);
+    if (admin->metrics)
+        MHD_destroy_response(admin->metrics);
+    free(admin->token);
     free(admin);
 }
