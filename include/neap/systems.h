@@ -68,8 +68,6 @@ void neap_cluster_take(neap_cluster *cluster, const char *id,
                        void *argument);
 /* NEAP_NO_OFFSET if there is none. */
 int64_t neap_cluster_checkpoint(const neap_cluster *cluster, const char *topic, int32_t partition);
-/* Drops the records before `offset`, as retention does. */
-void neap_cluster_truncate(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset);
 /* Raises a topic's partition count. New tasks go to the first container. */
 void neap_cluster_grow(neap_cluster *cluster, const char *topic, int32_t partitions);
 /* Ends the inputs after what they hold now; false opens them again, for a later run. */

@@ -1,7 +1,6 @@
 /* The system that one container sees: its events, its producer and its commits. */
 #include <assert.h>
 #include <stdlib.h>
-#include <utlist.h>
 
 #include "reader.h"
 
@@ -20,14 +19,8 @@ typedef struct {
     memory_topic *topic;
     memory_output *output;
     int16_t index;
+    enum { NOT_ASKED, ASKED, ANSWERED } lookup; /* Only under the faults that make lookups slow. */
 } memory_destination;
-
-/* A slow lookup that is under way. */
-typedef struct memory_lookup {
-    struct memory_lookup *next;
-    const memory_topic *topic;
-    bool answered;
-} memory_lookup;
 
 typedef struct {
     neap_system base;
@@ -40,7 +33,6 @@ typedef struct {
 
     memory_destination **destinations;
     size_t destination_count;
-    memory_lookup *lookups;
     neap_queue unsent; /* A record's `source` is its destination's index. */
     bool output_lost, loss_unreported;
 
@@ -58,32 +50,21 @@ static memory_log *log_at(const memory_client *client, int source, int32_t parti
     return topic->logs[partition];
 }
 
-/* Starts a lookup, or uses up its answer. */
-static bool has_answer(memory_client *client, const memory_topic *topic)
+/* A new one is gone until a lookup has found its topic. NULL if there is no index left for it. */
+static memory_destination *destination_for(memory_client *client, memory_topic *topic, memory_output *output)
 {
-    memory_lookup *lookup;
-    LL_SEARCH_SCALAR(client->lookups, lookup, topic, topic);
-    if (!lookup) {
-        lookup = neap_alloc(1, sizeof *lookup);
-        lookup->topic = topic;
-        LL_PREPEND(client->lookups, lookup);
-    }
-    if (!lookup->answered)
-        return false;
-    LL_DELETE(client->lookups, lookup);
-    free(lookup);
-    return true;
-}
-
-static memory_destination *add_destination(memory_client *client, memory_topic *topic, memory_output *output)
-{
+    for (size_t i = 0; i < client->destination_count; i++)
+        if (client->destinations[i]->output == output && client->destinations[i]->topic == topic)
+            return client->destinations[i];
+    if (client->destination_count == INT16_MAX)
+        return NULL;
     memory_destination *added = neap_alloc(1, sizeof *added);
-    *added = (memory_destination){{.topic = topic->name,
-                                   .partition_count = topic->partition_count,
-                                   .max_record_bytes = MAX_RECORD_BYTES},
-                                  topic,
-                                  output,
-                                  (int16_t)client->destination_count++};
+    *added = (memory_destination){
+        .base = {.topic = topic->name, .max_record_bytes = MAX_RECORD_BYTES, .gone = true},
+        .topic = topic,
+        .output = output,
+        .index = (int16_t)client->destination_count++};
+    added->base.partition_count = topic->partition_count;
     client->destinations = neap_realloc(client->destinations, client->destination_count * sizeof added);
     return client->destinations[added->index] = added;
 }
@@ -92,48 +73,46 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *stre
                                     neap_destination **destination, neap_error *error)
 {
     memory_client *client = (memory_client *)system;
-    memory_output *output = neap_memory_output(client->cluster, stream->id);
-    memory_topic *found = neap_memory_topic(client->cluster, topic, 0);
-    memory_destination *known = NULL;
-    for (size_t i = 0; i < client->destination_count && !known; i++)
-        if (client->destinations[i]->output == output && client->destinations[i]->topic == found)
-            known = client->destinations[i];
-
-    bool slow = (client->faults.slow_lookups || client->faults.hold_lookups) &&
-                stream->role != NEAP_STREAM_CHANGELOG && (!known || known->base.gone);
-    if (slow && !has_answer(client, found)) {
-        neap_error_set(error, "the cluster has not answered about the topic '%s'", topic);
-        return NEAP_UNAVAILABLE;
-    }
-    if (found->withdrawn) {
-        neap_error_set(error, "the topic '%s' does not exist", topic);
-        return NEAP_NOT_FOUND;
-    }
-    if (!known && client->destination_count == INT16_MAX) {
+    memory_destination *found = destination_for(client, neap_memory_topic(client->cluster, topic, 0),
+                                                neap_memory_output(client->cluster, stream->id));
+    if (!found) {
         neap_error_set(error, "topic '%s' is one too many: a spec can write to %d topics", topic, INT16_MAX);
         return NEAP_NOT_FOUND;
     }
-    *destination = &(known ? known : add_destination(client, found, output))->base;
-    (*destination)->gone = false;
+    bool slow = (client->faults.slow_lookups || client->faults.hold_lookups) &&
+                stream->role != NEAP_STREAM_CHANGELOG && found->base.gone;
+    if (slow && found->lookup != ANSWERED) {
+        found->lookup = ASKED;
+        neap_error_set(error, "the cluster has not answered about the topic '%s'", topic);
+        return NEAP_UNAVAILABLE;
+    }
+    found->lookup = NOT_ASKED;
+    if (found->topic->withdrawn) {
+        neap_error_set(error, "the topic '%s' does not exist", topic);
+        return NEAP_NOT_FOUND;
+    }
+    found->base.gone = false;
+    *destination = &found->base;
     return NEAP_FOUND;
 }
 
 static void refresh_destinations(memory_client *client)
 {
-    for (memory_lookup *lookup = client->lookups; lookup; lookup = lookup->next)
-        lookup->answered |= !client->faults.hold_lookups;
     for (size_t i = 0; i < client->destination_count; i++) {
         memory_destination *destination = client->destinations[i];
         destination->base.partition_count = destination->topic->partition_count;
         destination->base.gone |= destination->topic->withdrawn;
+        if (destination->lookup == ASKED && !client->faults.hold_lookups)
+            destination->lookup = ANSWERED;
     }
 }
 
 static bool can_answer_lookup(const memory_client *client)
 {
-    const memory_lookup *unanswered;
-    LL_SEARCH_SCALAR(client->lookups, unanswered, answered, false);
-    return unanswered && !client->faults.hold_lookups;
+    for (size_t i = 0; i < client->destination_count; i++)
+        if (client->destinations[i]->lookup == ASKED)
+            return !client->faults.hold_lookups;
+    return false;
 }
 
 static void deliver(memory_client *client)
@@ -366,10 +345,6 @@ static void destroy(neap_system *system)
     memory_client *client = (memory_client *)system;
     neap_memory_leave(&client->member);
     neap_queue_clear(&client->unsent);
-    for (memory_lookup *lookup = client->lookups, *next; lookup; lookup = next) {
-        next = lookup->next;
-        free(lookup);
-    }
     for (size_t i = 0; i < client->destination_count; i++)
         free(client->destinations[i]);
     free(client->destinations);
@@ -408,11 +383,11 @@ neap_system *neap_cluster_connect(neap_cluster *cluster, const neap_job *job)
 
     /* Users' inputs come first, so the task count is known by the time Neap's own topics need it. */
     for (int i = 0; i < job->source_count; i++) {
-        neap_stream_role role = job->sources[i].role;
-        bool internal = role == NEAP_STREAM_REPARTITION || role == NEAP_STREAM_CHANGELOG;
-        memory_topic *topic =
-            neap_memory_topic(cluster, job->sources[i].topic, internal ? task_count(client) : 0);
-        client->sources[client->source_count++] = (memory_source){topic, role, topic->partition_count};
+        const neap_stream *stream = &job->sources[i];
+        memory_topic *topic = neap_memory_topic(cluster, stream->topic,
+                                                neap_stream_is_internal(stream) ? task_count(client) : 0);
+        client->sources[client->source_count++] =
+            (memory_source){topic, stream->role, topic->partition_count};
     }
     neap_memory_join(&client->member, &cluster->group, task_count(client));
     return &client->base;

@@ -14,24 +14,17 @@ neap_cluster *neap_cluster_create(int32_t partitions)
     return cluster;
 }
 
-static void empty_topic(memory_topic *topic)
-{
-    for (int32_t i = 0; i < topic->partition_count; i++) {
-        free(topic->logs[i]->records);
-        free(topic->logs[i]->metadata);
-        *topic->logs[i] = (memory_log){.committed_offset = NEAP_NO_OFFSET};
-    }
-}
-
 void neap_cluster_destroy(neap_cluster *cluster)
 {
     if (!cluster)
         return;
     for (memory_topic *topic = cluster->topics, *next; topic; topic = next) {
         next = topic->next;
-        empty_topic(topic);
-        for (int32_t i = 0; i < topic->partition_count; i++)
+        for (int32_t i = 0; i < topic->partition_count; i++) {
+            free(topic->logs[i]->records);
+            free(topic->logs[i]->metadata);
             free(topic->logs[i]);
+        }
         free(topic->logs);
         free(topic->name);
         free(topic);
@@ -74,11 +67,6 @@ memory_topic *neap_memory_topic(neap_cluster *cluster, const char *name, int32_t
         topic->logs[topic->partition_count++] = log;
     }
     return topic;
-}
-
-static memory_log *log_of(neap_cluster *cluster, const char *name, int32_t partition)
-{
-    return neap_memory_topic(cluster, name, partition + 1)->logs[partition];
 }
 
 memory_output *neap_memory_output(neap_cluster *cluster, const char *id)
@@ -134,22 +122,9 @@ void neap_memory_commit_offset(memory_log *log, int64_t offset, const char *meta
     log->committed_offset = offset;
 }
 
-size_t neap_memory_seek(const memory_log *log, int64_t offset)
-{
-    size_t low = 0, high = log->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (log->records[middle]->offset < offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 void neap_cluster_append(neap_cluster *cluster, const char *topic, const neap_record *record)
 {
-    memory_log *log = log_of(cluster, topic, record->partition);
+    memory_log *log = neap_memory_topic(cluster, topic, record->partition + 1)->logs[record->partition];
     if (record->offset > log->end)
         log->end = record->offset;
     append(cluster, log, record);
@@ -184,81 +159,7 @@ void neap_cluster_end_inputs(neap_cluster *cluster, bool ended)
             topic->logs[i]->input_end = topic->logs[i]->end;
 }
 
-void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms)
-{
-    cluster->clock = clock;
-    cluster->tombstone_retention_ms = retention_ms;
-}
-
-static int by_offset(const void *left, const void *right)
-{
-    const neap_record *a = *(neap_record *const *)left, *b = *(neap_record *const *)right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
-static int by_key_then_offset(const void *left, const void *right)
-{
-    int order = neap_bytes_compare((*(neap_record *const *)left)->key, (*(neap_record *const *)right)->key);
-    return order ? order : by_offset(left, right);
-}
-
-static bool has_expired(const neap_cluster *cluster, const neap_record *record)
-{
-    return !record->value.data && cluster->clock &&
-           neap_clock_wall_ms(cluster->clock) >
-               neap_time_after(record->timestamp_ms, cluster->tombstone_retention_ms);
-}
-
-static void compact_log(const neap_cluster *cluster, memory_log *log)
-{
-    if (log->count == 0)
-        return;
-    qsort(log->records, log->count, sizeof *log->records, by_key_then_offset);
-    size_t kept = 0;
-    for (size_t i = 0; i < log->count; i++) {
-        neap_record *record = log->records[i];
-        bool replaced = i + 1 < log->count && neap_bytes_equal(record->key, log->records[i + 1]->key);
-        if (!replaced && !has_expired(cluster, record))
-            log->records[kept++] = record;
-    }
-    log->count = kept;
-    qsort(log->records, log->count, sizeof *log->records, by_offset);
-}
-
-void neap_cluster_compact(neap_cluster *cluster, const char *topic)
-{
-    memory_topic *found = neap_memory_topic(cluster, topic, 0);
-    for (int32_t i = 0; i < found->partition_count; i++)
-        compact_log(cluster, found->logs[i]);
-}
-
-void neap_cluster_truncate(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset)
-{
-    memory_log *log = log_of(cluster, topic, partition);
-    if (offset > log->oldest)
-        log->oldest = offset < log->end ? offset : log->end;
-    size_t dropped = neap_memory_seek(log, log->oldest);
-    log->count -= dropped;
-    if (dropped)
-        memmove(log->records, log->records + dropped, log->count * sizeof *log->records);
-}
-
-void neap_cluster_recreate(neap_cluster *cluster, const char *topic)
-{
-    empty_topic(neap_memory_topic(cluster, topic, 0));
-}
-
 void neap_cluster_grow(neap_cluster *cluster, const char *topic, int32_t partitions)
 {
     neap_memory_topic(cluster, topic, partitions);
-}
-
-void neap_cluster_reset(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset)
-{
-    neap_memory_commit_offset(log_of(cluster, topic, partition), offset, NULL);
-}
-
-void neap_cluster_withdraw(neap_cluster *cluster, const char *topic, bool withdrawn)
-{
-    neap_memory_topic(cluster, topic, 0)->withdrawn = withdrawn;
 }

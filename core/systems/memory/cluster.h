@@ -1,5 +1,5 @@
-/* The topics of a memory cluster: their logs and committed offsets, and what retention and operators do to
- * them. client.c is the system that one container sees. */
+/* The topics of a memory cluster: their logs and committed offsets. client.c is the system that one container
+ * sees. */
 #ifndef NEAP_MEMORY_CLUSTER_H
 #define NEAP_MEMORY_CLUSTER_H
 
@@ -52,7 +52,5 @@ void neap_memory_produce(neap_cluster *cluster, const memory_topic *topic, memor
 /* An aborted transaction uses up offsets too, and each transaction ends in a marker. */
 void neap_memory_write_changes(neap_cluster *cluster, memory_log *log, neap_changes *changes, bool aborted);
 void neap_memory_commit_offset(memory_log *log, int64_t offset, const char *metadata);
-/* The index of the first record at or after `offset`. */
-size_t neap_memory_seek(const memory_log *log, int64_t offset);
 
 #endif

@@ -1,4 +1,5 @@
-/* What a test can do to a memory cluster, beyond neap/systems.h: all that goes wrong on a real one.
+/* What a test can do to a memory cluster's containers, beyond neap/systems.h: all that goes wrong for real
+ * ones.
  *
  * Call these between two steps of a container. Nothing here is random, so a test can replay any run. */
 #ifndef NEAP_MEMORY_FAULTS_H
@@ -38,17 +39,5 @@ neap_faults *neap_cluster_faults(neap_system *system);
 void neap_cluster_expel(neap_system *system);
 /* Whether a commit was started and has not been answered. */
 bool neap_cluster_is_committing(const neap_system *system);
-
-/* From now on changelogs' records take their timestamps from `clock`, and compaction drops their older
- * tombstones. */
-void neap_cluster_expire_tombstones(neap_cluster *cluster, const neap_clock *clock, int64_t retention_ms);
-/* Keeps only the last record of each key. Offsets stay as they are. */
-void neap_cluster_compact(neap_cluster *cluster, const char *topic);
-/* Lookups find no such topic, and destinations for it are gone; false brings it back. Its records stay. */
-void neap_cluster_withdraw(neap_cluster *cluster, const char *topic, bool withdrawn);
-/* Deletes a topic and makes it again, empty and counting from 0. */
-void neap_cluster_recreate(neap_cluster *cluster, const char *topic);
-/* Replaces a checkpoint and drops its metadata, as Kafka's tools do. NEAP_NO_OFFSET expires it. */
-void neap_cluster_reset(neap_cluster *cluster, const char *topic, int32_t partition, int64_t offset);
 
 #endif

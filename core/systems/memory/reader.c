@@ -44,15 +44,18 @@ static int64_t end_of(const memory_reader *reader)
     return is_bounded(reader) ? reader->log->input_end : reader->log->end;
 }
 
-static void restore_time(memory_reader *reader)
+/* The index of the first record at or after `offset`. */
+static size_t index_of(const memory_log *log, int64_t offset)
 {
-    neap_record *record = &reader->record;
-    if (record->headers.size == 0)
-        return;
-    reader->headers.size = 0;
-    neap_buffer_append(&reader->headers, record->headers.data, record->headers.size);
-    record->headers = neap_buffer_bytes(&reader->headers);
-    neap_record_restore_time(record);
+    size_t low = 0, high = log->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (log->records[middle]->offset < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
@@ -65,7 +68,7 @@ neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
         if (reader->position < log->oldest || reader->position > log->end)
             return NEAP_READ_GAP;
 
-        size_t index = neap_memory_seek(log, reader->position);
+        size_t index = index_of(log, reader->position);
         int64_t end = end_of(reader);
         if (index == log->count || log->records[index]->offset >= end) {
             reader->position = reader->position > end ? reader->position : end;
@@ -73,7 +76,12 @@ neap_read neap_memory_peek(neap_reader *handle, const neap_record **record)
         }
         reader->record = *log->records[index];
         reader->record.source = (int16_t)reader->source;
-        restore_time(reader);
+        if (reader->record.headers.size > 0) {
+            reader->headers.size = 0;
+            neap_buffer_append(&reader->headers, reader->record.headers.data, reader->record.headers.size);
+            reader->record.headers = neap_buffer_bytes(&reader->headers);
+            neap_record_take_time_header(&reader->record);
+        }
         reader->holding = true;
     }
     *record = &reader->record;
@@ -96,7 +104,7 @@ int64_t neap_memory_position(neap_reader *handle)
 int64_t neap_memory_lag(neap_reader *handle)
 {
     const memory_reader *reader = (memory_reader *)handle;
-    size_t first = neap_memory_seek(reader->log, reader->position);
-    size_t last = neap_memory_seek(reader->log, end_of(reader));
+    size_t first = index_of(reader->log, reader->position);
+    size_t last = index_of(reader->log, end_of(reader));
     return last > first ? (int64_t)(last - first) : 0;
 }

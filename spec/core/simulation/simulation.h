@@ -16,6 +16,7 @@
 #include "faults.h"
 #include "neap/container.h"
 #include "neap/task.h"
+#include "topics.h"
 
 enum { SIM_INPUTS = 2, SIM_PARTITIONS = 6, SIM_KEYS = 8, SIM_MESSAGES = 4000, SIM_MEMBERS = 3 };
 enum { SIM_FOLDERS = SIM_MEMBERS + 1 };
