@@ -93,13 +93,10 @@ void neap_log_mask(neap_buffer *out, neap_bytes text)
 void neap_log_append_private(neap_buffer *out, neap_bytes text)
 {
     neap_buffer_printf(out, NEAP_PRIVATE_BEGIN);
-    for (size_t at = 0; at < text.size; at++) {
-        if (has_mark(text, at, NEAP_PRIVATE_END)) { /* It would end the part early. */
-            neap_buffer_append_byte(out, '?');
-            at += MARK_BYTES - 1;
-        } else {
-            neap_buffer_append_byte(out, text.data[at]);
-        }
+    for (size_t at = 0; at < text.size;) {
+        bool ends = has_mark(text, at, NEAP_PRIVATE_END); /* It would end the part early. */
+        neap_buffer_append_byte(out, ends ? '?' : text.data[at]);
+        at += ends ? MARK_BYTES : 1;
     }
     neap_buffer_printf(out, NEAP_PRIVATE_END);
 }

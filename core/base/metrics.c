@@ -44,28 +44,21 @@ neap_metrics *neap_metrics_create(void)
     return metrics;
 }
 
-static void destroy_family(family *named)
-{
-    series *member = named->members;
-    HASH_CLEAR(hh, named->members);
-    while (member) {
-        series *next = member->hh.next;
-        neap_buffer_free(&member->identity);
-        free((void *)member->metric.buckets);
-        free(member);
-        member = next;
-    }
-    free(named);
-}
-
 void neap_metrics_destroy(neap_metrics *metrics)
 {
     family *named = metrics->families;
     HASH_CLEAR(hh, metrics->families);
-    while (named) {
-        family *next = named->hh.next;
-        destroy_family(named);
-        named = next;
+    for (family *next_family; named; named = next_family) {
+        series *member = named->members;
+        HASH_CLEAR(hh, named->members);
+        for (series *next; member; member = next) {
+            next = member->hh.next;
+            neap_buffer_free(&member->identity);
+            free((void *)member->metric.buckets);
+            free(member);
+        }
+        next_family = named->hh.next;
+        free(named);
     }
     pthread_mutex_destroy(&metrics->lock);
     free(metrics);

@@ -14,6 +14,12 @@
 #define WORD sizeof(int64_t)
 #define LARGEST_COUNT (INT64_MAX / 2) /* Leaves room to count on. */
 
+/* Damage is remembered, so a caller checks for it once, after all that it takes. */
+typedef struct {
+    neap_bytes rest;
+    bool damaged;
+} decoder;
+
 static neap_part *add_part(neap_part **place)
 {
     *place = neap_alloc(1, sizeof **place);
@@ -54,7 +60,7 @@ neap_part *neap_checkpoint_file_output(neap_file_checkpoint *checkpoint, const c
     own->metadata = neap_strdup(path);
     /* Under a new name, an empty file starts afresh; any other must be the old file, moved. */
     if (is_empty)
-        own->progress.byte = 0;
+        own->progress.mark.byte = 0;
     return own;
 }
 
@@ -74,8 +80,8 @@ void neap_part_commit(neap_part *part, int64_t offset, const char *metadata)
 bool neap_part_record_progress(neap_part *part, int descriptor, neap_file_progress progress)
 {
     part->progress = progress;
-    return progress.byte == 0 ||
-           neap_disk_fingerprint(descriptor, progress.byte, &part->progress.fingerprint);
+    return progress.mark.byte == 0 ||
+           neap_disk_fingerprint(descriptor, progress.mark.byte, &part->progress.fingerprint);
 }
 
 void neap_part_trim(neap_part *part, int64_t oldest, int64_t end, neap_bytes kept)
@@ -108,26 +114,20 @@ static void put_number(neap_buffer *out, uint64_t number)
     neap_buffer_append_byte(out, (char)number);
 }
 
-static bool take_number(neap_bytes *in, uint64_t *number)
+static uint64_t take_number(decoder *in, uint64_t largest)
 {
-    assert(in->data);
-    *number = 0;
-    for (int shift = 0; shift < 64 && in->size > 0; shift += 7) {
-        unsigned char byte = (unsigned char)*in->data++;
-        in->size--;
-        *number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
+    uint64_t number = 0;
+    for (int shift = 0; shift < 64 && in->rest.size > 0; shift += 7) {
+        unsigned char byte = (unsigned char)*in->rest.data;
+        in->rest = neap_bytes_after(in->rest, 1);
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) {
+            in->damaged |= number > largest;
+            return in->damaged ? 0 : number;
+        }
     }
-    return false;
-}
-
-static bool take_count(neap_bytes *in, int64_t *count, int64_t largest)
-{
-    uint64_t number;
-    bool taken = take_number(in, &number) && number <= (uint64_t)largest;
-    *count = (int64_t)number;
-    return taken;
+    in->damaged = true;
+    return 0;
 }
 
 static void put_bytes(neap_buffer *out, neap_bytes bytes)
@@ -137,24 +137,19 @@ static void put_bytes(neap_buffer *out, neap_bytes bytes)
         neap_buffer_append(out, bytes.data, bytes.size);
 }
 
-static bool take_bytes(neap_bytes *in, neap_bytes *bytes)
+static neap_bytes take_bytes(decoder *in)
 {
-    uint64_t size;
-    if (!take_number(in, &size) || size > in->size + 1)
-        return false;
-    *bytes = size ? (neap_bytes){in->data, size - 1} : NEAP_NIL;
-    *in = (neap_bytes){in->data + bytes->size, in->size - bytes->size};
-    return true;
+    uint64_t size = take_number(in, UINT64_MAX);
+    in->damaged |= size > in->rest.size + 1;
+    neap_bytes bytes = size == 0 || in->damaged ? NEAP_NIL : (neap_bytes){in->rest.data, size - 1};
+    in->rest = neap_bytes_after(in->rest, bytes.size);
+    return bytes;
 }
 
-static bool take_text(neap_bytes *in, char **text)
+static char *take_text(decoder *in)
 {
-    neap_bytes bytes;
-    if (!take_bytes(in, &bytes))
-        return false;
-    if (bytes.data)
-        *text = memcpy(neap_alloc(bytes.size + 1, 1), bytes.data, bytes.size);
-    return true;
+    neap_bytes bytes = take_bytes(in);
+    return bytes.data ? memcpy(neap_alloc(bytes.size + 1, 1), bytes.data, bytes.size) : NULL;
 }
 
 void neap_part_append(neap_part *part, const neap_record *record)
@@ -178,25 +173,24 @@ void neap_part_append(neap_part *part, const neap_record *record)
 
 bool neap_stored_next(neap_bytes *records, neap_record *record, neap_buffer *headers)
 {
-    uint64_t timestamp, shape;
-    if (!take_bytes(records, &record->key) || !take_bytes(records, &record->value) ||
-        !take_number(records, &timestamp) || !take_number(records, &shape))
-        return false;
-    record->timestamp_ms = (int64_t)timestamp;
+    decoder in = {.rest = *records};
+    record->key = take_bytes(&in);
+    record->value = take_bytes(&in);
+    record->timestamp_ms = (int64_t)take_number(&in, UINT64_MAX);
+    uint64_t shape = take_number(&in, UINT64_MAX);
     record->timestamp_is_local = shape & 1;
     record->headers = NEAP_NIL;
     if (headers)
         headers->size = 0;
-    for (uint64_t left = shape >> 1; left > 0; left--) {
-        neap_bytes name, value;
-        if (!take_bytes(records, &name) || !take_bytes(records, &value))
-            return false;
+    for (uint64_t left = shape >> 1; left > 0 && !in.damaged; left--) {
+        neap_bytes name = take_bytes(&in), value = take_bytes(&in);
         if (headers) {
             neap_pairs_append(headers, name, value);
             record->headers = neap_buffer_bytes(headers);
         }
     }
-    return true;
+    *records = in.rest;
+    return !in.damaged;
 }
 
 static void put_part(neap_buffer *out, const neap_part *part)
@@ -206,9 +200,9 @@ static void put_part(neap_buffer *out, const neap_part *part)
     put_number(out, (uint64_t)part->partition);
     put_number(out, (uint64_t)part->offset + 1);
     put_bytes(out, neap_bytes_of(part->metadata));
-    put_number(out, (uint64_t)part->progress.byte);
-    put_number(out, (uint64_t)part->progress.line);
-    put_number(out, part->progress.mid_line);
+    put_number(out, (uint64_t)part->progress.mark.byte);
+    put_number(out, (uint64_t)part->progress.mark.line);
+    put_number(out, part->progress.mark.mid_line);
     put_number(out, part->progress.fingerprint);
     put_number(out, (uint64_t)part->progress.reached);
     put_number(out, part->progress.first_checksum);
@@ -216,23 +210,23 @@ static void put_part(neap_buffer *out, const neap_part *part)
     put_bytes(out, neap_buffer_bytes(&part->records));
 }
 
-static bool take_part(neap_bytes *in, neap_part *part)
+static bool take_part(decoder *in, neap_part *part)
 {
-    int64_t kind, partition, next_offset, mid_line;
-    neap_bytes records;
-    if (!take_count(in, &kind, NEAP_PART_OUTPUT) || !take_text(in, &part->id) || !part->id ||
-        !take_count(in, &partition, INT32_MAX) || !take_count(in, &next_offset, INT64_MAX) ||
-        !take_text(in, &part->metadata) || !take_count(in, &part->progress.byte, LARGEST_COUNT) ||
-        !take_count(in, &part->progress.line, LARGEST_COUNT) || !take_count(in, &mid_line, 1) ||
-        !take_number(in, &part->progress.fingerprint) ||
-        !take_count(in, &part->progress.reached, INT64_MAX) ||
-        !take_number(in, &part->progress.first_checksum) || !take_count(in, &part->oldest, LARGEST_COUNT) ||
-        !take_bytes(in, &records) || !records.data)
+    part->kind = (neap_part_kind)take_number(in, NEAP_PART_OUTPUT);
+    part->id = take_text(in);
+    part->partition = (int32_t)take_number(in, INT32_MAX);
+    part->offset = (int64_t)take_number(in, INT64_MAX) - 1;
+    part->metadata = take_text(in);
+    part->progress.mark.byte = (int64_t)take_number(in, LARGEST_COUNT);
+    part->progress.mark.line = (int64_t)take_number(in, LARGEST_COUNT);
+    part->progress.mark.mid_line = take_number(in, 1);
+    part->progress.fingerprint = take_number(in, UINT64_MAX);
+    part->progress.reached = (int64_t)take_number(in, INT64_MAX);
+    part->progress.first_checksum = take_number(in, UINT64_MAX);
+    part->oldest = (int64_t)take_number(in, LARGEST_COUNT);
+    neap_bytes records = take_bytes(in);
+    if (in->damaged || !part->id || !records.data)
         return false;
-    part->kind = (neap_part_kind)kind;
-    part->partition = (int32_t)partition;
-    part->offset = next_offset - 1;
-    part->progress.mid_line = mid_line;
     neap_buffer_append(&part->records, records.data, records.size);
 
     neap_record record;
@@ -276,14 +270,15 @@ bool neap_checkpoint_file_decode(neap_file_checkpoint *checkpoint, neap_bytes by
                          "upgrade Neap, or use another --state-dir",
                          version, NEAP_CHECKPOINT_VERSION);
 
-    neap_bytes summed = {bytes.data, bytes.size - WORD}, in = {bytes.data + 2 * WORD, bytes.size - 3 * WORD};
-    if (version < 1 || neap_checksum(summed) != (uint64_t)neap_int64_read(summed.data + summed.size) ||
-        !take_count(&in, &checkpoint->horizon, LARGEST_COUNT) || !take_number(&in, &checkpoint->input_bytes))
-        return refuse_damage(error);
-    for (neap_part **place = &checkpoint->parts; in.size > 0; place = &(*place)->next)
-        if (!take_part(&in, add_part(place)))
-            return refuse_damage(error);
-    return true;
+    neap_bytes summed = {bytes.data, bytes.size - WORD};
+    decoder in = {.rest = neap_bytes_after(summed, 2 * WORD),
+                  .damaged = version < 1 ||
+                             neap_checksum(summed) != (uint64_t)neap_int64_read(summed.data + summed.size)};
+    checkpoint->horizon = (int64_t)take_number(&in, LARGEST_COUNT);
+    checkpoint->input_bytes = take_number(&in, UINT64_MAX);
+    for (neap_part **place = &checkpoint->parts; !in.damaged && in.rest.size > 0; place = &(*place)->next)
+        in.damaged = !take_part(&in, add_part(place));
+    return !in.damaged || refuse_damage(error);
 }
 
 bool neap_checkpoint_file_load(neap_file_checkpoint *checkpoint, const char *folder, neap_error *error)

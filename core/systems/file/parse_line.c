@@ -138,6 +138,8 @@ static bool pack_integer(neap_buffer *storage, neap_bytes *text)
 static bool read_by_serde(parse *state, const char *what, neap_serde_kind serde, neap_buffer *storage,
                           neap_bytes *bytes)
 {
+    if (state->parser->format == NEAP_FORMAT_KCAT) /* It prints those very bytes. */
+        return read_bytes(state, storage, bytes);
     if (serde == NEAP_SERDE_JSON)
         return read_text(state, bytes);
     if (!read_bytes(state, storage, bytes))
@@ -260,46 +262,31 @@ static bool read_record_member(parse *state, neap_bytes name)
 {
     neap_line_parser *parser = state->parser;
     neap_record *record = state->record;
+    bool kcat = parser->format == NEAP_FORMAT_KCAT;
     if (is(name, "key"))
         return claim(state, FIELD_KEY, "key") &&
                read_by_serde(state, "key", parser->key_serde, &parser->key, &record->key);
-    if (is(name, "value"))
-        return claim(state, FIELD_VALUE, "value") &&
+    if (is(name, kcat ? "payload" : "value"))
+        return claim(state, FIELD_VALUE, kcat ? "payload" : "value") &&
                read_by_serde(state, "value", parser->value_serde, &parser->value, &record->value);
-    if (is(name, "timestamp"))
+    if (is(name, kcat ? "ts" : "timestamp"))
         return claim(state, FIELD_TIMESTAMP, "timestamp") && read_timestamp(state);
     if (is(name, "headers"))
         return claim(state, FIELD_HEADERS, "headers") && read_headers(state);
+
+    neap_bytes ignored;
+    if (kcat || is(name, "stream") || is(name, "topic") || is(name, "partition") || is(name, "offset"))
+        return read_text(state, &ignored);
     if (is(name, "key_base64"))
         return claim(state, FIELD_KEY, "key") && read_base64(state, "key", &parser->key, &record->key);
     if (is(name, "value_base64"))
         return claim(state, FIELD_VALUE, "value") &&
                read_base64(state, "value", &parser->value, &record->value);
-
-    neap_bytes ignored;
-    if (is(name, "stream") || is(name, "topic") || is(name, "partition") || is(name, "offset"))
-        return read_text(state, &ignored);
     if (is(name, "tstype") || is(name, "payload"))
         return refuse_field(state, name, "for what kcat prints, use --input-format kcat");
     return refuse_field(state, name,
                         "a record has \"key\", \"value\", \"timestamp\" and \"headers\". An input of bare "
                         "values needs --input-format values");
-}
-
-static bool read_kcat_member(parse *state, neap_bytes name)
-{
-    neap_line_parser *parser = state->parser;
-    if (is(name, "key"))
-        return claim(state, FIELD_KEY, "key") && read_bytes(state, &parser->key, &state->record->key);
-    if (is(name, "payload"))
-        return claim(state, FIELD_VALUE, "payload") &&
-               read_bytes(state, &parser->value, &state->record->value);
-    if (is(name, "ts"))
-        return claim(state, FIELD_TIMESTAMP, "timestamp") && read_timestamp(state);
-    if (is(name, "headers"))
-        return claim(state, FIELD_HEADERS, "headers") && read_headers(state);
-    neap_bytes ignored;
-    return read_text(state, &ignored);
 }
 
 void neap_line_parser_init(neap_line_parser *parser, neap_line_format format, const neap_stream *input)
@@ -330,7 +317,7 @@ bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *rec
     if (neap_json_peek(&state.cursor) != '{')
         return neap_fail(error, "expected a JSON object, %s",
                          kcat ? "as `kcat -C -J` prints" : "such as {\"key\": \"a\", \"value\": 1}");
-    if (!read_object(&state, kcat ? read_kcat_member : read_record_member))
+    if (!read_object(&state, read_record_member))
         return false;
     if (neap_json_peek(&state.cursor) >= 0) {
         (void)neap_json_refuse(&state.cursor, "more follows the record; give one to a line");

@@ -37,12 +37,6 @@ static bool append_readable(neap_buffer *out, neap_serde_kind serde, neap_bytes 
     return true;
 }
 
-static void append_base64(neap_buffer *out, neap_bytes bytes)
-{
-    unsigned char *room = (unsigned char *)neap_buffer_reserve(out, (bytes.size + 2) / 3 * 4 + 1);
-    out->size += (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.size);
-}
-
 /* `opening` runs up to the end of the member's name. Nil is written by leaving the member out. */
 static void append_member(neap_buffer *out, const char *opening, neap_serde_kind serde, neap_bytes bytes)
 {
@@ -55,7 +49,8 @@ static void append_member(neap_buffer *out, const char *opening, neap_serde_kind
         return;
     out->size = name_end;
     append_text(out, "_base64\":\"");
-    append_base64(out, bytes);
+    unsigned char *room = (unsigned char *)neap_buffer_reserve(out, (bytes.size + 2) / 3 * 4 + 1);
+    out->size += (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.size);
     neap_buffer_append_byte(out, '"');
 }
 

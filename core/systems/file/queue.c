@@ -2,8 +2,7 @@
 
 static neap_bytes records_from(const neap_file_queue *queue, size_t cursor)
 {
-    neap_bytes all = neap_buffer_bytes(&queue->part->records);
-    return (neap_bytes){all.data + cursor, all.size - cursor};
+    return neap_bytes_after(neap_buffer_bytes(&queue->part->records), cursor);
 }
 
 /* Walks from the oldest record up to `*offset` or `byte_limit`. Gives the offset and the byte reached. */
