@@ -60,7 +60,7 @@ neap_part *neap_checkpoint_file_output(neap_file_checkpoint *checkpoint, const c
     own->metadata = neap_strdup(path);
     /* Under a new name, an empty file starts afresh; any other must be the old file, moved. */
     if (is_empty)
-        own->progress.mark.byte = 0;
+        own->progress.byte = 0;
     return own;
 }
 
@@ -80,8 +80,8 @@ void neap_part_commit(neap_part *part, int64_t offset, const char *metadata)
 bool neap_part_record_progress(neap_part *part, int descriptor, neap_file_progress progress)
 {
     part->progress = progress;
-    return progress.mark.byte == 0 ||
-           neap_disk_fingerprint(descriptor, progress.mark.byte, &part->progress.fingerprint);
+    return progress.byte == 0 ||
+           neap_disk_fingerprint(descriptor, progress.byte, &part->progress.fingerprint);
 }
 
 void neap_part_trim(neap_part *part, int64_t oldest, int64_t end, neap_bytes kept)
@@ -200,9 +200,9 @@ static void put_part(neap_buffer *out, const neap_part *part)
     put_number(out, (uint64_t)part->partition);
     put_number(out, (uint64_t)part->offset + 1);
     put_bytes(out, neap_bytes_of(part->metadata));
-    put_number(out, (uint64_t)part->progress.mark.byte);
-    put_number(out, (uint64_t)part->progress.mark.line);
-    put_number(out, part->progress.mark.mid_line);
+    put_number(out, (uint64_t)part->progress.byte);
+    put_number(out, (uint64_t)part->progress.line);
+    put_number(out, part->progress.mid_line);
     put_number(out, part->progress.fingerprint);
     put_number(out, (uint64_t)part->progress.reached);
     put_number(out, part->progress.first_checksum);
@@ -217,9 +217,9 @@ static bool take_part(decoder *in, neap_part *part)
     part->partition = (int32_t)take_number(in, INT32_MAX);
     part->offset = (int64_t)take_number(in, INT64_MAX) - 1;
     part->metadata = take_text(in);
-    part->progress.mark.byte = (int64_t)take_number(in, LARGEST_COUNT);
-    part->progress.mark.line = (int64_t)take_number(in, LARGEST_COUNT);
-    part->progress.mark.mid_line = take_number(in, 1);
+    part->progress.byte = (int64_t)take_number(in, LARGEST_COUNT);
+    part->progress.line = (int64_t)take_number(in, LARGEST_COUNT);
+    part->progress.mid_line = take_number(in, 1);
     part->progress.fingerprint = take_number(in, UINT64_MAX);
     part->progress.reached = (int64_t)take_number(in, INT64_MAX);
     part->progress.first_checksum = take_number(in, UINT64_MAX);

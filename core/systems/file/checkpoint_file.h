@@ -2,7 +2,7 @@
 #ifndef NEAP_FILE_CHECKPOINT_H
 #define NEAP_FILE_CHECKPOINT_H
 
-#include "lines.h"
+#include "neap/error.h"
 #include "neap/record.h"
 
 /* Version 1 has the same layout, but goes with older local copies. */
@@ -11,11 +11,13 @@
 /* Stored as numbers: add only at the end. */
 typedef enum { NEAP_PART_INPUT, NEAP_PART_QUEUE, NEAP_PART_CHANGELOG, NEAP_PART_OUTPUT } neap_part_kind;
 
-/* How far a file had been read or written. An output has only a byte and a fingerprint, and a pipe only the
- * last two fields. */
+/* How far a file had been read or written. An output has only the first two fields, and a pipe the last two.
+ */
 typedef struct {
-    neap_line_mark mark;
-    uint64_t fingerprint;    /* Of the file up to the mark. */
+    int64_t byte;
+    uint64_t fingerprint; /* Of the file up to `byte`. */
+    int64_t line;         /* This and `mid_line` are as in neap_line_mark. */
+    bool mid_line;
     int64_t reached;         /* How many records before the committed offset the input was seen to have. */
     uint64_t first_checksum; /* Of its first record, which is all that a pipe can be known by. */
 } neap_file_progress;

@@ -97,9 +97,9 @@ bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error 
     input->part = part;
     input->first_checksum = part->progress.first_checksum;
     uint64_t fingerprint;
-    if (!input->lines.seekable || part->progress.mark.byte == 0)
+    if (!input->lines.seekable || part->progress.byte == 0)
         return true;
-    if (!neap_disk_fingerprint(input->lines.descriptor, part->progress.mark.byte, &fingerprint))
+    if (!neap_disk_fingerprint(input->lines.descriptor, part->progress.byte, &fingerprint))
         return refuse_other_file(input, "has shrunk since the last run", error);
     if (fingerprint != part->progress.fingerprint)
         return refuse_other_file(input, "was replaced or edited since the last run", error);
@@ -119,8 +119,9 @@ static neap_milestone nearest(const neap_file_input *input, int64_t offset)
 {
     neap_milestone best = {0};
     const neap_part *part = input->part;
-    if (part && part->progress.mark.byte > 0 && part->offset <= offset)
-        best = (neap_milestone){part->offset, part->progress.mark};
+    if (part && part->progress.byte > 0 && part->offset <= offset)
+        best = (neap_milestone){part->offset,
+                                {part->progress.byte, part->progress.line, part->progress.mid_line}};
     for (size_t i = 0; i <= NEAP_INPUT_MILESTONES; i++) {
         neap_milestone known = i < NEAP_INPUT_MILESTONES ? input->milestones[i] : input->next;
         if (known.offset <= offset && known.offset > best.offset)
@@ -144,8 +145,11 @@ bool neap_file_input_commit(neap_file_input *input, int64_t offset, neap_error *
             place = (neap_milestone){place.offset + 1, scout.mark};
         neap_lines_free(&scout);
     }
+    neap_line_mark mark = place.offset == offset ? place.mark : (neap_line_mark){0};
     int64_t seen = input->next.offset > part->progress.reached ? input->next.offset : part->progress.reached;
-    neap_file_progress progress = {.mark = place.offset == offset ? place.mark : (neap_line_mark){0},
+    neap_file_progress progress = {.byte = mark.byte,
+                                   .line = mark.line,
+                                   .mid_line = mark.mid_line,
                                    .reached =
                                        seen < offset ? seen : offset, /* A script may start past the end. */
                                    .first_checksum = input->first_checksum};

@@ -69,7 +69,7 @@ bool neap_file_output_resume(neap_file_output *output, neap_file_checkpoint *che
     const neap_part *part = output->part =
         neap_checkpoint_file_output(checkpoint, id, partition, path, output->identity.st_size == 0);
     free(path);
-    int64_t length = output->committed_length = part->progress.mark.byte;
+    int64_t length = output->committed_length = part->progress.byte;
     if (length == 0)
         return true;
     uint64_t fingerprint;
@@ -120,7 +120,7 @@ bool neap_file_output_commit(neap_file_output *output, bool durable, neap_error 
             return refuse_write(output, error);
         if (lseek(output->descriptor, 0, SEEK_END) != output->length ||
             !neap_part_record_progress(output->part, output->descriptor,
-                                       (neap_file_progress){.mark.byte = output->length}))
+                                       (neap_file_progress){.byte = output->length}))
             return neap_fail(error, "another program changed %s while the job was writing it", output->name);
     }
     output->committed_length = output->length;
