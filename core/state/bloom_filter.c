@@ -25,7 +25,7 @@ static void create(neap_bloom_filter *filter, size_t key_count)
                                   .word_count = words,
                                   .room = words * MOST_KEYS_PER_WORD};
     char room[NEAP_ENGINE_KEY_ROOM];
-    neap_buffer_append(&filter->unscanned, room, neap_section_key(room, 0, NEAP_NIL).mv_size);
+    neap_buffer_append(&filter->unscanned, room, neap_section_key(room, 0, NEAP_NIL).size);
 }
 
 void neap_bloom_filter_free(neap_bloom_filter *filter)

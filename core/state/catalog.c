@@ -13,8 +13,7 @@ static void append_number(neap_buffer *out, int64_t number)
 static void append_sized(neap_buffer *out, neap_bytes bytes)
 {
     append_number(out, bytes.data ? (int64_t)bytes.size : -1);
-    if (bytes.data)
-        neap_buffer_append(out, bytes.data, bytes.size);
+    neap_buffer_append(out, bytes.data, bytes.size);
 }
 
 int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, uint32_t last_key_hash,
@@ -33,7 +32,7 @@ int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, uint32_t l
     append_number(&record, (int64_t)neap_hash(neap_buffer_bytes(&record), 0));
 
     char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val key = neap_section_key(room, NEAP_CATALOG_SECTION, NEAP_NIL);
+    MDB_val key = neap_val_of(neap_section_key(room, NEAP_CATALOG_SECTION, NEAP_NIL));
     int code = mdb_cursor_put(cursor, &key, &(MDB_val){record.size, record.data}, 0);
     neap_buffer_free(&record);
     return code;
@@ -44,7 +43,7 @@ static bool take_number(neap_bytes *record, int64_t *number)
     if (record->size < NUMBER_BYTES)
         return false;
     *number = neap_int64_read(record->data);
-    *record = (neap_bytes){record->data + NUMBER_BYTES, record->size - NUMBER_BYTES};
+    *record = neap_bytes_after(*record, NUMBER_BYTES);
     return true;
 }
 
@@ -54,7 +53,7 @@ static bool take_sized(neap_bytes *record, neap_bytes *bytes)
     if (!take_number(record, &size) || size > (int64_t)record->size)
         return false;
     *bytes = size < 0 ? NEAP_NIL : (neap_bytes){record->data, (size_t)size};
-    *record = (neap_bytes){record->data + bytes->size, record->size - bytes->size};
+    *record = neap_bytes_after(*record, bytes->size);
     return true;
 }
 

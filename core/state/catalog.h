@@ -52,13 +52,13 @@ static inline uint64_t neap_catalog_checksum(neap_bytes key, neap_bytes value)
     return neap_hash(value, neap_hash(key, 0));
 }
 
-static inline MDB_val neap_section_key(char room[NEAP_ENGINE_KEY_ROOM], int section, neap_bytes key)
+static inline neap_bytes neap_section_key(char room[NEAP_ENGINE_KEY_ROOM], int section, neap_bytes key)
 {
     room[0] = (char)((section + 1) >> 8);
     room[1] = (char)(section + 1);
     if (key.size)
         memcpy(room + NEAP_SECTION_PREFIX, key.data, key.size);
-    return (MDB_val){NEAP_SECTION_PREFIX + key.size, room};
+    return (neap_bytes){room, NEAP_SECTION_PREFIX + key.size};
 }
 
 /* The reverse of that; nil if the key belongs to another section. */
@@ -74,6 +74,11 @@ static inline neap_bytes neap_section_strip(int section, neap_bytes key)
 static inline neap_bytes neap_bytes_of_val(MDB_val val)
 {
     return (neap_bytes){val.mv_data, val.mv_size};
+}
+
+static inline MDB_val neap_val_of(neap_bytes bytes)
+{
+    return (MDB_val){bytes.size, (void *)bytes.data};
 }
 
 #endif

@@ -3,21 +3,11 @@
 #define CHECK_BYTES sizeof(uint32_t)
 #define NODE_OVERHEAD 10
 
-static MDB_val val_of(neap_bytes bytes)
-{
-    return (MDB_val){bytes.size, (void *)bytes.data};
-}
-
 static uint32_t read_check(const char *at)
 {
     uint32_t check;
     memcpy(&check, at, sizeof check);
     return check;
-}
-
-static void write_check(char *at, uint32_t check)
-{
-    memcpy(at, &check, sizeof check);
 }
 
 static bool is_long(neap_bytes value)
@@ -44,7 +34,7 @@ static uint32_t rest_check(neap_bytes key, neap_bytes value)
 int neap_cursor_open(neap_cursor *cursor, MDB_txn *txn, size_t page_bytes, neap_catalog *stored)
 {
     char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val key = neap_section_key(room, NEAP_CATALOG_SECTION, NEAP_NIL), data;
+    MDB_val key = neap_val_of(neap_section_key(room, NEAP_CATALOG_SECTION, NEAP_NIL)), data;
     cursor->last_key_hash = key_hash(neap_bytes_of_val(key));
     cursor->page_bytes = page_bytes;
     MDB_dbi database;
@@ -97,7 +87,7 @@ int neap_cursor_next(neap_cursor *cursor, neap_checked_entry *entry)
 
 int neap_cursor_find(neap_cursor *cursor, neap_bytes key, neap_checked_entry *entry)
 {
-    MDB_val at = val_of(key), data;
+    MDB_val at = neap_val_of(key), data;
     int code = mdb_cursor_get(cursor->lmdb, &at, &data, MDB_SET_RANGE);
     if (code == 0 || code == MDB_NOTFOUND)
         code = mdb_cursor_get(cursor->lmdb, &at, &data, code == 0 ? MDB_PREV : MDB_LAST);
@@ -136,7 +126,7 @@ static void count_write(neap_cursor *cursor, const void *before, bool existed, s
 /* Writes `spare` as the data of `key`. */
 static int put_spare(neap_cursor *cursor, neap_bytes key, const void *before, unsigned flags)
 {
-    MDB_val at = val_of(key), data = {cursor->spare.size, cursor->spare.data};
+    MDB_val at = neap_val_of(key), data = {cursor->spare.size, cursor->spare.data};
     int code = mdb_cursor_put(cursor->lmdb, &at, &data, flags);
     if (code == 0)
         count_write(cursor, before, flags == MDB_CURRENT, key.size + cursor->spare.size);
@@ -149,7 +139,7 @@ static int xor_checksum(neap_cursor *cursor, neap_bytes key, const void *before,
 {
     cursor->spare.size = 0;
     neap_buffer_append(&cursor->spare, data.data, data.size);
-    write_check(cursor->spare.data, read_check(data.data) ^ change);
+    memcpy(cursor->spare.data, &(uint32_t){read_check(data.data) ^ change}, CHECK_BYTES);
     return put_spare(cursor, key, before, MDB_CURRENT);
 }
 
@@ -159,7 +149,7 @@ int neap_cursor_flush(neap_cursor *cursor)
     if (key.size == 0)
         return 0;
     cursor->pending_size = 0;
-    MDB_val at = val_of(key), data;
+    MDB_val at = neap_val_of(key), data;
     int code = mdb_cursor_get(cursor->lmdb, &at, &data, MDB_SET_KEY);
     if (code != 0 || data.mv_size < CHECK_BYTES)
         return code ? code : MDB_CORRUPTED;
@@ -222,7 +212,7 @@ static int delete_found(neap_cursor *cursor, const neap_checked_entry *found, ne
         return code;
     count_write(cursor, found->key.data, true, 0);
     neap_checked_entry next;
-    code = arrive(cursor, MDB_SET_RANGE, val_of(key), key_hash(key), &next);
+    code = arrive(cursor, MDB_SET_RANGE, neap_val_of(key), key_hash(key), &next);
     return code ? code : set_previous(cursor, &next, found->previous_hash);
 }
 

@@ -19,7 +19,7 @@ struct neap_engine {
     MDB_txn *txn; /* NULL when there is no file yet, or after a fault. */
     neap_cursor cursor;
     neap_catalog catalog;
-    size_t peak_bytes;
+    bool keeps_many_pages;
     bool unsynced; /* The last commit was not durable. */
     neap_bloom_filter filter;
     char *fault;
@@ -104,11 +104,6 @@ static bool leave(neap_engine *engine, int code, neap_error *error)
     return false;
 }
 
-static neap_bytes whole_key(char room[NEAP_ENGINE_KEY_ROOM], int section, neap_bytes key)
-{
-    return neap_bytes_of_val(neap_section_key(room, section, key));
-}
-
 /* Starts a transaction, from the catalog in the file. */
 static int begin(neap_engine *engine)
 {
@@ -134,7 +129,7 @@ static void abandon(neap_engine *engine)
     if (engine->txn)
         mdb_txn_abort(engine->txn);
     engine->txn = NULL;
-    engine->peak_bytes = 0;
+    engine->keeps_many_pages = false;
     neap_cursor_clear(&engine->cursor);
     neap_engine_file_unmap(&engine->file);
 }
@@ -198,7 +193,7 @@ bool neap_engine_get(neap_engine *engine, int section, neap_bytes key, neap_byte
     *value = NEAP_NIL;
     char room[NEAP_ENGINE_KEY_ROOM];
     return enter(engine, error) &&
-           leave(engine, read_exact(engine, whole_key(room, section, key), value), error);
+           leave(engine, read_exact(engine, neap_section_key(room, section, key), value), error);
 }
 
 bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool after, bool head_only,
@@ -210,7 +205,7 @@ bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool af
         after = true;
     }
     char room[NEAP_ENGINE_KEY_ROOM];
-    from = whole_key(room, section, from);
+    from = neap_section_key(room, section, from);
     if (after)
         room[from.size++] = '\0';
     if (!enter(engine, error))
@@ -232,7 +227,7 @@ static int write_entry(neap_engine *engine, int section, neap_bytes key, neap_by
     if (!engine->txn && !value.data)
         return 0;
     char room[NEAP_ENGINE_KEY_ROOM];
-    neap_bytes whole = whole_key(room, section, key);
+    neap_bytes whole = neap_section_key(room, section, key);
     neap_checked_entry found;
     int code = engine->txn ? 0 : begin(engine);
     if (code != 0 || (code = neap_cursor_find(&engine->cursor, whole, &found)) != 0)
@@ -267,10 +262,9 @@ static int commit(neap_engine *engine, neap_bytes label, bool durable)
     if (code != 0)
         return code;
 
-    if (cursor->open_bytes > engine->peak_bytes)
-        engine->peak_bytes = cursor->open_bytes;
+    engine->keeps_many_pages |= cursor->open_bytes > KEPT_PAGES_LIMIT;
     neap_cursor_clear(cursor);
-    if ((durable && engine->peak_bytes > KEPT_PAGES_LIMIT) || neap_engine_file_is_cramped(&engine->file))
+    if ((durable && engine->keeps_many_pages) || neap_engine_file_is_cramped(&engine->file))
         abandon(engine);
     engine->unsynced = !durable;
     return begin(engine);

@@ -46,19 +46,6 @@ static bool try_lock(neap_state_folder *folder, neap_error *error)
                      folder->path, strerror(code));
 }
 
-/* A lost id costs at most the wait for an orphaned transaction, so this is not synced. */
-static bool write_identity(neap_state_folder *folder, neap_error *error)
-{
-    neap_text_random_id(folder->id);
-    int size = dprintf(folder->lock, IDENTITY_PREFIX "%d\n%s\n", FOLDER_VERSION, folder->id);
-    if (size < 0 || ftruncate(folder->lock, size) != 0)
-        return neap_fail(
-            error,
-            "cannot write to the state folder %s: %s; free some space, or choose another with --state-dir",
-            folder->path, strerror(errno));
-    return true;
-}
-
 static bool identify(neap_state_folder *folder, neap_error *error)
 {
     char text[128] = {0};
@@ -79,7 +66,15 @@ static bool identify(neap_state_folder *folder, neap_error *error)
     }
     if (size > 0 && !folder->previous_id[0])
         neap_log(NEAP_LOG_WARN, "%s/" IDENTITY_FILE " is damaged, and is written again", folder->path);
-    return write_identity(folder, error);
+
+    /* A lost id costs at most the wait for an orphaned transaction, so this is not synced. */
+    neap_text_random_id(folder->id);
+    size = dprintf(folder->lock, IDENTITY_PREFIX "%d\n%s\n", FOLDER_VERSION, folder->id);
+    return (size >= 0 && ftruncate(folder->lock, size) == 0) ||
+           neap_fail(
+               error,
+               "cannot write to the state folder %s: %s; free some space, or choose another with --state-dir",
+               folder->path, strerror(errno));
 }
 
 bool neap_state_folder_claim(neap_state_folder *folder, const char *root, const char *group, bool shared,

@@ -52,7 +52,7 @@ static verdict copy_store(neap_rewrite *self, int section, size_t *spent_bytes, 
         if (*spent_bytes >= SLICE_BYTES)
             return REWRITING;
         char room[NEAP_ENGINE_KEY_ROOM];
-        MDB_val at = neap_section_key(room, section, NEAP_NIL), data;
+        MDB_val at = neap_val_of(neap_section_key(room, section, NEAP_NIL)), data;
         int code = self->count == 0 ? neap_dump_start(&self->dump, self->path, self->file_bytes, at) : 0;
         if (code != 0 || (code = neap_dump_next(&self->dump, &at, &data)) != 0)
             return read_failure(self, code, error);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "expiry.h"
 #include "hash.h"
 #include "rewrite.h"
 #include "saved_stat.h"
@@ -15,7 +14,6 @@ struct neap_state {
     bool is_sole;
     uint64_t layout; /* A hash of `is_sole` and the stores' names. */
     neap_undo_log undo;
-    neap_expiry *sweeps; /* One for each store, or NULL before the first. */
     int store_count;
     neap_store stores[];
 };
@@ -36,8 +34,6 @@ static bool reset(neap_state *state, bool wipe, neap_error *error)
     bool ok = neap_engine_reset(state->engine, wipe, error);
     for (int i = 0; i < state->store_count; i++)
         neap_store_reset(&state->stores[i]);
-    free(state->sweeps);
-    state->sweeps = NULL;
     return ok;
 }
 
@@ -107,7 +103,6 @@ void neap_state_close(neap_state *state)
         closed_copies[id % NEAP_COUNT(closed_copies)] = id;
     for (int i = 0; i < state->store_count; i++)
         neap_store_reset(&state->stores[i]);
-    free(state->sweeps);
     neap_rewrite_end(state->rewrite);
     neap_engine_close(state->engine);
     free(state->path);
@@ -202,11 +197,9 @@ bool neap_state_shrink(neap_state *state, neap_error *error)
 bool neap_state_expire(neap_state *state, size_t budget)
 {
     assert(state->undo.records.size == 0);
-    if (!state->sweeps)
-        state->sweeps = neap_alloc(state->store_count, sizeof *state->sweeps);
     bool busy = false;
     for (int i = 0; i < state->store_count; i++)
         if (state->stores[i].ttl_ms)
-            busy |= neap_expiry_sweep(&state->sweeps[i], &state->stores[i], budget) > budget / 4;
+            busy |= neap_store_expire(&state->stores[i], budget) > budget / 4;
     return busy;
 }

@@ -42,7 +42,8 @@ void neap_store_reset(neap_store *store)
 {
     clear_cache(store);
     neap_buffer_free(&store->undo->records);
-    store->changed_bytes = store->spilled_bytes = 0;
+    store->changed_bytes = store->spilled_bytes = store->swept_dirty = 0;
+    store->swept_key = NEAP_NIL;
     store->count = neap_engine_count(store->engine, store->section);
 }
 
@@ -89,7 +90,7 @@ static neap_ref fetch(neap_store *store, neap_bytes key, neap_error *error)
     return ref ? ref : bring_in(store, key, hash, error);
 }
 
-neap_entry *neap_store_cached(const neap_store *store, neap_bytes key)
+static neap_entry *find_cached(const neap_store *store, neap_bytes key)
 {
     neap_ref ref = neap_cache_find(&store->cache, key, neap_cache_hash(&store->cache, key));
     return ref ? neap_cache_entry(&store->cache, ref) : NULL;
@@ -241,12 +242,17 @@ bool neap_store_delete(neap_store *store, neap_bytes key, neap_error *error)
     return ref != 0;
 }
 
-bool neap_store_expire(neap_store *store, neap_bytes key, neap_error *error)
+/* Whether it changed a value: one whose TTL is up is deleted. One from before its store had a TTL has no
+ * time, and gets one now. */
+static bool expire(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error)
 {
+    if (!value.data || (neap_value_is_timed(value) && !neap_store_has_expired(store, value)))
+        return false;
     neap_ref ref = fetch(store, key, error);
     if (!ref)
         return false;
-    neap_bytes value = neap_entry_value(neap_cache_entry(&store->cache, ref));
+    value =
+        neap_entry_value(neap_cache_entry(&store->cache, ref)); /* The sweep may have read only its start. */
     assert(value.data);
     char head[NEAP_VALUE_HEAD_LIMIT];
     if (neap_value_is_timed(value))
@@ -255,6 +261,41 @@ bool neap_store_expire(neap_store *store, neap_bytes key, neap_error *error)
         change(store, ref, make_head(store, head), neap_value_body(value));
     neap_undo_log_end_call(store->undo, true);
     return true;
+}
+
+/* Gives the engine's next key and the start of its value, going round at the end. False if there is none, or
+ * on a fault. */
+static bool step_engine(neap_store *store, neap_bytes *key, neap_bytes *value, neap_error *error)
+{
+    neap_bytes last = store->swept_key;
+    if (!neap_engine_seek(store->engine, store->section, last, last.data != NULL, true, key, value, error) ||
+        (!key->data &&
+         !neap_engine_seek(store->engine, store->section, NEAP_NIL, false, true, key, value, error)) ||
+        !key->data)
+        return false;
+    store->swept_key = (neap_bytes){memcpy(store->swept_room, key->data, key->size), key->size};
+    return neap_store_check_stored(store, *value, error);
+}
+
+/* The dirty entries and the engine are each swept in their own order, which needs no index. */
+size_t neap_store_expire(neap_store *store, size_t budget)
+{
+    neap_error error; /* The caller learns of it as the state's fault. */
+    size_t changed = 0;
+    for (size_t step = 0; step < budget && step < store->dirty.count; step++) {
+        if (store->swept_dirty >= store->dirty.count)
+            store->swept_dirty = 0;
+        const neap_entry *entry = neap_cache_entry(&store->cache, store->dirty.items[store->swept_dirty++]);
+        changed += expire(store, neap_entry_key(entry), neap_entry_value(entry), &error);
+    }
+    size_t stored = (size_t)neap_engine_count(store->engine, store->section);
+    neap_bytes key, value;
+    for (size_t step = 0; step < budget && step < stored && step_engine(store, &key, &value, &error);
+         step++) {
+        const neap_entry *cached = find_cached(store, key);
+        changed += expire(store, key, cached ? neap_entry_value(cached) : value, &error);
+    }
+    return changed;
 }
 
 /* Does not ask the engine whether the key is new, which is why the count is off until a save. */
@@ -330,7 +371,7 @@ static bool take_spilled(neap_store *store, neap_buffer *pairs, neap_error *erro
         char room[NEAP_RESERVED_KEY_LIMIT];
         neap_bytes key = {memcpy(room, listed.data, listed.size), listed.size};
 
-        const neap_entry *entry = neap_store_cached(store, key);
+        const neap_entry *entry = find_cached(store, key);
         if (entry)
             value = neap_entry_value(entry);
         else if (!neap_engine_get(store->engine, store->section, key, &value, error))

@@ -32,6 +32,10 @@ struct neap_store {
     size_t spilled_bytes; /* Of the changed keys that are listed in the scratch section instead. */
     int64_t count;
     uint32_t flushes; /* Rises whenever entries stop being dirty. */
+
+    size_t swept_dirty;   /* How far expiry has come in `dirty`. */
+    neap_bytes swept_key; /* The last key that it saw in the engine, or nil. */
+    char swept_room[NEAP_RESERVED_KEY_LIMIT + 1];
 };
 
 /* The most that a key and value may take together, in the changelog's form. */
@@ -59,11 +63,9 @@ void neap_undo_log_end_call(neap_undo_log *undo, bool accepted);
 bool neap_store_flush(neap_store *store, neap_error *error);
 bool neap_store_save(neap_store *store, neap_error *error);
 bool neap_store_shrink(neap_store *store, neap_error *error);
+/* Reads hide expired entries already, so this only gives their space back. Returns how many it changed. */
+size_t neap_store_expire(neap_store *store, size_t budget);
 
-/* Deletes an entry whose value has a time; gives any other the present time. The key must exist. */
-bool neap_store_expire(neap_store *store, neap_bytes key, neap_error *error);
-/* The entry of a key if it is cached, or NULL. */
-neap_entry *neap_store_cached(const neap_store *store, neap_bytes key);
 /* Makes it the engine's fault if a value that came from there is malformed. Nil passes. */
 bool neap_store_check_stored(neap_store *store, neap_bytes value, neap_error *error);
 bool neap_store_has_expired(const neap_store *store, neap_bytes value);

@@ -51,7 +51,7 @@ void edit_record(MDB_txn *txn, int section, neap_bytes key, neap_bytes value)
 {
     MDB_dbi database;
     char room[NEAP_ENGINE_KEY_ROOM];
-    MDB_val whole_key = neap_section_key(room, section, key), data = {value.size, (void *)value.data};
+    MDB_val whole_key = neap_val_of(neap_section_key(room, section, key)), data = neap_val_of(value);
     assert_int_equal(mdb_dbi_open(txn, NULL, 0, &database), 0);
     assert_int_equal(value.data ? mdb_put(txn, database, &whole_key, &data, 0)
                                 : mdb_del(txn, database, &whole_key, NULL),
