@@ -113,7 +113,7 @@ static bool skip(const neap_call *call)
     return true;
 }
 
-bool neap_policy_apply(const neap_call *call)
+__attribute__((noinline)) bool neap_policy_apply(const neap_call *call)
 {
     neap_task *task = call->args.task;
     const neap_job *job = task->env->job;

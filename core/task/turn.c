@@ -221,8 +221,9 @@ static inline bool end_message(message_run *run, neap_outcome returned)
     return judge(&run->call, conclude_message);
 }
 
-/* A fault is left for after the host has returned, since the error policy may call it again. */
-static bool proceed(const neap_call_args *args)
+/* The usual way from one message to the next is this one function. A fault is left for after the host has
+ * returned, since the error policy may call it again. */
+__attribute__((flatten)) static bool proceed(const neap_call_args *args)
 {
     message_run *run = (message_run *)args;
     return !neap_task_has_fault(args->task) && end_message(run, NEAP_OK) && begin_message(run);
