@@ -31,10 +31,7 @@ void neap_bindings_bind(lua_State *L)
         env->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
 
     neap_envelope_prepare(L);
-    neap_handle_push(L, &neap_job_context_type, sizeof(neap_handle), NULL);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
-    neap_handle_push(L, &neap_container_context_type, sizeof(neap_handle), NULL);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
+    neap_contexts_prepare(L);
     env->is_bound = true;
 }
 
@@ -50,9 +47,7 @@ void neap_bindings_fill_task(lua_State *L, neap_lua_task *task)
     neap_lua_set_slot(L, task, NEAP_SLOT_COLLECTOR);
     neap_handle_push(L, &neap_coordinator_type, sizeof(neap_handle), task);
     neap_lua_set_slot(L, task, NEAP_SLOT_COORDINATOR);
-    neap_handle_push(L, &neap_task_context_type, sizeof(neap_handle), task);
-    neap_lua_set_slot(L, task, NEAP_SLOT_TASK_CONTEXT);
-    neap_handle_push(L, &neap_context_type, sizeof(neap_handle), task);
+    neap_context_push(L, task);
     neap_lua_set_slot(L, task, NEAP_SLOT_CONTEXT);
 }
 

@@ -5,7 +5,62 @@
 #ifndef NEAP_LUA_BINDINGS_H
 #define NEAP_LUA_BINDINGS_H
 
-#include "env.h"
+#include "codecs.h"
+#include "neap/container.h"
+#include "tasks.h"
+#include "trace.h"
+
+/* Names in the registry, for what is not needed on every message. */
+#define NEAP_LUA_LOADER "neap.loader"
+#define NEAP_LUA_TASK_MODULE "neap.task_module"
+#define NEAP_LUA_SERDES "neap.serdes"
+#define NEAP_LUA_APPLICATION "neap.application_container"
+#define NEAP_LUA_JOB_CONTEXT "neap.job_context"
+#define NEAP_LUA_CONTAINER_CONTEXT "neap.container_context"
+
+/* A string that the registry keeps. Lua interns short ones, so equal names have equal `text` pointers. */
+typedef struct {
+    const char *text;
+    int reference;
+} neap_lua_name;
+
+#define NEAP_ENVELOPE_FIELD_COUNT 11
+
+/* What the bindings know of their Lua state and its job. bindings.c writes it, but for the parts that name
+ * another file. */
+typedef struct {
+    neap_codecs *codecs;
+    neap_container *container; /* NULL until attached, like `job`. */
+    const neap_job *job;
+    bool is_bound; /* The names and contexts for `job` exist. */
+    neap_lua_name *input_ids, *input_topics, *output_ids;
+
+    neap_lua_tasks tasks; /* tasks.c */
+    neap_site site;       /* trace.c: where the last error was raised. */
+    struct {
+        int metatable;
+        neap_lua_name fields[NEAP_ENVELOPE_FIELD_COUNT];
+    } envelopes; /* envelope.c */
+    struct {
+        bool occurred;  /* For the message in hand. */
+        bool was_fatal; /* The last error that no script caught was one of them. */
+    } decode_failures;  /* errors.c */
+    struct {
+        neap_buffer key, value;
+    } encoded;           /* serde.c: of the record or entry that is being written. */
+    neap_buffer headers; /* headers.c: likewise. */
+} neap_lua_env;
+
+/* Only for a host's own state and its coroutines. */
+static inline neap_lua_env *neap_env_of(lua_State *L)
+{
+    return *(neap_lua_env **)lua_getextraspace(L);
+}
+
+static inline void neap_lua_push_reference(lua_State *L, int reference)
+{
+    lua_rawgeti(L, LUA_REGISTRYINDEX, reference);
+}
 
 /* A state's life. Attaching and closing never raise, so what depends on the job is made later, by binding. */
 
@@ -34,37 +89,31 @@ int neap_lua_private_path(lua_State *L);
 
 /* Handles */
 
-typedef struct neap_handle_type neap_handle_type;
-
-/* A field that is a handle with the same owner. It is made when it is first read. */
 typedef struct {
-    const char *name;
-    const neap_handle_type *type;
-} neap_handle_part;
-
-struct neap_handle_type {
     const char *name; /* For errors: "collector". */
     const luaL_Reg *methods;
-    const luaL_Reg *fields; /* Each pushes its value, given the handle at index 1, which is checked. */
-    const neap_handle_part *parts;
+    /* Each pushes its value, given the handle at index 1, which is checked. One with no function is a
+     * constant, which neap_handle_set gives. */
+    const luaL_Reg *fields;
     const luaL_Reg *metamethods;
-    void (*push)(lua_State *L, neap_lua_task *owner); /* For a part that is more than a neap_handle. */
-};
+} neap_handle_type;
 
 typedef struct {
     const neap_handle_type *type;
     neap_lua_task *owner; /* NULL for one that lasts as long as the container. */
 } neap_handle;
 
-/* A second user value, which holds the parts, or else is the type's to use. */
+/* A second user value, which holds the constants, or else is the type's to use. */
 #define NEAP_HANDLE_EXTRA 2
 
 /* Pushes a zeroed userdata of `size` bytes that starts with a neap_handle. */
 void *neap_handle_push(lua_State *L, const neap_handle_type *type, size_t size, neap_lua_task *owner);
+/* Pops a value into a constant field of the handle below it. */
+void neap_handle_set(lua_State *L, const char *field);
 /* Pushes the metatable that all handles of a type share. */
 void neap_handle_push_metatable(lua_State *L, const neap_handle_type *type);
-/* Pushes the extra value of the handle at index 1, a table that is made on first use. */
-void neap_handle_push_cache(lua_State *L);
+/* Pushes the extra value of a handle, a table that is made on first use. `index` is absolute. */
+void neap_handle_push_table(lua_State *L, int index);
 bool neap_is_handle(lua_State *L, int index);
 /* Raises for the first argument, which is of another type or belongs to a task that has ended. */
 _Noreturn void neap_handle_refuse(lua_State *L, const neap_handle_type *type);
@@ -178,18 +227,19 @@ const neap_retry *neap_retry_test(lua_State *L, int index);
 #define NEAP_SCOPE_TASK "current_task"
 #define NEAP_SCOPE_ALL "all_tasks_in_container"
 
-/* All but the task model are a bare neap_handle. A registry with no owner is the container's. */
+/* Each is a bare neap_handle. A registry with no owner is the container's. */
 extern const neap_handle_type neap_collector_type, neap_coordinator_type, neap_scheduler_type,
-    neap_context_type, neap_task_context_type, neap_job_context_type, neap_container_context_type,
-    neap_config_type, neap_container_model_type, neap_task_model_type, neap_registry_type;
+    neap_task_context_type, neap_config_type, neap_container_model_type, neap_registry_type;
 
+/* Once for each job: puts the contexts that all its tasks share in the registry. */
+void neap_contexts_prepare(lua_State *L);
+void neap_context_push(lua_State *L, neap_lua_task *task);
 /* For the streams API. One takes the collector, a stage and a message, the other the context and a journal.
  */
 int neap_collector_send_dead_letter(lua_State *L);
 int neap_context_set_journal(lua_State *L);
 /* With no `owner`, the model outlives its task. */
 void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner);
-void neap_metric_push(lua_State *L, neap_metric *metric, neap_lua_task *owner);
 void neap_store_push(lua_State *L, neap_lua_task *task, int store);
 /* For a table that is read from a topic. */
 void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table);

@@ -1,52 +1,39 @@
 /* The Context that `init` receives, with its `job` and its `container`. Its `task` is in task_context.c. */
 #include "bindings.h"
 
-static int job_name(lua_State *L)
-{
-    lua_pushstring(L, neap_env_of(L)->job->name);
-    return 1;
-}
-
-static int job_id(lua_State *L)
-{
-    lua_pushstring(L, neap_env_of(L)->job->id);
-    return 1;
-}
-
-const neap_handle_type neap_job_context_type = {
+static const neap_handle_type job_type = {
     .name = "job context",
-    .fields = (const luaL_Reg[]){{"name", job_name}, {"id", job_id}, {NULL, NULL}},
-    .parts = (const neap_handle_part[]){{"config", &neap_config_type}, {NULL, NULL}},
+    .fields = (const luaL_Reg[]){{"name", NULL}, {"id", NULL}, {"config", NULL}, {NULL, NULL}},
 };
 
-const neap_handle_type neap_container_context_type = {
+static const neap_handle_type container_type = {
     .name = "container context",
-    .parts = (const neap_handle_part[]){{"metrics", &neap_registry_type},
-                                        {"model", &neap_container_model_type},
-                                        {NULL, NULL}},
+    .fields = (const luaL_Reg[]){{"metrics", NULL}, {"model", NULL}, {NULL, NULL}},
 };
+
+void neap_contexts_prepare(lua_State *L)
+{
+    const neap_job *job = neap_env_of(L)->job;
+    neap_handle_push(L, &job_type, sizeof(neap_handle), NULL);
+    lua_pushstring(L, job->name);
+    neap_handle_set(L, "name");
+    lua_pushstring(L, job->id);
+    neap_handle_set(L, "id");
+    neap_handle_push(L, &neap_config_type, sizeof(neap_handle), NULL);
+    neap_handle_set(L, "config");
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
+
+    neap_handle_push(L, &container_type, sizeof(neap_handle), NULL);
+    neap_handle_push(L, &neap_registry_type, sizeof(neap_handle), NULL);
+    neap_handle_set(L, "metrics");
+    neap_handle_push(L, &neap_container_model_type, sizeof(neap_handle), NULL);
+    neap_handle_set(L, "model");
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
+}
 
 static neap_lua_task *owner_of(lua_State *L)
 {
     return ((neap_handle *)lua_touserdata(L, 1))->owner;
-}
-
-static int context_job(lua_State *L)
-{
-    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
-    return 1;
-}
-
-static int context_container(lua_State *L)
-{
-    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
-    return 1;
-}
-
-static int context_task(lua_State *L)
-{
-    neap_lua_push_slot(L, owner_of(L), NEAP_SLOT_TASK_CONTEXT);
-    return 1;
 }
 
 static int context_application_container(lua_State *L)
@@ -74,12 +61,30 @@ int neap_context_set_journal(lua_State *L)
     return 0;
 }
 
-const neap_handle_type neap_context_type = {
+static const neap_handle_type context_type = {
     .name = "context",
-    .fields = (const luaL_Reg[]){{"job", context_job},
-                                 {"container", context_container},
-                                 {"task", context_task},
+    .fields = (const luaL_Reg[]){{"job", NULL},
+                                 {"container", NULL},
+                                 {"task", NULL},
                                  {"application_container", context_application_container},
                                  {"application_task", context_application_task},
                                  {NULL, NULL}},
 };
+
+void neap_context_push(lua_State *L, neap_lua_task *task)
+{
+    neap_handle_push(L, &context_type, sizeof(neap_handle), task);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
+    neap_handle_set(L, "job");
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
+    neap_handle_set(L, "container");
+
+    neap_handle_push(L, &neap_task_context_type, sizeof(neap_handle), task);
+    neap_task_model_push(L, task->task, task);
+    neap_handle_set(L, "model");
+    neap_handle_push(L, &neap_registry_type, sizeof(neap_handle), task);
+    neap_handle_set(L, "metrics");
+    neap_handle_push(L, &neap_scheduler_type, sizeof(neap_handle), task);
+    neap_handle_set(L, "scheduler");
+    neap_handle_set(L, "task");
+}

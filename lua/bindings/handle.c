@@ -21,49 +21,43 @@ static size_t add_names(const char **names, size_t count, const luaL_Reg *entrie
     return count;
 }
 
-void neap_handle_push_cache(lua_State *L)
+void neap_handle_push_table(lua_State *L, int index)
 {
-    if (lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA) != LUA_TNIL)
+    if (lua_getiuservalue(L, index, NEAP_HANDLE_EXTRA) != LUA_TNIL)
         return;
+    lua_pop(L, 1);
     lua_newtable(L);
     lua_pushvalue(L, -1);
-    lua_setiuservalue(L, 1, NEAP_HANDLE_EXTRA);
+    lua_setiuservalue(L, index, NEAP_HANDLE_EXTRA);
 }
 
-static int push_part(lua_State *L, const neap_handle_type *type, neap_lua_task *owner)
+void neap_handle_set(lua_State *L, const char *field)
 {
-    neap_handle_push_cache(L);
-    int parts = lua_gettop(L);
-    if (lua_rawgetp(L, parts, type) != LUA_TNIL)
-        return 1;
-    if (type->push)
-        type->push(L, owner);
-    else
-        neap_handle_push(L, type, sizeof(neap_handle), owner);
-    lua_pushvalue(L, -1);
-    lua_rawsetp(L, parts, type);
-    return 1;
+    neap_handle_push_table(L, lua_gettop(L) - 1);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, field);
+    lua_pop(L, 1);
 }
 
-/* Upvalues: the type, and a table from names to methods, entries of `fields` and indexes of `parts`. */
+/* Upvalues: the type, and a table from names to methods and to entries of `fields`. */
 static int read_field(lua_State *L)
 {
     const neap_handle_type *type = lua_touserdata(L, lua_upvalueindex(1));
-    const neap_handle *self = neap_handle_check(L, type);
+    neap_handle_check(L, type);
     lua_pushvalue(L, 2);
-    int found = lua_rawget(L, lua_upvalueindex(2));
-    if (found == LUA_TFUNCTION)
+    if (lua_rawget(L, lua_upvalueindex(2)) == LUA_TFUNCTION)
         return 1;
-    if (found == LUA_TLIGHTUSERDATA)
-        return ((const luaL_Reg *)lua_touserdata(L, -1))->func(L);
-    if (found == LUA_TNUMBER)
-        return push_part(L, type->parts[lua_tointeger(L, -1)].type, self->owner);
-
-    const char *names[NAMES_LIMIT];
-    size_t count = add_names(names, add_names(names, 0, type->fields), type->methods);
-    for (const neap_handle_part *part = type->parts; part && part->name && count < NAMES_LIMIT; part++)
-        names[count++] = part->name;
-    return neap_handle_refuse_field(L, type->name, names, count);
+    const luaL_Reg *field = lua_touserdata(L, -1);
+    if (!field) {
+        const char *names[NAMES_LIMIT];
+        size_t count = add_names(names, add_names(names, 0, type->fields), type->methods);
+        return neap_handle_refuse_field(L, type->name, names, count);
+    }
+    if (field->func)
+        return field->func(L);
+    neap_handle_push_table(L, 1);
+    lua_getfield(L, -1, field->name);
+    return 1;
 }
 
 static int refuse_write(lua_State *L)
@@ -75,22 +69,17 @@ static int refuse_write(lua_State *L)
 /* With no fields it is a plain table, which Lua reads without a call. */
 static void push_index(lua_State *L, const neap_handle_type *type)
 {
-    bool has_fields = type->fields || type->parts;
-    if (has_fields)
-        lua_pushlightuserdata(L, (void *)type);
     lua_newtable(L);
     if (type->methods)
         luaL_setfuncs(L, type->methods, 0);
-    if (!has_fields)
+    if (!type->fields)
         return;
-    for (const luaL_Reg *field = type->fields; field && field->name; field++) {
+    for (const luaL_Reg *field = type->fields; field->name; field++) {
         lua_pushlightuserdata(L, (void *)field);
         lua_setfield(L, -2, field->name);
     }
-    for (int i = 0; type->parts && type->parts[i].name; i++) {
-        lua_pushinteger(L, i);
-        lua_setfield(L, -2, type->parts[i].name);
-    }
+    lua_pushlightuserdata(L, (void *)type);
+    lua_insert(L, -2);
     lua_pushcclosure(L, read_field, 2);
 }
 

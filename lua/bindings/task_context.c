@@ -102,8 +102,5 @@ const neap_handle_type neap_task_context_type = {
                                   {"table", task_table},
                                   {"set_starting_offset", task_set_starting_offset},
                                   {NULL, NULL}},
-    .parts = (const neap_handle_part[]){{"model", &neap_task_model_type},
-                                        {"metrics", &neap_registry_type},
-                                        {"scheduler", &neap_scheduler_type},
-                                        {NULL, NULL}},
+    .fields = (const luaL_Reg[]){{"model", NULL}, {"metrics", NULL}, {"scheduler", NULL}, {NULL, NULL}},
 };

@@ -2,22 +2,10 @@
 #include "bindings.h"
 
 typedef struct {
-    neap_handle handle; /* The extra value is the name. */
+    neap_handle handle;
     int32_t partition;
     bool reads[]; /* One for each input. */
 } task_model;
-
-static int model_name(lua_State *L)
-{
-    lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA);
-    return 1;
-}
-
-static int model_changelog_partition(lua_State *L)
-{
-    lua_pushinteger(L, ((task_model *)lua_touserdata(L, 1))->partition);
-    return 1;
-}
 
 static int model_stream_partitions(lua_State *L)
 {
@@ -33,27 +21,23 @@ static int model_stream_partitions(lua_State *L)
     return 1;
 }
 
-static void push_own_model(lua_State *L, neap_lua_task *task)
-{
-    neap_task_model_push(L, task->task, task);
-}
-
-const neap_handle_type neap_task_model_type = {
+static const neap_handle_type task_model_type = {
     .name = "task model",
-    .fields = (const luaL_Reg[]){{"name", model_name},
+    .fields = (const luaL_Reg[]){{"name", NULL},
                                  {"stream_partitions", model_stream_partitions},
-                                 {"changelog_partition", model_changelog_partition},
+                                 {"changelog_partition", NULL},
                                  {NULL, NULL}},
-    .push = push_own_model,
 };
 
 void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner)
 {
     int input_count = neap_env_of(L)->job->input_count;
-    task_model *self = neap_handle_push(L, &neap_task_model_type, sizeof *self + (size_t)input_count, owner);
+    task_model *self = neap_handle_push(L, &task_model_type, sizeof *self + (size_t)input_count, owner);
     self->partition = neap_task_partition(task);
     for (int i = 0; i < input_count; i++)
         self->reads[i] = neap_task_reads(task, i);
     lua_pushstring(L, neap_task_name(task));
-    lua_setiuservalue(L, -2, NEAP_HANDLE_EXTRA);
+    neap_handle_set(L, "name");
+    lua_pushinteger(L, self->partition);
+    neap_handle_set(L, "changelog_partition");
 }

@@ -12,7 +12,6 @@ typedef enum {
     NEAP_SLOT_COLLECTOR,
     NEAP_SLOT_COORDINATOR,
     NEAP_SLOT_CONTEXT,
-    NEAP_SLOT_TASK_CONTEXT,
     NEAP_SLOT_APPLICATION,
     NEAP_SLOT_CALLBACKS, /* From token to function. */
     NEAP_SLOT_STORES,    /* From name to handle, like the next. */

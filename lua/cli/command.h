@@ -22,7 +22,7 @@ __attribute__((format(printf, 1, 2))) void neap_say(const char *format, ...);
 /* Says "neap: " and the error, and returns `status`. */
 int neap_complain(int status, const neap_error *error);
 /* Writes data to standard output, and returns the exit status. */
-int neap_print(const char *text);
+__attribute__((format(printf, 1, 2))) int neap_print(const char *format, ...);
 
 /* While it is diverted, whatever scripts write to standard output goes to standard error. */
 void neap_divert_stdout(bool diverted);

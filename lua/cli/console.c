@@ -35,9 +35,13 @@ int neap_complain(int status, const neap_error *error)
     return status;
 }
 
-int neap_print(const char *text)
+int neap_print(const char *format, ...)
 {
-    if ((fputs(text, stdout) != EOF && fflush(stdout) == 0) || errno == EPIPE)
+    va_list arguments;
+    va_start(arguments, format);
+    bool written = vprintf(format, arguments) >= 0 && fflush(stdout) == 0;
+    va_end(arguments);
+    if (written || errno == EPIPE)
         return NEAP_EXIT_CLEAN;
     neap_say("neap: cannot write to standard output: %s", strerror(errno));
     return NEAP_EXIT_FAILED;

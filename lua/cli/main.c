@@ -40,14 +40,8 @@ static const command commands[] = {
      "DIR must be new or empty. The job is named after it.\n", NEAP_FLAGS_NONE, neap_command_new},
 };
 
-static int print_and_free(neap_buffer *text)
-{
-    int status = neap_print(text->data);
-    neap_buffer_free(text);
-    return status;
-}
-
-static neap_buffer overview(void)
+/* When it was not asked for, it goes to standard error. */
+static int give_overview(bool asked)
 {
     neap_buffer help = {0};
     neap_buffer_printf(&help, "Neap is a stream processor for Kafka, with tasks in Lua.\n\n"
@@ -60,17 +54,22 @@ static neap_buffer overview(void)
                        "`neap COMMAND --help` lists a command's flags. To begin, try `neap new my-job`.\n"
                        "Exit status: 0 for a clean stop, 1 if the job failed, 2 for wrong usage or an "
                        "invalid job.");
-    return help;
+    int status = asked ? neap_print("%s\n", help.data) : NEAP_EXIT_USAGE;
+    if (!asked)
+        neap_say("%s", help.data);
+    neap_buffer_free(&help);
+    return status;
 }
 
 static int explain(const command *chosen)
 {
-    neap_buffer help = {0};
-    neap_buffer_printf(&help, "Usage: neap %s %s%s\n\n%s.\n\n", chosen->name, chosen->operand,
-                       chosen->flags == NEAP_FLAGS_NONE ? "" : " [FLAGS]", chosen->summary);
-    neap_options_explain(&help, chosen->flags);
-    neap_buffer_printf(&help, "\n%s", chosen->details);
-    return print_and_free(&help);
+    neap_buffer flags = {0};
+    neap_options_explain(&flags, chosen->flags);
+    int status = neap_print("Usage: neap %s %s%s\n\n%s.\n\n%s\n%s", chosen->name, chosen->operand,
+                            chosen->flags == NEAP_FLAGS_NONE ? "" : " [FLAGS]", chosen->summary, flags.data,
+                            chosen->details);
+    neap_buffer_free(&flags);
+    return status;
 }
 
 static int dispatch(int count, char **arguments)
@@ -139,25 +138,13 @@ int main(int count, char **arguments)
     (void)sigaction(SIGABRT, &(struct sigaction){.sa_handler = explain_abort, .sa_flags = SA_RESETHAND},
                     NULL);
     neap_signals_survive_write_errors();
-    if (count < 2) {
-        neap_buffer help = overview();
-        neap_say("%s", help.data);
-        neap_buffer_free(&help);
-        return NEAP_EXIT_USAGE;
-    }
+    if (count < 2)
+        return give_overview(false);
 
     const char *first = arguments[1];
-    if (strcmp(first, "--version") == 0) {
-        neap_buffer version = {0};
-        neap_buffer_printf(&version, "neap " NEAP_VERSION " (" LUA_RELEASE ", librdkafka %s)\n",
-                           rd_kafka_version_str());
-        return print_and_free(&version);
-    }
+    if (strcmp(first, "--version") == 0)
+        return neap_print("neap " NEAP_VERSION " (" LUA_RELEASE ", librdkafka %s)\n", rd_kafka_version_str());
     if (strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0 && strcmp(first, "help") != 0)
         return dispatch(count - 1, arguments + 1);
-    if (count > 2)
-        return dispatch(2, (char *[]){arguments[2], "--help", NULL});
-    neap_buffer help = overview();
-    neap_buffer_printf(&help, "\n");
-    return print_and_free(&help);
+    return count > 2 ? dispatch(2, (char *[]){arguments[2], "--help", NULL}) : give_overview(true);
 }

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 #include "command.h"
 #include "host.h"
@@ -60,13 +61,6 @@ static bool prints_data(const neap_options *options, const neap_job *job)
     return false;
 }
 
-static void drop_next(run *self)
-{
-    if (self->next.host)
-        neap_unload(&self->next);
-    self->next.host = NULL;
-}
-
 static bool can_finish_reload(const run *self)
 {
     return self->next.host && !neap_stop_asked &&
@@ -79,7 +73,7 @@ static void finish_reload(run *self)
     if (!can_finish_reload(self))
         return;
     neap_loaded next = self->next;
-    self->next.host = NULL;
+    self->next = (neap_loaded){0};
     int64_t began_us = neap_real_us() - self->next_load_us;
     if (neap_container_reload(self->container, next.job, next.host, began_us, &self->error)) {
         neap_log_configure(next.job->log_level, next.job->log_json);
@@ -94,13 +88,11 @@ static void begin_reload(run *self)
     self->code.timeout_ms = running->callback_timeout_ms;
     self->code.memory_mb = running->lua_memory_mb;
 
-    drop_next(self);
-    neap_loaded next;
-    if (!neap_load(&next, &self->code, &self->config, neap_kafka_check, &self->error)) {
+    neap_unload(&self->next);
+    if (!neap_load(&self->next, &self->code, &self->config, neap_kafka_check, &self->error)) {
         neap_container_refuse_reload(self->container, self->error.message, began_us);
         return;
     }
-    self->next = next;
     self->next_load_us = neap_real_us() - began_us;
     self->next_by_ms = now_ms() + LOOKUP_PATIENCE_MS;
 }
@@ -119,8 +111,9 @@ static void sleep_until(run *self, int64_t deadline_ms)
     (void)neap_container_note_sleep(self->container, neap_real_us() - began_us);
     if (ready <= 0)
         return;
+    eventfd_t signal_count;
     if (sources[0].revents)
-        neap_signals_drain();
+        (void)eventfd_read(self->signals, &signal_count);
     if (sources[1].revents)
         neap_watch_read(self->watch, now_ms());
 }
@@ -273,7 +266,7 @@ static int run_container(run *self, neap_loaded *loaded)
         status = log_failure(self);
     } else {
         drive(self);
-        drop_next(self);
+        neap_unload(&self->next);
         const char *failure = neap_container_failure(self->container);
         /* A closed pipe fails with no message, and does not excuse an error that came before it. */
         bool pipe_closed = failure && !*failure && !options->brokers && neap_files_pipe_closed(self->system);

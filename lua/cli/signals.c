@@ -79,12 +79,6 @@ int neap_signals_listen(void)
     return wake;
 }
 
-void neap_signals_drain(void)
-{
-    eventfd_t count;
-    (void)eventfd_read(wake, &count);
-}
-
 void neap_signals_exit_after(unsigned seconds, int status)
 {
     late_status = status;

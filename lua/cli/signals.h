@@ -11,9 +11,8 @@ extern volatile sig_atomic_t neap_stop_asked, neap_reload_asked;
 void neap_signals_survive_write_errors(void);
 
 /* From now on SIGHUP asks for a reload, and SIGTERM or SIGINT for a stop; a second of those exits at once.
- * Returns a descriptor that is readable after any of them, until it is drained. */
+ * Returns an eventfd that counts them all. */
 int neap_signals_listen(void);
-void neap_signals_drain(void);
 
 /* The process exits with `status` unless this is called again, with 0 seconds, in time. */
 void neap_signals_exit_after(unsigned seconds, int status);

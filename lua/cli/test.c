@@ -4,9 +4,8 @@
 #include <lualib.h>
 #include <stdlib.h>
 
-#include "binding.h"
 #include "command.h"
-#include "host.h"
+#include "rig.h"
 
 #define LAUNCHER "cli/busted.lua"
 
@@ -15,10 +14,7 @@ static int launch(lua_State *L)
     int count = (int)lua_tointeger(L, 1);
     char **arguments = lua_touserdata(L, 2);
     luaL_openlibs(L);
-    neap_lua_install(L, NULL);
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    lua_pushcfunction(L, luaopen_neap_core);
-    lua_setfield(L, -2, "neap.core");
+    luaL_requiref(L, "neap.core", luaopen_neap_core, false);
 
     lua_createtable(L, count, 1);
     for (int i = -1; i < count; i++) {

@@ -23,11 +23,9 @@ static int json_encode(lua_State *L)
 
 static int json_decode(lua_State *L)
 {
-    neap_bytes text;
     luaL_checktype(L, 1, LUA_TSTRING);
-    text.data = lua_tolstring(L, 1, &text.size);
     neap_error error;
-    if (!neap_json_decode(own_codecs(L), L, text, &error))
+    if (!neap_json_decode(own_codecs(L), L, neap_to_bytes(L, 1), &error))
         return luaL_error(L, "%s", error.message);
     return 1;
 }

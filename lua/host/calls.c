@@ -21,23 +21,24 @@ static const char *const method_names[NEAP_CALL_DISPOSE + 1] = {
     [NEAP_CALL_CLOSE] = "close",
 };
 
-void neap_lua_adopt_task(lua_State *L)
+int neap_lua_adopt_task(lua_State *L)
 {
     neap_lua_host *host = neap_lua_host_of(L);
+    lua_pushvalue(L, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_TASK_MODULE);
     lua_newtable(L);
     lua_Integer count = 0;
     for (size_t kind = 0; kind < NEAP_COUNT(method_names); kind++) {
         host->methods[kind] = LUA_REFNIL;
         if (!method_names[kind])
             continue;
-        if (lua_getfield(L, -2, method_names[kind]) != LUA_TNIL) {
+        if (lua_getfield(L, 1, method_names[kind]) != LUA_TNIL) {
             lua_pushstring(L, method_names[kind]);
             lua_rawseti(L, -3, ++count);
         }
         host->methods[kind] = luaL_ref(L, LUA_REGISTRYINDEX);
     }
-    lua_rotate(L, -2, 1);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_TASK_MODULE);
+    return 1;
 }
 
 /* Calls the method of the value on top of the stack, which may be anything that a factory returned. */
@@ -82,7 +83,9 @@ static void create_task(lua_State *L, neap_lua_host *host, neap_task *core_task)
     neap_remote_tables_start(L, task);
     if (host->env.job->task_context) {
         push_factory(L, host->env.job->task_context);
-        neap_lua_push_slot(L, task, NEAP_SLOT_TASK_CONTEXT);
+        neap_lua_push_slot(L, task, NEAP_SLOT_CONTEXT);
+        lua_getfield(L, -1, "task");
+        lua_remove(L, -2);
         lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
         lua_call(L, 4, 1);
         neap_lua_set_slot(L, task, NEAP_SLOT_APPLICATION);

@@ -44,8 +44,8 @@ void neap_lua_push_log(lua_State *L);
 /* Bodies for neap_lua_run. The first takes the host, and fills `descriptor`; the second takes the job. */
 int neap_lua_load_job(lua_State *L);
 int neap_lua_load_modules(lua_State *L);
-/* Caches the methods of the task module on top of the stack, pops it, and pushes the list of their names. */
-void neap_lua_adopt_task(lua_State *L);
+/* A lua_CFunction. Caches the methods of a task module, and returns the list of their names. */
+int neap_lua_adopt_task(lua_State *L);
 neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised);
 
 #endif

@@ -146,8 +146,11 @@ bool neap_load(neap_loaded *loaded, const neap_lua_options *code, const neap_job
 
 void neap_unload(neap_loaded *loaded)
 {
+    if (!loaded->host)
+        return;
     destroy(loaded->host);
     neap_job_destroy(loaded->job);
+    *loaded = (neap_loaded){0};
 }
 
 void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument)

@@ -55,20 +55,22 @@ typedef struct {
 /* All three steps. `check`, unless NULL, also judges the parsed job. A failure leaves nothing to free. */
 bool neap_load(neap_loaded *loaded, const neap_lua_options *code, const neap_job_options *config,
                bool (*check)(const neap_job *job, neap_error *error), neap_error *error);
-/* For a job that no container took over. */
+/* For a job that no container took over. It leaves `loaded` zeroed, and does nothing if it is. */
 void neap_unload(neap_loaded *loaded);
 
 /* Visits every file that the host has read so far, and every path that it looked for in vain. */
 void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument);
 
-/* Runs `source`, a chunk or an expression, in the job's state, and appends its first result to `result`. */
-bool neap_lua_eval(neap_host *host, neap_bytes source, neap_buffer *result, neap_error *error);
-/* Append to `out` what `serde` makes of plain data that is not nil, and of bytes that are not nil. `topic`,
- * which may be NULL, goes to a module's serde. */
-bool neap_lua_encode(neap_host *host, neap_serde serde, const char *topic, neap_bytes data, neap_buffer *out,
-                     neap_error *error);
-bool neap_lua_decode(neap_host *host, neap_serde serde, const char *topic, neap_bytes bytes, neap_buffer *out,
-                     neap_error *error);
+/* What a spec asks of the job's state. Evaluating runs a chunk or an expression, for its first result. */
+typedef struct {
+    enum { NEAP_EVALUATE, NEAP_ENCODE, NEAP_DECODE } action;
+    neap_bytes in;    /* Plain data that is not nil: the source, the value or the bytes. */
+    neap_buffer *out; /* The result is appended, as plain data. */
+    neap_serde serde;
+    const char *topic; /* For a module's serde; may be NULL. */
+} neap_exchange;
+
+bool neap_lua_exchange(neap_host *host, const neap_exchange *work, neap_error *error);
 
 /* For a log sink: whether the entry that it is being given on this thread is a script's own. */
 bool neap_lua_script_is_logging(void);

@@ -1,7 +1,6 @@
 /* Offers Neap's modules to `require`: those embedded as Lua source, and neap.native, their part in C. */
 #include "generation.h"
 
-#define MODULE_NAME_SIZE 64
 #define NATIVE_MODULE "neap.native"
 
 static const neap_clock machine_clock;
@@ -14,23 +13,20 @@ static int now_ms(lua_State *L)
 
 static int open_native(lua_State *L)
 {
-    lua_createtable(L, 0, 6);
-    lua_pushcfunction(L, neap_json_open);
-    lua_call(L, 0, 1);
+    static const luaL_Reg functions[] = {{"now_ms", now_ms},
+                                         {"retry", neap_retry_create},
+                                         {"send_dead_letter", neap_collector_send_dead_letter},
+                                         {"set_journal", neap_context_set_journal},
+                                         {"private", neap_lua_private},
+                                         {"private_path", neap_lua_private_path},
+                                         {NULL, NULL}};
+    luaL_newlibtable(L, functions);
+    lua_pushvalue(L, lua_upvalueindex(1)); /* The clock. */
+    luaL_setfuncs(L, functions, 1);
+    neap_json_open(L);
     lua_setfield(L, -2, "json");
     neap_lua_push_log(L);
     lua_setfield(L, -2, "log");
-    lua_pushcfunction(L, neap_retry_create);
-    lua_setfield(L, -2, "retry");
-    static const luaL_Reg for_streams[] = {{"send_dead_letter", neap_collector_send_dead_letter},
-                                           {"set_journal", neap_context_set_journal},
-                                           {"private", neap_lua_private},
-                                           {"private_path", neap_lua_private_path},
-                                           {NULL, NULL}};
-    luaL_setfuncs(L, for_streams, 0);
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_pushcclosure(L, now_ms, 1);
-    lua_setfield(L, -2, "now_ms");
     lua_pushliteral(L, NEAP_SCOPE_TASK);
     lua_setfield(L, -2, "CURRENT_TASK");
     lua_pushliteral(L, NEAP_SCOPE_ALL);
@@ -72,34 +68,22 @@ static int open_embedded(lua_State *L)
     return 1;
 }
 
-/* "neap/streams/init.lua" is "neap.streams". */
-static void name_module(char name[MODULE_NAME_SIZE], const char *path)
-{
-    const char *end = strstr(path, "/init.lua");
-    (void)snprintf(name, MODULE_NAME_SIZE, "%.*s", (int)((end ? end : strrchr(path, '.')) - path), path);
-    for (char *slash; (slash = strchr(name, '/'));)
-        *slash = '.';
-}
-
-static void preload(lua_State *L, const char *name, lua_CFunction open, const void *argument)
-{
-    lua_pushlightuserdata(L, (void *)argument);
-    lua_pushcclosure(L, open, 1);
-    lua_setfield(L, -2, name);
-}
-
 void neap_lua_install(lua_State *L, const neap_clock *clock)
 {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    bool installed = lua_getfield(L, -1, NATIVE_MODULE) != LUA_TNIL;
-    lua_pop(L, 1);
-    if (!installed) {
+    const int preload = lua_gettop(L);
+    if (lua_getfield(L, preload, NATIVE_MODULE) == LUA_TNIL) {
         for (const neap_embedded_file *module = neap_embedded_modules; module->path; module++) {
-            char name[MODULE_NAME_SIZE];
-            name_module(name, module->path);
-            preload(L, name, open_embedded, module);
+            /* "neap/streams/init.lua" is "neap.streams". */
+            luaL_gsub(L, luaL_gsub(L, luaL_gsub(L, module->path, "/init.lua", ""), ".lua", ""), "/", ".");
+            lua_pushlightuserdata(L, (void *)module);
+            lua_pushcclosure(L, open_embedded, 1);
+            lua_settable(L, preload);
+            lua_settop(L, preload);
         }
-        preload(L, NATIVE_MODULE, open_native, clock ? clock : &machine_clock);
+        lua_pushlightuserdata(L, (void *)(clock ? clock : &machine_clock));
+        lua_pushcclosure(L, open_native, 1);
+        lua_setfield(L, preload, NATIVE_MODULE);
     }
-    lua_pop(L, 1);
+    lua_settop(L, preload - 1);
 }

@@ -26,13 +26,6 @@ static int make_absolute(lua_State *L)
     return 1;
 }
 
-static int adopt_task(lua_State *L)
-{
-    lua_settop(L, 1);
-    neap_lua_adopt_task(L);
-    return 1;
-}
-
 static void furnish(lua_State *L, neap_lua_host *host)
 {
     neap_bindings_open(&host->env, L);
@@ -51,7 +44,7 @@ int neap_lua_load_job(lua_State *L)
     static const luaL_Reg services[] = {{"read", read_source},
                                         {"stand_in", read_stand_in},
                                         {"absolute", make_absolute},
-                                        {"adopt_task", adopt_task},
+                                        {"adopt_task", neap_lua_adopt_task},
                                         {NULL, NULL}};
     neap_lua_host *host = lua_touserdata(L, 1);
     furnish(L, host);

@@ -47,11 +47,6 @@ static source *add(neap_sources *sources, const char *name, bool is_stand_in, ne
     return sources->first = entry;
 }
 
-static neap_bytes text_of(const source *entry)
-{
-    return entry && entry->exists ? neap_buffer_bytes(&entry->text) : NEAP_NIL;
-}
-
 static char *find_job_file(const char *path)
 {
     struct stat status;
@@ -74,11 +69,8 @@ neap_sources *neap_sources_create(const neap_lua_options *options)
     sources->before_open = options->before_open;
     sources->before_open_argument = options->before_open_argument;
 
-    for (size_t i = options->stand_in_count; i-- > 0;) {
-        const neap_stand_in *stand_in = &options->stand_ins[i];
-        if (!find(sources, stand_in->name, true))
-            add(sources, stand_in->name, true, stand_in->source)->exists = true;
-    }
+    for (size_t i = 0; i < options->stand_in_count; i++) /* `find` meets the later of two first. */
+        add(sources, options->stand_ins[i].name, true, options->stand_ins[i].source)->exists = true;
     return sources;
 }
 
@@ -111,9 +103,10 @@ const char *neap_sources_job_path(const neap_sources *sources)
 
 static neap_bytes use(source *entry)
 {
-    if (entry)
-        entry->was_used = true;
-    return text_of(entry);
+    if (!entry || !entry->exists)
+        return NEAP_NIL;
+    entry->was_used = true;
+    return neap_buffer_bytes(&entry->text);
 }
 
 neap_bytes neap_sources_stand_in(neap_sources *sources, const char *name)
@@ -182,7 +175,7 @@ const char *neap_sources_hash(neap_sources *sources)
 {
     uint64_t sum = 0; /* A sum, so that the order of loading does not matter. */
     for (const source *entry = sources->first; entry; entry = entry->next)
-        if (entry->exists && entry->was_used)
+        if (entry->was_used)
             sum += (uint64_t)entry->text.size << 32 | entry->hash;
     snprintf(sources->hash, sizeof sources->hash, "%012" PRIx64, sum & ((UINT64_C(1) << 48) - 1));
     return sources->hash;

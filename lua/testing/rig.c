@@ -1,11 +1,14 @@
+/* The rig's life: making, launching, running and closing it. */
 #include "rig.h"
 
 #include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "neap/log.h"
 #include "neap/task.h"
 
+#define RIG "neap.Rig"
 #define PATIENCE_S 60 /* Of real time, for one instant of the job's. */
 
 static void keep_entry(void *argument, neap_log_level level, neap_bytes message)
@@ -26,6 +29,49 @@ void neap_rig_listen(neap_rig *rig)
     neap_log_redirect(rig ? keep_entry : NULL, rig);
 }
 
+int neap_rig_answer(lua_State *L, bool succeeded, const neap_error *error)
+{
+    neap_rig_listen(NULL);
+    if (succeeded) {
+        lua_pushboolean(L, true);
+        return 1;
+    }
+    char *text = neap_log_disclose(error->message, true);
+    neap_error shown;
+    neap_error_set(&shown, "%s", text);
+    free(text);
+    lua_pushnil(L);
+    lua_pushstring(L, shown.message);
+    return 2;
+}
+
+static bool is_running(const neap_rig *rig)
+{
+    return rig->container && !rig->crashed && !neap_container_is_done(rig->container);
+}
+
+static neap_rig *check_open(lua_State *L)
+{
+    neap_rig *rig = luaL_checkudata(L, 1, RIG);
+    luaL_argcheck(L, rig->cluster, 1, "the job is closed");
+    return rig;
+}
+
+neap_rig *neap_rig_check(lua_State *L)
+{
+    neap_rig *rig = check_open(L);
+    luaL_argcheck(L, rig->container, 1, "the job has not been launched");
+    rig->given.size = rig->result.size = 0;
+    return rig;
+}
+
+static neap_rig *check_running(lua_State *L)
+{
+    neap_rig *rig = neap_rig_check(L);
+    luaL_argcheck(L, is_running(rig), 1, "the job is not running");
+    return rig;
+}
+
 static void drop_containers(neap_rig *rig)
 {
     if (rig->inspector)
@@ -37,26 +83,35 @@ static void drop_containers(neap_rig *rig)
         neap_overrides_destroy(rig->overrides);
 }
 
-void neap_rig_close(neap_rig *rig)
+/* Runs no stop step. */
+static int rig_close(lua_State *L)
 {
+    neap_rig *rig = luaL_checkudata(L, 1, RIG);
+    neap_rig_listen(rig);
     drop_containers(rig);
     neap_cluster_destroy(rig->cluster);
     neap_buffer_free(&rig->log);
+    neap_buffer_free(&rig->given);
+    neap_buffer_free(&rig->result);
+    neap_queue_clear(&rig->taken);
     *rig = (neap_rig){0};
+    return neap_rig_answer(L, true, NULL);
 }
 
-/* `running` is the job that a reload replaces, or NULL. */
-static bool load(neap_rig *rig, const neap_rig_code *code, neap_overrides *overrides, const neap_job *running,
-                 neap_loaded *loaded, neap_error *error)
+/* Reads a path, and a map from names to sources. The result holds while the stack does. */
+static neap_lua_options check_code(lua_State *L, const neap_rig *rig)
 {
-    neap_lua_options options = {.path = code->path,
-                                .clock = &rig->clock,
-                                .stand_ins = code->stand_ins,
-                                .stand_in_count = code->stand_in_count,
-                                .timeout_ms = running ? running->callback_timeout_ms : 0,
-                                .memory_mb = running ? running->lua_memory_mb : 0};
-    return neap_load(loaded, &options, &(neap_job_options){.overrides = overrides, .expand = true}, NULL,
-                     error);
+    neap_lua_options code = {.path = luaL_checkstring(L, 2), .clock = &rig->clock};
+    luaL_checktype(L, 3, LUA_TTABLE);
+    size_t count = 0;
+    for (lua_pushnil(L); lua_next(L, 3); lua_pop(L, 1), count++)
+        luaL_argexpected(L, lua_type(L, -2) == LUA_TSTRING && lua_type(L, -1) == LUA_TSTRING, 3, "sources");
+
+    neap_stand_in *stand_ins = lua_newuserdatauv(L, count * sizeof *stand_ins, 0);
+    for (lua_pushnil(L); code.stand_in_count < count && lua_next(L, 3); lua_pop(L, 1))
+        stand_ins[code.stand_in_count++] = (neap_stand_in){lua_tostring(L, -2), neap_to_bytes(L, -1)};
+    code.stand_ins = stand_ins;
+    return code;
 }
 
 static neap_container *create_container(neap_rig *rig, neap_job *job, neap_host *host, neap_system *system,
@@ -72,15 +127,21 @@ static neap_container *create_container(neap_rig *rig, neap_job *job, neap_host 
     });
 }
 
-bool neap_rig_launch(neap_rig *rig, const neap_rig_code *code, neap_bytes config_json, bool stop_at_head,
-                     neap_error *error)
+/* (path, sources, config as JSON, stop at head) replaces the container with a new one, which has not been
+ * stepped. On failure the old one stays. */
+static int rig_launch(lua_State *L)
 {
+    neap_rig *rig = check_open(L);
+    neap_lua_options code = check_code(L, rig);
     neap_overrides *overrides = neap_overrides_create();
     neap_loaded loaded;
-    if (!neap_overrides_add_json(overrides, config_json, "the spec's config", error) ||
-        !load(rig, code, overrides, NULL, &loaded, error)) {
+    neap_error error;
+    neap_rig_listen(rig);
+    if (!neap_overrides_add_json(overrides, neap_to_bytes(L, 4), "the spec's config", &error) ||
+        !neap_load(&loaded, &code, &(neap_job_options){.overrides = overrides, .expand = true}, NULL,
+                   &error)) {
         neap_overrides_destroy(overrides);
-        return false;
+        return neap_rig_answer(L, false, &error);
     }
 
     drop_containers(rig);
@@ -88,23 +149,27 @@ bool neap_rig_launch(neap_rig *rig, const neap_rig_code *code, neap_bytes config
     rig->crashed = rig->failure_told = false;
     neap_cluster_end_inputs(rig->cluster, false);
     rig->system = neap_cluster_connect(rig->cluster, loaded.job);
-    rig->container = create_container(rig, loaded.job, loaded.host, rig->system, stop_at_head);
-    return true;
+    rig->container = create_container(rig, loaded.job, loaded.host, rig->system, lua_toboolean(L, 5));
+    return neap_rig_answer(L, true, NULL);
 }
 
-bool neap_rig_reload(neap_rig *rig, const neap_rig_code *code, neap_error *error)
+/* (path, sources) */
+static int rig_reload(lua_State *L)
 {
+    neap_rig *rig = check_running(L);
+    neap_lua_options code = check_code(L, rig);
+    code.timeout_ms = neap_container_job(rig->container)->callback_timeout_ms;
+    code.memory_mb = neap_container_job(rig->container)->lua_memory_mb;
     int64_t began_us = neap_real_us();
     neap_loaded next;
-    if (load(rig, code, rig->overrides, neap_container_job(rig->container), &next, error))
-        return neap_container_reload(rig->container, next.job, next.host, began_us, error);
-    neap_container_refuse_reload(rig->container, error->message, began_us);
-    return false;
-}
-
-bool neap_rig_is_running(const neap_rig *rig)
-{
-    return rig->container && !rig->crashed && !neap_container_is_done(rig->container);
+    neap_error error;
+    neap_rig_listen(rig);
+    if (neap_load(&next, &code, &(neap_job_options){.overrides = rig->overrides, .expand = true}, NULL,
+                  &error))
+        return neap_rig_answer(
+            L, neap_container_reload(rig->container, next.job, next.host, began_us, &error), &error);
+    neap_container_refuse_reload(rig->container, error.message, began_us);
+    return neap_rig_answer(L, false, &error);
 }
 
 /* Returns the next deadline, which is not after `now_ms` only if the container never went idle. */
@@ -120,11 +185,13 @@ static int64_t run_until_idle(neap_container *container, int64_t now_ms)
     }
 }
 
-bool neap_rig_run(neap_rig *rig, int64_t advance_ms, neap_error *error)
+/* Runs until idle, and again at each deadline as the clock moves on by `advance_ms`. False, once, when the
+ * job has failed; also when it never goes idle, which crashes it. */
+static bool run(neap_rig *rig, int64_t advance_ms, neap_error *error)
 {
     int64_t *now_ms = &rig->clock.now_ms;
     int64_t target_ms = neap_time_earlier(neap_time_after(*now_ms, advance_ms), NEAP_NEVER - 1);
-    while (neap_rig_is_running(rig)) {
+    while (is_running(rig)) {
         int64_t deadline_ms = run_until_idle(rig->container, *now_ms);
         if (deadline_ms <= *now_ms) {
             rig->crashed = true;
@@ -145,6 +212,58 @@ bool neap_rig_run(neap_rig *rig, int64_t advance_ms, neap_error *error)
         return true;
     rig->failure_told = true;
     return neap_fail(error, "the job failed: %s", failure);
+}
+
+static int rig_run(lua_State *L)
+{
+    neap_rig *rig = neap_rig_check(L);
+    lua_Integer advance_ms = luaL_optinteger(L, 2, 0);
+    neap_error error;
+    neap_rig_listen(rig);
+    return neap_rig_answer(L, run(rig, advance_ms, &error), &error);
+}
+
+static int rig_stop(lua_State *L)
+{
+    neap_rig *rig = check_running(L);
+    neap_rig_listen(rig);
+    neap_container_stop(rig->container);
+    return neap_rig_answer(L, true, NULL);
+}
+
+static int rig_crash(lua_State *L)
+{
+    check_running(L)->crashed = true;
+    return 0;
+}
+
+static int rig_end_inputs(lua_State *L)
+{
+    neap_cluster_end_inputs(check_running(L)->cluster, true);
+    return 0;
+}
+
+static int rig_assign(lua_State *L)
+{
+    neap_rig *rig = check_running(L);
+    size_t count = (size_t)lua_gettop(L) - 1;
+    int32_t *partitions = lua_newuserdatauv(L, count * sizeof *partitions, 0);
+    for (size_t i = 0; i < count; i++)
+        partitions[i] = (int32_t)luaL_checkinteger(L, (int)i + 2);
+    neap_cluster_assign(rig->system, partitions, count);
+    return 0;
+}
+
+static int rig_is_running(lua_State *L)
+{
+    lua_pushboolean(L, is_running(luaL_checkudata(L, 1, RIG)));
+    return 1;
+}
+
+static int rig_now_ms(lua_State *L)
+{
+    lua_pushinteger(L, neap_rig_check(L)->clock.now_ms);
+    return 1;
 }
 
 /* Lets the inspector's tasks restore their stores, and then keeps them from starting. */
@@ -204,7 +323,7 @@ static bool start_inspector(neap_rig *rig, neap_error *error)
 
 neap_store *neap_rig_store(neap_rig *rig, int store, int32_t partition, neap_error *error)
 {
-    bool running = neap_rig_is_running(rig);
+    bool running = is_running(rig);
     if (!running && !rig->inspector && !start_inspector(rig, error))
         return NULL;
     neap_container *container = running ? rig->container : rig->inspector;
@@ -217,4 +336,48 @@ neap_store *neap_rig_store(neap_rig *rig, int store, int32_t partition, neap_err
     neap_error_set(error, "the container has no task for partition %d%s%s", partition, failure ? ": " : "",
                    failure ? failure : "");
     return NULL;
+}
+
+/* (partition count, time) */
+static int rig_new(lua_State *L)
+{
+    int32_t partitions = (int32_t)luaL_checkinteger(L, 1);
+    neap_clock clock = {true, luaL_checkinteger(L, 2)};
+    neap_rig *rig = lua_newuserdatauv(L, sizeof *rig, 0);
+    *rig = (neap_rig){.cluster = neap_cluster_create(partitions), .clock = clock};
+    luaL_setmetatable(L, RIG);
+    return 1;
+}
+
+/* (topic, partition count), before the first launch. */
+static int rig_grow(lua_State *L)
+{
+    neap_cluster_grow(check_open(L)->cluster, luaL_checkstring(L, 2), (int32_t)luaL_checkinteger(L, 3));
+    return 0;
+}
+
+int luaopen_neap_core(lua_State *L)
+{
+    static const luaL_Reg methods[] = {
+        {"launch", rig_launch}, {"reload", rig_reload},
+        {"run", rig_run},       {"stop", rig_stop},
+        {"crash", rig_crash},   {"end_inputs", rig_end_inputs},
+        {"assign", rig_assign}, {"is_running", rig_is_running},
+        {"now_ms", rig_now_ms}, {"close", rig_close},
+        {"grow", rig_grow},     {NULL, NULL},
+    };
+    luaL_checkversion(L);
+    neap_lua_install(L, NULL);
+
+    luaL_newmetatable(L, RIG);
+    lua_pushcfunction(L, rig_close);
+    lua_setfield(L, -2, "__gc");
+    luaL_newlib(L, methods);
+    luaL_setfuncs(L, neap_rig_data_methods, 0);
+    lua_setfield(L, -2, "__index");
+
+    lua_newtable(L);
+    lua_pushcfunction(L, rig_new);
+    lua_setfield(L, -2, "new_rig");
+    return 1;
 }

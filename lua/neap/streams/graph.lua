@@ -181,7 +181,7 @@ function Handle.__index(handle, name)
     error(("%s: a %s has no method %s; it has: %s"):format(where, what, checks.show(name), known), 0)
   end
   return function(self, ...)
-    local node = what == "window" and parent or Node.new(name, nil, where)
+    local node = what == "window" and parent or Node.new(name, where)
     node:refuse(self ~= handle and ("call it with a colon, as in %s:%s(...)"):format(what, name))
     node:refuse(draft.is_built and "the graph cannot change once the function that builds it has returned")
     if node ~= parent then node.parents[1] = parent end

@@ -18,11 +18,10 @@ local Node = {}
 Node.__index = Node
 
 ---@param kind string
----@param id any
 ---@param where string
 ---@return neap.streams.Node
-function Node.new(kind, id, where)
-  local node = { kind = kind, id = id, where = where, parents = {}, children = {}, functions = {}, settings = {} }
+function Node.new(kind, where)
+  local node = { kind = kind, where = where, parents = {}, children = {}, functions = {}, settings = {} }
   return setmetatable(node, Node)
 end
 

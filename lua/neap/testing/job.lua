@@ -271,7 +271,7 @@ end
 function Job:eval(source)
   local rig = rig_of(self)
   check.type(source, "string", "the source")
-  local succeeded, result = rig:eval(source)
+  local succeeded, result = rig:exchange("evaluate", source)
   expect(succeeded, result)
   return result
 end

@@ -45,8 +45,8 @@ local function encode(rig, stream, part, data, raw)
   if type(raw) == "string" then return raw end
   if raw then check.type(data, "string nil", "a raw " .. part) end
   if raw or data == nil then return data end
-  local bytes, reason = rig:encode(stream[part], stream.topic, data)
-  if not bytes then check.fail("the %s for '%s': %s", part, stream.id, reason) end
+  local encoded, bytes = rig:exchange("encode", data, stream[part], stream.topic)
+  if not encoded then check.fail("the %s for '%s': %s", part, stream.id, bytes) end
   return bytes
 end
 
@@ -114,7 +114,7 @@ end
 ---@return any # the bytes themselves if they do not decode, as a dead letter's may not
 local function decode(rig, serde, topic, bytes)
   if bytes == nil then return nil end
-  local decoded, data = rig:decode(serde, topic, bytes)
+  local decoded, data = rig:exchange("decode", bytes, serde, topic)
   if decoded then return data end
   return bytes
 end

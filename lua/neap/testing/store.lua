@@ -24,46 +24,20 @@ end
 
 ---@param view table
 ---@param from string
----@param after boolean
----@return string? key
----@return string value
-local function seek(view, from, after)
-  local found, key, value = view.rig_of():seek(view.store.index, view.partition, from, after)
-  if not found then check.fail("store '%s': %s", view.store.id, key) end
-  return key, value
-end
-
----@param view table
----@param bytes string
----@return any
-local function decode(view, bytes)
-  local decoded, value = view.rig_of():decode(view.store.value, view.store.topic, bytes)
-  if not decoded then check.fail("store '%s': %s", view.store.id, value) end
-  return value
-end
-
----Lua's own `<` follows the locale.
----@param a string
----@param b string
----@return boolean
-local function precedes(a, b)
-  for index = 1, math.min(#a, #b) do
-    if a:byte(index) ~= b:byte(index) then return a:byte(index) < b:byte(index) end
-  end
-  return #a < #b
-end
-
----@param view table
----@param from string
----@param includes fun(key: string): boolean
+---@param to? string # exclusive
+---@param prefix? string
 ---@return fun(): string|integer?, any
-local function iterate(view, from, includes)
-  local after = false
+local function iterate(view, from, to, prefix)
+  local store, after = view.store, false
   return function()
-    local key, value = seek(view, from, after)
-    if not key or not includes(key) then return nil end
+    local rig = view.rig_of()
+    local found, key, bytes = rig:seek(store.index, view.partition, from, after, to)
+    if not found then check.fail("store '%s': %s", store.id, key) end
+    if not key or prefix and key:sub(1, #prefix) ~= prefix then return nil end
     from, after = key, true
-    return view.store.integer_keys and (">i8"):unpack(key) ~ math.mininteger or key, decode(view, value)
+    local decoded, value = rig:exchange("decode", bytes, store.value, store.topic)
+    if not decoded then check.fail("store '%s': %s", store.id, value) end
+    return store.integer_keys and (">i8"):unpack(key) ~ math.mininteger or key, value
   end
 end
 
@@ -71,26 +45,23 @@ end
 ---@return any
 function StoreView:get(key)
   local wanted = key_bytes(self, key)
-  local found, value = seek(self, wanted, false)
-  if found ~= wanted then return nil end
-  return (decode(self, value))
+  local _, value = iterate(self, wanted, wanted .. "\0")()
+  return value
 end
 
 ---@param from? string|integer
 ---@param to? string|integer
 ---@return fun(): string|integer?, any
 function StoreView:range(from, to)
-  local limit = to ~= nil and key_bytes(self, to)
-  return iterate(self, from ~= nil and key_bytes(self, from) or "", function(key)
-    return not limit or precedes(key, limit)
-  end)
+  local limit = to ~= nil and key_bytes(self, to) or nil
+  return iterate(self, from ~= nil and key_bytes(self, from) or "", limit)
 end
 
 ---@param prefix string
 ---@return fun(): string|integer?, any
 function StoreView:prefix(prefix)
   if self.store.integer_keys then check.fail("store '%s' has integer keys: use range", self.store.id) end
-  return iterate(self, key_bytes(self, prefix), function(key) return key:sub(1, #prefix) == prefix end)
+  return iterate(self, key_bytes(self, prefix), nil, prefix)
 end
 
 ---@return fun(): string|integer?, any
