@@ -24,7 +24,7 @@ void neap_push_list(lua_State *L, size_t count)
 {
     lua_createtable(L, (int)count, 0);
     if (count == 0)
-        neap_codecs_mark_array(neap_env_of(L)->codecs, L);
+        neap_codecs_mark_array(neap_bindings_of(L)->codecs, L);
 }
 
 neap_lua_name neap_name_intern(lua_State *L, const char *text)
@@ -39,31 +39,38 @@ bool neap_string_is(lua_State *L, int index, const char *text)
            neap_bytes_equal(neap_to_bytes(L, index), neap_bytes_of(text));
 }
 
-int neap_refuse_name(lua_State *L, int index, const char *what, neap_name_source *name_at, int count)
+/* NULL past the last one. */
+static const char *name_at(const neap_job *job, neap_name_kind kind, int i)
 {
-    const neap_job *job = neap_env_of(L)->job;
-    const char *unknown = luaL_tolstring(L, index, NULL);
-    neap_error known = {""};
-    for (int i = 0; i < count; i++)
-        if (name_at(job, i))
-            neap_error_set(&known, "%s%s'%s'", known.message, *known.message ? ", " : "", name_at(job, i));
-    return luaL_error(L, "unknown %s '%s'; the job declares %s", what, unknown,
-                      *known.message ? known.message : "none");
+    switch (kind) {
+    case NEAP_NAME_INPUT:
+        return i < job->input_count ? job->sources[i].id : NULL;
+    case NEAP_NAME_OUTPUT:
+        return i < job->output_count ? job->outputs[i].id : NULL;
+    case NEAP_NAME_STORE:
+        return i < job->store_count ? job->stores[i].name : NULL;
+    default:
+        return i < job->table_count ? job->tables[i].id : NULL;
+    }
 }
 
-static const char *input_name(const neap_job *job, int position)
+int neap_check_name(lua_State *L, int index, neap_name_kind kind)
 {
-    return job->sources[position].id;
-}
-
-int neap_check_input(lua_State *L, int index)
-{
-    const neap_job *job = neap_env_of(L)->job;
-    neap_check_bytes(L, index);
-    for (int i = 0; i < job->input_count; i++)
-        if (neap_string_is(L, index, job->sources[i].id))
+    static const char *const kinds[] = {"input", "output stream", "store", "table"};
+    const neap_job *job = neap_bindings_of(L)->job;
+    neap_bytes wanted = neap_check_bytes(L, index);
+    const char *name;
+    for (int i = 0; (name = name_at(job, kind, i)); i++)
+        if (neap_string_is(L, index, name) &&
+            (kind != NEAP_NAME_STORE || strcmp(name, NEAP_TIMER_STORE) != 0))
             return i;
-    return neap_refuse_name(L, index, "input", input_name, job->input_count);
+
+    neap_error known = {""};
+    for (int i = 0; (name = name_at(job, kind, i)); i++)
+        if (kind != NEAP_NAME_STORE || !job->stores[i].reserved)
+            neap_error_set(&known, "%s%s'%s'", known.message, *known.message ? ", " : "", name);
+    return luaL_error(L, "unknown %s '%s'; the job declares %s", kinds[kind], wanted.data,
+                      *known.message ? known.message : "none");
 }
 
 void neap_lua_push_loader(lua_State *L, const char *function)

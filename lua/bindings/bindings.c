@@ -1,38 +1,38 @@
 /* Sets the bindings up in a Lua state, for a job and for each of its tasks. */
 #include "bindings.h"
 
-void neap_bindings_open(neap_lua_env *env, lua_State *L)
+void neap_bindings_open(neap_bindings *bindings, lua_State *L)
 {
-    *(neap_lua_env **)lua_getextraspace(L) = env;
-    env->codecs = neap_codecs_open(L);
+    *(neap_bindings **)lua_getextraspace(L) = bindings;
+    bindings->codecs = neap_codecs_open(L);
 }
 
-void neap_bindings_attach(neap_lua_env *env, neap_container *container, const neap_job *job)
+void neap_bindings_attach(neap_bindings *bindings, neap_container *container, const neap_job *job)
 {
-    env->container = container;
-    env->job = job;
-    env->is_bound = false;
+    bindings->container = container;
+    bindings->job = job;
+    bindings->is_bound = false;
 }
 
 void neap_bindings_bind(lua_State *L)
 {
-    neap_lua_env *env = neap_env_of(L);
-    const neap_job *job = env->job;
+    neap_bindings *bindings = neap_bindings_of(L);
+    const neap_job *job = bindings->job;
     size_t count = 2 * (size_t)job->input_count + (size_t)job->output_count;
-    env->input_ids = lua_newuserdatauv(L, count * sizeof(neap_lua_name), 0);
+    bindings->input_ids = lua_newuserdatauv(L, count * sizeof(neap_lua_name), 0);
     luaL_ref(L, LUA_REGISTRYINDEX);
-    env->input_topics = env->input_ids + job->input_count;
-    env->output_ids = env->input_topics + job->input_count;
+    bindings->input_topics = bindings->input_ids + job->input_count;
+    bindings->output_ids = bindings->input_topics + job->input_count;
     for (int i = 0; i < job->input_count; i++) {
-        env->input_ids[i] = neap_name_intern(L, job->sources[i].id);
-        env->input_topics[i] = neap_name_intern(L, job->sources[i].topic);
+        bindings->input_ids[i] = neap_name_intern(L, job->sources[i].id);
+        bindings->input_topics[i] = neap_name_intern(L, job->sources[i].topic);
     }
     for (int i = 0; i < job->output_count; i++)
-        env->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
+        bindings->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
 
     neap_envelope_prepare(L);
     neap_contexts_prepare(L);
-    env->is_bound = true;
+    bindings->is_bound = true;
 }
 
 void neap_bindings_fill_task(lua_State *L, neap_lua_task *task)
@@ -51,9 +51,9 @@ void neap_bindings_fill_task(lua_State *L, neap_lua_task *task)
     neap_lua_set_slot(L, task, NEAP_SLOT_CONTEXT);
 }
 
-void neap_bindings_close(neap_lua_env *env)
+void neap_bindings_close(neap_bindings *bindings)
 {
-    neap_buffer_free(&env->encoded.key);
-    neap_buffer_free(&env->encoded.value);
-    neap_buffer_free(&env->headers);
+    neap_buffer_free(&bindings->encoded.key);
+    neap_buffer_free(&bindings->encoded.value);
+    neap_buffer_free(&bindings->headers);
 }

@@ -49,12 +49,12 @@ typedef struct {
         neap_buffer key, value;
     } encoded;           /* serde.c: of the record or entry that is being written. */
     neap_buffer headers; /* headers.c: likewise. */
-} neap_lua_env;
+} neap_bindings;
 
 /* Only for a host's own state and its coroutines. */
-static inline neap_lua_env *neap_env_of(lua_State *L)
+static inline neap_bindings *neap_bindings_of(lua_State *L)
 {
-    return *(neap_lua_env **)lua_getextraspace(L);
+    return *(neap_bindings **)lua_getextraspace(L);
 }
 
 static inline void neap_lua_push_reference(lua_State *L, int reference)
@@ -64,13 +64,13 @@ static inline void neap_lua_push_reference(lua_State *L, int reference)
 
 /* A state's life. Attaching and closing never raise, so what depends on the job is made later, by binding. */
 
-void neap_bindings_open(neap_lua_env *env, lua_State *L);
-void neap_bindings_attach(neap_lua_env *env, neap_container *container, const neap_job *job);
+void neap_bindings_open(neap_bindings *bindings, lua_State *L);
+void neap_bindings_attach(neap_bindings *bindings, neap_container *container, const neap_job *job);
 void neap_bindings_bind(lua_State *L);
 /* For neap_lua_add_task: makes the task's `self` and its handles. */
 void neap_bindings_fill_task(lua_State *L, neap_lua_task *task);
 /* After the state is closed. */
-void neap_bindings_close(neap_lua_env *env);
+void neap_bindings_close(neap_bindings *bindings);
 
 /* Errors */
 
@@ -79,10 +79,10 @@ int neap_lua_explain(lua_State *L);
 /* Raises for a part of an input record, its "key" or "value", and remembers the error as a decode failure. */
 void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem);
 /* Before each message. Never raises. */
-void neap_decode_failures_forget(neap_lua_env *env);
+void neap_decode_failures_forget(neap_bindings *bindings);
 /* A codec's error gives the path to the fault, whose names are a part of the value. Marks that as private,
  * once scripts can no longer see the error. */
-void neap_lua_mark_path(const neap_lua_env *env, neap_error *error);
+void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error);
 /* For the streams API. The first marks all of a text as private, and the second a codec's path in it. */
 int neap_lua_private(lua_State *L);
 int neap_lua_private_path(lua_State *L);
@@ -161,12 +161,9 @@ int64_t neap_check_ms(lua_State *L, int index);
 void neap_push_list(lua_State *L, size_t count);
 neap_lua_name neap_name_intern(lua_State *L, const char *text);
 
-/* Gives the name at `position` in a list, or NULL for one that users should not hear of. */
-typedef const char *neap_name_source(const neap_job *job, int position);
-/* Raises for the unknown name at `index`, listing the known ones. `what` is "store", say. */
-int neap_refuse_name(lua_State *L, int index, const char *what, neap_name_source *name_at, int count);
-/* The input that the argument names. */
-int neap_check_input(lua_State *L, int index);
+typedef enum { NEAP_NAME_INPUT, NEAP_NAME_OUTPUT, NEAP_NAME_STORE, NEAP_NAME_TABLE } neap_name_kind;
+/* The position in the job of what the argument names. Raises for an unknown name, listing the known ones. */
+int neap_check_name(lua_State *L, int index, neap_name_kind kind);
 /* Pushes a function of the module neap.loader. */
 void neap_lua_push_loader(lua_State *L, const char *function);
 /* Pushes the module `name`, a "factory", "serde" or "remote table". Raises if it lacks `function`. */

@@ -9,24 +9,13 @@ typedef struct {
     int headers_index; /* Where the option is on the stack; 0 if there is none. */
 } sending;
 
-static const char *output_name(const neap_job *job, int position)
+static int check_output(lua_State *L, const neap_bindings *bindings)
 {
-    return job->outputs[position].id;
-}
-
-static int check_output(lua_State *L, const neap_lua_env *env)
-{
-    const neap_job *job = env->job;
-    neap_bytes name = neap_to_bytes(L, 2);
-    for (int i = 0; i < job->output_count; i++)
-        if (env->output_ids[i].text == name.data)
+    const char *name = lua_tostring(L, 2);
+    for (int i = 0; i < bindings->job->output_count; i++)
+        if (bindings->output_ids[i].text == name)
             return i;
-    /* Long strings are not interned. */
-    neap_check_bytes(L, 2);
-    for (int i = 0; i < job->output_count; i++)
-        if (neap_string_is(L, 2, job->outputs[i].id))
-            return i;
-    return neap_refuse_name(L, 2, "output stream", output_name, job->output_count);
+    return neap_check_name(L, 2, NEAP_NAME_OUTPUT); /* Long strings are not interned. */
 }
 
 /* The option's name and value are on top of the stack. */
@@ -77,12 +66,12 @@ static void read_options(lua_State *L, int index, sending *send)
         read_option(L, send);
 }
 
-static neap_bytes encode(lua_State *L, neap_lua_env *env, const sending *send, int index, bool is_key)
+static neap_bytes encode(lua_State *L, neap_bindings *bindings, const sending *send, int index, bool is_key)
 {
     neap_bytes bytes = NEAP_NIL;
     if (lua_isnil(L, index))
         return bytes;
-    const neap_stream *output = &env->job->outputs[send->output];
+    const neap_stream *output = &bindings->job->outputs[send->output];
     neap_serde serde = is_key ? output->key : output->value;
     neap_error error;
     if (!neap_serde_encode(L, serde, send->topic ? send->topic : output->topic, index, is_key, &bytes,
@@ -106,9 +95,9 @@ static int deliver(lua_State *L, neap_task *task, sending *send)
 static int collector_send(lua_State *L)
 {
     enum { KEY = 3, VALUE, OPTIONS };
-    neap_lua_env *env = neap_env_of(L);
+    neap_bindings *bindings = neap_bindings_of(L);
     neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_collector_type));
-    sending send = {.output = check_output(L, env),
+    sending send = {.output = check_output(L, bindings),
                     .record = {.partition = NEAP_ANY_PARTITION, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP}};
     int count = lua_gettop(L);
     if (count < VALUE) /* Taking the value for the key would send a tombstone. */
@@ -118,20 +107,20 @@ static int collector_send(lua_State *L)
         read_options(L, OPTIONS, &send);
 
     /* A module's serde may itself send, so it runs before the scratch buffers are filled. */
-    bool value_first = env->job->outputs[send.output].value.kind == NEAP_SERDE_MODULE;
+    bool value_first = bindings->job->outputs[send.output].value.kind == NEAP_SERDE_MODULE;
     if (value_first)
-        send.record.value = encode(L, env, &send, VALUE, false);
-    send.record.key = encode(L, env, &send, KEY, true);
+        send.record.value = encode(L, bindings, &send, VALUE, false);
+    send.record.key = encode(L, bindings, &send, KEY, true);
     if (!value_first)
-        send.record.value = encode(L, env, &send, VALUE, false);
+        send.record.value = encode(L, bindings, &send, VALUE, false);
     return deliver(L, task, &send);
 }
 
 static int collector_forward(lua_State *L)
 {
-    neap_lua_env *env = neap_env_of(L);
+    neap_bindings *bindings = neap_bindings_of(L);
     neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_collector_type));
-    sending send = {.output = check_output(L, env), .record = *neap_envelope_check(L, 3)};
+    sending send = {.output = check_output(L, bindings), .record = *neap_envelope_check(L, 3)};
     send.record.partition = NEAP_ANY_PARTITION;
     read_options(L, 4, &send);
     return deliver(L, task, &send);

@@ -15,7 +15,7 @@ static const char *find_setting(lua_State *L)
     const char *key = neap_check_bytes(L, 2).data;
     lua_settop(L, 3);
     if (!lua_istable(L, 1))
-        return neap_job_setting(neap_env_of(L)->job, key);
+        return neap_job_setting(neap_bindings_of(L)->job, key);
     lua_pushvalue(L, 2);
     lua_rawget(L, 1);
     const char *text = lua_tostring(L, -1);
@@ -119,7 +119,7 @@ static int config_subset(lua_State *L)
             if (lua_type(L, -2) == LUA_TSTRING)
                 add_if_under(L, prefix, lua_tostring(L, -2), lua_tostring(L, -1));
     } else {
-        const neap_job *job = neap_env_of(L)->job;
+        const neap_job *job = neap_bindings_of(L)->job;
         for (size_t i = 0; i < job->setting_count; i++)
             add_if_under(L, prefix, job->settings[i].key, job->settings[i].value);
     }

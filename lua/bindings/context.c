@@ -13,7 +13,7 @@ static const neap_handle_type container_type = {
 
 void neap_contexts_prepare(lua_State *L)
 {
-    const neap_job *job = neap_env_of(L)->job;
+    const neap_job *job = neap_bindings_of(L)->job;
     neap_handle_push(L, &job_type, sizeof(neap_handle), NULL);
     lua_pushstring(L, job->name);
     neap_handle_set(L, "name");
@@ -38,7 +38,7 @@ static neap_lua_task *owner_of(lua_State *L)
 
 static int context_application_container(lua_State *L)
 {
-    if (!neap_env_of(L)->job->container_context)
+    if (!neap_bindings_of(L)->job->container_context)
         return luaL_error(L,
                           "there is no application_container: name a factory as the job's container_context");
     lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
@@ -47,7 +47,7 @@ static int context_application_container(lua_State *L)
 
 static int context_application_task(lua_State *L)
 {
-    if (!neap_env_of(L)->job->task_context)
+    if (!neap_bindings_of(L)->job->task_context)
         return luaL_error(L, "there is no application_task: name a factory as the job's task_context");
     if (!owner_of(L)->is_complete)
         return luaL_error(L, "there is no application_task yet: it is created after the remote tables start");

@@ -49,7 +49,7 @@ static int coordinator_end_input(lua_State *L)
 {
     neap_task *task = check_task(L);
     neap_error error;
-    if (!neap_task_end_input(task, neap_check_input(L, 2), &error))
+    if (!neap_task_end_input(task, neap_check_name(L, 2, NEAP_NAME_INPUT), &error))
         return luaL_error(L, "%s", error.message);
     return 0;
 }

@@ -64,7 +64,7 @@ static void push_decoded(lua_State *L, int index, const neap_record *record, int
         lua_pushnil(L);
         return;
     }
-    const neap_stream *stream = &neap_env_of(L)->job->sources[record->source];
+    const neap_stream *stream = &neap_bindings_of(L)->job->sources[record->source];
     neap_serde serde = slot == KEY_SLOT ? stream->key : stream->value;
     bool kept = slot == VALUE_SLOT || !is_simple(serde);
     if (kept && lua_getiuservalue(L, index, slot) != LUA_TNIL)
@@ -93,11 +93,11 @@ static int envelope_header(lua_State *L)
 
 static int envelope_index(lua_State *L)
 {
-    const neap_lua_env *env = neap_env_of(L);
+    const neap_bindings *bindings = neap_bindings_of(L);
     const neap_record *record = neap_envelope_check(L, 1);
     const char *name = lua_tolstring(L, 2, NULL);
     field wanted = VALUE;
-    while (wanted <= HEADER && env->envelopes.fields[wanted].text != name)
+    while (wanted <= HEADER && bindings->envelopes.fields[wanted].text != name)
         wanted++;
 
     switch (wanted) {
@@ -111,7 +111,7 @@ static int envelope_index(lua_State *L)
         lua_pushinteger(L, record->timestamp_ms);
         break;
     case STREAM:
-        neap_lua_push_reference(L, env->input_ids[record->source].reference);
+        neap_lua_push_reference(L, bindings->input_ids[record->source].reference);
         break;
     case OFFSET:
         lua_pushinteger(L, record->offset);
@@ -126,7 +126,7 @@ static int envelope_index(lua_State *L)
         lua_pushinteger(L, record->partition);
         break;
     case TOPIC:
-        neap_lua_push_reference(L, env->input_topics[record->source].reference);
+        neap_lua_push_reference(L, bindings->input_topics[record->source].reference);
         break;
     case HEADERS:
         neap_headers_push(L, record->headers);
@@ -144,7 +144,7 @@ static int envelope_to_string(lua_State *L)
 {
     const neap_record *record = neap_envelope_check(L, 1);
     lua_pushfstring(L, "envelope: stream '%s', partition %d, offset %I",
-                    neap_env_of(L)->job->sources[record->source].id, (int)record->partition,
+                    neap_bindings_of(L)->job->sources[record->source].id, (int)record->partition,
                     (lua_Integer)record->offset);
     return 1;
 }
@@ -157,21 +157,21 @@ static const neap_handle_type envelope_type = {
 
 void neap_envelope_prepare(lua_State *L)
 {
-    neap_lua_env *env = neap_env_of(L);
+    neap_bindings *bindings = neap_bindings_of(L);
     for (size_t i = 0; i < NEAP_COUNT(field_names); i++)
-        env->envelopes.fields[i] = neap_name_intern(L, field_names[i]);
+        bindings->envelopes.fields[i] = neap_name_intern(L, field_names[i]);
     neap_handle_push_metatable(L, &envelope_type);
-    env->envelopes.metatable = luaL_ref(L, LUA_REGISTRYINDEX);
+    bindings->envelopes.metatable = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
 void neap_envelope_push(lua_State *L, const neap_record *record)
 {
-    const neap_lua_env *env = neap_env_of(L);
-    int slots = is_simple(env->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
+    const neap_bindings *bindings = neap_bindings_of(L);
+    int slots = is_simple(bindings->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
     envelope *self = lua_newuserdatauv(L, sizeof *self + neap_record_size(record), slots);
     self->handle = (neap_handle){&envelope_type, NULL};
     neap_record_copy(&self->record, record, self->bytes);
-    neap_lua_push_reference(L, env->envelopes.metatable);
+    neap_lua_push_reference(L, bindings->envelopes.metatable);
     lua_setmetatable(L, -2);
 }
 
@@ -179,7 +179,7 @@ void neap_envelope_push_decoded(lua_State *L, const neap_record *record)
 {
     neap_envelope_push(L, record);
     int index = lua_gettop(L);
-    if (neap_env_of(L)->job->sources[record->source].key.kind != NEAP_SERDE_STRING)
+    if (neap_bindings_of(L)->job->sources[record->source].key.kind != NEAP_SERDE_STRING)
         push_decoded(L, index, record, KEY_SLOT);
     push_decoded(L, index, record, VALUE_SLOT);
     lua_settop(L, index);

@@ -7,11 +7,11 @@
 
 void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem)
 {
-    neap_lua_env *env = neap_env_of(L);
-    if (!env->decode_failures.occurred) {
+    neap_bindings *bindings = neap_bindings_of(L);
+    if (!bindings->decode_failures.occurred) {
         lua_newtable(L);
         lua_setfield(L, LUA_REGISTRYINDEX, DECODE_FAILURES);
-        env->decode_failures.occurred = true;
+        bindings->decode_failures.occurred = true;
     }
     luaL_where(L, 1);
     lua_pushfstring(L, "cannot decode the %s as %s: %s", part, serde.name, problem);
@@ -24,9 +24,9 @@ void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde,
     lua_error(L);
 }
 
-void neap_decode_failures_forget(neap_lua_env *env)
+void neap_decode_failures_forget(neap_bindings *bindings)
 {
-    env->decode_failures.occurred = env->decode_failures.was_fatal = false;
+    bindings->decode_failures.occurred = bindings->decode_failures.was_fatal = false;
 }
 
 static bool top_is_global(lua_State *L, const char *name)
@@ -66,23 +66,23 @@ static const char *push_error_text(lua_State *L)
 
 int neap_lua_explain(lua_State *L)
 {
-    neap_lua_env *env = neap_env_of(L);
-    if (env->site.is_pinned) /* The call has timed out. */
+    neap_bindings *bindings = neap_bindings_of(L);
+    if (bindings->site.is_pinned) /* The call has timed out. */
         return 1;
-    neap_site_capture(&env->site, L, 1);
+    neap_site_capture(&bindings->site, L, 1);
     if (neap_retry_test(L, 1))
         return 1;
 
-    env->decode_failures.was_fatal = env->decode_failures.occurred && is_decode_failure(L);
+    bindings->decode_failures.was_fatal = bindings->decode_failures.occurred && is_decode_failure(L);
     neap_error located;
-    neap_site_locate(&env->site, push_error_text(L), &located);
+    neap_site_locate(&bindings->site, push_error_text(L), &located);
     lua_pushstring(L, located.message);
     return 1;
 }
 
-void neap_lua_mark_path(const neap_lua_env *env, neap_error *error)
+void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error)
 {
-    const char *path = neap_codecs_last_path(env->codecs);
+    const char *path = neap_codecs_last_path(bindings->codecs);
     if (!*path)
         return;
     neap_error sought;
@@ -113,7 +113,7 @@ int neap_lua_private_path(lua_State *L)
 {
     neap_error error;
     neap_error_set(&error, "%s", luaL_tolstring(L, 1, NULL));
-    neap_lua_mark_path(neap_env_of(L), &error);
+    neap_lua_mark_path(neap_bindings_of(L), &error);
     lua_pushstring(L, error.message);
     return 1;
 }

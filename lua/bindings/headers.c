@@ -34,7 +34,7 @@ neap_bytes neap_headers_pack(lua_State *L, int index)
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
         count++;
 
-    neap_buffer *headers = &neap_env_of(L)->headers;
+    neap_buffer *headers = &neap_bindings_of(L)->headers;
     headers->size = 0;
     int header = lua_gettop(L) + 1;
     for (lua_Integer i = 1; i <= count; i++) {

@@ -124,7 +124,7 @@ static int find_metric(lua_State *L, neap_metric_kind kind)
     count = read_labels(L, 3, labels, count);
 
     neap_error error;
-    neap_metric *metric = neap_metrics_get(neap_container_metrics(neap_env_of(L)->container), kind, name,
+    neap_metric *metric = neap_metrics_get(neap_container_metrics(neap_bindings_of(L)->container), kind, name,
                                            labels, count, &error);
     if (!metric)
         return luaL_error(L, "%s", error.message);

@@ -3,11 +3,11 @@
 
 void neap_stream_partition_push(lua_State *L, int source, int32_t partition)
 {
-    const neap_lua_env *env = neap_env_of(L);
+    const neap_bindings *bindings = neap_bindings_of(L);
     lua_createtable(L, 0, 4);
-    neap_lua_push_reference(L, env->input_ids[source].reference);
+    neap_lua_push_reference(L, bindings->input_ids[source].reference);
     lua_setfield(L, -2, "stream");
-    neap_lua_push_reference(L, env->input_topics[source].reference);
+    neap_lua_push_reference(L, bindings->input_topics[source].reference);
     lua_setfield(L, -2, "topic");
     lua_pushinteger(L, partition);
     lua_setfield(L, -2, "partition");
@@ -25,7 +25,7 @@ int neap_check_stream_partition(lua_State *L, int index, const neap_task *task)
     bool is_own = lua_getfield(L, index, "partition") == LUA_TNIL ||
                   (neap_to_integer(L, partition, &number) && number == neap_task_partition(task));
 
-    const neap_job *job = neap_env_of(L)->job;
+    const neap_job *job = neap_bindings_of(L)->job;
     for (int i = 0; is_own && i < job->input_count; i++) {
         bool named = by_stream ? neap_string_is(L, stream, job->sources[i].id)
                                : neap_string_is(L, topic, job->sources[i].topic);
@@ -43,7 +43,7 @@ void neap_offsets_push(lua_State *L, const neap_task *task, const int64_t *offse
 {
     neap_push_list(L, 0);
     lua_Integer count = 0;
-    for (int i = 0; i < neap_env_of(L)->job->input_count; i++) {
+    for (int i = 0; i < neap_bindings_of(L)->job->input_count; i++) {
         if (offsets[i] < 0)
             continue;
         neap_stream_partition_push(L, i, neap_task_partition(task));
@@ -71,7 +71,7 @@ void neap_offsets_lower(lua_State *L, const neap_task *task, int64_t *offsets)
         if (!neap_to_integer(L, -1, &offset) || offset < 0 || offset > offsets[source])
             luaL_error(L,
                        "pre_commit returned the offset %s for '%s', but it must be an integer from 0 to %I",
-                       luaL_tolstring(L, -1, NULL), neap_env_of(L)->job->sources[source].id,
+                       luaL_tolstring(L, -1, NULL), neap_bindings_of(L)->job->sources[source].id,
                        (lua_Integer)offsets[source]);
         offsets[source] = offset;
     }

@@ -41,7 +41,7 @@ static void start(lua_State *L, neap_lua_task *task, const neap_table_spec *spec
 
 void neap_remote_tables_start(lua_State *L, neap_lua_task *task)
 {
-    const neap_job *job = neap_env_of(L)->job;
+    const neap_job *job = neap_bindings_of(L)->job;
     for (int i = 0, top = lua_gettop(L); i < job->table_count; i++, lua_settop(L, top))
         if (job->tables[i].kind == NEAP_TABLE_REMOTE)
             start(L, task, &job->tables[i]);

@@ -8,19 +8,6 @@ const neap_retry *neap_retry_test(lua_State *L, int index)
     return neap_handle_test(L, index, &retry_type);
 }
 
-static int retry_delay_ms(lua_State *L)
-{
-    lua_pushinteger(L, ((const neap_retry *)neap_handle_check(L, &retry_type))->delay_ms);
-    return 1;
-}
-
-static int retry_reason(lua_State *L)
-{
-    const char *reason = ((const neap_retry *)neap_handle_check(L, &retry_type))->reason;
-    lua_pushstring(L, *reason ? reason : NULL);
-    return 1;
-}
-
 static int retry_to_string(lua_State *L)
 {
     const neap_retry *retry = neap_handle_check(L, &retry_type);
@@ -31,7 +18,7 @@ static int retry_to_string(lua_State *L)
 
 static const neap_handle_type retry_type = {
     .name = "retry",
-    .fields = (const luaL_Reg[]){{"delay_ms", retry_delay_ms}, {"reason", retry_reason}, {NULL, NULL}},
+    .fields = (const luaL_Reg[]){{"delay_ms", NULL}, {"reason", NULL}, {NULL, NULL}},
     .metamethods = (const luaL_Reg[]){{"__tostring", retry_to_string}, {NULL, NULL}},
 };
 
@@ -44,5 +31,9 @@ int neap_retry_create(lua_State *L)
     neap_retry *retry = neap_handle_push(L, &retry_type, sizeof *retry + size + 1, NULL);
     retry->delay_ms = delay_ms;
     memcpy(retry->reason, reason, size);
+    lua_pushinteger(L, delay_ms);
+    neap_handle_set(L, "delay_ms");
+    lua_pushstring(L, *reason ? reason : NULL);
+    neap_handle_set(L, "reason");
     return 1;
 }

@@ -5,7 +5,7 @@ static int scheduler_schedule(lua_State *L)
 {
     const neap_handle *handle = neap_handle_check(L, &neap_scheduler_type);
     neap_task *task = neap_handle_acting_task(L, handle);
-    neap_lua_tasks *tasks = &neap_env_of(L)->tasks;
+    neap_lua_tasks *tasks = &neap_bindings_of(L)->tasks;
     neap_bytes key = neap_check_bytes(L, 2);
     int64_t at_ms = neap_check_ms(L, 3);
 

@@ -33,12 +33,6 @@ static bool encode_by_module(lua_State *L, neap_serde serde, const char *topic, 
     return true;
 }
 
-static bool encode_string(lua_State *L, int index, neap_bytes *bytes, neap_error *error)
-{
-    *bytes = neap_to_bytes(L, index); /* A number turns into its text, as elsewhere in Lua. */
-    return bytes->data || neap_fail(error, "it is a %s, not a string", luaL_typename(L, index));
-}
-
 static bool encode_integer(lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
     int64_t number;
@@ -53,14 +47,16 @@ static bool encode_integer(lua_State *L, int index, neap_buffer *out, neap_error
 bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, bool is_key,
                        neap_bytes *bytes, neap_error *error)
 {
-    if (serde.kind == NEAP_SERDE_STRING)
-        return encode_string(L, index, bytes, error);
+    if (serde.kind == NEAP_SERDE_STRING) {
+        *bytes = neap_to_bytes(L, index); /* A number turns into its text, as elsewhere in Lua. */
+        return bytes->data || neap_fail(error, "it is a %s, not a string", luaL_typename(L, index));
+    }
     if (serde.kind == NEAP_SERDE_MODULE)
         return encode_by_module(L, serde, topic, index, bytes, error);
 
-    neap_lua_env *env = neap_env_of(L);
-    neap_codecs *codecs = env->codecs;
-    neap_buffer *scratch = is_key ? &env->encoded.key : &env->encoded.value;
+    neap_bindings *bindings = neap_bindings_of(L);
+    neap_codecs *codecs = bindings->codecs;
+    neap_buffer *scratch = is_key ? &bindings->encoded.key : &bindings->encoded.value;
     scratch->size = 0;
     bool encoded = serde.kind == NEAP_SERDE_JSON      ? neap_json_encode(codecs, L, index, scratch, error)
                    : serde.kind == NEAP_SERDE_MSGPACK ? neap_msgpack_encode(codecs, L, index, scratch, error)
@@ -93,9 +89,9 @@ bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_b
 {
     switch (serde.kind) {
     case NEAP_SERDE_JSON:
-        return neap_json_decode(neap_env_of(L)->codecs, L, bytes, error);
+        return neap_json_decode(neap_bindings_of(L)->codecs, L, bytes, error);
     case NEAP_SERDE_MSGPACK:
-        return neap_msgpack_decode(neap_env_of(L)->codecs, L, bytes, error);
+        return neap_msgpack_decode(neap_bindings_of(L)->codecs, L, bytes, error);
     case NEAP_SERDE_INTEGER:
         if (bytes.size != INTEGER_SIZE)
             return neap_fail(error, "an integer is 8 bytes, big-endian, but there are %zu", bytes.size);

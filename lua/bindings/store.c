@@ -225,7 +225,7 @@ static const neap_handle_type store_type = {
 
 void neap_store_push(lua_State *L, neap_lua_task *task, int store)
 {
-    const neap_job *job = neap_env_of(L)->job;
+    const neap_job *job = neap_bindings_of(L)->job;
     const neap_store_spec *spec = &job->stores[store];
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
     self->store = neap_task_store(task->task, store);
@@ -239,7 +239,7 @@ void neap_store_push(lua_State *L, neap_lua_task *task, int store)
 
 void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table)
 {
-    const neap_job *job = neap_env_of(L)->job;
+    const neap_job *job = neap_bindings_of(L)->job;
     const neap_stream *source = &job->sources[job->tables[table].source];
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
     self->store = neap_task_table(task->task, table);

@@ -24,29 +24,13 @@ static int keep_handle(lua_State *L)
     return 1;
 }
 
-static const char *store_name(const neap_job *job, int position)
-{
-    return job->stores[position].reserved ? NULL : job->stores[position].name;
-}
-
 static int task_store(lua_State *L)
 {
     neap_lua_task *task = check_task(L);
     if (find_handle(L, task, NEAP_SLOT_STORES))
         return 1;
-    const neap_job *job = neap_env_of(L)->job;
-    for (int i = 0; i < job->store_count; i++) {
-        if (neap_string_is(L, 2, job->stores[i].name) && !neap_string_is(L, 2, NEAP_TIMER_STORE)) {
-            neap_store_push(L, task, i);
-            return keep_handle(L);
-        }
-    }
-    return neap_refuse_name(L, 2, "store", store_name, job->store_count);
-}
-
-static const char *table_name(const neap_job *job, int position)
-{
-    return job->tables[position].id;
+    neap_store_push(L, task, neap_check_name(L, 2, NEAP_NAME_STORE));
+    return keep_handle(L);
 }
 
 static int task_table(lua_State *L)
@@ -54,21 +38,15 @@ static int task_table(lua_State *L)
     neap_lua_task *task = check_task(L);
     if (find_handle(L, task, NEAP_SLOT_TABLES))
         return 1;
-    const neap_job *job = neap_env_of(L)->job;
-    for (int i = 0; i < job->table_count; i++) {
-        const neap_table_spec *spec = &job->tables[i];
-        if (!neap_string_is(L, 2, spec->id))
-            continue;
-        if (spec->kind == NEAP_TABLE_REMOTE)
-            return luaL_error(L, "table '%s' has not started yet; remote tables start in order of id",
-                              spec->id);
-        if (spec->kind == NEAP_TABLE_STORE)
-            neap_store_push(L, task, spec->store);
-        else
-            neap_topic_table_push(L, task, i);
-        return keep_handle(L);
-    }
-    return neap_refuse_name(L, 2, "table", table_name, job->table_count);
+    int table = neap_check_name(L, 2, NEAP_NAME_TABLE);
+    const neap_table_spec *spec = &neap_bindings_of(L)->job->tables[table];
+    if (spec->kind == NEAP_TABLE_REMOTE)
+        return luaL_error(L, "table '%s' has not started yet; remote tables start in order of id", spec->id);
+    if (spec->kind == NEAP_TABLE_STORE)
+        neap_store_push(L, task, spec->store);
+    else
+        neap_topic_table_push(L, task, table);
+    return keep_handle(L);
 }
 
 static int64_t check_starting_offset(lua_State *L, int index)

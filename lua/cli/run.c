@@ -249,13 +249,12 @@ static int run_container(run *self, neap_loaded *loaded)
     bool bounded = options->until != NEAP_UNTIL_NEVER;
     self->progress = neap_progress_begin(loaded->job, bounded, prints_data(options, loaded->job), now_ms());
     neap_divert_stdout(true);
-    char *id = neap_strdup(processor_id(self, loaded->job));
     self->container = neap_container_create(
         &(neap_container_options){.job = loaded->job,
                                   .host = loaded->host,
                                   .system = self->system,
                                   .clock = &machine_clock,
-                                  .processor_id = id,
+                                  .processor_id = processor_id(self, loaded->job),
                                   .state_folder = self->folder.path,
                                   .stop_at_head = options->until == NEAP_UNTIL_CAUGHT_UP});
 
@@ -281,7 +280,6 @@ static int run_container(run *self, neap_loaded *loaded)
     neap_signals_exit_after(options->brokers ? CLOSE_S : 0, status);
     neap_container_destroy(self->container);
     neap_signals_exit_after(0, status);
-    free(id);
     return status;
 }
 

@@ -77,12 +77,12 @@ static void start_container(lua_State *L, const neap_job *job)
 static void create_task(lua_State *L, neap_lua_host *host, neap_task *core_task)
 {
     neap_lua_task *task =
-        neap_lua_find_task(&host->env.tasks, core_task); /* A retry goes on from where it got to. */
+        neap_lua_find_task(&host->bindings.tasks, core_task); /* A retry goes on from where it got to. */
     if (!task)
-        task = neap_lua_add_task(&host->env.tasks, L, core_task, neap_bindings_fill_task);
+        task = neap_lua_add_task(&host->bindings.tasks, L, core_task, neap_bindings_fill_task);
     neap_remote_tables_start(L, task);
-    if (host->env.job->task_context) {
-        push_factory(L, host->env.job->task_context);
+    if (host->bindings.job->task_context) {
+        push_factory(L, host->bindings.job->task_context);
         neap_lua_push_slot(L, task, NEAP_SLOT_CONTEXT);
         lua_getfield(L, -1, "task");
         lua_remove(L, -2);
@@ -142,14 +142,15 @@ static void save(lua_State *L, const neap_lua_host *host, neap_buffer *saved)
 {
     neap_error error;
     saved->size = 0;
-    if (!neap_plain_pack(host->env.codecs, L, -1, saved, &error))
+    if (!neap_plain_pack(host->bindings.codecs, L, -1, saved, &error))
         luaL_error(L, "on_unload must return plain data: %s", error.message);
 }
 
 static void push_saved(lua_State *L, const neap_lua_host *host, const neap_buffer *saved)
 {
     neap_error error;
-    if (!neap_plain_unpack(host->env.codecs, L, saved ? neap_buffer_bytes(saved) : neap_bytes_of(""), &error))
+    if (!neap_plain_unpack(host->bindings.codecs, L, saved ? neap_buffer_bytes(saved) : neap_bytes_of(""),
+                           &error))
         luaL_error(L, "cannot read what on_unload saved: %s", error.message);
 }
 
@@ -170,7 +171,7 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args 
         call_with_handles(L, 2);
         break;
     case NEAP_CALL_INPUT_END:
-        neap_lua_push_reference(L, host->env.input_ids[call->source].reference);
+        neap_lua_push_reference(L, host->bindings.input_ids[call->source].reference);
         lua_pushboolean(L, call->final);
         call_with_handles(L, 3);
         break;
@@ -202,7 +203,7 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args 
 
 static void call_task(lua_State *L, neap_lua_host *host, const neap_call_args *call)
 {
-    const neap_lua_task *task = neap_lua_find_task(&host->env.tasks, call->task);
+    const neap_lua_task *task = neap_lua_find_task(&host->bindings.tasks, call->task);
     if (!task) {
         assert(call->kind == NEAP_CALL_DISPOSE); /* Its creation ran out of memory. */
         return;
@@ -228,7 +229,7 @@ static int dispatch(lua_State *L)
 {
     neap_lua_host *host = neap_lua_host_of(L);
     const neap_call_args *call = lua_touserdata(L, 1);
-    if (!host->env.is_bound) {
+    if (!host->bindings.is_bound) {
         neap_heap_add_ballast(&host->heap, L);
         neap_bindings_bind(L);
     }
@@ -238,7 +239,7 @@ static int dispatch(lua_State *L)
     } else if (call->kind == NEAP_CALL_CREATE) {
         create_task(L, host, call->task);
     } else if (call->kind == NEAP_CALL_CONTAINER_START) {
-        start_container(L, host->env.job);
+        start_container(L, host->bindings.job);
     } else {
         lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
         call_if_present(L, "stop");

@@ -7,13 +7,8 @@ enum { HANDLER_INDEX = 1 };
 
 static neap_outcome raise_at_site(const neap_lua_host *host, neap_raised *raised)
 {
-    neap_site_locate(&host->env.site, raised->error.message, &raised->error);
+    neap_site_locate(&host->bindings.site, raised->error.message, &raised->error);
     return NEAP_RAISED;
-}
-
-static bool can_retry(const neap_call_args *call)
-{
-    return call && call->kind >= NEAP_CALL_CREATE && call->kind <= NEAP_CALL_UNLOAD;
 }
 
 /* Reads the error on top of the stack, without allocating. */
@@ -21,8 +16,9 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
 {
     lua_State *L = host->L;
     if (host->limit.late)
-        neap_site_clear(&host->env.site); /* Unless the call was interrupted, it is that of an older error. */
-    neap_error_set(&raised->traceback, "%s", host->env.site.traceback.message);
+        neap_site_clear(
+            &host->bindings.site); /* Unless the call was interrupted, it is that of an older error. */
+    neap_error_set(&raised->traceback, "%s", host->bindings.site.traceback.message);
     raised->decoding = false;
     raised->retry_ms = 0;
 
@@ -37,7 +33,9 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
         return raise_at_site(host, raised);
     }
     const neap_retry *retry = neap_retry_test(L, -1);
-    if (retry && !can_retry(host->limit.call)) {
+    const neap_call_args *call = host->limit.call;
+    bool can_retry = call && call->kind >= NEAP_CALL_CREATE && call->kind <= NEAP_CALL_UNLOAD;
+    if (retry && !can_retry) {
         neap_error_set(&raised->error,
                        "neap.retry is not allowed here, as this call cannot be made again%s%s",
                        *retry->reason ? ": " : "", retry->reason);
@@ -50,16 +48,16 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
     }
     neap_error_set(&raised->error, "%s",
                    lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "an error was raised");
-    raised->decoding = host->env.decode_failures.was_fatal;
-    if (host->limit.call)
-        neap_lua_mark_path(&host->env, &raised->error);
+    raised->decoding = host->bindings.decode_failures.was_fatal;
+    if (call)
+        neap_lua_mark_path(&host->bindings, &raised->error);
     return NEAP_RAISED;
 }
 
 __attribute__((cold)) static neap_outcome recover(neap_lua_host *host, int status, neap_raised *raised)
 {
     neap_outcome outcome = read_failure(host, status, raised);
-    neap_site_pin(&host->env.site, false);
+    neap_site_pin(&host->bindings.site, false);
     lua_settop(host->L, HANDLER_INDEX);
     if (status == LUA_ERRMEM && !host->limit.late) {
         neap_watchdog_begin(&host->limit, host->L, host->limit.call);
@@ -72,7 +70,7 @@ __attribute__((cold)) static neap_outcome recover(neap_lua_host *host, int statu
 neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, const void *argument,
                             const neap_call_args *call, neap_raised *raised)
 {
-    neap_decode_failures_forget(&host->env);
+    neap_decode_failures_forget(&host->bindings);
     lua_pushcfunction(host->L, body);
     lua_pushlightuserdata(host->L, (void *)argument);
     neap_watchdog_begin(&host->limit, host->L, call);
@@ -89,7 +87,7 @@ bool neap_lua_proceed(neap_lua_host *host)
     neap_watchdog_end(); /* The runtime may wait for its output, which is no fault of the script's. */
     if (host->limit.late || !call->proceed || !call->proceed(call))
         return false;
-    neap_decode_failures_forget(&host->env);
+    neap_decode_failures_forget(&host->bindings);
     neap_watchdog_begin(&host->limit, host->L, call);
     return true;
 }

@@ -5,7 +5,7 @@ static int exchange(lua_State *L)
 {
     enum { DATA = 2 };
     const neap_exchange *work = lua_touserdata(L, 1);
-    neap_codecs *codecs = neap_env_of(L)->codecs;
+    neap_codecs *codecs = neap_bindings_of(L)->codecs;
     neap_bytes bytes;
     neap_error error;
     if (!neap_plain_unpack(codecs, L, work->in, &error))

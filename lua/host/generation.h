@@ -13,7 +13,7 @@ typedef struct {
     neap_lua_options options; /* Its path and stand-ins have expired; `sources` has them. */
     neap_sources *sources;
 
-    neap_lua_env env;                   /* bindings/ */
+    neap_bindings bindings;             /* bindings/ */
     neap_heap heap;                     /* heap.c */
     neap_time_limit limit;              /* watchdog.c: the entry in progress, and whether it is late. */
     int methods[NEAP_CALL_DISPOSE + 1]; /* calls.c: references to the task's functions, or LUA_REFNIL. */
@@ -24,7 +24,7 @@ typedef struct {
 /* Only for a host's own state and its coroutines, once the bindings are open. */
 static inline neap_lua_host *neap_lua_host_of(lua_State *L)
 {
-    return (neap_lua_host *)((char *)neap_env_of(L) - offsetof(neap_lua_host, env));
+    return (neap_lua_host *)((char *)neap_bindings_of(L) - offsetof(neap_lua_host, bindings));
 }
 
 /* Runs `body`, protected and under the time limit, with `argument` as a light userdata at index 1. `call` is

@@ -9,42 +9,42 @@ static neap_host *spawn(const neap_lua_options *options, neap_sources *sources, 
 
 static void set_limits(neap_lua_host *host, int64_t timeout_ms, int64_t memory_mb)
 {
-    neap_watchdog_configure(&host->limit, timeout_ms, &host->env.site, host->env.job);
+    neap_watchdog_configure(&host->limit, timeout_ms, &host->bindings.site, host->bindings.job);
     neap_heap_configure(&host->heap, memory_mb, &host->limit);
 }
 
 static void attach(neap_host *base, neap_container *container, const neap_job *job)
 {
     neap_lua_host *host = (neap_lua_host *)base;
-    neap_bindings_attach(&host->env, container, job);
+    neap_bindings_attach(&host->bindings, container, job);
     set_limits(host, job->callback_timeout_ms, job->lua_memory_mb);
 }
 
 static void end_call(neap_host *base, neap_task *task, bool accepted)
 {
-    neap_lua_end_call(&((neap_lua_host *)base)->env.tasks, task, accepted);
+    neap_lua_end_call(&((neap_lua_host *)base)->bindings.tasks, task, accepted);
 }
 
 static void forget_callback(neap_host *base, neap_task *task, int64_t token)
 {
-    neap_lua_forget_callback(&((neap_lua_host *)base)->env.tasks, task, token);
+    neap_lua_forget_callback(&((neap_lua_host *)base)->bindings.tasks, task, token);
 }
 
 static void forget_task(neap_host *base, neap_task *task)
 {
-    neap_lua_forget_task(&((neap_lua_host *)base)->env.tasks, task);
+    neap_lua_forget_task(&((neap_lua_host *)base)->bindings.tasks, task);
 }
 
 static void destroy(neap_host *base)
 {
     neap_lua_host *host = (neap_lua_host *)base;
-    neap_lua_forget_tasks(&host->env.tasks);
+    neap_lua_forget_tasks(&host->bindings.tasks);
     if (host->L) {
         neap_watchdog_begin(&host->limit, NULL, NULL); /* Finalizers are scripts too. */
         lua_close(host->L);
         neap_watchdog_end();
     }
-    neap_bindings_close(&host->env);
+    neap_bindings_close(&host->bindings);
     neap_heap_close(&host->heap);
     neap_sources_release(host->sources);
     neap_buffer_free(&host->descriptor);
@@ -56,7 +56,7 @@ static neap_host *respawn(neap_host *base, neap_error *error)
 {
     const neap_lua_host *old = (neap_lua_host *)base;
     neap_host *fresh = spawn(&old->options, neap_sources_share(old->sources), error);
-    if (fresh && old->env.job && !neap_lua_prepare(fresh, old->env.job, error)) {
+    if (fresh && old->bindings.job && !neap_lua_prepare(fresh, old->bindings.job, error)) {
         destroy(fresh);
         return NULL;
     }

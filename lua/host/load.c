@@ -26,19 +26,6 @@ static int make_absolute(lua_State *L)
     return 1;
 }
 
-static void furnish(lua_State *L, neap_lua_host *host)
-{
-    neap_bindings_open(&host->env, L);
-    luaL_openlibs(L);
-    neap_watchdog_track_coroutines(L);
-    neap_lua_capture_output(L);
-    neap_lua_install(L, host->options.clock);
-    lua_getglobal(L, "require");
-    lua_pushliteral(L, NEAP_LUA_LOADER);
-    lua_call(L, 1, 1);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_LOADER);
-}
-
 int neap_lua_load_job(lua_State *L)
 {
     static const luaL_Reg services[] = {{"read", read_source},
@@ -47,7 +34,15 @@ int neap_lua_load_job(lua_State *L)
                                         {"adopt_task", neap_lua_adopt_task},
                                         {NULL, NULL}};
     neap_lua_host *host = lua_touserdata(L, 1);
-    furnish(L, host);
+    neap_bindings_open(&host->bindings, L);
+    luaL_openlibs(L);
+    neap_watchdog_track_coroutines(L);
+    neap_lua_capture_output(L);
+    neap_lua_install(L, host->options.clock);
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, NEAP_LUA_LOADER);
+    lua_call(L, 1, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_LOADER);
 
     const char *path = neap_sources_job_path(host->sources);
     neap_lua_push_loader(L, "load_job");
@@ -56,7 +51,7 @@ int neap_lua_load_job(lua_State *L)
     lua_call(L, 2, 1);
 
     neap_error error;
-    if (!neap_json_encode(host->env.codecs, L, -1, &host->descriptor, &error))
+    if (!neap_json_encode(host->bindings.codecs, L, -1, &host->descriptor, &error))
         return luaL_error(L, "%s: the descriptor must be plain data, and name modules by strings: %s", path,
                           error.message);
     return 0;

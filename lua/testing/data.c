@@ -196,35 +196,26 @@ static int rig_seek(lua_State *L)
     return 3;
 }
 
-static void keep_metric(void *list, const neap_metric *metric)
+/* Adds to the sum on top of rig_metric's stack. It allocates nothing, so it cannot raise. */
+static void add_if_matching(void *L, const neap_metric *metric)
 {
-    neap_buffer_append(list, &metric, sizeof metric);
+    int missing = (lua_gettop(L) - 3) / 2;
+    for (int at = 3; at < lua_gettop(L); at += 2)
+        for (const neap_label *label = metric->labels; label < metric->labels + metric->label_count; label++)
+            missing -= neap_bytes_equal(label->name, neap_to_bytes(L, at)) &&
+                       neap_bytes_equal(label->value, neap_to_bytes(L, at + 1));
+    if (missing == 0 && neap_bytes_equal(metric->name, neap_to_bytes(L, 2))) {
+        lua_pushnumber(L, neap_metric_value(metric));
+        lua_arith(L, LUA_OPADD);
+    }
 }
 
-/* Lists the labels and value of each metric with a name. */
-static int rig_metrics(lua_State *L)
+/* (name, then each label's name and value, all strings) gives the sum of the metrics that have them. */
+static int rig_metric(lua_State *L)
 {
-    neap_rig *rig = neap_rig_check(L);
-    neap_bytes name = neap_to_bytes(L, 2);
-    neap_metrics_each(neap_container_metrics(rig->container), keep_metric, &rig->result);
-
-    lua_newtable(L);
-    for (size_t i = 0; i < rig->result.size / sizeof(neap_metric *); i++) {
-        const neap_metric *metric = ((const neap_metric **)rig->result.data)[i];
-        if (!neap_bytes_equal(metric->name, name))
-            continue;
-        lua_newtable(L);
-        lua_pushnumber(L, neap_metric_value(metric));
-        lua_setfield(L, -2, "value");
-        lua_newtable(L);
-        for (size_t label = 0; label < metric->label_count; label++) {
-            lua_pushlstring(L, metric->labels[label].name.data, metric->labels[label].name.size);
-            neap_push_bytes(L, metric->labels[label].value);
-            lua_rawset(L, -3);
-        }
-        lua_setfield(L, -2, "labels");
-        add_to_list(L);
-    }
+    neap_metrics *metrics = neap_container_metrics(neap_rig_check(L)->container);
+    lua_pushnumber(L, 0);
+    neap_metrics_each(metrics, add_if_matching, L);
     return 1;
 }
 
@@ -257,7 +248,7 @@ const luaL_Reg neap_rig_data_methods[] = {
     {"take", rig_take},
     {"checkpoint", rig_checkpoint},
     {"seek", rig_seek},
-    {"metrics", rig_metrics},
+    {"metric", rig_metric},
     {"status", rig_status},
     {"take_log", rig_take_log},
     {NULL, NULL},

@@ -50,25 +50,11 @@ static bool is_running(const neap_rig *rig)
     return rig->container && !rig->crashed && !neap_container_is_done(rig->container);
 }
 
-static neap_rig *check_open(lua_State *L)
-{
-    neap_rig *rig = luaL_checkudata(L, 1, RIG);
-    luaL_argcheck(L, rig->cluster, 1, "the job is closed");
-    return rig;
-}
-
 neap_rig *neap_rig_check(lua_State *L)
 {
-    neap_rig *rig = check_open(L);
-    luaL_argcheck(L, rig->container, 1, "the job has not been launched");
+    neap_rig *rig = luaL_checkudata(L, 1, RIG);
+    luaL_argcheck(L, rig->cluster, 1, "the job is closed"); /* A finalizer may have done that. */
     rig->given.size = rig->result.size = 0;
-    return rig;
-}
-
-static neap_rig *check_running(lua_State *L)
-{
-    neap_rig *rig = neap_rig_check(L);
-    luaL_argcheck(L, is_running(rig), 1, "the job is not running");
     return rig;
 }
 
@@ -131,7 +117,7 @@ static neap_container *create_container(neap_rig *rig, neap_job *job, neap_host 
  * stepped. On failure the old one stays. */
 static int rig_launch(lua_State *L)
 {
-    neap_rig *rig = check_open(L);
+    neap_rig *rig = neap_rig_check(L);
     neap_lua_options code = check_code(L, rig);
     neap_overrides *overrides = neap_overrides_create();
     neap_loaded loaded;
@@ -156,7 +142,7 @@ static int rig_launch(lua_State *L)
 /* (path, sources) */
 static int rig_reload(lua_State *L)
 {
-    neap_rig *rig = check_running(L);
+    neap_rig *rig = neap_rig_check(L);
     neap_lua_options code = check_code(L, rig);
     code.timeout_ms = neap_container_job(rig->container)->callback_timeout_ms;
     code.memory_mb = neap_container_job(rig->container)->lua_memory_mb;
@@ -225,7 +211,7 @@ static int rig_run(lua_State *L)
 
 static int rig_stop(lua_State *L)
 {
-    neap_rig *rig = check_running(L);
+    neap_rig *rig = neap_rig_check(L);
     neap_rig_listen(rig);
     neap_container_stop(rig->container);
     return neap_rig_answer(L, true, NULL);
@@ -233,19 +219,19 @@ static int rig_stop(lua_State *L)
 
 static int rig_crash(lua_State *L)
 {
-    check_running(L)->crashed = true;
+    neap_rig_check(L)->crashed = true;
     return 0;
 }
 
 static int rig_end_inputs(lua_State *L)
 {
-    neap_cluster_end_inputs(check_running(L)->cluster, true);
+    neap_cluster_end_inputs(neap_rig_check(L)->cluster, true);
     return 0;
 }
 
 static int rig_assign(lua_State *L)
 {
-    neap_rig *rig = check_running(L);
+    neap_rig *rig = neap_rig_check(L);
     size_t count = (size_t)lua_gettop(L) - 1;
     int32_t *partitions = lua_newuserdatauv(L, count * sizeof *partitions, 0);
     for (size_t i = 0; i < count; i++)
@@ -352,7 +338,7 @@ static int rig_new(lua_State *L)
 /* (topic, partition count), before the first launch. */
 static int rig_grow(lua_State *L)
 {
-    neap_cluster_grow(check_open(L)->cluster, luaL_checkstring(L, 2), (int32_t)luaL_checkinteger(L, 3));
+    neap_cluster_grow(neap_rig_check(L)->cluster, luaL_checkstring(L, 2), (int32_t)luaL_checkinteger(L, 3));
     return 0;
 }
 

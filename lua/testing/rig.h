@@ -32,7 +32,7 @@ typedef struct {
 /* `neap.core`: the native half of `neap.testing`, and the way into Neap for a Lua that is not Neap's own. */
 __attribute__((visibility("default"))) int luaopen_neap_core(lua_State *L);
 
-/* The first argument, which has been launched and not closed. Its buffers are emptied. */
+/* The first argument, which has not been closed. Its buffers are emptied. */
 neap_rig *neap_rig_check(lua_State *L);
 /* Sends the process's log to the rig, and shows only scripts' own lines, until the answer. No Lua of the
  * spec's may run meanwhile, since a finalizer there may close another rig. */

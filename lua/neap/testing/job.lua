@@ -202,14 +202,11 @@ function Job:metric(name, labels)
   local rig = rig_of(self)
   check.type(name, "string", "the metric's name")
   check.type(labels, "table nil", "the labels")
-  local total = 0
-  for _, metric in ipairs(rig:metrics(name)) do
-    local matches = true
-    for label, value in pairs(labels or {}) do
-      matches = matches and metric.labels[label] == tostring(value)
-    end
-    if matches then total = total + metric.value end
+  local wanted = {}
+  for label, value in pairs(labels or {}) do
+    wanted[#wanted + 1], wanted[#wanted + 2] = tostring(label), tostring(value)
   end
+  local total = rig:metric(name, table.unpack(wanted))
   return math.tointeger(total) or total
 end
 
