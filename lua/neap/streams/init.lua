@@ -40,9 +40,8 @@ end
 ---@param coordinator neap.Coordinator
 local function process(task, envelope, collector, coordinator)
   local run, read = task.run, task.only_reader or task.readers[envelope.stream] or ignore
-  run.collector, run.coordinator = collector, coordinator
-  -- Run:begin and Run:finish in line, since every message comes here.
-  if run.journal[2] ~= 0 then run:roll_back() end
+  -- Every message comes here, so these are called only when they have work to do.
+  if run.journal[2] ~= 0 or not run.coordinator then run:begin(collector, coordinator) end
   read(envelope)
   if run.failed_panes then run:finish() end
 end

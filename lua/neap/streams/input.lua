@@ -8,7 +8,7 @@ local watermark = require "neap.streams.watermark"
 
 local input = {}
 
-local LIMIT_MS, UNREAD_KEY = checks.TIME_LIMIT_MS, functions.UNREAD_KEY
+local EARLIEST_MS, LATEST_MS, UNREAD_KEY = -checks.TIME_LIMIT_MS, checks.TIME_LIMIT_MS, functions.UNREAD_KEY
 
 ---@param node neap.streams.Node
 ---@return (fun(envelope: neap.Envelope, value: any, key: any): integer)?
@@ -18,8 +18,8 @@ local function time_extractor(node)
   local number_type = math.type
   return function(envelope, value, key)
     local time = fn(value, key, meta and meta(envelope.timestamp, envelope))
-    if number_type(time) == "integer" and time >= -LIMIT_MS and time <= LIMIT_MS then return time end
-    if type(time) ~= "number" or time ~= time or time < -LIMIT_MS or time > LIMIT_MS then
+    if number_type(time) == "integer" and time >= EARLIEST_MS and time <= LATEST_MS then return time end
+    if type(time) ~= "number" or time ~= time or time < EARLIEST_MS or time > LATEST_MS then
       node:refuse("the timestamp must be a number of milliseconds since 1970, not " .. checks.show_private(time))
     end
     return math.floor(time)
@@ -115,13 +115,15 @@ function input.open(node, run, ordinal, is_last)
       local highest = saved.highest
       if timestamp > highest and (value ~= nil or not extract) then
         if journal[1] == 0 then
-          -- Run:set for a call's first change, in line, since most messages come here.
-          journal[3] = saved
-          journal[4] = "highest"
+          -- Run:set for a call's first change, in line, since most messages come here. Its entry mostly stands from
+          -- the last message; saving overwrites it. The target comes last, in case a time-out interrupts this.
+          if journal[3] ~= saved then
+            journal[4], run.unsaved = "highest", true
+            journal[3] = saved
+          end
           journal[5] = highest
           journal[1] = 5
           saved.highest = timestamp
-          run.unsaved = true
         else
           run:set(saved, "highest", timestamp)
         end

@@ -70,7 +70,8 @@ function Run:set(target, field, value)
   local journal = self.journal
   local last = journal[OPEN]
   if last == 0 then last, self.unsaved = UNDONE, true end
-  journal[last + 1], journal[last + 2], journal[last + 3] = target, field, target[field]
+  journal[last + 1] = target -- First, since input.lua trusts the field of an entry that has its target.
+  journal[last + 2], journal[last + 3] = field, target[field]
   journal[OPEN] = last + 3
   target[field] = value
 end
@@ -91,7 +92,8 @@ end
 ---@param collector neap.Collector
 ---@param coordinator neap.Coordinator
 function Run:begin(collector, coordinator)
-  self.collector, self.coordinator = collector, coordinator
+  self.collector = collector
+  self.coordinator = coordinator -- Last, as it tells that both are known. A task's never change.
   self:roll_back()
 end
 
