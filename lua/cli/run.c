@@ -171,13 +171,6 @@ static void drive(run *self)
     }
 }
 
-static bool needs_folder(const neap_options *options, const neap_job *job)
-{
-    if (!options->brokers)
-        return options->state_dir != NULL;
-    return job->store_count > 0 || job->exactly_once;
-}
-
 /* The caller frees it. NULL if there is nowhere to put it. */
 static char *state_root(const neap_options *options)
 {
@@ -221,7 +214,9 @@ static int open_system(run *self, const neap_job *job)
                  job->sources[0].id);
         return NEAP_EXIT_USAGE;
     }
-    if (needs_folder(options, job) && !claim_folder(self, job))
+    bool needs_folder =
+        options->brokers ? job->store_count > 0 || job->exactly_once : options->state_dir != NULL;
+    if (needs_folder && !claim_folder(self, job))
         return log_failure(self);
 
     bool usage = false;

@@ -276,22 +276,17 @@ static neap_host *load_idle_host(neap_error *error)
     return host;
 }
 
-/* Gives up the tasks of a container that will not be stepped again. */
-static void vacate(neap_system *system)
-{
-    neap_cluster_assign(system, NULL, 0);
-    for (neap_event event; system->methods->poll(system, &event);)
-        if (event.kind == NEAP_EVENT_REVOKED)
-            system->methods->release(system);
-}
-
 static bool start_inspector(neap_rig *rig, neap_error *error)
 {
     neap_job *job = neap_job_parse(neap_lua_descriptor(neap_container_host(rig->container)),
                                    &(neap_job_options){.overrides = rig->overrides, .expand = true}, error);
     if (!job)
         return false;
-    vacate(rig->system);
+    neap_cluster_assign(rig->system, NULL, 0); /* The old container will not be stepped again. */
+    for (neap_event event; rig->system->methods->poll(rig->system, &event);)
+        if (event.kind == NEAP_EVENT_REVOKED)
+            rig->system->methods->release(rig->system);
+
     neap_system *system = neap_cluster_connect(rig->cluster, job);
     neap_buffer all = {0};
     for (int source = 0, count = 0; source < job->input_count; source++)
