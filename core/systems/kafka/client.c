@@ -1,6 +1,7 @@
 #include "client.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -169,83 +170,69 @@ void kafka_client_request_metadata(rd_kafka_t *client, rd_kafka_topic_t *topic, 
         rd_kafka_metadata_destroy(metadata);
 }
 
-static bool find_remedy(const kafka_context *context, rd_kafka_resp_err_t code, const char *operation,
-                        neap_error *fix)
+/* NULL if trying again may cure it. The caller frees the text. */
+static char *find_remedy(const kafka_context *context, rd_kafka_resp_err_t code, const char *operation)
 {
     switch (code) {
     case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
-        neap_error_set(fix, "grant this user the %s permission on the topic", operation);
-        return true;
+        return neap_format("grant this user the %s permission on the topic", operation);
     case RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED:
-        neap_error_set(fix, "grant this user the Read permission on the group '%s'", context->group);
-        return true;
+        return neap_format("grant this user the Read permission on the group '%s'", context->group);
     case RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
-        neap_error_set(fix,
-                       "state and exactly_once need transactions: grant this user the Write permission on "
-                       "transactional ids with the prefix '%s-'",
-                       context->group);
-        return true;
+        return neap_format(
+            "state and exactly_once need transactions: grant this user the Write permission on "
+            "transactional ids with the prefix '%s-'",
+            context->group);
     case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
-        neap_error_set(fix,
-                       "grant this user the %s permission on the topic, or IdempotentWrite on the cluster",
-                       operation);
-        return true;
+        return neap_format(
+            "grant this user the %s permission on the topic, or IdempotentWrite on the cluster", operation);
     case RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID:
-        neap_error_set(fix, "another container has taken this processor.id; give each its own");
-        return true;
+        return neap_format("another container has taken this processor.id; give each its own");
     case RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT:
-        neap_error_set(fix, "set kafka.consumer.session.timeout.ms between the broker's "
-                            "group.min.session.timeout.ms and group.max.session.timeout.ms");
-        return true;
+        return neap_format("set kafka.consumer.session.timeout.ms between the broker's "
+                           "group.min.session.timeout.ms and group.max.session.timeout.ms");
     case RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL:
-        neap_error_set(fix, "another program uses the group '%s'; stop it, or choose another job.id",
-                       context->group);
-        return true;
+        return neap_format("another program uses the group '%s'; stop it, or choose another job.id",
+                           context->group);
     case RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT:
-        neap_error_set(fix, "set kafka.producer.transaction.timeout.ms within the broker's "
-                            "transaction.max.timeout.ms");
-        return true;
+        return neap_format("set kafka.producer.transaction.timeout.ms within the broker's "
+                           "transaction.max.timeout.ms");
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
-        neap_error_set(fix, "the topic's max.message.bytes is too small, or could not be read; raise it, "
-                            "or grant the DescribeConfigs permission on the topic, and start the job again");
-        return true;
+        return neap_format("the topic's max.message.bytes is too small, or could not be read; raise it, "
+                           "or grant the DescribeConfigs permission on the topic, and start the job again");
     case RD_KAFKA_RESP_ERR_INVALID_RECORD:
-        neap_error_set(fix, "a compacted topic takes only records that have a key");
-        return true;
+        return neap_format("a compacted topic takes only records that have a key");
     case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
-        neap_error_set(fix, "send timestamps in milliseconds, within the topic's message.timestamp.* limits");
-        return true;
+        return neap_format("send timestamps in milliseconds, within the topic's message.timestamp.* limits");
     case RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE:
     case RD_KAFKA_RESP_ERR_INVALID_COMMIT_OFFSET_SIZE:
-        neap_error_set(fix, "raise the broker's offset.metadata.max.bytes");
-        return true;
+        return neap_format("raise the broker's offset.metadata.max.bytes");
     case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
     case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
-        neap_error_set(fix, "the topic was deleted, or its name is not valid");
-        return true;
+        return neap_format("the topic was deleted, or its name is not valid");
     case RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE:
     case RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION:
     case RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT:
-        neap_error_set(fix, "Neap needs brokers that speak Kafka 2.5 or later, with transactions");
-        return true;
+        return neap_format("Neap needs brokers that speak Kafka 2.5 or later, with transactions");
     default:
-        return false;
+        return NULL;
     }
 }
 
 bool kafka_fail_if_fatal(kafka_context *context, rd_kafka_resp_err_t code, const char *operation,
                          const char *action, ...)
 {
-    neap_error fix;
-    if (!find_remedy(context, code, operation, &fix))
+    char *fix = find_remedy(context, code, operation);
+    if (!fix)
         return false;
     neap_buffer what = {0};
     va_list arguments;
     va_start(arguments, action);
     neap_buffer_vprintf(&what, action, arguments);
     va_end(arguments);
-    kafka_context_fail(context, "cannot %s (%s): %s", what.data, rd_kafka_err2str(code), fix.message);
+    kafka_context_fail(context, "cannot %s (%s): %s", what.data, rd_kafka_err2str(code), fix);
+    free(fix);
     neap_buffer_free(&what);
     return true;
 }

@@ -19,7 +19,6 @@ void kafka_tracker_free(kafka_delivery_tracker *tracker)
 static void drop_oldest(kafka_delivery_tracker *tracker)
 {
     kafka_flush_set *set = tracker->oldest;
-    tracker->complete_through = set->id;
     tracker->oldest = set->next;
     free(set);
 }
@@ -68,9 +67,9 @@ void kafka_tracker_count_report(kafka_delivery_tracker *tracker, kafka_flush_set
 bool kafka_tracker_await(kafka_delivery_tracker *tracker, int64_t id, int64_t timeout_ms)
 {
     kafka_lock(&tracker->lock);
-    if (tracker->complete_through < id && timeout_ms > 0)
+    if (tracker->oldest->id <= id && timeout_ms > 0)
         kafka_wait(&tracker->lock, timeout_ms);
-    bool complete = tracker->complete_through >= id;
+    bool complete = tracker->oldest->id > id;
     kafka_unlock(&tracker->lock);
     return complete;
 }

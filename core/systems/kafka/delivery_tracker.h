@@ -23,8 +23,7 @@ typedef struct {
     int64_t sent;          /* Sender. In the open set. */
 
     /* Any thread, under `lock`. */
-    kafka_flush_set *oldest;
-    int64_t complete_through;
+    kafka_flush_set *oldest; /* All sets with lower ids are complete. */
     _Atomic int64_t aborted_through;
     atomic_bool lost;
     neap_error loss;

@@ -94,9 +94,7 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
     }
     if (group->callbacks.context->stopping) {
         complete_rebalance(group);
-        return;
-    }
-    if (!announce(group, note_loss(group) ? NEAP_EVENT_LOST : NEAP_EVENT_REVOKED, false)) {
+    } else if (!announce(group, note_loss(group) ? NEAP_EVENT_LOST : NEAP_EVENT_REVOKED, false)) {
         await_partitions(group);
         complete_rebalance(group);
     }

@@ -216,30 +216,26 @@ bool kafka_producer_send(kafka_producer *producer, const kafka_topic *topic, con
         kafka_client_tune(producer->client, "batch.size", producer->batch_bytes);
     }
     rd_kafka_resp_err_t code = produce(producer, handle, record);
-    switch (code) {
-    case RD_KAFKA_RESP_ERR_NO_ERROR:
+    if (!code) {
         kafka_tracker_count_send(&producer->tracker);
         if (producer->flusher.idle)
             kafka_flusher_wake(&producer->flusher);
         return true;
-    case RD_KAFKA_RESP_ERR__QUEUE_FULL:
+    }
+    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
         kafka_flusher_make_room(&producer->flusher);
         return false;
-    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
-    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    }
+    if (code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION || code == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC) {
         /* The topic may have grown, or been made again, and this handle has not heard. */
         kafka_client_request_metadata(producer->client, handle, 0);
         if (!topic->missing_since_ms && !topic->gone && record->partition < topic->partition_count)
             return false;
-        note_loss(producer, producer->tracker.open, topic->name, code);
-        return true;
-    case RD_KAFKA_RESP_ERR__FATAL:
-        code = rd_kafka_fatal_error(producer->client, NULL, 0);
-        /* fall through */
-    default:
-        note_loss(producer, producer->tracker.open, topic->name, code);
-        return true;
     }
+    if (code == RD_KAFKA_RESP_ERR__FATAL)
+        code = rd_kafka_fatal_error(producer->client, NULL, 0);
+    note_loss(producer, producer->tracker.open, topic->name, code);
+    return true;
 }
 
 int64_t kafka_producer_flush(kafka_producer *producer)

@@ -52,40 +52,9 @@ static bool await_topics(kafka_topic_cache *cache, bool or_missing, int64_t dead
     }
 }
 
-/* The first stream that uses `topic`, Neap's own before the user's. */
-static const neap_stream *stream_of(const kafka_topic_cache *cache, const kafka_topic *topic)
-{
-    const neap_job *job = cache->context->job;
-    for (int i = 0; i < job->source_count; i++)
-        if (cache->sources[i] == topic)
-            return &job->sources[i];
-    const neap_stream *output = job->outputs;
-    while (!output->topic || strcmp(output->topic, topic->name) != 0)
-        output++;
-    return output;
-}
-
 static bool is_internal(const neap_stream *stream)
 {
     return stream->role == NEAP_STREAM_CHANGELOG || stream->role == NEAP_STREAM_REPARTITION;
-}
-
-static bool check_present(kafka_topic_cache *cache)
-{
-    for (const kafka_topic *topic = cache->first; topic; topic = topic->next) {
-        const neap_stream *stream = stream_of(cache, topic);
-        if (is_missing(topic) && !is_internal(stream)) {
-            const char *kind = stream->role == NEAP_STREAM_INPUT    ? "input"
-                               : stream->role == NEAP_STREAM_OUTPUT ? "output"
-                                                                    : "table";
-            kafka_context_fail(cache->context,
-                               "the topic '%s' of %s '%s' does not exist; check its name, create it, or pass "
-                               "--create-topics N",
-                               topic->name, kind, stream->id);
-            return false;
-        }
-    }
-    return true;
 }
 
 static int32_t count_tasks(const kafka_topic_cache *cache, int32_t create_partitions)
@@ -105,13 +74,24 @@ static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, 
     int32_t tasks = count_tasks(cache, create_partitions);
     neap_buffer missing = {0};
     for (const kafka_topic *topic = cache->first; topic; topic = topic->next) {
-        const neap_stream *stream = stream_of(cache, topic);
+        const neap_stream *stream = topic->stream;
+        if (!is_missing(topic))
+            continue;
+        if (create_partitions == 0 && !is_internal(stream)) {
+            const char *kind = stream->role == NEAP_STREAM_INPUT    ? "input"
+                               : stream->role == NEAP_STREAM_OUTPUT ? "output"
+                                                                    : "table";
+            kafka_context_fail(cache->context,
+                               "the topic '%s' of %s '%s' does not exist; check its name, create it, or pass "
+                               "--create-topics N",
+                               topic->name, kind, stream->id);
+        }
         kafka_new_topic wanted = {stream, .partitions = is_internal(stream) ? tasks : create_partitions};
-        if (is_missing(topic))
-            neap_buffer_append(&missing, &wanted, sizeof wanted);
+        neap_buffer_append(&missing, &wanted, sizeof wanted);
     }
     bool created =
-        missing.size == 0 || (kafka_create_topics(cache, (kafka_new_topic *)(void *)missing.data,
+        missing.size == 0 || (!cache->context->failed &&
+                              kafka_create_topics(cache, (kafka_new_topic *)(void *)missing.data,
                                                   missing.size / sizeof(kafka_new_topic), deadline_ms) &&
                               await_topics(cache, false, deadline_ms));
     neap_buffer_free(&missing);
@@ -148,7 +128,6 @@ static bool check_internal(kafka_topic_cache *cache)
 bool kafka_provision_topics(kafka_topic_cache *cache, int32_t create_partitions, int64_t began_ms)
 {
     if (!await_topics(cache, true, began_ms + CONNECT_MS) ||
-        (create_partitions == 0 && !check_present(cache)) ||
         !create_missing(cache, create_partitions, began_ms + START_MS))
         return false;
     for (int tries = 0; !kafka_config_read(cache, NULL, &tries);)

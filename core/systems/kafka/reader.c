@@ -229,9 +229,9 @@ static void pass_markers(kafka_reader *reader)
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
     const rd_kafka_topic_partition_t *entry =
         rd_kafka_topic_partition_list_add(list, reader->topic->name, reader->partition);
-    if (!rd_kafka_position(reader->consumer->client, list) && entry->offset > reader->fetched &&
-        entry->offset > reader->distrusted && entry->offset <= reader->high)
-        reader->fetched = entry->offset < reader->bound ? entry->offset : reader->bound;
+    if (!rd_kafka_position(reader->consumer->client, list) && entry->offset > reader->distrusted &&
+        entry->offset <= reader->high)
+        advance(reader, entry->offset);
     rd_kafka_topic_partition_list_destroy(list);
 }
 

@@ -88,14 +88,11 @@ static const char *after(const char *text, const char *prefix)
 static const char *property_of(const char *key, unsigned *roles)
 {
     const char *name = NULL;
-    if (strcmp(key, KAFKA_TOKEN_COMMAND_KEY) == 0) {
-        *roles = 0;
-        return NULL;
-    }
-    *roles = (name = after(key, "kafka.consumer."))   ? CONSUMERS
-             : (name = after(key, "kafka.producer.")) ? PRODUCERS
-             : (name = after(key, "kafka."))          ? EVERY_ROLE
-                                                      : 0;
+    *roles = strcmp(key, KAFKA_TOKEN_COMMAND_KEY) == 0 ? 0
+             : (name = after(key, "kafka.consumer."))  ? CONSUMERS
+             : (name = after(key, "kafka.producer."))  ? PRODUCERS
+             : (name = after(key, "kafka."))           ? EVERY_ROLE
+                                                       : 0;
     return name;
 }
 

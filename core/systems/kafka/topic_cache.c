@@ -4,11 +4,12 @@
 
 #define LOOKUP_MS 2000
 
-static kafka_topic *create_topic(kafka_topic_cache *cache, const char *name)
+static kafka_topic *create_topic(kafka_topic_cache *cache, const char *name, const neap_stream *stream)
 {
     kafka_topic *topic = neap_alloc(1, sizeof *topic);
     *topic = (kafka_topic){.name = neap_strdup(name),
                            .handle = rd_kafka_topic_new(cache->client, name, NULL),
+                           .stream = stream,
                            .state = RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE,
                            .leaderless = -1,
                            .config = kafka_default_config};
@@ -44,7 +45,7 @@ static kafka_topic *list_stream(kafka_topic_cache *cache, const neap_stream *str
 {
     kafka_topic *topic = kafka_topics_find(cache, stream->topic);
     if (!topic)
-        append(cache, topic = create_topic(cache, stream->topic));
+        append(cache, topic = create_topic(cache, stream->topic, stream));
     topic->read |= stream->role != NEAP_STREAM_OUTPUT;
     if (stream->role == NEAP_STREAM_OUTPUT || stream->role == NEAP_STREAM_REPARTITION ||
         stream->role == NEAP_STREAM_CHANGELOG)
@@ -195,7 +196,7 @@ neap_lookup kafka_topics_add(kafka_topic_cache *cache, const char *name, kafka_t
 {
     if ((*topic = kafka_topics_find(cache, name)))
         return (*topic)->gone ? look_up(cache, *topic, error) : NEAP_FOUND;
-    *topic = create_topic(cache, name);
+    *topic = create_topic(cache, name, NULL);
     (*topic)->written = (*topic)->gone = true;
     neap_lookup result = look_up(cache, *topic, error);
     if (result == NEAP_FOUND)

@@ -32,8 +32,9 @@ typedef struct kafka_topic {
     char *name;
     size_t index; /* From 0, in order of addition. */
     rd_kafka_topic_t *handle;
-    bool read;           /* It is one of the job's sources. */
-    atomic_bool written; /* Loop and metadata. */
+    const neap_stream *stream; /* For the start: the first that uses it, sources before outputs. */
+    bool read;                 /* It is one of the job's sources. */
+    atomic_bool written;       /* Loop and metadata. */
     atomic_bool gone; /* Metadata and locate. It is only written, and must be looked up before it is used. */
     kafka_topic_config config;
 

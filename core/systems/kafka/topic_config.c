@@ -85,9 +85,23 @@ static const rd_kafka_ConfigResource_t *result_for(rd_kafka_event_t *answer, con
     return NULL;
 }
 
-/* Reads the config of each of `topics`, and leaves what went wrong in its `error`. */
-static void read_topics(kafka_topic_cache *cache, kafka_topic *const *topics, size_t count)
+static bool is_unanswered(rd_kafka_resp_err_t code)
 {
+    return code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
+}
+
+/* Reads the config of `only`, or with NULL of all those to read for the first time, or else `again`. Leaves
+ * what went wrong in each one's `error`. */
+static void read_topics(kafka_topic_cache *cache, const kafka_topic *only, bool again)
+{
+    neap_buffer list = {0};
+    for (kafka_topic *topic = cache->first; topic; topic = topic->next) {
+        bool due = again ? topic->config.known || is_unanswered(topic->config.error) : !topic->config.known;
+        if (only ? topic == only : due && !topic->gone)
+            neap_buffer_append(&list, (const void *)&topic, sizeof(void *));
+    }
+    kafka_topic **topics = (kafka_topic **)(void *)list.data;
+    size_t count = list.size / sizeof(void *);
     if (count == 0)
         return;
     rd_kafka_ConfigResource_t **wanted = (rd_kafka_ConfigResource_t **)neap_alloc(count, sizeof *wanted);
@@ -104,24 +118,8 @@ static void read_topics(kafka_topic_cache *cache, kafka_topic *const *topics, si
             apply_config(&topics[i]->config, result);
     }
     rd_kafka_event_destroy(answer);
+    neap_buffer_free(&list);
     kafka_topics_note_change(cache);
-}
-
-static bool is_unanswered(rd_kafka_resp_err_t code)
-{
-    return code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
-}
-
-/* Those to read for the first time, or else `again`. The caller frees the array. */
-static kafka_topic **list_topics(const kafka_topic_cache *cache, bool again, size_t *count)
-{
-    neap_buffer list = {0};
-    for (kafka_topic *topic = cache->first; topic; topic = topic->next)
-        if (!topic->gone &&
-            (again ? topic->config.known || is_unanswered(topic->config.error) : !topic->config.known))
-            neap_buffer_append(&list, (const void *)&topic, sizeof(void *));
-    *count = list.size / sizeof(void *);
-    return (kafka_topic **)(void *)list.data;
 }
 
 static bool is_transient(rd_kafka_resp_err_t code, int tries)
@@ -131,34 +129,28 @@ static bool is_transient(rd_kafka_resp_err_t code, int tries)
            (is_unanswered(code) && tries < UNANSWERED_TRIES);
 }
 
-bool kafka_config_read(kafka_topic_cache *cache, kafka_topic *topic, int *tries)
+bool kafka_config_read(kafka_topic_cache *cache, const kafka_topic *only, int *tries)
 {
-    size_t count = 1;
-    kafka_topic **all = topic ? NULL : list_topics(cache, false, &count);
-    kafka_topic **topics = topic ? &topic : all;
-    read_topics(cache, topics, count);
+    read_topics(cache, only, false);
     ++*tries;
-    bool complete = true;
-    for (size_t i = 0; i < count; i++)
-        complete &= !is_transient(topics[i]->config.error, *tries);
-    for (size_t i = 0; complete && i < count; i++)
-        if (topics[i]->config.error && topics[i]->written)
+    const kafka_topic *first = only ? only : cache->first;
+    for (const kafka_topic *topic = first; topic; topic = only ? NULL : topic->next)
+        if (is_transient(topic->config.error, *tries))
+            return false;
+    for (const kafka_topic *topic = first; topic; topic = only ? NULL : topic->next)
+        if (topic->config.error && topic->written)
             neap_log(NEAP_LOG_WARN,
                      "cannot read the config of topic '%s' (%s), so Kafka's defaults are assumed%s",
-                     topics[i]->name, rd_kafka_err2str(topics[i]->config.error),
-                     topics[i]->config.error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
+                     topic->name, rd_kafka_err2str(topic->config.error),
+                     topic->config.error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
                          ? "; grant the DescribeConfigs permission on it"
                          : "");
-    free((void *)all);
-    return complete;
+    return true;
 }
 
 void kafka_config_refresh(kafka_topic_cache *cache)
 {
-    size_t count;
-    kafka_topic **topics = list_topics(cache, true, &count);
-    read_topics(cache, topics, count);
-    free((void *)topics);
+    read_topics(cache, NULL, true);
 }
 
 int kafka_config_default_replicas(kafka_topic_cache *cache)
@@ -209,7 +201,7 @@ static void review(kafka_topic_cache *cache, kafka_topic *topic, rd_kafka_resp_e
             kafka_topics_set_gone(cache, topic, true);
         return;
     }
-    read_topics(cache, &topic, 1);
+    read_topics(cache, topic, true);
     if (topic->config.known && topic->config.error)
         return; /* It is asked again if it is refused again. */
     if (!topic->config.known && code == RD_KAFKA_RESP_ERR_INVALID_RECORD) {

@@ -4,9 +4,9 @@
 
 #include "topic_cache.h"
 
-/* For `topic`, or with NULL for all. False if it should be called again, with the same `tries`, which starts
- * at 0. */
-bool kafka_config_read(kafka_topic_cache *cache, kafka_topic *topic, int *tries);
+/* For `only`, or at the start with NULL for all. False if it should be called again, with the same `tries`,
+ * which starts at 0. */
+bool kafka_config_read(kafka_topic_cache *cache, const kafka_topic *only, int *tries);
 /* Reads again those that could be read before. */
 void kafka_config_refresh(kafka_topic_cache *cache);
 /* The brokers' default.replication.factor; 0 if they will not tell. */
