@@ -13,7 +13,8 @@ static void append_number(neap_buffer *out, int64_t number)
 static void append_sized(neap_buffer *out, neap_bytes bytes)
 {
     append_number(out, bytes.data ? (int64_t)bytes.size : -1);
-    neap_buffer_append(out, bytes.data, bytes.size);
+    if (bytes.data)
+        neap_buffer_append(out, bytes.data, bytes.size);
 }
 
 int neap_catalog_write(const neap_catalog *catalog, neap_bytes label, uint32_t last_key_hash,
