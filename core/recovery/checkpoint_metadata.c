@@ -73,7 +73,8 @@ bool neap_metadata_parse(neap_bytes text, json_t **metadata, neap_error *error)
     *metadata = text.data ? json_loadb(text.data, text.size, 0, NULL) : NULL;
     int64_t version = get_number(*metadata, "neap");
     const char *state_id = neap_metadata_state_id(*metadata);
-    if (version == VERSION && (!state_id || strlen(state_id) < NEAP_ID_SIZE))
+    if (version == VERSION && neap_metadata_sequence(*metadata) < INT64_MAX / 2 &&
+        (!state_id || strlen(state_id) < NEAP_ID_SIZE))
         return true;
     json_decref(*metadata);
     *metadata = NULL;

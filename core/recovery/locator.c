@@ -82,7 +82,8 @@ bool neap_locator_read_task(const neap_locator *locator, const neap_env *env, in
     neap_located_free(located);
     *located = (neap_located){.logs = neap_alloc((size_t)env->job->source_count, sizeof *located->logs)};
     EACH_LOCATION (locator, location) {
-        if (location->partition != partition)
+        if (location->partition != partition ||
+            env->job->sources[location->source].role == NEAP_STREAM_GLOBAL_TABLE)
             continue;
         located->logs[location->source] = *location;
         located->logs[location->source].metadata = NULL;

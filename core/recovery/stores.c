@@ -88,6 +88,18 @@ void neap_stores_note_commit(neap_stores *stores, json_t *metadata, const neap_c
     stores->unsaved = true;
 }
 
+void neap_stores_begin_provisional(neap_stores *stores)
+{
+    stores->provisional = true;
+}
+
+void neap_stores_end_provisional(neap_stores *stores, bool keep)
+{
+    stores->provisional = false;
+    if (stores->state)
+        (keep ? neap_state_accept : neap_state_undo)(stores->state);
+}
+
 void neap_stores_request_save(neap_stores *stores, bool shrink)
 {
     if (stores->state && stores->save != NEAP_SAVE_AND_SHRINK)
@@ -107,11 +119,12 @@ bool neap_save_local_copy(neap_env *env, neap_state *state, const char *label, n
     return saved;
 }
 
-void neap_stores_save(neap_stores *stores)
+void neap_stores_save(neap_stores *stores, int64_t sequence)
 {
     neap_error error;
     bool saved = true;
     if (stores->unsaved && neap_stores_changed_bytes(stores) == 0) {
+        assert(sequence == neap_metadata_sequence(stores->metadata)); /* Or it would pass the changelog. */
         char *label = neap_metadata_label(stores->metadata, stores->env->job, stores->state_id,
                                           stores->changelog_offsets, neap_metadata_time_ms(stores->metadata));
         saved = neap_save_local_copy(stores->env, stores->state, label, &error);

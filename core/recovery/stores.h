@@ -9,6 +9,7 @@ typedef struct {
     neap_env *env;
     neap_state *state; /* NULL in a job without stores, and until the first restore. */
     int mismatches;    /* Restores in a row, from the start, that did not match their checkpoint. */
+    bool provisional;
 
     char state_id[NEAP_ID_SIZE];
     json_t *metadata;           /* Of the latest committed checkpoint; NULL for a new state. */
@@ -33,10 +34,21 @@ void neap_stores_note_commit(neap_stores *stores, json_t *metadata, const neap_c
 
 void neap_stores_request_save(neap_stores *stores, bool shrink);
 void neap_stores_cancel_save(neap_stores *stores);
-/* Grants the request; all snapshots must be committed. A failure becomes the state's fault. */
-void neap_stores_save(neap_stores *stores);
+/* Grants the request; the latest snapshot, of `sequence`, must be committed. A failure is the state's fault.
+ */
+void neap_stores_save(neap_stores *stores, int64_t sequence);
 /* neap_state_save, which the status shows as a wait for the disk if it lasts. */
 bool neap_save_local_copy(neap_env *env, neap_state *state, const char *label, neap_error *error);
+
+/* Between these two a reload may still fail, so writes stay undoable though their calls are accepted. */
+void neap_stores_begin_provisional(neap_stores *stores);
+void neap_stores_end_provisional(neap_stores *stores, bool keep);
+
+static inline void neap_stores_accept(const neap_stores *stores)
+{
+    if (stores->state && !stores->provisional)
+        neap_state_accept(stores->state);
+}
 
 /* Whether the storage engine has failed under the task, which may then do nothing more. */
 static inline bool neap_stores_have_fault(const neap_stores *stores)

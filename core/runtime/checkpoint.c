@@ -30,22 +30,6 @@ void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now
     checkpointer->interval_at_ms = neap_time_after(now_ms, checkpointer->set->env->job->commit_ms);
 }
 
-void neap_checkpoint_request_all(neap_checkpointer *checkpointer)
-{
-    checkpointer->due = true;
-}
-
-static bool is_due(const neap_checkpointer *checkpointer)
-{
-    return checkpointer->due || checkpointer->set->checkpoint_limit.reached;
-}
-
-static void clear_due(neap_checkpointer *checkpointer)
-{
-    checkpointer->due = false;
-    neap_checkpoint_limit_note_snapshots(&checkpointer->set->checkpoint_limit);
-}
-
 static bool has_news(const neap_task *task)
 {
     return (task->snapshots.flush_due && task->phase == TASK_RUNNING) || neap_snapshot_is_outdated(task);
@@ -56,7 +40,7 @@ static bool expects_each_interval(const neap_task *task)
 {
     const neap_job *job = task->env->job;
     return !job->streams_module && job->methods & (NEAP_HAS_FLUSH | NEAP_HAS_PRE_COMMIT) &&
-           task->phase == TASK_RUNNING && !task->hold.error && !task->backoff.until_ms;
+           task->phase == TASK_RUNNING && !neap_task_is_suspended(task);
 }
 
 static void refresh_offsets(neap_task_set *set)
@@ -85,10 +69,11 @@ void neap_checkpoint_tick(neap_checkpointer *checkpointer)
     NEAP_EACH_TASK (set, task)
         if (expects_each_interval(task))
             neap_snapshot_set_flush_due(task, true);
-    checkpointer->due |= neap_tasks_any(set, has_news);
+    if (neap_tasks_any(set, has_news))
+        neap_snapshots_set_due(set, true);
 }
 
-bool neap_checkpoint_is_pending(const neap_task *task)
+static bool is_pending(const neap_task *task)
 {
     return task->snapshots.pending != NULL;
 }
@@ -98,6 +83,11 @@ bool neap_checkpoint_is_pending(const neap_task *task)
 static bool sits_out(const neap_task *task)
 {
     return neap_task_is_parked(task) && !task->snapshots.dirty;
+}
+
+static bool has_uncovered_output(const neap_task *task)
+{
+    return task->inputs.positioned && task->snapshots.dirty;
 }
 
 static bool holds_up_commit(const neap_task *task)
@@ -115,8 +105,8 @@ static bool joins_next_checkpoint(const neap_task *task)
 bool neap_checkpoint_stops_tasks(const neap_task_set *set)
 {
     if (set->env->atomic_output)
-        return neap_tasks_any(set, joins_next_checkpoint) || neap_tasks_any(set, neap_checkpoint_is_pending);
-    return !set->outbox.committing && neap_tasks_any(set, neap_checkpoint_is_pending);
+        return neap_tasks_any(set, joins_next_checkpoint) || neap_tasks_any(set, is_pending);
+    return !set->outbox.committing && neap_tasks_any(set, is_pending);
 }
 
 /* False if the task must try again later, or is abandoned. */
@@ -128,16 +118,7 @@ static bool prepare(neap_task *task)
         return true;
     neap_supply ignored;
     neap_chooser_peek(task, &ignored); /* Moves its positions past transaction markers. */
-
-    neap_call call;
-    neap_outcome outcome = neap_lifecycle_prepare_checkpoint(task, &call);
-    if (outcome == NEAP_RETRY) {
-        neap_retry_schedule(&call);
-    } else if (outcome == NEAP_RAISED && !neap_task_has_fault(task)) {
-        neap_policy_halt(&call);
-        neap_task_abandon(task);
-    }
-    return outcome == NEAP_OK && !neap_task_is_parked(task);
+    return neap_step_succeeded(neap_lifecycle_prepare_checkpoint(task)) && !neap_task_is_parked(task);
 }
 
 static void take_snapshot(neap_task *task)
@@ -151,10 +132,11 @@ static void take_snapshot(neap_task *task)
 }
 
 /* Returns whether the pending snapshots match the output that a commit would cover. */
-static bool take_together(neap_checkpointer *checkpointer, bool rebalancing)
+static bool take_together(neap_task_set *set, bool rebalancing)
 {
-    neap_task_set *set = checkpointer->set;
-    if (!is_due(checkpointer) && !neap_tasks_any(set, joins_next_checkpoint))
+    /* A reload, or the end of a parking, can send after the snapshots were taken. */
+    bool outdated = neap_tasks_any(set, is_pending) && neap_tasks_any(set, has_uncovered_output);
+    if (!set->checkpoint.due && !outdated && !neap_tasks_any(set, joins_next_checkpoint))
         return true;
     if (neap_tasks_any(set, holds_up_commit))
         return false;
@@ -171,16 +153,15 @@ static bool take_together(neap_checkpointer *checkpointer, bool rebalancing)
     NEAP_EACH_TASK (set, task)
         if (!neap_task_is_parked(task))
             take_snapshot(task);
-    clear_due(checkpointer);
+    neap_snapshots_set_due(set, false);
     return true;
 }
 
-static void take_separately(neap_checkpointer *checkpointer)
+static void take_separately(neap_task_set *set)
 {
-    neap_task_set *set = checkpointer->set;
-    bool all = is_due(checkpointer) && !set->outbox.committing;
+    bool all = set->checkpoint.due && !set->outbox.committing;
     if (all)
-        clear_due(checkpointer);
+        neap_snapshots_set_due(set, false);
     NEAP_EACH_TASK (set, task) {
         if (all && has_news(task))
             neap_snapshot_request(task);
@@ -237,11 +218,11 @@ bool neap_checkpoint_advance(neap_checkpointer *checkpointer, bool rebalancing)
 
     bool consistent = true;
     if (!set->env->atomic_output)
-        take_separately(checkpointer);
+        take_separately(set);
     else if (!outbox->committing)
-        consistent = take_together(checkpointer, rebalancing);
+        consistent = take_together(set, rebalancing);
 
-    if (neap_checkpoints_are_automatic(set->env) && !is_due(checkpointer) &&
+    if (neap_checkpoints_are_automatic(set->env) && !set->checkpoint.due &&
         (neap_tasks_any(set, has_news) || neap_tasks_any(set, expects_each_interval)))
         neap_wake_at(set->env, checkpointer->interval_at_ms);
     if (neap_tasks_any(set, is_faulty)) {
@@ -249,8 +230,9 @@ bool neap_checkpoint_advance(neap_checkpointer *checkpointer, bool rebalancing)
         return false;
     }
     if (!consistent || outbox->committing || outbox->aborting || neap_outbox_backlog(outbox) > 0 ||
-        !neap_tasks_any(set, neap_checkpoint_is_pending))
+        !neap_tasks_any(set, is_pending))
         return false;
+    assert(!set->env->atomic_output || !neap_tasks_any(set, has_uncovered_output));
     neap_checkpoint_commit(checkpointer);
     return true;
 }

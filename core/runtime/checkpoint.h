@@ -6,7 +6,6 @@
 
 typedef struct {
     neap_task_set *set;
-    bool due; /* For every task that has something new. */
     int64_t interval_at_ms, refresh_at_ms;
 
     neap_commit commit; /* While the outbox says that one is in flight. */
@@ -19,7 +18,6 @@ void neap_checkpointer_init(neap_checkpointer *checkpointer, neap_task_set *set)
 void neap_checkpointer_free(neap_checkpointer *checkpointer);
 /* Counts task.commit.ms from `now_ms`. */
 void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now_ms);
-void neap_checkpoint_request_all(neap_checkpointer *checkpointer);
 
 /* At the start of a step: sees whether task.commit.ms has come round. */
 void neap_checkpoint_tick(neap_checkpointer *checkpointer);
@@ -32,7 +30,5 @@ bool neap_checkpoint_advance(neap_checkpointer *checkpointer, bool rebalancing);
 void neap_checkpoint_commit(neap_checkpointer *checkpointer);
 /* The system's answer; `failure` is NULL for success. */
 void neap_checkpoint_finish(neap_checkpointer *checkpointer, const char *failure);
-
-bool neap_checkpoint_is_pending(const neap_task *task);
 
 #endif

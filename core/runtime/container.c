@@ -37,7 +37,6 @@ void neap_container_destroy(neap_container *container)
     neap_locator_clear(&container->locator);
     neap_tasks_free(&container->set);
     neap_publisher_destroy(container->publisher);
-    neap_stalls_free(&container->stalls);
     neap_env_free(env);
     free(container->processor_id);
     free(container);

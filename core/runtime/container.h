@@ -3,9 +3,9 @@
 #define NEAP_CONTAINER_PARTS_H
 
 #include "assignment.h"
+#include "checkpoint.h"
 #include "neap/container.h"
 #include "scheduler.h"
-#include "stalls.h"
 #include "state_manager.h"
 #include "status_publisher.h"
 
@@ -18,7 +18,6 @@ struct neap_container {
     neap_scheduler scheduler;
     neap_checkpointer checkpointer;
     neap_state_manager state_manager;
-    neap_stalls stalls;
     neap_publisher *publisher;
 };
 

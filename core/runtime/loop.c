@@ -3,8 +3,8 @@
 
 #include "closing.h"
 #include "container.h"
-#include "resume.h"
 #include "startup.h"
+#include "unpark.h"
 
 static void handle_event(neap_container *container, const neap_event *event)
 {
@@ -83,7 +83,7 @@ static void flush_if_due(neap_container *container, neap_supply supply)
     if (idle || requests)
         neap_publisher_count_flush(container->publisher, idle);
     if (idle && env->job->exactly_once) /* Only a commit makes its output visible. */
-        neap_checkpoint_request_all(&container->checkpointer);
+        neap_snapshots_set_due(set, true);
     neap_outbox_flush(&set->outbox, idle || requests & NEAP_REQUEST_FLUSH_PRODUCERS);
     if (idle || requests & NEAP_REQUEST_FLUSH_STATE)
         neap_state_manager_flush(&container->state_manager, set);
@@ -165,9 +165,9 @@ int64_t neap_container_step(neap_container *container)
         neap_startup_advance(set, &container->locator);
     neap_publisher_note_phases(container->publisher);
 
-    neap_resume_parked_tasks(&container->checkpointer, container->assignment.rebalancing);
+    neap_unpark_tasks(set, container->assignment.rebalancing);
     flush_if_due(container, neap_scheduler_run(&container->scheduler, set));
-    neap_state_manager_inspect(&container->state_manager, &container->checkpointer);
+    neap_state_manager_inspect(&container->state_manager, set);
     bool finishing = close_if_finished(set);
     if (neap_checkpoint_advance(&container->checkpointer, container->assignment.rebalancing))
         take_events(container); /* A commit that is answered at once is saved before anything can change. */

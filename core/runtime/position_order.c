@@ -7,7 +7,7 @@ static neap_task *choose_laggard(neap_task_set *set, int64_t turn_messages, neap
     *supply = NEAP_SUPPLY_EMPTY;
     NEAP_EACH_TASK (set, task) {
         neap_supply found;
-        bool starting = task->phase < TASK_RUNNING && !task->hold.error && !task->backoff.until_ms;
+        bool starting = task->phase < TASK_RUNNING && !neap_task_is_suspended(task);
         bool runs = neap_turn_begin(task, &found);
         bool ready = runs && neap_turn_has_messages(task, &found);
         if (starting || (!ready && found == NEAP_SUPPLY_COMING)) {

@@ -68,43 +68,45 @@ static void unload(neap_task_set *set, const neap_job *next)
 static void unwind_task(neap_task *task)
 {
     neap_lifecycle_stop(task, NEAP_STOP_TOLERANT);
-    if (task->stores.state)
-        neap_state_undo(task->stores.state);
+    neap_stores_end_provisional(&task->stores, false);
 }
 
-/* A task that asks for a retry starts later, by itself. False if `call` raised, and then nothing has started.
- */
-static bool start_all(neap_container *container, neap_call *call)
+/* Takes over a call that asked for a retry; what it was starting then starts later, by itself. */
+static neap_call *unless_retried(neap_call *failed)
+{
+    if (!failed || failed->outcome == NEAP_RAISED)
+        return failed;
+    neap_retry_schedule(failed);
+    if (failed->args.task)
+        unwind_task(failed->args.task);
+    neap_call_free(failed);
+    return NULL;
+}
+
+/* Returns the call that raised, if one did, and then nothing has started. */
+static neap_call *start_all(neap_container *container)
 {
     neap_task_set *set = &container->set;
-    neap_outcome outcome =
-        container->assignment.assigned ? neap_lifecycle_start_container(set, call) : NEAP_OK;
-    if (outcome == NEAP_RETRY)
-        neap_retry_schedule(call);
-
-    neap_effects_set_provisional(&set->effects, true);
-    for (size_t i = 0; i < set->count && set->code.started && outcome != NEAP_RAISED; i++) {
-        neap_task *task = set->tasks[i];
-        outcome = task->code.reloading ? neap_lifecycle_start(task, call) : NEAP_OK;
-        if (outcome == NEAP_RETRY) {
-            neap_retry_schedule(call);
-            unwind_task(task);
-        }
+    neap_call *raised =
+        container->assignment.assigned ? unless_retried(neap_lifecycle_start_container(set)) : NULL;
+    NEAP_EACH_TASK (set, task) {
+        if (raised || !set->code.started || !task->code.reloading)
+            continue;
+        neap_stores_begin_provisional(&task->stores);
+        raised = unless_retried(neap_lifecycle_start(task));
     }
     for (size_t i = set->count; i-- > 0;) {
         neap_task *task = set->tasks[i];
-        if (outcome == NEAP_RAISED) {
+        if (raised) {
             unwind_task(task);
         } else if (task->code.step == NEAP_STEP_STARTED) {
-            if (task->stores.state)
-                neap_state_accept(task->stores.state);
-            neap_lifecycle_run(task);
+            neap_stores_end_provisional(&task->stores, true);
+            neap_turn_start(task);
         }
     }
-    neap_effects_set_provisional(&set->effects, false);
-    if (outcome == NEAP_RAISED)
+    if (raised)
         neap_lifecycle_stop_container(set, true);
-    return outcome != NEAP_RAISED;
+    return raised;
 }
 
 static void roll_back(neap_container *container, code_version previous)
@@ -121,11 +123,10 @@ static void roll_back(neap_container *container, code_version previous)
         fresh->methods->attach(fresh, container, previous.job);
     }
     neap_hold_lift(&container->set.errors.hold);
-    neap_call call;
-    if (!start_all(container, &call)) {
-        call.args.task = NULL; /* No task has started, so the whole job waits. */
-        neap_policy_hold(&call);
-    }
+    neap_call *raised = start_all(container);
+    if (raised)
+        neap_policy_hold_container(raised); /* No task has started. */
+    neap_call_free(raised);
 }
 
 static bool swap_in(neap_container *container, code_version next, neap_error *error)
@@ -138,9 +139,10 @@ static bool swap_in(neap_container *container, code_version next, neap_error *er
     NEAP_EACH_TASK (set, task)
         neap_backoff_reset(&task->backoff);
 
-    neap_call call;
-    if (!start_all(container, &call)) {
-        neap_buffer cause = neap_call_describe_failure(&call);
+    neap_call *raised = start_all(container);
+    if (raised) {
+        neap_buffer cause = neap_call_describe_failure(raised);
+        neap_call_free(raised);
         neap_error_set(error, "%s", cause.data);
         neap_buffer_free(&cause);
         roll_back(container, previous);

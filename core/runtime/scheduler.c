@@ -30,7 +30,7 @@ neap_supply neap_scheduler_run(neap_scheduler *scheduler, neap_task_set *set)
     neap_env_begin_turns(env);
     neap_outbox_gather(&set->outbox);
     neap_supply supply = env->system->replayable ? neap_position_order_run(set) : take_turns(scheduler, set);
-    neap_outbox_release(&set->outbox);
+    neap_outbox_end_gather(&set->outbox);
     if (!env->interrupted)
         return supply;
     neap_wake_at_once(env);

@@ -115,29 +115,11 @@ static void advance_restore(neap_task *task, bool may_rewrite)
 
 static void start_code(neap_task *task)
 {
-    neap_call call;
-    neap_outcome outcome = neap_lifecycle_start(task, &call);
-    if (neap_task_has_fault(task))
+    if (!neap_step_succeeded(neap_lifecycle_start(task)) ||
+        !(task->inputs.positioned || neap_inputs_open(task)))
         return;
-    if (outcome == NEAP_RETRY) {
-        neap_retry_schedule(&call);
-    } else if (outcome == NEAP_RAISED) {
-        neap_policy_halt(&call);
-        neap_task_abandon(task);
-    } else if (task->inputs.positioned || neap_inputs_open(task)) {
-        neap_log(NEAP_LOG_DEBUG, "%s is running", task->name);
-        neap_lifecycle_run(task);
-    }
-}
-
-static void start_container_code(neap_task_set *set)
-{
-    neap_call call;
-    neap_outcome outcome = neap_lifecycle_start_container(set, &call);
-    if (outcome == NEAP_RETRY)
-        neap_retry_schedule(&call);
-    else if (outcome == NEAP_RAISED)
-        neap_policy_halt(&call);
+    neap_log(NEAP_LOG_DEBUG, "%s is running", task->name);
+    neap_turn_start(task);
 }
 
 void neap_startup_advance(neap_task_set *set, neap_locator *locator)
@@ -148,7 +130,7 @@ void neap_startup_advance(neap_task_set *set, neap_locator *locator)
     if (locator->request.size == 0 && !set->outbox.aborting)
         locate(set, locator);
     if (!set->code.started && !set->errors.hold.error && neap_backoff_is_over(&set->retries.backoff, env))
-        start_container_code(set);
+        neap_step_succeeded(neap_lifecycle_start_container(set));
 
     const neap_task *rewriter = choose_rewrite(set);
     NEAP_EACH_TASK (set, task) {

@@ -86,9 +86,8 @@ static void shrink_task(neap_task *task)
         neap_snapshot_request(task);
 }
 
-static void keep_to_budget(neap_state_manager *manager, neap_checkpointer *checkpointer)
+static void keep_to_budget(neap_state_manager *manager, neap_task_set *set)
 {
-    neap_task_set *set = checkpointer->set;
     neap_env *env = set->env;
     cache_usage usage = {.largest = SMALLEST_WORTH_SHRINKING};
     size_t changed_bytes = 0;
@@ -106,7 +105,7 @@ static void keep_to_budget(neap_state_manager *manager, neap_checkpointer *check
 
     /* A commit holds a copy of the changes, and has to end within its transaction's timeout. */
     if (changed_bytes > cache_budget(env) / 4 && neap_checkpoints_are_automatic(env))
-        neap_checkpoint_request_all(checkpointer);
+        neap_snapshots_set_due(set, true);
     if (usage.unattended <= cache_budget(env) || (!usage.table && !usage.task))
         return;
     if (usage.table)
@@ -129,7 +128,7 @@ static void expire_entries(neap_state_manager *manager, neap_task_set *set)
     bool more = false;
     NEAP_EACH_TASK (set, task) {
         if (task->phase == TASK_RUNNING && task->stores.save == NEAP_SAVE_UNWANTED &&
-            !task->snapshots.pending && !task->calls.waiting)
+            !task->snapshots.pending && !task->calls.parked)
             more |= neap_state_expire(task->stores.state, EXPIRY_SLICE);
     }
     int64_t interval_ms =
@@ -138,13 +137,12 @@ static void expire_entries(neap_state_manager *manager, neap_task_set *set)
     neap_wake_at(env, more ? NEAP_AT_ONCE : manager->expire_at_ms);
 }
 
-void neap_state_manager_inspect(neap_state_manager *manager, neap_checkpointer *checkpointer)
+void neap_state_manager_inspect(neap_state_manager *manager, neap_task_set *set)
 {
-    neap_task_set *set = checkpointer->set;
     if (set->env->job->store_count == 0 && set->env->job->table_count == 0)
         return;
     expire_entries(manager, set);
-    keep_to_budget(manager, checkpointer);
+    keep_to_budget(manager, set);
     NEAP_EACH_TASK (set, task)
         handle_fault(task);
 }
@@ -157,7 +155,7 @@ void neap_state_manager_save(neap_task_set *set)
     NEAP_EACH_TASK (set, task) {
         if (left == 0 || task->stores.save == NEAP_SAVE_UNWANTED || neap_snapshot_is_under_way(task))
             continue;
-        neap_stores_save(&task->stores);
+        neap_stores_save(&task->stores, task->snapshots.sequence);
         handle_fault(task);
         neap_wake_at_once(set->env);
         left--;
@@ -171,7 +169,7 @@ void neap_state_manager_flush(const neap_state_manager *manager, neap_task_set *
         return;
     NEAP_EACH_TASK (set, task) {
         neap_error error;
-        if (task->stores.state && task->phase == TASK_RUNNING && !task->calls.waiting &&
+        if (task->stores.state && task->phase == TASK_RUNNING && !task->calls.parked &&
             !neap_state_flush(task->stores.state, &error))
             handle_fault(task);
     }

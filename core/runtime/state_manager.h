@@ -3,7 +3,7 @@
 #ifndef NEAP_STATE_MANAGER_H
 #define NEAP_STATE_MANAGER_H
 
-#include "checkpoint.h"
+#include "task.h"
 
 typedef struct {
     int64_t expire_at_ms;
@@ -12,7 +12,7 @@ typedef struct {
 
 void neap_state_manager_init(neap_state_manager *manager, const neap_env *env);
 /* Before checkpoints are taken, as it may ask for some. */
-void neap_state_manager_inspect(neap_state_manager *manager, neap_checkpointer *checkpointer);
+void neap_state_manager_inspect(neap_state_manager *manager, neap_task_set *set);
 /* After they are answered. */
 void neap_state_manager_save(neap_task_set *set);
 /* Hands cached writes to the storage engine. */

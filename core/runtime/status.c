@@ -57,7 +57,7 @@ int64_t neap_status_lag(const neap_task *task, int source)
 
 json_t *neap_status_wait(const neap_wait *wait, int64_t now_ms, int64_t wall_ms)
 {
-    if (!wait)
+    if (!wait->active)
         return json_null();
     int64_t waited_ms = now_ms - wait->since_ms;
     return json_pack("{ss so sI sI}", "cause", neap_wait_name(wait->obstacle.cause), "detail",
@@ -123,9 +123,8 @@ static json_t *describe_task(const neap_container *container, const neap_task *t
     return json_pack("{ss si ss so so so so so}", "name", task->name, "partition", task->partition, "state",
                      task_state(task), "lag", number_if_known(task_lag), "error",
                      neap_status_text(task->hold.error ? task->hold.error : container->set.errors.hold.error),
-                     "restore", describe_restore(task), "waiting_for",
-                     describe_wait(container, container->stalls.by_partition[task->partition]), "inputs",
-                     inputs);
+                     "restore", describe_restore(task), "waiting_for", describe_wait(container, &task->wait),
+                     "inputs", inputs);
 }
 
 bool neap_status_is_ready(const neap_container *container)
@@ -134,7 +133,7 @@ bool neap_status_is_ready(const neap_container *container)
         if (task->phase < TASK_RUNNING || task->hold.error)
             return false;
     return container->assignment.assigned && !container->env.stopping && !container->set.errors.hold.error &&
-           container->stalls.waited_ms < NEAP_STALL_MS;
+           container->set.stalls.waited_ms < NEAP_STALL_MS;
 }
 
 void neap_status_explain(const json_t *status, char *text, size_t size)
@@ -195,7 +194,5 @@ json_t *neap_status_describe(const neap_container *container, json_t *last_reloa
                      "code_hash", container->env.host->methods->code_hash(container->env.host), "messages_in",
                      (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
                      (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload,
-                     "waiting_for",
-                     describe_wait(container, container->stalls.waits ? &container->stalls.longest : NULL),
-                     "tasks", tasks);
+                     "waiting_for", describe_wait(container, &container->set.stalls.longest), "tasks", tasks);
 }

@@ -12,7 +12,7 @@ void neap_status_explain(const json_t *status, char *text, size_t size);
 
 /* Any text as a JSON string with its secrets masked, and NULL as null. */
 json_t *neap_status_text(const char *text);
-/* NULL as null. */
+/* Null unless it is active. */
 json_t *neap_status_wait(const neap_wait *wait, int64_t now_ms, int64_t wall_ms);
 /* These three give -1 for what is not known. The position is where the task is, or will go on from. */
 int64_t neap_status_position(const neap_task *task, int source);

@@ -87,8 +87,8 @@ static void publish(neap_publisher *publisher)
 {
     neap_container *container = publisher->container;
     pthread_mutex_lock(&publisher->lock);
-    neap_stalls_update(&container->stalls, &container->set);
-    neap_metric_set(publisher->stalled, (double)container->stalls.waited_ms / 1000);
+    neap_stalls_update(&container->set);
+    neap_metric_set(publisher->stalled, (double)container->set.stalls.waited_ms / 1000);
     update_gauges(container);
     json_decref(publisher->published);
     publisher->published = neap_status_describe(container, publisher->last_reload);
@@ -115,7 +115,8 @@ static void stand_in_for_loop(neap_container *container)
     int64_t waited_ms = now_ms - publisher->published_at_ms;
     if (!container->env.io->end || waited_ms < 3 * (int64_t)WAITING_INTERVAL_MS)
         return;
-    neap_wait wait = {publisher->published_at_ms, {NEAP_WAIT_SCRIPT, 0, "a call into a script to return"}};
+    neap_wait wait = {
+        true, publisher->published_at_ms, {NEAP_WAIT_SCRIPT, 0, "a call into a script to return"}};
     if (container->env.saving)
         wait.obstacle = (neap_obstacle){NEAP_WAIT_DISK, 0, "the disk to take a local copy's changes"};
     json_t *described = neap_status_wait(&wait, now_ms, neap_clock_wall_ms(container->env.clock));
@@ -221,7 +222,7 @@ void neap_publisher_note_phases(neap_publisher *publisher)
 
 static bool waits(const neap_task *task)
 {
-    return task->hold.error || task->backoff.until_ms || task->phase < TASK_RUNNING;
+    return neap_task_is_suspended(task) || task->phase < TASK_RUNNING;
 }
 
 void neap_publisher_note_step(neap_publisher *publisher)
@@ -233,7 +234,8 @@ void neap_publisher_note_step(neap_publisher *publisher)
     publisher->stale |= container->env.deadline_ms == NEAP_AT_ONCE;
     if (publisher->stale && neap_is_due(&container->env, publisher->published_at_ms + PUBLISH_INTERVAL_MS))
         publish(publisher);
-    if (!container->env.io->obstacle && !neap_tasks_any(&container->set, waits) && !container->stalls.waits)
+    if (!container->env.io->obstacle && !neap_tasks_any(&container->set, waits) &&
+        !container->set.stalls.longest.active)
         return;
     if (container->env.now_ms >= publisher->published_at_ms + WAITING_INTERVAL_MS)
         publish(publisher);

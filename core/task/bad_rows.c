@@ -60,14 +60,20 @@ typedef struct {
     neap_task *owner;
 } table_readers;
 
+static void report(neap_task_set *set, neap_task *task, const neap_record *record, const char *problem,
+                   void (*policy)(const neap_call *))
+{
+    neap_call *call = neap_call_create_decode(set, task, record, problem);
+    policy(call);
+    neap_call_free(call);
+}
+
 static void hold_readers(const table_readers *readers, const neap_record *record, const char *problem)
 {
     NEAP_EACH_TASK (readers->set, task) {
         if ((readers->owner && readers->owner != task) || task->hold.error || task->phase >= TASK_CLOSING)
             continue;
-        neap_call call;
-        neap_call_reject(&call, readers->set, task, &record, problem);
-        neap_policy_hold(&call);
+        report(readers->set, task, record, problem, neap_policy_hold);
     }
 }
 
@@ -84,7 +90,6 @@ static bool meet(void *argument, int table, const neap_record *record, const cha
         all->by_table = neap_alloc((size_t)job->table_count, sizeof *all->by_table);
     letter_queue *rows = &all->by_table[table];
 
-    neap_call call;
     neap_error refusal;
     bool lettered = job->on_error == NEAP_POLICY_DEAD_LETTER;
     if (lettered && rows->bytes > KEPT_BYTES) {
@@ -98,12 +103,10 @@ static bool meet(void *argument, int table, const neap_record *record, const cha
     } else {
         if (lettered)
             keep(rows, *record, problem);
-        neap_call_reject(&call, readers->set, readers->owner, &record, problem);
-        neap_policy_report(&call);
+        report(readers->set, readers->owner, record, problem, neap_policy_report);
         return true;
     }
-    neap_call_reject(&call, readers->set, readers->owner, &record, refusal.message);
-    neap_policy_halt(&call);
+    report(readers->set, readers->owner, record, refusal.message, neap_policy_halt);
     return false;
 }
 
@@ -140,15 +143,15 @@ static void send_letters(letter_queue *rows, neap_task *task)
                                    .partition = row->record.partition,
                                    .stage = "table",
                                    .message = row->problem};
-        neap_effects *effects = neap_effects_begin(task);
+        neap_send_buffer sends = {0};
         neap_error error;
-        if (!neap_dead_letter_stage(effects, &letter, &error)) {
-            neap_effects_undo(effects);
+        if (!neap_dead_letter_stage(task, &sends, &letter, &error)) {
             neap_env_fail(env, "table '%s': a dead letter cannot be sent: %s",
                           env->job->sources[row->record.source].id, error.message);
             return;
         }
-        neap_effects_accept(effects, true);
+        neap_effects_accept_sends(task, &sends, true);
+        neap_send_buffer_free(&sends);
         row->sequence = task->snapshots.sequence;
         rows->unsent = row->next;
     }

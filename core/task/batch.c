@@ -87,46 +87,40 @@ static void pass_records(neap_task *task, size_t count)
     }
 }
 
-static void recall_rejection(neap_call *call, neap_task *task, const batch_entry *entry)
+static neap_call *create_decode(neap_task *task, const batch_entry *entry)
 {
-    neap_call_reject(call, task->set, task, &entry->record, entry->rejection);
+    return neap_call_create_decode(task->set, task, entry->record, entry->rejection);
 }
 
 /* Finds the records that cannot be decoded. False if all can, so the error that led here was put's own. */
 static bool screen(neap_task *task, batch_entry *entries, size_t count)
 {
     bool found = false;
-    for (size_t i = 0; i < count; i++) {
+    neap_outcome outcome = NEAP_OK;
+    for (size_t i = 0; i < count && outcome != NEAP_RETRY; i++) {
         if (entries[i].rejection)
             continue;
-        neap_call call;
-        neap_call_args args = {
-            .kind = NEAP_CALL_DECODE, .task = task, .records = &entries[i].record, .record_count = 1};
-        neap_call_init(&call, task->set, args, NULL);
-        neap_outcome outcome = neap_call_run(&call, NULL);
-        if (outcome == NEAP_RETRY) {
-            neap_policy_apply(&call);
-            return true;
-        }
-        if (outcome == NEAP_RAISED)
-            entries[i].rejection = neap_strdup(call.raised.error.message);
-        found |= outcome == NEAP_RAISED;
+        neap_call *call = create_decode(task, &entries[i]);
+        if ((outcome = neap_call_run(call)) == NEAP_RAISED)
+            entries[i].rejection = neap_strdup(call->raised.error.message);
+        else if (outcome == NEAP_RETRY)
+            neap_policy_apply(call);
+        found |= outcome != NEAP_OK;
+        neap_call_free(call);
     }
     return found;
 }
 
 /* Dead letters share the call's fate, so that a retry does not repeat them. */
-static bool stage_letters(neap_effects *effects, const batch_entry *entries, size_t count)
+static bool stage_letters(neap_call *put, const batch_entry *entries, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!entries[i].rejection)
-            continue;
-        neap_call call;
-        recall_rejection(&call, effects->task, &entries[i]);
-        if (!neap_dead_letter_stage_for(effects, &call))
-            return false;
+    bool staged = true;
+    for (size_t i = 0; staged && i < count; i++) {
+        neap_call *rejected = entries[i].rejection ? create_decode(put->args.task, &entries[i]) : NULL;
+        staged = !rejected || neap_dead_letter_stage_for(&put->effects.sends, rejected);
+        neap_call_free(rejected);
     }
-    return true;
+    return staged;
 }
 
 /* How many entries the next call covers: a rejected one goes alone, unless the policy moves past it. */
@@ -142,7 +136,7 @@ static size_t next_span(const neap_task *task)
     return span;
 }
 
-static void handle_failure(const neap_call *call)
+static void handle_failure(neap_call *call)
 {
     neap_task *task = call->args.task;
     neap_batch *batch = &task->batch;
@@ -162,48 +156,52 @@ static void conclude_put(const neap_call *put)
     for (size_t i = 0; i < task->batch.span; i++) {
         if (!entries[i].rejection)
             continue;
-        neap_call call;
-        recall_rejection(&call, task, &entries[i]);
-        neap_policy_report(&call);
+        neap_call *rejected = create_decode(task, &entries[i]);
+        neap_policy_report(rejected);
+        neap_call_free(rejected);
     }
     pass_records(task, task->batch.span);
+}
+
+void neap_batch_offer(neap_call *put)
+{
+    neap_task *task = put->args.task;
+    neap_batch *batch = &task->batch;
+    if (!stage_letters(put, batch->entries + batch->first, batch->span)) {
+        neap_effects_undo(&put->effects, task);
+        return;
+    }
+    batch->in_hand = batch->span;
+    if (put->args.record_count > 0)
+        neap_call_run(put);
+    else
+        neap_effects_accept(&put->effects, task, true);
+    batch->in_hand = 0;
+    if (put->outcome != NEAP_OK)
+        handle_failure(put);
+    else if (!task->calls.parked)
+        conclude_put(put);
 }
 
 void neap_batch_deliver(neap_task *task)
 {
     neap_batch *batch = &task->batch;
     const batch_entry *entries = batch->entries + batch->first;
-    size_t span = batch->span = next_span(task);
-    neap_call call;
-    neap_wake_at_once(task->env);
-    if (span == 0) {
-        recall_rejection(&call, task, entries);
-        neap_policy_apply(&call);
-        forget_rejections(task); /* After a reload they may decode. */
-        return;
-    }
-
+    batch->span = next_span(task);
     neap_call_args args = {.kind = NEAP_CALL_PUT, .task = task, .records = batch->offered};
-    for (size_t i = 0; i < span; i++)
+    for (size_t i = 0; i < batch->span; i++)
         if (!entries[i].rejection)
             batch->offered[args.record_count++] = entries[i].record;
-    neap_effects *effects = neap_effects_begin(task);
-    if (!stage_letters(effects, entries, span)) {
-        neap_effects_undo(effects);
-        return;
-    }
 
-    neap_call_init(&call, task->set, args, conclude_put);
-    batch->in_hand = span;
-    if (args.record_count > 0)
-        neap_call_run(&call, effects);
-    else
-        neap_effects_accept(effects, true);
-    batch->in_hand = 0;
-    if (call.outcome != NEAP_OK)
-        handle_failure(&call);
-    else if (!task->calls.waiting)
-        conclude_put(&call);
+    neap_call *call =
+        batch->span > 0 ? neap_call_create(task->set, args, conclude_put) : create_decode(task, entries);
+    if (batch->span > 0) {
+        neap_batch_offer(call);
+    } else {
+        neap_policy_apply(call);
+        forget_rejections(task); /* After a reload they may decode. */
+    }
+    neap_call_free(call);
 }
 
 void neap_batch_discard(neap_task *task)

@@ -5,8 +5,8 @@
 #ifndef NEAP_BATCH_H
 #define NEAP_BATCH_H
 
+#include "call.h"
 #include "flush.h"
-#include "neap/task.h"
 
 /* Zeroed is empty. */
 typedef struct {
@@ -25,6 +25,8 @@ typedef struct {
 bool neap_batch_gather(neap_task *task, neap_supply *supply);
 /* Calls `put` once: with the whole batch, or with part of it when looking for a bad record. */
 void neap_batch_deliver(neap_task *task);
+/* Makes such a call again. */
+void neap_batch_offer(neap_call *put);
 /* Drops the batch, whose records must then be read again. */
 void neap_batch_discard(neap_task *task);
 

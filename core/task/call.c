@@ -5,39 +5,63 @@
 
 #include "task.h"
 
-/* Field by field, as `raised` is large. */
-void neap_call_init(neap_call *call, neap_task_set *set, neap_call_args args, neap_call_conclusion *conclude)
+neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_conclusion *conclude)
 {
+    neap_call *call = set->calls.spare ? set->calls.spare : neap_alloc(1, sizeof *call);
+    set->calls.spare = call->next_spare;
     call->args = args;
     call->set = set;
     call->conclude = conclude;
-    call->state = NEAP_CALL_NEW;
+    call->cause = NULL;
+    call->refusal_is_owed = false;
     call->outcome = NEAP_OK;
+    return call;
 }
 
-static neap_outcome fail_with(neap_call *call, neap_outcome outcome, const char *problem)
+static void fail_with(neap_call *call, neap_outcome outcome, const char *problem)
 {
+    call->outcome = outcome;
     call->raised = (neap_raised){0};
     neap_error_set(&call->raised.error, "%s", problem);
-    return call->outcome = outcome;
 }
 
-void neap_call_reject(neap_call *call, neap_task_set *set, neap_task *task, const neap_record *const *record,
-                      const char *problem)
+neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const neap_record *record,
+                                   const char *problem)
 {
-    neap_call_args args = {.kind = NEAP_CALL_DECODE, .task = task, .records = record, .record_count = 1};
-    neap_call_init(call, set, args, NULL);
-    fail_with(call, NEAP_RAISED, problem);
+    neap_call *call = neap_call_create(
+        set, (neap_call_args){.kind = NEAP_CALL_DECODE, .task = task, .record_count = 1}, NULL);
+    call->cause = record;
+    call->args.records = &call->cause;
+    if (problem)
+        fail_with(call, NEAP_RAISED, problem);
+    return call;
 }
 
-void neap_call_begin(neap_call *call, neap_effects *effects)
+void neap_call_free(neap_call *call)
+{
+    if (!call || (call->args.task && call->args.task->calls.parked == call))
+        return;
+    assert(call->effects.sends.bytes.size == 0 && call->effects.timers.changes.size == 0);
+    call->next_spare = call->set->calls.spare;
+    call->set->calls.spare = call;
+}
+
+void neap_call_free_pool(neap_call_pool *pool)
+{
+    for (neap_call *call; (call = pool->spare);) {
+        pool->spare = call->next_spare;
+        neap_effects_free(&call->effects);
+        free(call);
+    }
+}
+
+void neap_call_begin(neap_call *call, const neap_record *cause)
 {
     neap_task *task = call->args.task;
-    assert(!task->calls.running && !task->calls.waiting);
+    assert(!task->calls.running && !task->calls.parked);
     assert(task->phase == TASK_RUNNING || (task->phase == TASK_STARTING && !call->conclude));
-    call->effects = effects ? effects : neap_effects_begin(task);
-    call->cause = call->args.kind == NEAP_CALL_PROCESS ? call->args.records[0] : NULL;
-    call->state = NEAP_CALL_RUNNING;
+    if ((call->cause = cause))
+        call->args.records = &call->cause;
     task->calls.running = call;
     neap_timing_begin_call(&call->set->timing);
 }
@@ -48,86 +72,84 @@ neap_outcome neap_call_enter_host(neap_call *call)
     return host->methods->call(host, &call->args, &call->raised);
 }
 
+void neap_call_note_refusal(neap_call *call)
+{
+    call->refusal_is_owed = false;
+}
+
 static void finish(neap_call *call, bool accepted)
 {
     neap_call_kind kind = call->args.kind;
     /* A checkpoint takes what flush and pre_commit do, so that is no cause for an idle flush. */
     if (accepted)
-        neap_effects_accept(call->effects, kind != NEAP_CALL_FLUSH && kind != NEAP_CALL_PRE_COMMIT);
+        neap_effects_accept(&call->effects, call->args.task,
+                            kind != NEAP_CALL_FLUSH && kind != NEAP_CALL_PRE_COMMIT);
     else
-        neap_effects_undo(call->effects);
-    call->state = accepted ? NEAP_CALL_ACCEPTED : NEAP_CALL_UNDONE;
+        neap_effects_undo(&call->effects, call->args.task);
     neap_host *host = call->set->env->host;
-    host->methods->end_call(host, call->args.task, accepted);
+    host->methods->end_call(host, &call->args, accepted);
 }
 
-static void leave_waiting(neap_call *call)
-{
-    call->state = NEAP_CALL_WAITING;
-    neap_call *kept = call->args.task->calls.waiting = neap_alloc(1, sizeof *kept);
-    *kept = *call;
-    kept->args.proceed = NULL;
-    if (kept->cause)
-        kept->args.records = &kept->cause;
-}
-
-neap_outcome neap_call_end(neap_call *call, neap_outcome returned)
+void neap_call_end(neap_call *call, neap_outcome returned)
 {
     neap_task *task = call->args.task;
     assert(task->calls.running == call);
     task->calls.running = NULL;
     neap_timing_end_call(&call->set->timing);
 
-    call->outcome = returned;
+    call->outcome = call->returned = returned;
     /* A script that caught the engine's error went on without part of its state. */
     if (returned == NEAP_OK && neap_task_has_fault(task))
         fail_with(call, NEAP_RAISED, "the task's local state failed");
-    else if (returned == NEAP_OK && task->calls.refusal_is_owed)
+    else if (returned == NEAP_OK && call->refusal_is_owed)
         fail_with(call, NEAP_RETRY, "");
-    neap_backoff_note_outcome(&task->backoff, call);
+    neap_backoff_note_outcome(&task->backoff, call->args.kind, call->outcome);
 
-    if (call->outcome == NEAP_OK && call->conclude && neap_parking_add(task, &call->effects->sends))
-        leave_waiting(call);
+    if (call->outcome == NEAP_OK && call->conclude && neap_parking_add(task, &call->effects.sends))
+        task->calls.parked = call;
     else
         finish(call, call->outcome == NEAP_OK);
-    return call->outcome;
 }
 
-neap_outcome neap_call_run(neap_call *call, neap_effects *effects)
+neap_outcome neap_call_run(neap_call *call)
 {
     if (!call->args.task)
         return call->outcome = neap_call_enter_host(call);
-    neap_call_begin(call, effects);
-    return neap_call_end(call, neap_call_enter_host(call));
+    neap_call_begin(call, call->cause);
+    neap_call_end(call, neap_call_enter_host(call));
+    return call->outcome;
 }
 
-static void finish_waiting(neap_task *task, bool accepted)
+static neap_call *unpark(neap_task *task, bool accepted)
 {
-    neap_call *call = task->calls.waiting;
+    neap_call *call = task->calls.parked;
     if (!call)
-        return;
-    task->calls.waiting = NULL;
+        return NULL;
+    task->calls.parked = NULL;
     finish(call, accepted);
     if (accepted)
         call->conclude(call);
     else
         neap_parking_discard(&task->parking);
-    free(call);
+    return call;
 }
 
-void neap_calls_accept_waiting(neap_task *task)
+void neap_calls_accept_parked(neap_task *task)
 {
-    finish_waiting(task, true);
+    neap_call_free(unpark(task, true));
 }
 
-void neap_calls_undo_waiting(neap_task *task)
+void neap_calls_undo_parked(neap_task *task)
 {
-    finish_waiting(task, false);
+    neap_call_free(unpark(task, false));
 }
 
-void neap_calls_owe_refusal(neap_calls *calls, bool owed)
+neap_call *neap_calls_take_parked(neap_task *task)
 {
-    calls->refusal_is_owed = owed;
+    neap_call *call = unpark(task, false);
+    call->args.proceed = NULL;
+    call->refusal_is_owed = true;
+    return call;
 }
 
 bool neap_task_is_calling(const neap_task *task)

@@ -1,12 +1,11 @@
-/* One call into users' code: what it is for, its effects, and its outcome. A call is atomic, and the host is
- * told whether it stood.
+/* One call into users' code: what it is for, its cause, its effects and its outcome. A call is atomic, and
+ * the host is told whether it stood.
  *
- *   NEW -> RUNNING -> ACCEPTED or UNDONE, and between those perhaps WAITING
+ * A call that has a `conclude`, and succeeds but parks its task, is parked with it: its effects stay staged,
+ * and the task keeps it until it is accepted or undone.
  *
- * A call that has a `conclude`, and succeeds but parks its task, is left waiting: the task keeps a copy of
- * it, whose effects stay staged. The task gets no other call until that one is accepted or undone. Nothing
- * about a call is kept outside it, so a task that is to have several in progress needs only a list of them.
- */
+ * A call keeps its address, and has its own sends, requests and error. A task has one in progress at a time,
+ * because store writes and timer changes are made in place and the cause stays in its reader. */
 #ifndef NEAP_CALL_H
 #define NEAP_CALL_H
 
@@ -22,33 +21,44 @@ struct neap_call {
     neap_call_args args; /* First, so that `proceed` can find the call. The container's have no task. */
     neap_task_set *set;
     neap_call_conclusion *conclude; /* NULL for a step of the lifecycle. */
-    enum { NEAP_CALL_NEW, NEAP_CALL_RUNNING, NEAP_CALL_WAITING, NEAP_CALL_ACCEPTED, NEAP_CALL_UNDONE } state;
-    const neap_record *cause; /* The message of a PROCESS. */
-    neap_effects *effects;    /* While it runs or waits. */
-    neap_outcome outcome;
-    neap_raised raised; /* Set only if the outcome is not NEAP_OK. */
+    const neap_record *cause;       /* The message of a PROCESS or a DECODE. */
+    neap_effects effects;
+    bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
+    neap_outcome returned, outcome; /* What the host said, and what counts. */
+    neap_raised raised;             /* Set only if the outcome is not NEAP_OK. */
+    neap_call *next_spare;
 };
 
 /* A task's calls in progress. */
 typedef struct {
-    neap_call *running, *waiting;
-    bool refusal_is_owed; /* A call is being made again for a send to fail, and none has yet. */
+    neap_call *running, *parked;
 } neap_calls;
 
-void neap_call_init(neap_call *call, neap_task_set *set, neap_call_args args, neap_call_conclusion *conclude);
-/* Makes the call. It takes over `effects`, which share its fate, or with NULL starts with none. */
-neap_outcome neap_call_run(neap_call *call, neap_effects *effects);
-/* The three parts of that, for a task's call. One that has ended may begin again, for the next message. */
-void neap_call_begin(neap_call *call, neap_effects *effects);
-neap_outcome neap_call_enter_host(neap_call *call);
-neap_outcome neap_call_end(neap_call *call, neap_outcome returned);
-/* Makes `call` a DECODE of `record` that has raised, with no script run. */
-void neap_call_reject(neap_call *call, neap_task_set *set, neap_task *task, const neap_record *const *record,
-                      const char *problem);
+/* Calls that have ended, kept for their memory. */
+typedef struct {
+    neap_call *spare;
+} neap_call_pool;
 
-/* These do nothing if no call waits. The first concludes it too; the second drops the parked sends. */
-void neap_calls_accept_waiting(neap_task *task);
-void neap_calls_undo_waiting(neap_task *task);
-void neap_calls_owe_refusal(neap_calls *calls, bool owed);
+/* Effects that are staged before it runs share its fate. */
+neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_conclusion *conclude);
+/* A DECODE of `record`: one to run, or with a `problem` one that has raised already. */
+neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const neap_record *record,
+                                   const char *problem);
+/* Takes NULL, and leaves a parked call alone. */
+void neap_call_free(neap_call *call);
+void neap_call_free_pool(neap_call_pool *pool);
+
+neap_outcome neap_call_run(neap_call *call);
+/* The three parts of that, for a run of messages: a call that has ended may begin again for the next. */
+void neap_call_begin(neap_call *call, const neap_record *cause);
+neap_outcome neap_call_enter_host(neap_call *call);
+void neap_call_end(neap_call *call, neap_outcome returned);
+void neap_call_note_refusal(neap_call *call);
+
+/* These do nothing if no call is parked. The first concludes it too; the second drops the parked sends. */
+void neap_calls_accept_parked(neap_task *task);
+void neap_calls_undo_parked(neap_task *task);
+/* Undoes the parked call, and gives it to the caller to run again. It then stands only if a send fails. */
+neap_call *neap_calls_take_parked(neap_task *task);
 
 #endif

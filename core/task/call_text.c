@@ -32,7 +32,7 @@ static bool is_for_table(const neap_call *call)
     return call->args.record_count && call->args.records[0]->source >= call->set->env->job->input_count;
 }
 
-const char *neap_call_stage(const neap_call *call)
+const char *neap_call_label(const neap_call *call)
 {
     if (is_for_table(call))
         return "table";
@@ -64,7 +64,7 @@ neap_buffer neap_call_describe(const neap_call *call, const char *verb)
     neap_buffer text = {0};
     if (call->args.task)
         neap_buffer_printf(&text, "%s: ", call->args.task->name);
-    neap_buffer_printf(&text, "%s%s %s", is_for_table(call) ? "loading a " : "", neap_call_stage(call), verb);
+    neap_buffer_printf(&text, "%s%s %s", is_for_table(call) ? "loading a " : "", neap_call_label(call), verb);
     if (call->args.record_count)
         describe_record(&text, call->set->env->job, call);
     if (call->args.key.data) {

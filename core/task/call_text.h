@@ -5,7 +5,7 @@
 #include "call.h"
 
 /* As the label of neap_errors_total and the header of a dead letter give it. */
-const char *neap_call_stage(const neap_call *call);
+const char *neap_call_label(const neap_call *call);
 /* Which call it was, on which record, and why it did what `verb` says. */
 neap_buffer neap_call_describe(const neap_call *call, const char *verb);
 /* The same for "failed", with the traceback. */

@@ -20,7 +20,6 @@ void neap_checkpoint_limit_note_commit(neap_task_set *set, size_t bytes, bool su
                      bytes / NEAP_KIB);
         size_t aim = succeeded ? bytes * AIM_MS / (size_t)took_ms : bytes / 8;
         *limit = (neap_checkpoint_limit){.bytes = aim > LEAST_BYTES ? aim : LEAST_BYTES,
-                                         .reached = limit->reached,
                                          .slow_at_ms = env->now_ms};
         return;
     }
@@ -28,11 +27,6 @@ void neap_checkpoint_limit_note_commit(neap_task_set *set, size_t bytes, bool su
         limit->bytes *= 2;
     if (limit->bytes > (size_t)env->job->cache_mb * NEAP_MIB || env->now_ms - limit->slow_at_ms > FORGET_MS)
         limit->bytes = 0;
-}
-
-void neap_checkpoint_limit_note_snapshots(neap_checkpoint_limit *limit)
-{
-    limit->reached = false;
 }
 
 /* A task that cannot checkpoint for now must not hold up those that can. */
@@ -61,6 +55,7 @@ bool neap_checkpoint_limit_is_reached(neap_task *task)
     limit->task_bytes = bytes;
 
     bool reached = limit->total_bytes >= limit->bytes && neap_checkpoints_are_automatic(env);
-    limit->reached |= reached;
+    if (reached)
+        neap_snapshots_set_due(task->set, true);
     return reached;
 }

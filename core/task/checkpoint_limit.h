@@ -8,7 +8,6 @@
 
 typedef struct {
     size_t bytes; /* Of changes in all tasks; 0 for no limit. */
-    bool reached; /* So a checkpoint is due. */
     int64_t slow_at_ms;
 
     /* All tasks' changes are added up once a step, and then follow those of the task that has its turn. */
@@ -19,8 +18,7 @@ typedef struct {
 
 /* A commit with so many bytes of changes has been answered. */
 void neap_checkpoint_limit_note_commit(neap_task_set *set, size_t bytes, bool succeeded);
-void neap_checkpoint_limit_note_snapshots(neap_checkpoint_limit *limit);
-/* Whether the task must checkpoint before its next message. */
+/* Whether the task must checkpoint before its next message; if so, it asks for that. */
 bool neap_checkpoint_limit_is_reached(neap_task *task);
 
 #endif

@@ -2,7 +2,7 @@
 
 static void release(neap_task *task)
 {
-    neap_calls_undo_waiting(task);
+    neap_calls_undo_parked(task);
     neap_lifecycle_release(task);
     neap_batch_discard(task);
     neap_inputs_close(task);
@@ -24,7 +24,7 @@ void neap_tasks_release_all(neap_task_set *set)
 /* Returns whether the task leaves output that no commit covers. */
 static bool discard(neap_task *task)
 {
-    neap_calls_undo_waiting(task);
+    neap_calls_undo_parked(task);
     neap_lifecycle_stop(task, neap_task_has_fault(task) ? NEAP_STOP_TOLERANT : NEAP_STOP_STRICT);
     release(task);
     neap_parking_discard(&task->parking);
@@ -47,6 +47,22 @@ void neap_task_abandon(neap_task *task)
         neap_tasks_abandon_all(task->set);
 }
 
+bool neap_step_succeeded(neap_call *failed)
+{
+    if (!failed)
+        return true;
+    neap_task *task = failed->args.task;
+    if (failed->outcome == NEAP_RETRY) {
+        neap_retry_schedule(failed);
+    } else if (!task || !neap_task_has_fault(task)) {
+        neap_policy_halt(failed);
+        if (task)
+            neap_task_abandon(task);
+    }
+    neap_call_free(failed);
+    return false;
+}
+
 static void close_task(neap_task *task, neap_stop_manner manner)
 {
     const neap_env *env = task->env;
@@ -56,7 +72,7 @@ static void close_task(neap_task *task, neap_stop_manner manner)
     if (task->restore.env && env->state_folder && !env->failure && !neap_restore_save(&task->restore, &error))
         neap_log(NEAP_LOG_WARN, "%s: cannot keep what it has restored so far: %s", task->name, error.message);
 
-    neap_calls_accept_waiting(task); /* Its sends stay parked, and its last checkpoint waits for them. */
+    neap_calls_accept_parked(task); /* Its sends stay parked, and its last checkpoint waits for them. */
     bool faulty = neap_task_has_fault(task);
     neap_stopped stopped = neap_lifecycle_stop(task, faulty ? NEAP_STOP_TOLERANT : manner);
     if (stopped == NEAP_STOP_POSTPONED)

@@ -87,10 +87,9 @@ static char *make_key(const neap_task *task, const neap_dead_letter *letter)
     return neap_strdup(id);
 }
 
-static bool stage_in_form(neap_effects *effects, const neap_dead_letter *letter, letter_form form,
-                          neap_error *error)
+static bool stage_in_form(neap_task *task, neap_send_buffer *sends, const neap_dead_letter *letter,
+                          letter_form form, neap_error *error)
 {
-    const neap_task *task = effects->task;
     int output = task->env->job->dead_letter_output;
     neap_record sent = {.key = letter->key, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP};
     if (letter->record)
@@ -118,31 +117,33 @@ static bool stage_in_form(neap_effects *effects, const neap_dead_letter *letter,
         if (!sent.value.data) /* As a tombstone, the letter would soon be deleted. */
             sent.value = neap_bytes_of("");
     }
-    bool staged = neap_send_record(effects, output, NULL, &sent, error);
+    bool staged = neap_send_record(task, sends, output, NULL, &sent, error);
     free(key);
     neap_buffer_free(&omitted);
     neap_buffer_free(&headers);
     return staged;
 }
 
-bool neap_dead_letter_stage(neap_effects *effects, const neap_dead_letter *letter, neap_error *error)
+bool neap_dead_letter_stage(neap_task *task, neap_send_buffer *sends, const neap_dead_letter *letter,
+                            neap_error *error)
 {
     for (size_t i = 0; i < NEAP_COUNT(forms); i++)
-        if (stage_in_form(effects, letter, forms[i], error))
+        if (stage_in_form(task, sends, letter, forms[i], error))
             return true;
     return false;
 }
 
-bool neap_dead_letter_stage_for(neap_effects *effects, const neap_call *call)
+bool neap_dead_letter_stage_for(neap_send_buffer *sends, const neap_call *call)
 {
     neap_dead_letter letter = {.record = call->args.record_count ? call->args.records[0] : NULL,
                                .key = call->args.key,
-                               .partition = effects->task->partition,
-                               .stage = neap_call_stage(call),
+                               .partition = call->args.task->partition,
+                               .stage = neap_call_label(call),
                                .message = call->raised.error.message};
     neap_env *env = call->set->env;
     neap_error error;
-    if (env->job->on_error != NEAP_POLICY_DEAD_LETTER || neap_dead_letter_stage(effects, &letter, &error))
+    if (env->job->on_error != NEAP_POLICY_DEAD_LETTER ||
+        neap_dead_letter_stage(call->args.task, sends, &letter, &error))
         return true;
     neap_buffer cause = neap_call_describe_failure(call);
     neap_env_fail(env, "%s\nIts dead letter cannot be sent: %s", cause.data, error.message);
@@ -154,5 +155,5 @@ bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *
 {
     neap_dead_letter letter = {.partition = -1, .stage = stage, .message = message};
     return task->env->job->on_error != NEAP_POLICY_DEAD_LETTER ||
-           neap_dead_letter_stage(task->calls.running->effects, &letter, error);
+           neap_dead_letter_stage(task, &task->calls.running->effects.sends, &letter, error);
 }

@@ -14,8 +14,9 @@ typedef struct {
 } neap_dead_letter;
 
 /* Fails only if the topic is missing, or too small for a few headers. */
-bool neap_dead_letter_stage(neap_effects *effects, const neap_dead_letter *letter, neap_error *error);
+bool neap_dead_letter_stage(neap_task *task, neap_send_buffer *sends, const neap_dead_letter *letter,
+                            neap_error *error);
 /* Under dead_letter, stages the letter for a call that raised. False if it cannot, which fails the job. */
-bool neap_dead_letter_stage_for(neap_effects *effects, const neap_call *call);
+bool neap_dead_letter_stage_for(neap_send_buffer *sends, const neap_call *call);
 
 #endif

@@ -1,48 +1,19 @@
 #include "effects.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "task.h"
 
-neap_effects *neap_effects_begin(neap_task *task)
+void neap_effects_free(neap_effects *effects)
 {
-    assert(!task->calls.running && !task->calls.waiting);
-    neap_effects_pool *pool = &task->set->effects;
-    neap_effects *effects = pool->spare ? pool->spare : neap_alloc(1, sizeof *effects);
-    pool->spare = effects->next_spare;
-    effects->task = task;
-    return effects;
-}
-
-static void recycle(neap_effects *effects)
-{
-    neap_effects_pool *pool = &effects->task->set->effects;
-    effects->requests = 0;
-    effects->ended_inputs.size = 0;
-    effects->next_spare = pool->spare;
-    pool->spare = effects;
-}
-
-void neap_effects_free_pool(neap_effects_pool *pool)
-{
-    for (neap_effects *effects; (effects = pool->spare);) {
-        pool->spare = effects->next_spare;
-        neap_send_buffer_free(&effects->sends);
-        free(effects->timers.changes.data);
-        free(effects->ended_inputs.data);
-        free(effects);
-    }
-}
-
-void neap_effects_set_provisional(neap_effects_pool *pool, bool provisional)
-{
-    pool->provisional = provisional;
+    neap_send_buffer_free(&effects->sends);
+    free(effects->timers.changes.data);
+    free(effects->ended_inputs.data);
 }
 
 void neap_task_request(neap_task *task, neap_request request)
 {
-    task->calls.running->effects->requests |= request;
+    task->calls.running->effects.requests |= request;
 }
 
 bool neap_task_end_input(neap_task *task, int source, neap_error *error)
@@ -51,7 +22,7 @@ bool neap_task_end_input(neap_task *task, int source, neap_error *error)
     if (input->role != NEAP_STREAM_REPARTITION)
         return neap_fail(error, "input '%s' ends by itself; only a partition_by stream can be ended",
                          input->id);
-    neap_buffer_append(&task->calls.running->effects->ended_inputs, &source, sizeof source);
+    neap_buffer_append(&task->calls.running->effects.ended_inputs, &source, sizeof source);
     return true;
 }
 
@@ -72,37 +43,34 @@ static void grant_requests(neap_task *task, unsigned requests)
     neap_env_interrupt(task->env);
 }
 
-void neap_effects_accept_sends(neap_task *task, neap_send_buffer *sends)
+void neap_effects_accept_sends(neap_task *task, neap_send_buffer *sends, bool is_work)
 {
+    if (is_work)
+        neap_flush_note_work(&task->set->flush);
     if (neap_parking_add(task, sends) || sends->bytes.size == 0)
         return;
     neap_snapshot_mark_dirty(task);
     neap_outbox_add(&task->set->outbox, sends);
 }
 
-void neap_effects_accept(neap_effects *effects, bool is_work)
+void neap_effects_accept(neap_effects *effects, neap_task *task, bool is_work)
 {
-    neap_task *task = effects->task;
-    if (task->stores.state && !task->set->effects.provisional)
-        neap_state_accept(task->stores.state);
+    neap_stores_accept(&task->stores);
     neap_timers_accept(task->code.timers, &effects->timers);
-    neap_effects_accept_sends(task, &effects->sends);
+    neap_effects_accept_sends(task, &effects->sends, is_work);
     for (size_t i = 0; i < effects->ended_inputs.size / sizeof(int); i++)
         neap_inputs_end(task, ((const int *)(void *)effects->ended_inputs.data)[i]);
     if (effects->requests)
         grant_requests(task, effects->requests);
-    if (is_work)
-        neap_flush_note_work(&task->set->flush);
     neap_snapshot_set_flush_due(task, true);
-    recycle(effects);
+    effects->ended_inputs.size = effects->requests = 0;
 }
 
-void neap_effects_undo(neap_effects *effects)
+void neap_effects_undo(neap_effects *effects, neap_task *task)
 {
-    neap_task *task = effects->task;
     if (task->stores.state)
         neap_state_undo(task->stores.state);
     neap_timers_undo(task->code.timers, &effects->timers);
     neap_send_buffer_clear(&effects->sends);
-    recycle(effects);
+    effects->ended_inputs.size = effects->requests = 0;
 }

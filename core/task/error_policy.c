@@ -32,7 +32,7 @@ bool neap_policy_moves_on(const neap_job *job)
 
 static neap_buffer count_and_describe(const neap_call *call)
 {
-    neap_env_count(call->set->env, "neap_errors_total", "stage", neap_call_stage(call));
+    neap_env_count(call->set->env, "neap_errors_total", "stage", neap_call_label(call));
     return neap_call_describe_failure(call);
 }
 
@@ -42,9 +42,8 @@ void neap_hold_lift(neap_hold *hold)
     hold->error = NULL;
 }
 
-void neap_policy_hold(const neap_call *call)
+static void hold(const neap_call *call, neap_task *task)
 {
-    neap_task *task = call->args.task;
     neap_buffer text = count_and_describe(call);
     neap_call_show_message(call, &text);
     neap_log(NEAP_LOG_ERROR,
@@ -53,10 +52,20 @@ void neap_policy_hold(const neap_call *call)
              text.data, task ? task->name : "The job",
              call->args.record_count ? " If the record is at fault, set task.on.error to skip or dead_letter."
                                      : "");
-    neap_hold *hold = task ? &task->hold : &call->set->errors.hold;
-    free(hold->error);
-    hold->error = text.data;
+    neap_hold *held = task ? &task->hold : &call->set->errors.hold;
+    free(held->error);
+    held->error = text.data;
     neap_wake_at_once(call->set->env);
+}
+
+void neap_policy_hold(const neap_call *call)
+{
+    hold(call, call->args.task);
+}
+
+void neap_policy_hold_container(const neap_call *call)
+{
+    hold(call, NULL);
 }
 
 void neap_policy_halt(const neap_call *call)
@@ -88,7 +97,7 @@ void neap_policy_report(const neap_call *call)
 {
     neap_env *env = call->set->env;
     bool lettered = env->job->on_error == NEAP_POLICY_DEAD_LETTER;
-    neap_env_count(env, "neap_errors_total", "stage", neap_call_stage(call));
+    neap_env_count(env, "neap_errors_total", "stage", neap_call_label(call));
     neap_env_count(env, lettered ? "neap_dead_letters_total" : "neap_skipped_total", NULL, NULL);
     neap_buffer text = neap_call_describe(call, "failed");
     neap_log_limited(&call->set->errors.log, env->now_ms, NEAP_LOG_WARN, "%s; %s", text.data,
@@ -97,23 +106,23 @@ void neap_policy_report(const neap_call *call)
 }
 
 /* The undo brought the call's timer back, if it had one. */
-static bool skip(const neap_call *call)
+static bool skip(neap_call *call)
 {
     neap_task *task = call->args.task;
-    neap_effects *effects = neap_effects_begin(task);
+    neap_effects *effects = &call->effects;
     neap_error error;
-    if (!neap_dead_letter_stage_for(effects, call) ||
+    if (!neap_dead_letter_stage_for(&effects->sends, call) ||
         (call->args.key.data &&
          !neap_timers_cancel(task->code.timers, &effects->timers, call->args.key, &error))) {
-        neap_effects_undo(effects);
+        neap_effects_undo(effects, task);
         return false;
     }
-    neap_effects_accept(effects, true);
+    neap_effects_accept(effects, task, true);
     neap_policy_report(call);
     return true;
 }
 
-__attribute__((noinline)) bool neap_policy_apply(const neap_call *call)
+__attribute__((noinline)) bool neap_policy_apply(neap_call *call)
 {
     neap_task *task = call->args.task;
     const neap_job *job = task->env->job;

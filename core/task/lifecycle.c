@@ -4,27 +4,42 @@
 
 #include "task.h"
 
-static neap_outcome run(neap_call *call, neap_task_set *set, neap_call_args args)
+/* Returns the call if it did not succeed. */
+static neap_call *attempt(neap_task_set *set, neap_call_args args)
 {
-    neap_call_init(call, set, args, NULL);
-    return neap_call_run(call, NULL);
+    neap_call *call = neap_call_create(set, args, NULL);
+    if (neap_call_run(call) != NEAP_OK)
+        return call;
+    neap_call_free(call);
+    return NULL;
 }
 
-neap_outcome neap_lifecycle_start_container(neap_task_set *set, neap_call *call)
+static bool stop_step(neap_task_set *set, neap_call_args args, bool tolerant)
 {
-    set->code.started = run(call, set, (neap_call_args){.kind = NEAP_CALL_CONTAINER_START}) == NEAP_OK;
-    return call->outcome;
+    bool was_faulty = args.task && neap_task_has_fault(args.task);
+    neap_call *failed = attempt(set, args);
+    /* An earlier fault of the state voids the step, but is reported by itself. */
+    if (failed && !(was_faulty && failed->returned == NEAP_OK))
+        neap_policy_note_stop_error(failed, tolerant);
+    neap_call_free(failed);
+    return !failed;
+}
+
+neap_call *neap_lifecycle_start_container(neap_task_set *set)
+{
+    neap_call *failed = attempt(set, (neap_call_args){.kind = NEAP_CALL_CONTAINER_START});
+    set->code.started = !failed;
+    return failed;
 }
 
 void neap_lifecycle_stop_container(neap_task_set *set, bool tolerant)
 {
-    neap_call call;
-    if (set->code.started && run(&call, set, (neap_call_args){.kind = NEAP_CALL_CONTAINER_STOP}) != NEAP_OK)
-        neap_policy_note_stop_error(&call, tolerant);
+    if (set->code.started)
+        stop_step(set, (neap_call_args){.kind = NEAP_CALL_CONTAINER_STOP}, tolerant);
     set->code.started = false;
 }
 
-neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call)
+neap_call *neap_lifecycle_start(neap_task *task)
 {
     static const neap_call_kind next_call[] = {[NEAP_STEP_NONE] = NEAP_CALL_CREATE,
                                                [NEAP_STEP_CREATED] = NEAP_CALL_INIT,
@@ -35,11 +50,13 @@ neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call)
         code->timers = neap_timers_create(task);
     for (; code->step < NEAP_STEP_STARTED; code->step++) {
         neap_call_args args = {.kind = next_call[code->step], .task = task, .saved = &code->saved};
-        if ((args.kind != NEAP_CALL_RELOAD || code->reloading) && run(call, task->set, args) != NEAP_OK)
-            return call->outcome;
+        neap_call *failed =
+            args.kind != NEAP_CALL_RELOAD || code->reloading ? attempt(task->set, args) : NULL;
+        if (failed)
+            return failed;
     }
     neap_snapshot_set_flush_due(task, false); /* Starting alone gives flush nothing to do. */
-    return NEAP_OK;
+    return NULL;
 }
 
 static void end_reload(neap_lifecycle *code)
@@ -51,18 +68,17 @@ static void end_reload(neap_lifecycle *code)
 void neap_lifecycle_run(neap_task *task)
 {
     neap_task_transition(task, TASK_RUNNING);
-    neap_turn_reset(task, task->code.reloading);
     end_reload(&task->code);
     neap_wake_at_once(task->env);
 }
 
-static neap_outcome call_flush(neap_task *task, neap_call *call)
+static neap_call *call_flush(neap_task *task)
 {
     neap_call_args args = {.kind = NEAP_CALL_FLUSH, .task = task};
-    return task->env->job->methods & NEAP_HAS_FLUSH ? run(call, task->set, args) : NEAP_OK;
+    return task->env->job->methods & NEAP_HAS_FLUSH ? attempt(task->set, args) : NULL;
 }
 
-static neap_outcome call_pre_commit(neap_task *task, neap_call *call)
+static neap_call *call_pre_commit(neap_task *task)
 {
     const neap_job *job = task->env->job;
     int64_t *offsets = neap_alloc((size_t)job->input_count, sizeof *offsets);
@@ -70,50 +86,35 @@ static neap_outcome call_pre_commit(neap_task *task, neap_call *call)
         offsets[i] = task->inputs.each[i].present ? task->inputs.each[i].position : NEAP_NO_OFFSET;
 
     neap_call_args args = {.kind = NEAP_CALL_PRE_COMMIT, .task = task, .offsets = offsets};
-    neap_outcome outcome = job->methods & NEAP_HAS_PRE_COMMIT ? run(call, task->set, args) : NEAP_OK;
-    if (outcome == NEAP_OK)
+    neap_call *failed = job->methods & NEAP_HAS_PRE_COMMIT ? attempt(task->set, args) : NULL;
+    if (!failed)
         neap_inputs_set_committable(task, offsets);
     free(offsets);
-    return outcome;
+    return failed;
 }
 
-neap_outcome neap_lifecycle_prepare_checkpoint(neap_task *task, neap_call *call)
+neap_call *neap_lifecycle_prepare_checkpoint(neap_task *task)
 {
-    neap_outcome outcome = call_flush(task, call);
-    if (outcome == NEAP_OK)
-        outcome = call_pre_commit(task, call);
-    neap_snapshot_set_flush_due(task, outcome != NEAP_OK);
-    return outcome;
+    neap_call *failed = call_flush(task);
+    failed = failed ? failed : call_pre_commit(task);
+    neap_snapshot_set_flush_due(task, failed != NULL);
+    return failed;
 }
 
-static neap_outcome flush_step(neap_task *task, neap_outcome (*step)(neap_task *, neap_call *),
-                               neap_stop_manner manner)
+/* Takes over what flush or pre_commit gave at a stop. */
+static neap_outcome judge_last_flush(neap_call *failed, neap_stop_manner manner)
 {
-    neap_call call;
-    neap_outcome outcome = step(task, &call);
+    neap_outcome outcome = failed ? failed->outcome : NEAP_OK;
     if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)
-        neap_retry_schedule(&call);
+        neap_retry_schedule(failed);
     else if (outcome == NEAP_RETRY)
         neap_log(NEAP_LOG_WARN,
                  "%s is stopping and cannot wait to retry, so it goes back to its last checkpoint",
-                 task->name);
+                 failed->args.task->name);
     else if (outcome == NEAP_RAISED)
-        neap_policy_note_stop_error(&call, manner == NEAP_STOP_TOLERANT);
+        neap_policy_note_stop_error(failed, manner == NEAP_STOP_TOLERANT);
+    neap_call_free(failed);
     return outcome;
-}
-
-static bool stop_step(neap_task *task, neap_call_kind kind, neap_stop_manner manner)
-{
-    bool was_faulty = neap_task_has_fault(task);
-    neap_call call;
-    neap_call_init(&call, task->set, (neap_call_args){.kind = kind, .task = task}, NULL);
-    neap_call_begin(&call, NULL);
-    neap_outcome returned = neap_call_enter_host(&call);
-    bool succeeded = neap_call_end(&call, returned) == NEAP_OK;
-    /* An earlier fault of the state voids the step, but is reported by itself. */
-    if (!succeeded && !(was_faulty && returned == NEAP_OK))
-        neap_policy_note_stop_error(&call, manner == NEAP_STOP_TOLERANT);
-    return succeeded;
 }
 
 static void forget(neap_task *task)
@@ -131,10 +132,10 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
         return NEAP_STOPPED_CLEANLY;
     bool flushed = !neap_task_has_fault(task);
     bool flushes = flushed && task->phase == TASK_RUNNING;
-    bool clean = true;
-    static neap_outcome (*const flush_steps[])(neap_task *, neap_call *) = {call_flush, call_pre_commit};
+    bool clean = true, tolerant = manner == NEAP_STOP_TOLERANT;
+    static neap_call *(*const flush_steps[])(neap_task *) = {call_flush, call_pre_commit};
     for (size_t i = 0; flushes && i < NEAP_COUNT(flush_steps); i++) {
-        neap_outcome outcome = flush_step(task, flush_steps[i], manner);
+        neap_outcome outcome = judge_last_flush(flush_steps[i](task), manner);
         if (outcome == NEAP_RETRY && manner == NEAP_STOP_PATIENT)
             return NEAP_STOP_POSTPONED;
         if (outcome == NEAP_RAISED && manner == NEAP_STOP_PATIENT)
@@ -142,24 +143,20 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
         flushed &= outcome == NEAP_OK;
     }
     if (task->code.step >= NEAP_STEP_STARTED)
-        clean &= stop_step(task, NEAP_CALL_STOP, manner);
+        clean &= stop_step(task->set, (neap_call_args){.kind = NEAP_CALL_STOP, .task = task}, tolerant);
     if (task->code.step >= NEAP_STEP_INITIALISED)
-        clean &= stop_step(task, NEAP_CALL_CLOSE, manner);
-    clean &= stop_step(task, NEAP_CALL_DISPOSE, manner);
+        clean &= stop_step(task->set, (neap_call_args){.kind = NEAP_CALL_CLOSE, .task = task}, tolerant);
+    clean &= stop_step(task->set, (neap_call_args){.kind = NEAP_CALL_DISPOSE, .task = task}, tolerant);
     forget(task);
     return !flushed ? NEAP_STOPPED_UNFLUSHED : clean ? NEAP_STOPPED_CLEANLY : NEAP_STOPPED_WITH_ERROR;
 }
 
 bool neap_lifecycle_unload(neap_task *task)
 {
-    neap_calls_accept_waiting(task); /* The next code could not make that call again. */
-    neap_call call;
-    if (run(&call, task->set,
-            (neap_call_args){.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->code.saved}) !=
-        NEAP_OK) {
-        neap_policy_note_stop_error(&call, true);
+    neap_calls_accept_parked(task); /* The next code could not make that call again. */
+    neap_call_args args = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->code.saved};
+    if (!stop_step(task->set, args, true))
         task->code.saved.size = 0;
-    }
     bool flushed = neap_lifecycle_stop(task, NEAP_STOP_TOLERANT) != NEAP_STOPPED_UNFLUSHED;
     neap_task_transition(task, TASK_STARTING);
     task->code.reloading = true;

@@ -22,11 +22,11 @@ typedef struct {
     bool started;
 } neap_container_code;
 
-/* Unless these succeed, `call` is the step that did not. After a retry they go on from that step. */
-neap_outcome neap_lifecycle_start_container(neap_task_set *set, neap_call *call);
-neap_outcome neap_lifecycle_start(neap_task *task, neap_call *call);
-/* Calls flush and pre_commit, and sets the inputs' committable offsets. */
-neap_outcome neap_lifecycle_prepare_checkpoint(neap_task *task, neap_call *call);
+/* These return the call that did not succeed, for the caller to free, or NULL. After a retry they go on from
+ * that step. The last calls flush and pre_commit, and sets the inputs' committable offsets. */
+neap_call *neap_lifecycle_start_container(neap_task_set *set);
+neap_call *neap_lifecycle_start(neap_task *task);
+neap_call *neap_lifecycle_prepare_checkpoint(neap_task *task);
 
 typedef enum {
     NEAP_STOP_STRICT,   /* An error fails the job. */
@@ -46,7 +46,7 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner);
 void neap_lifecycle_stop_container(neap_task_set *set, bool tolerant);
 /* Calls on_unload of a running task and stops it, for a reload. False if what it buffered may be lost. */
 bool neap_lifecycle_unload(neap_task *task);
-/* Lets a task whose code has started run. */
+/* Makes a task whose code has started RUNNING. */
 void neap_lifecycle_run(neap_task *task);
 /* Lets go of the task's code, and of what it saved for a reload, without running any. */
 void neap_lifecycle_release(neap_task *task);

@@ -45,7 +45,7 @@ void neap_outbox_gather(neap_outbox *outbox)
     outbox->gathering = !outbox->env->system->replayable && outbox->smooth_sends >= SMOOTH_SENDS;
 }
 
-void neap_outbox_release(neap_outbox *outbox)
+void neap_outbox_end_gather(neap_outbox *outbox)
 {
     if (outbox->gathering)
         neap_outbox_drain(outbox);

@@ -26,7 +26,7 @@ void neap_outbox_free(neap_outbox *outbox);
 void neap_outbox_add(neap_outbox *outbox, neap_send_buffer *sends);
 /* Between these two, sends may wait for more. */
 void neap_outbox_gather(neap_outbox *outbox);
-void neap_outbox_release(neap_outbox *outbox);
+void neap_outbox_end_gather(neap_outbox *outbox);
 /* Passes on what the system has room for. */
 void neap_outbox_drain(neap_outbox *outbox);
 /* Once in each step: flushes the producers if `now`, and again when the backlog of that time is gone. */

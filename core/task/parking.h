@@ -3,7 +3,7 @@
  * A send to a topic that the system is still looking up is deferred: it succeeds for now, and its call runs
  * to the end, since making the call again later would do twice what it does outside Neap. That call's sends,
  * and any that the task's stop steps add, are parked in order. A parked task neither runs nor checkpoints;
- * resume.h ends the wait. */
+ * unpark.h ends the wait. */
 #ifndef NEAP_PARKING_H
 #define NEAP_PARKING_H
 

@@ -28,9 +28,9 @@ bool neap_backoff_blocks_checkpoint(neap_backoff *backoff, neap_env *env);
 void neap_backoff_delay_restart(neap_backoff *backoff, const neap_env *env, int restarts);
 void neap_backoff_reset(neap_backoff *backoff);
 
-static inline void neap_backoff_note_outcome(neap_backoff *backoff, const neap_call *call)
+static inline void neap_backoff_note_outcome(neap_backoff *backoff, neap_call_kind kind, neap_outcome outcome)
 {
-    if (call->outcome != NEAP_RETRY && call->args.kind == backoff->retried)
+    if (outcome != NEAP_RETRY && kind == backoff->retried)
         backoff->prompt_retries = 0;
 }
 

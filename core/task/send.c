@@ -21,10 +21,9 @@ static neap_send describe_send(neap_task *task, int output, const neap_record *r
     return send;
 }
 
-__attribute__((noinline)) static bool look_up_and_send(neap_effects *effects, int output, const char *topic,
-                                                       neap_send send, neap_error *error)
+__attribute__((noinline)) static bool look_up_and_send(neap_task *task, neap_send_buffer *sends, int output,
+                                                       const char *topic, neap_send send, neap_error *error)
 {
-    neap_task *task = effects->task;
     neap_destination *destination;
     const neap_stream *stream = &task->env->job->outputs[output];
     if (!topic && !stream->topic)
@@ -33,33 +32,32 @@ __attribute__((noinline)) static bool look_up_and_send(neap_effects *effects, in
     const char *name = topic ? topic : stream->topic;
     neap_lookup found = neap_destinations_find(task, stream, name, &destination, error);
     if (found == NEAP_UNAVAILABLE)
-        neap_parking_defer(task, &effects->sends, stream, name, &send);
+        neap_parking_defer(task, sends, stream, name, &send);
     if (found == NEAP_FOUND && !topic)
         neap_destinations_note_found(&task->set->destinations, output, destination);
     return found == NEAP_UNAVAILABLE ||
-           (found == NEAP_FOUND && neap_send_validate(task->env, &effects->sends, destination, &send, error));
+           (found == NEAP_FOUND && neap_send_validate(task->env, sends, destination, &send, error));
 }
 
-bool neap_send_record(neap_effects *effects, int output, const char *topic, const neap_record *record,
-                      neap_error *error)
+bool neap_send_record(neap_task *task, neap_send_buffer *sends, int output, const char *topic,
+                      const neap_record *record, neap_error *error)
 {
-    neap_task *task = effects->task;
     neap_send send = describe_send(task, output, record);
     neap_destination *destination = task->set->destinations.outputs[output].destination;
     if (destination && !topic && !destination->gone)
-        return neap_send_validate(task->env, &effects->sends, destination, &send, error);
-    return look_up_and_send(effects, output, topic, send, error);
+        return neap_send_validate(task->env, sends, destination, &send, error);
+    return look_up_and_send(task, sends, output, topic, send, error);
 }
 
 /* The usual send is one function, with its neap_send in registers. */
 __attribute__((flatten)) bool neap_task_send(neap_task *task, int output, const char *topic,
                                              const neap_record *record, neap_error *error)
 {
-    neap_effects *effects = task->calls.running->effects;
-    if (effects->sends.bytes.size > (size_t)task->env->job->lua_memory_mb * NEAP_MIB)
+    neap_send_buffer *sends = &task->calls.running->effects.sends;
+    if (sends->bytes.size > (size_t)task->env->job->lua_memory_mb * NEAP_MIB)
         return neap_fail(error, "one call's sends must fit in lua.memory.limit.mb");
-    if (neap_send_record(effects, output, topic, record, error))
+    if (neap_send_record(task, sends, output, topic, record, error))
         return true;
-    neap_calls_owe_refusal(&task->calls, false);
+    neap_call_note_refusal(task->calls.running);
     return false;
 }

@@ -20,6 +20,11 @@ static void drop(neap_snapshot **slot, const neap_job *job)
     *slot = NULL;
 }
 
+void neap_snapshots_set_due(neap_task_set *set, bool due)
+{
+    set->checkpoint.due = due;
+}
+
 void neap_snapshots_init(neap_snapshots *snapshots, const neap_job *job)
 {
     snapshots->taken = neap_alloc((size_t)job->input_count, sizeof(int64_t));
@@ -148,7 +153,7 @@ bool neap_snapshot_take(neap_task *task)
     const neap_job *job = task->env->job;
     neap_snapshots *snapshots = &task->snapshots;
     /* Offsets, state and output must stand at the same call. */
-    assert(!task->calls.running && !task->calls.waiting && !neap_task_is_parked(task));
+    assert(!task->calls.running && !task->calls.parked && !neap_task_is_parked(task));
     snapshots->requested = false;
     if (neap_task_has_fault(task))
         return false;

@@ -4,6 +4,7 @@
 #ifndef NEAP_SNAPSHOT_H
 #define NEAP_SNAPSHOT_H
 
+#include "call.h"
 #include "checkpoint_metadata.h"
 
 typedef struct {
@@ -23,6 +24,12 @@ typedef struct {
     bool awaited; /* The task may not run until it is committed. */
     neap_snapshot *pending, *in_flight;
 } neap_snapshots;
+
+typedef struct {
+    bool due; /* For every task that has something new. */
+} neap_checkpoint_demand;
+
+void neap_snapshots_set_due(neap_task_set *set, bool due);
 
 void neap_snapshots_init(neap_snapshots *snapshots, const neap_job *job);
 void neap_snapshots_free(neap_snapshots *snapshots, const neap_job *job);

@@ -21,8 +21,8 @@ static bool may_follow(neap_task_phase phase, neap_task_phase next)
 void neap_task_transition(neap_task *task, neap_task_phase next)
 {
     assert(may_follow(task->phase, next));
-    assert(!task->calls.running && !task->calls.waiting);
-    assert(!task->restore.env);
+    assert(!task->calls.running && !task->calls.parked);
+    assert(!task->restore.env && !(task->leaving && next == TASK_CREATED));
     assert(task->code.step == (next == TASK_RUNNING ? NEAP_STEP_STARTED : NEAP_STEP_NONE));
     assert(next != TASK_RUNNING || task->inputs.positioned);
     /* Or it would be located, perhaps by its next owner, while its checkpoint can still change. */
@@ -68,7 +68,7 @@ void neap_tasks_free(neap_task_set *set)
     free((void *)set->tasks);
     neap_tables_free(&set->global_tables);
     neap_outbox_free(&set->outbox);
-    neap_effects_free_pool(&set->effects);
+    neap_call_free_pool(&set->calls);
     neap_hold_lift(&set->errors.hold);
     free(set->destinations.outputs);
 }

@@ -16,6 +16,7 @@
 #include "restore.h"
 #include "retry.h"
 #include "snapshot.h"
+#include "stalls.h"
 #include "tables.h"
 #include "timing.h"
 #include "turn.h"
@@ -58,6 +59,7 @@ struct neap_task {
     neap_parking parking;
     neap_missing_topics missing_topics;
     neap_snapshots snapshots;
+    neap_wait wait;
 };
 
 struct neap_task_set {
@@ -70,13 +72,15 @@ struct neap_task_set {
     neap_container_code code;
     neap_retries retries;
     neap_error_policy errors;
-    neap_effects_pool effects;
+    neap_call_pool calls;
     neap_timing timing;
     neap_destinations destinations;
     neap_partitioner partitioner;
     neap_outbox outbox;
     neap_flush flush;
+    neap_checkpoint_demand checkpoint;
     neap_checkpoint_limit checkpoint_limit;
+    neap_stalls stalls;
 };
 
 #define NEAP_EACH_TASK(set, task)                                                                            \
@@ -107,6 +111,12 @@ neap_table_copy *neap_task_table_copy(const neap_task *task, int table);
 static inline bool neap_task_has_fault(const neap_task *task)
 {
     return neap_stores_have_fault(&task->stores);
+}
+
+/* It waits for a reload, or for the end of a backoff. */
+static inline bool neap_task_is_suspended(const neap_task *task)
+{
+    return task->hold.error || task->backoff.until_ms;
 }
 
 static inline bool neap_task_is_parked(const neap_task *task)

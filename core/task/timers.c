@@ -177,7 +177,7 @@ bool neap_timers_cancel(neap_timers *timers, neap_timer_changes *staged, neap_by
 
 bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error)
 {
-    return neap_timers_cancel(task->code.timers, &task->calls.running->effects->timers, key, error);
+    return neap_timers_cancel(task->code.timers, &task->calls.running->effects.timers, key, error);
 }
 
 bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
@@ -196,7 +196,7 @@ bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t 
     timer *added = neap_alloc(1, sizeof *added + key.size);
     *added = (timer){.at_ms = at_ms, .token = token, .serial = timers->serial++, .key_size = key.size};
     memcpy(added->key, key.data, key.size);
-    change_timer(timers, &task->calls.running->effects->timers, added, true);
+    change_timer(timers, &task->calls.running->effects.timers, added, true);
     return true;
 }
 

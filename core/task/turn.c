@@ -7,13 +7,14 @@
 #define TURNS_WITHOUT_MESSAGES 3
 #define LONGEST_TIMER_SLEEP_MS 60000 /* In case the wall clock is set meanwhile. */
 
-void neap_turn_reset(neap_task *task, bool reloaded)
+void neap_turn_start(neap_task *task)
 {
     const neap_job *job = task->env->job;
     int64_t at_ms = neap_time_after(neap_clock_monotonic_ms(task->env->clock), job->window_ms);
-    at_ms = reloaded ? neap_time_earlier(task->turn.window_at_ms, at_ms) : at_ms;
+    at_ms = task->code.reloading ? neap_time_earlier(task->turn.window_at_ms, at_ms) : at_ms;
     task->turn = (neap_turn){.window_at_ms =
                                  job->window_ms > 0 && job->methods & NEAP_HAS_WINDOW ? at_ms : NEAP_NEVER};
+    neap_lifecycle_run(task);
 }
 
 bool neap_turn_begin(neap_task *task, neap_supply *supply)
@@ -35,43 +36,44 @@ bool neap_turn_begin(neap_task *task, neap_supply *supply)
 }
 
 /* Returns whether the task has moved past a call that has ended. */
-static inline bool judge(const neap_call *call, neap_call_conclusion *conclude)
+static inline bool judge(neap_call *call, neap_call_conclusion *conclude)
 {
     neap_env_note_call(call->set->env);
-    bool moves_on = call->outcome == NEAP_OK ? call->state == NEAP_CALL_ACCEPTED : neap_policy_apply(call);
+    bool moves_on = call->outcome == NEAP_OK ? !call->args.task->calls.parked : neap_policy_apply(call);
     if (moves_on)
         conclude(call);
     return moves_on;
 }
 
 /* A call for a timer uses it up, unless the call is undone. */
-static void make_call(neap_call_args args, neap_call_conclusion *conclude)
+static void run_call(neap_call *call)
 {
-    neap_task *task = args.task;
-    neap_effects *effects = neap_effects_begin(task);
+    neap_task *task = call->args.task;
     neap_error error; /* The state keeps it as its fault. */
-    if (args.key.data && !neap_timers_cancel(task->code.timers, &effects->timers, args.key, &error)) {
-        neap_effects_undo(effects);
+    if (call->args.key.data &&
+        !neap_timers_cancel(task->code.timers, &call->effects.timers, call->args.key, &error)) {
+        neap_effects_undo(&call->effects, task);
         neap_env_interrupt(task->env);
         return;
     }
-    neap_call call;
-    neap_call_init(&call, task->set, args, conclude);
-    neap_call_run(&call, effects);
-    judge(&call, conclude);
+    neap_call_run(call);
+    judge(call, call->conclude);
 }
 
-void neap_turn_repeat_waiting_call(neap_task *task)
+static void make_call(neap_call_args args, neap_call_conclusion *conclude)
 {
-    const neap_record *cause = task->calls.waiting->cause;
-    neap_call_conclusion *conclude = task->calls.waiting->conclude;
-    neap_call_args args = task->calls.waiting->args;
-    args.records = &cause;
-    neap_calls_undo_waiting(task);
-    if (args.kind == NEAP_CALL_PUT)
-        neap_batch_deliver(task);
-    else
-        make_call(args, conclude);
+    neap_call *call = neap_call_create(args.task->set, args, conclude);
+    run_call(call);
+    neap_call_free(call);
+}
+
+bool neap_turn_repeat_parked_call(neap_task *task)
+{
+    neap_call *call = neap_calls_take_parked(task);
+    (call->args.kind == NEAP_CALL_PUT ? neap_batch_offer : run_call)(call);
+    bool refused = !call->refusal_is_owed;
+    neap_call_free(call);
+    return refused;
 }
 
 /* The timer went with the call's effects. */
@@ -172,8 +174,8 @@ void neap_turn_serve_events(neap_task *task)
         if (!env->interrupted && neap_is_due(env, task->turn.window_at_ms))
             make_call((neap_call_args){.kind = NEAP_CALL_WINDOW, .task = task}, conclude_window);
         /* Nothing overtakes a call that waits. */
-        bool waits = task->hold.error || task->backoff.until_ms || task->backoff.prompt_retries ||
-                     neap_task_is_parked(task);
+        bool waits =
+            neap_task_is_suspended(task) || task->backoff.prompt_retries || neap_task_is_parked(task);
         task->turn.cut_turns = env->interrupted && !waits ? task->turn.cut_turns + 1 : 0;
     }
     if (!task->inputs.ended && task->batch.count == 0)
@@ -188,24 +190,16 @@ void neap_turn_note_messages_next(neap_task *task)
     neap_wake_at_once(task->env);
 }
 
-/* One task's messages, one after another. */
-typedef struct {
-    neap_call call;
-    const neap_record *record;
-    int64_t quota;
-    neap_supply supply;
-} message_run;
-
-static inline bool begin_message(message_run *run)
+static inline bool begin_message(neap_call *call)
 {
-    neap_task *task = run->call.args.task;
-    if (run->quota-- <= 0 || task->env->interrupted)
+    neap_task *task = call->args.task;
+    if (task->turn.quota-- <= 0 || task->env->interrupted)
         return false;
-    run->record = neap_chooser_peek(task, &run->supply);
-    if (!run->record || task->env->interrupted)
+    const neap_record *record = neap_chooser_peek(task, &task->turn.supply);
+    if (!record || task->env->interrupted)
         return false;
     neap_inputs_note_given(task);
-    neap_call_begin(&run->call, NULL);
+    neap_call_begin(call, record);
     return true;
 }
 
@@ -215,38 +209,34 @@ static inline void conclude_message(const neap_call *call)
     neap_inputs_pop(call->args.task, call->cause);
 }
 
-static inline bool end_message(message_run *run, neap_outcome returned)
+static inline bool end_message(neap_call *call, neap_outcome returned)
 {
-    neap_call_end(&run->call, returned);
-    return judge(&run->call, conclude_message);
+    neap_call_end(call, returned);
+    return judge(call, conclude_message);
 }
 
 /* The usual way from one message to the next is this one function. A fault is left for after the host has
  * returned, since the error policy may call it again. */
 __attribute__((flatten)) static bool proceed(const neap_call_args *args)
 {
-    message_run *run = (message_run *)args;
-    return !neap_task_has_fault(args->task) && end_message(run, NEAP_OK) && begin_message(run);
+    neap_call *call = (neap_call *)args;
+    return !neap_task_has_fault(args->task) && end_message(call, NEAP_OK) && begin_message(call);
 }
 
 static neap_supply process_messages(neap_task *task, int64_t quota)
 {
-    message_run run;
-    run.quota = quota;
-    run.supply = NEAP_SUPPLY_READY;
-    neap_call_args args = {.kind = NEAP_CALL_PROCESS,
-                           .task = task,
-                           .records = &run.record,
-                           .record_count = 1,
-                           .proceed = proceed};
-    neap_call_init(&run.call, task->set, args, conclude_message);
-    while (begin_message(&run)) {
-        neap_outcome returned = neap_call_enter_host(&run.call);
-        bool ran_out = run.call.state != NEAP_CALL_RUNNING; /* `proceed` has ended the last message. */
-        if (ran_out || !end_message(&run, returned))
+    task->turn.quota = quota;
+    task->turn.supply = NEAP_SUPPLY_READY;
+    neap_call_args args = {.kind = NEAP_CALL_PROCESS, .task = task, .record_count = 1, .proceed = proceed};
+    neap_call *call = neap_call_create(task->set, args, conclude_message);
+    while (begin_message(call)) {
+        neap_outcome returned = neap_call_enter_host(call);
+        bool ran_out = !task->calls.running; /* `proceed` has ended the last message. */
+        if (ran_out || !end_message(call, returned))
             break;
     }
-    return run.supply;
+    neap_call_free(call);
+    return task->turn.supply;
 }
 
 static bool takes_batches(const neap_task *task)

@@ -12,10 +12,12 @@
 typedef struct {
     int64_t window_at_ms;
     int cut_turns; /* In a row, that a timer or the window ended before any message. */
+    int64_t quota; /* Of the run of messages under way, like the next. */
+    neap_supply supply;
 } neap_turn;
 
-/* For a task that starts to run. After a reload, its window comes no later than it would have. */
-void neap_turn_reset(neap_task *task, bool reloaded);
+/* Lets a task whose code has started run. After a reload, its window comes no later than it would have. */
+void neap_turn_start(neap_task *task);
 
 /* False if the task cannot run now; `supply` is then COMING for a wait that is too short to be idle time. */
 bool neap_turn_begin(neap_task *task, neap_supply *supply);
@@ -27,7 +29,8 @@ bool neap_turn_has_messages(neap_task *task, neap_supply *supply);
 /* Processes up to `quota` messages, or one batch. Returns what is left. */
 neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota);
 
-/* Undoes the task's waiting call, and makes it again. */
-void neap_turn_repeat_waiting_call(neap_task *task);
+/* Makes the parked call again for its send to fail. False if it did not send the same, as when the first call
+ * emptied a buffer in `self`. */
+bool neap_turn_repeat_parked_call(neap_task *task);
 
 #endif

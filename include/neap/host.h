@@ -1,4 +1,4 @@
-/* One generation of users' code, as the runtime sees it. Called only from the run loop.
+/* One version of users' code, as the runtime sees it. Called only from the run loop.
  *
  * The runtime decides what is called and when, and undoes a call that does not succeed. The host makes the
  * call; during it, the script reaches back through neap/task.h and neap/store.h. */
@@ -76,10 +76,10 @@ typedef struct {
     void (*attach)(neap_host *host, neap_container *container, const neap_job *job);
     /* Leaves `raised` alone on success. */
     neap_outcome (*call)(neap_host *host, const neap_call_args *call, neap_raised *raised);
-    /* Whether the effects of the task's last call stood. Comes once for each call, and for each message of a
+    /* Whether the effects of a task's call stood. Comes once for each call, and for each message of a
      * run, before the task's next; but not always at once, and NEAP_OK does not promise it. So what the host
      * keeps of a call must stay undoable until then. Never raises or allocates; may come inside `proceed`. */
-    void (*end_call)(neap_host *host, neap_task *task, bool accepted);
+    void (*end_call)(neap_host *host, const neap_call_args *call, bool accepted);
     /* The callback under `token` will not be called again. Never raises or allocates; may come mid-call. */
     void (*forget_callback)(neap_host *host, neap_task *task, int64_t token);
     /* Breaks every handle of the task, if it has any. Runs no script, and cannot fail. */

@@ -20,9 +20,9 @@ static void attach(neap_host *base, neap_container *container, const neap_job *j
     set_limits(host, job->callback_timeout_ms, job->lua_memory_mb);
 }
 
-static void end_call(neap_host *base, neap_task *task, bool accepted)
+static void end_call(neap_host *base, const neap_call_args *call, bool accepted)
 {
-    neap_lua_end_call(&((neap_lua_host *)base)->bindings.tasks, task, accepted);
+    neap_lua_end_call(&((neap_lua_host *)base)->bindings.tasks, call->task, accepted);
 }
 
 static void forget_callback(neap_host *base, neap_task *task, int64_t token)

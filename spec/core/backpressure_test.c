@@ -37,9 +37,9 @@ static void attach(neap_host *host, neap_container *owner, const neap_job *job)
     (void)host, (void)owner, (void)job;
 }
 
-static void end_call(neap_host *host, neap_task *task, bool accepted)
+static void end_call(neap_host *host, const neap_call_args *call, bool accepted)
 {
-    (void)host, (void)task;
+    (void)host, (void)call;
     assert_true(accepted);
 }
 

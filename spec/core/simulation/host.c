@@ -247,10 +247,10 @@ static void attach(neap_host *host, neap_container *container, const neap_job *j
     ((sim_host *)host)->job = job;
 }
 
-static void end_call(neap_host *base, neap_task *task, bool accepted)
+static void end_call(neap_host *base, const neap_call_args *call, bool accepted)
 {
     sim_host *host = (sim_host *)base;
-    int32_t partition = neap_task_partition(task);
+    int32_t partition = neap_task_partition(call->task);
     assert_int_not_equal(host->last_call[partition], CALL_ENDED);
     assert_true(!accepted || host->last_call[partition] == CALL_SUCCEEDED);
     host->last_call[partition] = CALL_ENDED;

@@ -5,21 +5,19 @@
 #ifndef NEAP_STALLS_H
 #define NEAP_STALLS_H
 
-#include "task.h"
+#include "call.h"
 
 /* A wait this long is a stall: it is warned of, and the container is not ready. */
 #define NEAP_STALL_MS 30000
 
 typedef struct {
+    bool active;
     int64_t since_ms;
     neap_obstacle obstacle;
 } neap_wait;
 
 /* Zeroed is none. */
 typedef struct {
-    neap_wait **by_partition; /* NULL where no task waits. */
-    int32_t partition_count;
-    bool waits;
     neap_wait longest; /* Of the tasks' waits and the container's own. */
     int64_t waited_ms; /* How long that has lasted, or 0. */
     struct {
@@ -30,8 +28,7 @@ typedef struct {
 } neap_stalls;
 
 /* Finds the waits, and logs those that last. */
-void neap_stalls_update(neap_stalls *stalls, const neap_task_set *set);
-void neap_stalls_free(neap_stalls *stalls);
+void neap_stalls_update(neap_task_set *set);
 /* As the status gives it. */
 const char *neap_wait_name(neap_wait_cause cause);
 

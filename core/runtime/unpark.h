@@ -3,12 +3,12 @@
  * If every send is valid, the task goes on as if it had never waited. If one is refused, its call must not
  * stand: it is undone and made again, and this time `send` raises. Where that call cannot be undone alone,
  * the task goes back to its checkpoint. */
-#ifndef NEAP_RESUME_H
-#define NEAP_RESUME_H
+#ifndef NEAP_UNPARK_H
+#define NEAP_UNPARK_H
 
-#include "checkpoint.h"
+#include "task.h"
 
 /* Once in each step, also while the container stops. */
-void neap_resume_parked_tasks(neap_checkpointer *checkpointer, bool rebalancing);
+void neap_unpark_tasks(neap_task_set *set, bool rebalancing);
 
 #endif

@@ -1,20 +1,8 @@
-#include "resume.h"
+#include "unpark.h"
 
 #include "closing.h"
 
 #define HANDOVER_PATIENCE_MS 10000 /* The whole group waits for a task that is handed over. */
-
-/* False if it did not send the same again, as when the first call emptied a buffer in `self`. */
-static bool repeat_call(neap_task *task)
-{
-    neap_calls_owe_refusal(&task->calls, true);
-    neap_turn_repeat_waiting_call(task);
-    bool met = !task->calls.refusal_is_owed;
-    neap_calls_owe_refusal(&task->calls, false);
-    if (met && !neap_task_is_parked(task))
-        neap_missing_topics_forget(&task->missing_topics, false);
-    return met;
-}
 
 static void go_back(neap_task *task, const char *cause)
 {
@@ -25,7 +13,7 @@ static void go_back(neap_task *task, const char *cause)
     neap_task_abandon(task);
 }
 
-static void resume(neap_task *task, neap_checkpointer *checkpointer, bool rebalancing)
+static void unpark(neap_task *task, bool rebalancing)
 {
     neap_env *env = task->env;
     neap_error error;
@@ -38,27 +26,24 @@ static void resume(neap_task *task, neap_checkpointer *checkpointer, bool rebala
         return;
     }
     neap_wake_at_once(env);
-    /* What it sends now would be covered by a commit whose snapshots were taken without it. */
-    if (env->atomic_output && neap_tasks_any(task->set, neap_checkpoint_is_pending))
-        neap_checkpoint_request_all(checkpointer);
-
     if (result == NEAP_PARKING_VALIDATED) {
-        neap_effects_accept_sends(task, &sends);
-        neap_flush_note_work(&task->set->flush);
-        neap_calls_accept_waiting(task);
+        neap_effects_accept_sends(task, &sends, true);
+        neap_calls_accept_parked(task);
     } else if (result == NEAP_PARKING_REFUSED_AT_STOP && env->stopping) {
         neap_env_fail(env, "%s: a send failed as the task stopped: %s", task->name, error.message);
         neap_task_abandon(task);
-    } else if (!task->calls.waiting || !repeat_call(task)) {
+    } else if (!task->calls.parked || !neap_turn_repeat_parked_call(task)) {
         neap_error_set(&error, "was refused: %s", error.message);
         go_back(task, error.message);
+    } else if (!neap_task_is_parked(task)) {
+        neap_missing_topics_forget(&task->missing_topics, false);
     }
     neap_send_buffer_free(&sends);
 }
 
-void neap_resume_parked_tasks(neap_checkpointer *checkpointer, bool rebalancing)
+void neap_unpark_tasks(neap_task_set *set, bool rebalancing)
 {
-    NEAP_EACH_TASK (checkpointer->set, task)
+    NEAP_EACH_TASK (set, task)
         if (neap_task_is_parked(task))
-            resume(task, checkpointer, rebalancing);
+            unpark(task, rebalancing);
 }

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
+
+#include "task.h"
 
 #define SHORTEST_MS 1000 /* Anything quicker is only work under way. */
 #define NOTICE_MS 5000
@@ -54,10 +55,10 @@ static bool cannot_read(const neap_task *task, neap_obstacle *obstacle)
     return false;
 }
 
-static bool cannot_start(const neap_task *task, bool waits, neap_obstacle *obstacle)
+static bool cannot_start(const neap_task *task, neap_obstacle *obstacle)
 {
     if (task->phase < TASK_RESTORING)
-        return ask(task->env, NEAP_WORK_LOCATE, 0, 0, waits ? 0 : SHORTEST_MS, obstacle);
+        return ask(task->env, NEAP_WORK_LOCATE, 0, 0, task->wait.active ? 0 : SHORTEST_MS, obstacle);
     return task->phase == TASK_RESTORING &&
            (cannot_read(task, obstacle) ||
             blame(obstacle, NEAP_WAIT_RESTORE, "the restore of its state and tables"));
@@ -69,8 +70,7 @@ static bool has_unsafe_work(const neap_task *task)
 }
 
 /* `writing` is what holds up the container's output or its commit, or NULL. */
-static bool find_obstacle(const neap_task *task, bool waits, const neap_obstacle *writing,
-                          neap_obstacle *obstacle)
+static bool find_obstacle(const neap_task *task, const neap_obstacle *writing, neap_obstacle *obstacle)
 {
     const neap_env *env = task->env;
     if (task->hold.error || task->set->errors.hold.error)
@@ -84,7 +84,7 @@ static bool find_obstacle(const neap_task *task, bool waits, const neap_obstacle
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;
-    return task->phase == TASK_RUNNING ? cannot_read(task, obstacle) : cannot_start(task, waits, obstacle);
+    return task->phase == TASK_RUNNING ? cannot_read(task, obstacle) : cannot_start(task, obstacle);
 }
 
 /* It went back to its checkpoint, and has not yet shown that it can get further. */
@@ -94,50 +94,21 @@ static bool is_recovering(const neap_task *task)
            (task->phase != TASK_RUNNING || has_unsafe_work(task));
 }
 
-/* Takes over `wait`, the task's last, and returns what it is now. */
-static neap_wait *update_task(const neap_task *task, neap_wait *wait, const neap_obstacle *writing)
+static void update_task(neap_task *task, const neap_obstacle *writing)
 {
+    neap_wait *wait = &task->wait;
     neap_obstacle obstacle;
-    bool found = find_obstacle(task, wait != NULL, writing, &obstacle);
-    bool recovering = wait && is_recovering(task);
+    bool found = find_obstacle(task, writing, &obstacle);
+    bool recovering = wait->active && is_recovering(task);
+    wait->active &= found || recovering;
     /* The restore that follows each failure is not what the task is held up by. */
-    if (recovering && (!found || obstacle.cause == NEAP_WAIT_RESTORE))
-        return wait;
-    if (!found) {
-        free(wait);
-        return NULL;
-    }
+    if (!found || (recovering && obstacle.cause == NEAP_WAIT_RESTORE))
+        return;
     int64_t since_ms = task->env->now_ms - obstacle.waited_ms;
     /* The system times each request by itself, so a slow series of them is no stall. */
-    if (wait && (recovering || obstacle.waited_ms == 0 || task->phase != TASK_RUNNING))
+    if (wait->active && (recovering || obstacle.waited_ms == 0 || task->phase != TASK_RUNNING))
         since_ms = neap_time_earlier(since_ms, wait->since_ms);
-    wait = wait ? wait : neap_alloc(1, sizeof *wait);
-    *wait = (neap_wait){since_ms, obstacle};
-    return wait;
-}
-
-void neap_stalls_free(neap_stalls *stalls)
-{
-    for (int32_t partition = 0; partition < stalls->partition_count; partition++)
-        free(stalls->by_partition[partition]);
-    free((void *)stalls->by_partition);
-}
-
-/* The waits of tasks that have gone are dropped. */
-static void update_tasks(neap_stalls *stalls, const neap_task_set *set, const neap_obstacle *writing)
-{
-    int32_t count = set->count ? set->tasks[set->count - 1]->partition + 1 : 0;
-    neap_wait **waits = (neap_wait **)neap_alloc((size_t)count, sizeof(void *));
-    NEAP_EACH_TASK (set, task) {
-        neap_wait *none = NULL;
-        neap_wait **last =
-            task->partition < stalls->partition_count ? &stalls->by_partition[task->partition] : &none;
-        waits[task->partition] = update_task(task, *last, writing);
-        *last = NULL;
-    }
-    neap_stalls_free(stalls);
-    stalls->by_partition = waits;
-    stalls->partition_count = count;
+    *wait = (neap_wait){true, since_ms, obstacle};
 }
 
 /* The longest wait for one cause, and who has it. */
@@ -175,36 +146,37 @@ static void report(neap_stalls *stalls, const neap_env *env, neap_wait_cause cau
              stall ? "stalled: " : "", group->name, others, waited_ms / 1000, group->wait->obstacle.detail);
 }
 
-void neap_stalls_update(neap_stalls *stalls, const neap_task_set *set)
+void neap_stalls_update(neap_task_set *set)
 {
+    neap_stalls *stalls = &set->stalls;
     const neap_env *env = set->env;
     neap_obstacle writing;
     bool cannot_write = ask(env, NEAP_WORK_OUTPUT, 0, 0, SHORTEST_MS, &writing) ||
                         ask(env, NEAP_WORK_COMMIT, 0, 0, SHORTEST_MS, &writing);
     waiters all[NEAP_WAIT_CAUSES] = {0};
-    update_tasks(stalls, set, cannot_write ? &writing : NULL);
-    NEAP_EACH_TASK (set, task)
-        if (stalls->by_partition[task->partition])
-            add_waiter(all, stalls->by_partition[task->partition], task->name);
+    NEAP_EACH_TASK (set, task) {
+        update_task(task, cannot_write ? &writing : NULL);
+        if (task->wait.active)
+            add_waiter(all, &task->wait, task->name);
+    }
     /* A container that is cut off from its group loses its tasks, and their wait goes on as its own. */
-    neap_wait own;
+    neap_wait own = {.active = true};
     if (ask(env, NEAP_WORK_MEMBERSHIP, 0, 0, SHORTEST_MS, &own.obstacle)) {
         own.since_ms = env->now_ms - own.obstacle.waited_ms;
-        if (stalls->waits && set->count == 0)
+        if (stalls->longest.active && set->count == 0)
             own.since_ms = neap_time_earlier(own.since_ms, stalls->longest.since_ms);
         add_waiter(all, &own, "this container");
     }
 
-    stalls->waits = false;
+    stalls->longest.active = false;
     for (int cause = 0; cause < NEAP_WAIT_CAUSES; cause++) {
         if (!env->clock->manual) /* Time that a spec skips is no stall. */
             report(stalls, env, cause, &all[cause]);
-        if (all[cause].wait && (!stalls->waits || all[cause].wait->since_ms < stalls->longest.since_ms)) {
+        if (all[cause].wait &&
+            (!stalls->longest.active || all[cause].wait->since_ms < stalls->longest.since_ms))
             stalls->longest = *all[cause].wait;
-            stalls->waits = true;
-        }
     }
-    stalls->waited_ms = stalls->waits ? env->now_ms - stalls->longest.since_ms : 0;
+    stalls->waited_ms = stalls->longest.active ? env->now_ms - stalls->longest.since_ms : 0;
     if (stalls->log.stalled && stalls->waited_ms < NOTICE_MS)
         neap_log(NEAP_LOG_INFO, "the stall is over");
     if (stalls->waited_ms < NOTICE_MS)
