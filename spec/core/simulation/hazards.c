@@ -402,6 +402,29 @@ static void full_producer_slows_the_job_and_loses_nothing(void)
     assert_int_equal(world.messages[1].results, 1);
 }
 
+static void reload_before_a_commit_keeps_its_output_with_its_state(void)
+{
+    begin((sim_setup){.marks_unloads = true});
+    sim_start(first, 0);
+    sim_run_for(COMMIT_MS);
+    sim_faults(first)->producer_full = true;
+    add(1);
+    sim_run_for(2 * COMMIT_MS); /* Its snapshot waits behind its output. */
+    assert_true(sim_reload(first, 0));
+    *sim_faults(first) = (neap_faults){.hold_answer = true};
+    sim_run_for(0);
+    assert_int_equal(checkpoint(0), 1);
+    sim_crash(first);
+
+    sim_start(first, 0);
+    sim_run_for(COMMIT_MS);
+    sim_collect_output();
+    neap_task *task = sim_host_task(neap_container_host(first->container), 0);
+    assert_int_equal(world.messages[0].firings, 1);
+    if (world.setup.exactly_once)
+        assert_int_equal(sim_stored(task, STORE_PROGRESS, 'u', 0), 1);
+}
+
 void sim_play_hazard(void **state)
 {
     for (int guarantee = 0; guarantee < 2; guarantee++) {
@@ -437,6 +460,7 @@ int sim_run_hazards(void)
         HAZARD(checkpoint_below_the_log_fails_unless_told_otherwise),
         HAZARD(second_container_may_join_during_a_restore),
         HAZARD(full_producer_slows_the_job_and_loses_nothing),
+        HAZARD(reload_before_a_commit_keeps_its_output_with_its_state),
     };
     return cmocka_run_group_tests(hazards, NULL, NULL);
 }

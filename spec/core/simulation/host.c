@@ -221,6 +221,12 @@ static neap_outcome run_code(neap_host *base, const neap_call_args *call, neap_r
         return process(host, call, raised);
     case NEAP_CALL_TIMER:
         return fire_timer(host, call, raised);
+    case NEAP_CALL_UNLOAD:
+        if (world.setup.marks_unloads) {
+            write_key(call->task, STORE_PROGRESS, 'u', 0, 1);
+            send_id(call->task, OUTPUT_FIRINGS, (neap_bytes){(char[8]){0}, 8});
+        }
+        return NEAP_OK;
     case NEAP_CALL_FLUSH:
         return follow_whim(host, call, raised);
     default:

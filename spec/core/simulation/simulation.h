@@ -34,6 +34,7 @@ typedef struct {
     bool exactly_once, batches, stateless, upcoming;
     /* Sends name topics that must be looked up, and poison is sent to a missing one instead of raising. */
     bool routes;
+    bool marks_unloads;                 /* on_unload stores a mark, and sends a firing. */
     bool cramped;                       /* Large values and a tiny cache. */
     const char *policy, *on_offset_gap; /* NULL for "fail". */
     int commit_ms;                      /* 0 for 1000. */
