@@ -22,15 +22,19 @@ void neap_env_free(neap_env *env)
         neap_job_destroy(env->job);
     neap_job_destroy(env->first_job);
     neap_metrics_destroy(env->metrics);
+    free(env->outputs);
     free(env->partition_counts);
     free(env->state_folder);
     free(env->failure);
 }
 
-void neap_env_set_code(neap_env *env, neap_job *job, neap_host *host)
+neap_code neap_env_swap_code(neap_env *env, neap_code next)
 {
-    env->job = job;
-    env->host = host;
+    neap_code previous = {env->job, env->host, env->outputs};
+    env->job = next.job;
+    env->host = next.host;
+    env->outputs = next.outputs;
+    return previous;
 }
 
 void neap_env_update_partition_counts(neap_env *env)

@@ -8,6 +8,13 @@
 #include "neap/metrics.h"
 #include "neap/system.h"
 
+/* What a reload replaces. */
+typedef struct {
+    neap_job *job;
+    neap_host *host;
+    struct neap_output *outputs; /* One block; see destinations.h. */
+} neap_code;
+
 typedef struct {
     /* Constants. */
     neap_job *first_job; /* The system reads it for as long as it lives. */
@@ -20,8 +27,9 @@ typedef struct {
     bool stop_at_head;
     int64_t started_ms;
 
-    neap_job *job; /* A reload replaces these two. */
+    neap_job *job; /* These three are the neap_code that runs now. */
     neap_host *host;
+    struct neap_output *outputs;
     int32_t *partition_counts; /* By source. */
 
     int64_t now_ms, wall_ms; /* As of the start of the step. */
@@ -40,8 +48,8 @@ void neap_env_init(neap_env *env, neap_job *job, neap_host *host, neap_system *s
                    const neap_clock *clock, const char *state_folder, bool stop_at_head);
 /* The host and the system must be destroyed first. */
 void neap_env_free(neap_env *env);
-/* The caller takes over the job and the host that these replace. */
-void neap_env_set_code(neap_env *env, neap_job *job, neap_host *host);
+/* Takes over `next`, and gives the caller the code before. */
+neap_code neap_env_swap_code(neap_env *env, neap_code next);
 void neap_env_update_partition_counts(neap_env *env);
 
 void neap_env_begin_step(neap_env *env);

@@ -19,9 +19,8 @@ void neap_checkpointer_init(neap_checkpointer *checkpointer, neap_task_set *set)
 
 void neap_checkpointer_free(neap_checkpointer *checkpointer)
 {
-    free(checkpointer->positions);
+    free(checkpointer->commit.positions);
     free(checkpointer->commit.changes);
-    checkpointer->positions = NULL;
     checkpointer->commit = (neap_commit){0};
 }
 
@@ -171,15 +170,14 @@ static void take_separately(neap_task_set *set)
     }
 }
 
-static void add_snapshot(neap_checkpointer *checkpointer, neap_task *task)
+static void add_snapshot(neap_commit *commit, neap_task *task)
 {
     const neap_job *job = task->env->job;
-    neap_commit *commit = &checkpointer->commit;
     const neap_snapshot *snapshot = neap_snapshot_submit(task);
     /* All its offsets, moved or not: a transaction without offsets would not be fenced. */
     for (int i = 0; i < job->input_count; i++)
         if (task->inputs.each[i].present)
-            checkpointer->positions[commit->position_count++] =
+            commit->positions[commit->position_count++] =
                 (neap_position){i, task->partition, snapshot->offsets[i], snapshot->offset_metadata};
     for (int i = 0; i < job->store_count; i++)
         commit->changes[commit->changes_count++] = (neap_changes){
@@ -191,13 +189,13 @@ void neap_checkpoint_commit(neap_checkpointer *checkpointer)
     neap_task_set *set = checkpointer->set;
     neap_env *env = set->env;
     neap_outbox_note_commit(&set->outbox, true);
-    checkpointer->commit.positions = checkpointer->positions =
+    checkpointer->commit.positions =
         neap_alloc(set->count * (size_t)env->job->input_count, sizeof(neap_position));
     checkpointer->commit.changes =
         neap_alloc(set->count * (size_t)env->job->store_count, sizeof(neap_changes));
     NEAP_EACH_TASK (set, task)
         if (task->snapshots.pending)
-            add_snapshot(checkpointer, task);
+            add_snapshot(&checkpointer->commit, task);
     checkpointer->began_us = neap_real_us();
     env->io->commit(env->system, &checkpointer->commit);
     neap_wake_at_once(env);

@@ -9,7 +9,6 @@ typedef struct {
     int64_t interval_at_ms, refresh_at_ms;
 
     neap_commit commit; /* While the outbox says that one is in flight. */
-    neap_position *positions;
     int64_t began_us;
 } neap_checkpointer;
 

@@ -18,8 +18,9 @@ neap_container *neap_container_create(const neap_container_options *options)
 
     neap_error error;
     neap_assignment_resize(&container->set);
-    neap_destinations_swap(&container->set.destinations, neap_destinations_resolve(env, env->job, &error));
-    if (!container->set.destinations.outputs)
+    neap_env_swap_code(env,
+                       (neap_code){env->job, env->host, neap_destinations_resolve(env, env->job, &error)});
+    if (!env->outputs)
         neap_env_fail(env, "%s", error.message);
     env->host->methods->attach(env->host, container, env->job);
     container->publisher = neap_publisher_create(container);

@@ -39,11 +39,10 @@ static void handle_event(neap_container *container, const neap_event *event)
 }
 
 /* As at the start, a missing output is the job's fault and no message's. */
-static void check_outputs(neap_task_set *set)
+static void check_outputs(neap_env *env)
 {
-    neap_env *env = set->env;
     for (int i = 0; i < env->job->output_count && !env->failure; i++) {
-        const neap_destination *destination = set->destinations.outputs[i].destination;
+        const neap_destination *destination = env->outputs[i].destination;
         if (destination && destination->gone)
             neap_env_fail(env, "the topic '%s' of output '%s' was deleted while the job ran",
                           destination->topic, env->job->outputs[i].id);
@@ -56,7 +55,7 @@ static void take_events(neap_container *container)
         handle_event(container, &event);
         neap_wake_at_once(&container->env);
     }
-    check_outputs(&container->set);
+    check_outputs(&container->env);
     neap_outbox_drain(&container->set.outbox);
     neap_state_manager_save(&container->set);
     neap_assignment_advance(&container->assignment, &container->set);
@@ -89,26 +88,15 @@ static void flush_if_due(neap_container *container, neap_supply supply)
         neap_state_manager_flush(&container->state_manager, set);
 }
 
-static bool has_voted(const neap_task *task)
-{
-    return task->voted || task->leaving;
-}
-
-static bool is_leaving(const neap_task *task)
-{
-    return task->leaving;
-}
-
 static bool has_ended(const neap_task *task)
 {
     bool call_is_owed = task->hold.error || (task->backoff.until_ms && !task->backoff.blocks_checkpoint);
-    return task->leaving ||
-           (task->inputs.ended && task->inputs.positioned && !task->restarting && !call_is_owed);
+    return task->inputs.ended && task->inputs.positioned && !task->restarting && !call_is_owed;
 }
 
-static bool is_closed(const neap_task *task)
+static bool is_open(const neap_task *task)
 {
-    return task->phase == TASK_CLOSED;
+    return task->phase != TASK_CLOSED;
 }
 
 /* Reaching the end does not stop the container yet: a task whose last commit fails restarts, and a new one
@@ -116,10 +104,15 @@ static bool is_closed(const neap_task *task)
 static bool close_if_finished(neap_task_set *set)
 {
     neap_env *env = set->env;
-    bool has_tasks = !neap_tasks_all(set, is_leaving);
-    if (has_tasks && neap_tasks_all(set, has_voted))
+    size_t staying = 0, voted = 0, ended = 0;
+    NEAP_EACH_TASK (set, task) {
+        staying += !task->leaving;
+        voted += !task->leaving && task->voted;
+        ended += !task->leaving && has_ended(task);
+    }
+    if (staying > 0 && voted == staying)
         neap_env_stop(env);
-    if (!env->stopping && !(has_tasks && neap_tasks_all(set, has_ended)))
+    if (!env->stopping && (staying == 0 || ended < staying))
         return false;
     bool in_reverse = env->failure != NULL; /* Read once, as a stop step may raise on the way. */
     for (size_t i = 0; i < set->count; i++)
@@ -132,7 +125,7 @@ static void finish_if_closed(neap_container *container)
 {
     neap_env *env = &container->env;
     const neap_outbox *outbox = &container->set.outbox;
-    bool drained = neap_tasks_all(&container->set, is_closed) && !outbox->committing && !outbox->aborting &&
+    bool drained = !neap_tasks_any(&container->set, is_open) && !outbox->committing && !outbox->aborting &&
                    neap_outbox_backlog(outbox) == 0;
     if (drained && outbox->unconfirmed) {
         neap_checkpoint_commit(&container->checkpointer);

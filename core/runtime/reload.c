@@ -6,26 +6,12 @@
 #include "closing.h"
 #include "container.h"
 
-typedef struct {
-    neap_job *job;
-    neap_host *host;
-    neap_output *outputs;
-} code_version;
-
-static void destroy_version(const neap_env *env, code_version code)
+static void destroy_code(const neap_env *env, neap_code code)
 {
     code.host->methods->destroy(code.host);
     if (code.job != env->first_job)
         neap_job_destroy(code.job);
     free(code.outputs);
-}
-
-static code_version swap_version(neap_task_set *set, code_version next)
-{
-    code_version previous = {set->env->job, set->env->host,
-                             neap_destinations_swap(&set->destinations, next.outputs)};
-    neap_env_set_code(set->env, next.job, next.host);
-    return previous;
 }
 
 static bool lags_position(const neap_task *task)
@@ -109,31 +95,31 @@ static neap_call *start_all(neap_container *container)
     return raised;
 }
 
-static void roll_back(neap_container *container, code_version previous)
+static void roll_back(neap_container *container, neap_code previous)
 {
     neap_env *env = &container->env;
-    destroy_version(env, swap_version(&container->set, previous));
+    destroy_code(env, neap_env_swap_code(env, previous));
 
     /* The old code's start expects a fresh host. Failing that, the one it has stopped in will do. */
     neap_error error;
     neap_host *fresh = previous.host->methods->respawn(previous.host, &error);
     if (fresh) {
         previous.host->methods->destroy(previous.host);
-        neap_env_set_code(env, previous.job, fresh);
+        neap_env_swap_code(env, (neap_code){previous.job, fresh, previous.outputs});
         fresh->methods->attach(fresh, container, previous.job);
     }
     neap_hold_lift(&container->set.errors.hold);
     neap_call *raised = start_all(container);
     if (raised)
-        neap_policy_hold_container(raised); /* No task has started. */
+        neap_policy_hold(raised, NULL); /* No task has started, so the whole job waits. */
     neap_call_free(raised);
 }
 
-static bool swap_in(neap_container *container, code_version next, neap_error *error)
+static bool swap_in(neap_container *container, neap_code next, neap_error *error)
 {
     neap_task_set *set = &container->set;
     unload(set, next.job);
-    code_version previous = swap_version(set, next);
+    neap_code previous = neap_env_swap_code(set->env, next);
     next.host->methods->attach(next.host, container, next.job);
     neap_backoff_reset(&set->retries.backoff);
     NEAP_EACH_TASK (set, task)
@@ -151,7 +137,7 @@ static bool swap_in(neap_container *container, code_version next, neap_error *er
     if (next.job->commit_ms != previous.job->commit_ms)
         neap_checkpoint_begin_interval(&container->checkpointer, neap_clock_monotonic_ms(set->env->clock));
     neap_policy_begin_probation(set);
-    destroy_version(set->env, previous);
+    destroy_code(set->env, previous);
     neap_hold_lift(&set->errors.hold);
     NEAP_EACH_TASK (set, task) {
         neap_hold_lift(&task->hold);
@@ -196,12 +182,12 @@ bool neap_container_reload(neap_container *container, neap_job *job, neap_host *
                            neap_error *error)
 {
     neap_env *env = &container->env;
-    code_version next = {job, host, NULL};
+    neap_code next = {job, host, NULL};
     bool admitted = (!env->stopping && !env->done) || neap_fail(error, "the job is stopping");
     admitted = admitted && neap_job_can_reload(env->job, job, error) &&
                (next.outputs = neap_destinations_resolve(env, job, error));
     if (!admitted)
-        destroy_version(env, next);
+        destroy_code(env, next);
     if (!admitted || !swap_in(container, next, error)) {
         neap_container_refuse_reload(container, error->message, began_us);
         return false;

@@ -65,11 +65,6 @@ json_t *neap_status_wait(const neap_wait *wait, int64_t now_ms, int64_t wall_ms)
                      "seconds", (json_int_t)(waited_ms / 1000));
 }
 
-static json_t *describe_wait(const neap_container *container, const neap_wait *wait)
-{
-    return neap_status_wait(wait, container->env.now_ms, container->env.wall_ms);
-}
-
 void neap_status_add_restore_progress(const neap_task *task, int64_t *done, int64_t *total)
 {
     if (task->phase != TASK_RESTORING)
@@ -103,28 +98,28 @@ static json_t *describe_restore(const neap_task *task)
     return total ? json_pack("{sI sI}", "done", (json_int_t)done, "total", (json_int_t)total) : json_null();
 }
 
-static json_t *describe_task(const neap_container *container, const neap_task *task, int64_t *container_lag)
+static json_t *describe_task(const neap_task *task, int64_t *container_lag)
 {
     json_t *inputs = json_array();
     int64_t task_lag = -1;
-    for (int i = 0; i < container->env.job->input_count; i++) {
+    for (int i = 0; i < task->env->job->input_count; i++) {
         const neap_input *input = &task->inputs.each[i];
         if (!input->present)
             continue;
         int64_t lag = neap_status_lag(task, i);
         add_if_known(&task_lag, lag);
-        json_array_append_new(
-            inputs, json_pack("{ss ss so so so}", "stream", container->env.job->sources[i].id, "topic",
-                              container->env.job->sources[i].topic, "offset",
-                              number_if_known(input->position), "checkpoint",
-                              number_if_known(task->snapshots.committed[i]), "lag", number_if_known(lag)));
+        json_array_append_new(inputs, json_pack("{ss ss so so so}", "stream", task->env->job->sources[i].id,
+                                                "topic", task->env->job->sources[i].topic, "offset",
+                                                number_if_known(input->position), "checkpoint",
+                                                number_if_known(task->snapshots.committed[i]), "lag",
+                                                number_if_known(lag)));
     }
     add_if_known(container_lag, task_lag);
     return json_pack("{ss si ss so so so so so}", "name", task->name, "partition", task->partition, "state",
                      task_state(task), "lag", number_if_known(task_lag), "error",
-                     neap_status_text(task->hold.error ? task->hold.error : container->set.errors.hold.error),
-                     "restore", describe_restore(task), "waiting_for", describe_wait(container, &task->wait),
-                     "inputs", inputs);
+                     neap_status_text(task->hold.error ? task->hold.error : task->set->errors.hold.error),
+                     "restore", describe_restore(task), "waiting_for",
+                     neap_status_wait(&task->wait, task->env->now_ms, task->env->wall_ms), "inputs", inputs);
 }
 
 bool neap_status_is_ready(const neap_container *container)
@@ -179,20 +174,21 @@ static void add_to_totals(void *argument, const neap_metric *metric)
 
 json_t *neap_status_describe(const neap_container *container, json_t *last_reload)
 {
-    const neap_job *job = container->env.job;
+    const neap_env *env = &container->env;
+    const neap_job *job = env->job;
     totals sums = {0};
-    neap_metrics_each(container->env.metrics, add_to_totals, &sums);
+    neap_metrics_each(env->metrics, add_to_totals, &sums);
     int64_t lag = -1;
     json_t *tasks = json_array();
     NEAP_EACH_TASK (&container->set, task)
-        json_array_append_new(tasks, describe_task(container, task, &lag));
+        json_array_append_new(tasks, describe_task(task, &lag));
 
-    return json_pack("{ss ss so ss ss sI ss sI sI sI so sO? so so}", "job", job->name, "id", job->id,
-                     "processor_id", neap_status_text(container->processor_id), "guarantee",
-                     job->exactly_once ? "exactly_once" : "at_least_once", "state",
-                     container_state(container), "started_ms", (json_int_t)container->env.started_ms,
-                     "code_hash", container->env.host->methods->code_hash(container->env.host), "messages_in",
-                     (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
-                     (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload,
-                     "waiting_for", describe_wait(container, &container->set.stalls.longest), "tasks", tasks);
+    return json_pack(
+        "{ss ss so ss ss sI ss sI sI sI so sO? so so}", "job", job->name, "id", job->id, "processor_id",
+        neap_status_text(container->processor_id), "guarantee",
+        job->exactly_once ? "exactly_once" : "at_least_once", "state", container_state(container),
+        "started_ms", (json_int_t)env->started_ms, "code_hash", env->host->methods->code_hash(env->host),
+        "messages_in", (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
+        (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload, "waiting_for",
+        neap_status_wait(&container->set.stalls.longest, env->now_ms, env->wall_ms), "tasks", tasks);
 }

@@ -136,9 +136,10 @@ int neap_dump_next(neap_dump *dump, MDB_val *key, MDB_val *data)
 void neap_dump_stop(neap_dump *dump)
 {
     if (dump->pipe)
-        (void)fclose(dump->pipe); /* The child ends at its next write. */
-    while (dump->child > 0 && waitpid(dump->child, NULL, 0) < 0 && errno == EINTR)
-        continue;
+        (void)fclose(dump->pipe);
+    if (dump->child > 0 && waitpid(dump->child, NULL, WNOHANG) == 0 && kill(dump->child, SIGKILL) == 0)
+        while (waitpid(dump->child, NULL, 0) < 0 && errno == EINTR)
+            continue;
     neap_buffer_free(&dump->record);
     *dump = (neap_dump){0};
 }

@@ -40,7 +40,10 @@ static verdict read_failure(const neap_rewrite *self, int code, neap_error *erro
     if (code < 0)
         return DAMAGED;
     neap_error_set(error, "cannot read the local state in %s: %s", self->path,
-                   code == EPIPE ? "the process that read it was killed" : strerror(code));
+                   code == EPIPE ? "the process that read it was killed, or could not open it in a minute"
+                   : code == EAGAIN
+                       ? "no process can be started to check it; raise the limit (ulimit -u, pids.max)"
+                       : strerror(code));
     return FAILED;
 }
 

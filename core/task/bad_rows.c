@@ -60,20 +60,14 @@ typedef struct {
     neap_task *owner;
 } table_readers;
 
-static void report(neap_task_set *set, neap_task *task, const neap_record *record, const char *problem,
-                   void (*policy)(const neap_call *))
-{
-    neap_call *call = neap_call_create_decode(set, task, record, problem);
-    policy(call);
-    neap_call_free(call);
-}
-
 static void hold_readers(const table_readers *readers, const neap_record *record, const char *problem)
 {
     NEAP_EACH_TASK (readers->set, task) {
         if ((readers->owner && readers->owner != task) || task->hold.error || task->phase >= TASK_CLOSING)
             continue;
-        report(readers->set, task, record, problem, neap_policy_hold);
+        neap_call *call = neap_call_create_decode(readers->set, task, record, problem);
+        neap_policy_hold(call, task);
+        neap_call_free(call);
     }
 }
 
@@ -90,24 +84,24 @@ static bool meet(void *argument, int table, const neap_record *record, const cha
         all->by_table = neap_alloc((size_t)job->table_count, sizeof *all->by_table);
     letter_queue *rows = &all->by_table[table];
 
-    neap_error refusal;
     bool lettered = job->on_error == NEAP_POLICY_DEAD_LETTER;
-    if (lettered && rows->bytes > KEPT_BYTES) {
-        neap_error_set(&refusal,
+    bool moves_on = neap_policy_moves_on(job) && !(lettered && rows->bytes > KEPT_BYTES);
+    neap_error error;
+    if (moves_on)
+        neap_error_set(&error, "%s", problem);
+    else if (lettered)
+        neap_error_set(&error,
                        "%s. %zu such records wait to become dead letters, and there is no room for more: "
                        "mend the topic, or set task.on.error to skip",
                        problem, rows->count);
-    } else if (!neap_policy_moves_on(job)) {
-        neap_error_set(&refusal, "%s. To go on without it, set task.on.error to skip or dead_letter",
-                       problem);
-    } else {
-        if (lettered)
-            keep(rows, *record, problem);
-        report(readers->set, readers->owner, record, problem, neap_policy_report);
-        return true;
-    }
-    report(readers->set, readers->owner, record, refusal.message, neap_policy_halt);
-    return false;
+    else
+        neap_error_set(&error, "%s. To go on without it, set task.on.error to skip or dead_letter", problem);
+    if (moves_on && lettered)
+        keep(rows, *record, problem);
+    neap_call *call = neap_call_create_decode(readers->set, readers->owner, record, error.message);
+    (moves_on ? neap_policy_report : neap_policy_halt)(call);
+    neap_call_free(call);
+    return moves_on;
 }
 
 bool neap_bad_rows_poll_tables(neap_task_set *set, neap_task *owner)

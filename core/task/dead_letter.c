@@ -111,7 +111,7 @@ static bool stage_in_form(neap_task *task, neap_send_buffer *sends, const neap_d
     sent.headers = neap_buffer_bytes(&headers);
 
     char *key = NULL;
-    if (task->set->destinations.outputs[output].destination->needs_key) {
+    if (task->env->outputs[output].destination->needs_key) {
         if (!sent.key.data)
             sent.key = neap_bytes_of(key = make_key(task, letter));
         if (!sent.value.data) /* As a tombstone, the letter would soon be deleted. */

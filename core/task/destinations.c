@@ -31,16 +31,9 @@ neap_output *neap_destinations_resolve(const neap_env *env, const neap_job *job,
     return outputs;
 }
 
-neap_output *neap_destinations_swap(neap_destinations *destinations, neap_output *outputs)
+void neap_destinations_note_found(neap_output *output, neap_destination *destination)
 {
-    neap_output *previous = destinations->outputs;
-    destinations->outputs = outputs;
-    return previous;
-}
-
-void neap_destinations_note_found(neap_destinations *destinations, int output, neap_destination *destination)
-{
-    destinations->outputs[output].destination = destination;
+    output->destination = destination;
 }
 
 static void forget(missing_topic **slot)

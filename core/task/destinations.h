@@ -7,14 +7,10 @@
 
 #include "environment.h"
 
-typedef struct {
+typedef struct neap_output {
     neap_destination *destination; /* NULL if its sends name their topics. */
     neap_metric *messages;
 } neap_output;
-
-typedef struct {
-    neap_output *outputs; /* For the job that runs now. */
-} neap_destinations;
 
 typedef struct {
     struct neap_missing_topic *first;
@@ -22,9 +18,7 @@ typedef struct {
 
 /* Finds the destinations of `job`'s outputs; the caller frees the array. NULL if one is missing. */
 neap_output *neap_destinations_resolve(const neap_env *env, const neap_job *job, neap_error *error);
-/* Takes over such an array, and returns the one before. */
-neap_output *neap_destinations_swap(neap_destinations *destinations, neap_output *outputs);
-void neap_destinations_note_found(neap_destinations *destinations, int output, neap_destination *destination);
+void neap_destinations_note_found(neap_output *output, neap_destination *destination);
 neap_lookup neap_destinations_find(neap_task *task, const neap_stream *output, const char *topic,
                                    neap_destination **destination, neap_error *error);
 

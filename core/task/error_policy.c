@@ -42,7 +42,7 @@ void neap_hold_lift(neap_hold *hold)
     hold->error = NULL;
 }
 
-static void hold(const neap_call *call, neap_task *task)
+void neap_policy_hold(const neap_call *call, neap_task *task)
 {
     neap_buffer text = count_and_describe(call);
     neap_call_show_message(call, &text);
@@ -58,20 +58,10 @@ static void hold(const neap_call *call, neap_task *task)
     neap_wake_at_once(call->set->env);
 }
 
-void neap_policy_hold(const neap_call *call)
-{
-    hold(call, call->args.task);
-}
-
-void neap_policy_hold_container(const neap_call *call)
-{
-    hold(call, NULL);
-}
-
 void neap_policy_halt(const neap_call *call)
 {
     if (is_on_probation(call->set)) {
-        neap_policy_hold(call);
+        neap_policy_hold(call, call->args.task);
         return;
     }
     neap_buffer text = count_and_describe(call);
@@ -132,7 +122,7 @@ __attribute__((noinline)) bool neap_policy_apply(neap_call *call)
     if (call->outcome == NEAP_RETRY)
         neap_retry_schedule(call);
     else if (job->on_error == NEAP_POLICY_HOLD)
-        neap_policy_hold(call);
+        neap_policy_hold(call, call->args.task);
     /* Other tasks may wait for what on_input_end sends, so skipping it would hang the job. */
     else if (!neap_policy_moves_on(job) || call->args.kind == NEAP_CALL_INPUT_END)
         neap_policy_halt(call);

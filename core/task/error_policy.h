@@ -22,9 +22,8 @@ bool neap_policy_apply(neap_call *call);
 void neap_policy_report(const neap_call *call);
 /* For an error that nothing may skip: fails the job or, on probation, holds the task. */
 void neap_policy_halt(const neap_call *call);
-/* The first holds the call's task, if it has one. */
-void neap_policy_hold(const neap_call *call);
-void neap_policy_hold_container(const neap_call *call);
+/* Holds the task, or with NULL the container. */
+void neap_policy_hold(const neap_call *call, neap_task *task);
 /* For an error in a stop step: halts, but only logs it if `tolerated` or if there is no task to hold. */
 void neap_policy_note_stop_error(const neap_call *call, bool tolerated);
 

@@ -6,7 +6,7 @@ static neap_send describe_send(neap_task *task, int output, const neap_record *r
 {
     const neap_record *cause = task->calls.running ? task->calls.running->cause : NULL;
     neap_send send = {.record = record,
-                      .messages = task->set->destinations.outputs[output].messages,
+                      .messages = task->env->outputs[output].messages,
                       .timestamp_ms = record->timestamp_ms,
                       .timestamp_is_local = record->timestamp_is_local};
     if (record->timestamp_ms == NEAP_DEFAULT_TIMESTAMP) {
@@ -34,7 +34,7 @@ __attribute__((noinline)) static bool look_up_and_send(neap_task *task, neap_sen
     if (found == NEAP_UNAVAILABLE)
         neap_parking_defer(task, sends, stream, name, &send);
     if (found == NEAP_FOUND && !topic)
-        neap_destinations_note_found(&task->set->destinations, output, destination);
+        neap_destinations_note_found(&task->env->outputs[output], destination);
     return found == NEAP_UNAVAILABLE ||
            (found == NEAP_FOUND && neap_send_validate(task->env, sends, destination, &send, error));
 }
@@ -43,7 +43,7 @@ bool neap_send_record(neap_task *task, neap_send_buffer *sends, int output, cons
                       const neap_record *record, neap_error *error)
 {
     neap_send send = describe_send(task, output, record);
-    neap_destination *destination = task->set->destinations.outputs[output].destination;
+    neap_destination *destination = task->env->outputs[output].destination;
     if (destination && !topic && !destination->gone)
         return neap_send_validate(task->env, sends, destination, &send, error);
     return look_up_and_send(task, sends, output, topic, send, error);

@@ -70,7 +70,6 @@ void neap_tasks_free(neap_task_set *set)
     neap_outbox_free(&set->outbox);
     neap_call_free_pool(&set->calls);
     neap_hold_lift(&set->errors.hold);
-    free(set->destinations.outputs);
 }
 
 void neap_tasks_add(neap_task_set *set, int32_t partition)
@@ -121,14 +120,6 @@ bool neap_tasks_any(const neap_task_set *set, bool (*test)(const neap_task *))
         if (test(task))
             return true;
     return false;
-}
-
-bool neap_tasks_all(const neap_task_set *set, bool (*test)(const neap_task *))
-{
-    NEAP_EACH_TASK (set, task)
-        if (!test(task))
-            return false;
-    return true;
 }
 
 const char *neap_task_name(const neap_task *task)

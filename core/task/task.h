@@ -74,7 +74,6 @@ struct neap_task_set {
     neap_error_policy errors;
     neap_call_pool calls;
     neap_timing timing;
-    neap_destinations destinations;
     neap_partitioner partitioner;
     neap_outbox outbox;
     neap_flush flush;
@@ -94,7 +93,6 @@ void neap_tasks_remove(neap_task_set *set, size_t index);
 void neap_tasks_add(neap_task_set *set, int32_t partition);
 neap_task *neap_tasks_find(const neap_task_set *set, int32_t partition);
 bool neap_tasks_any(const neap_task_set *set, bool (*test)(const neap_task *));
-bool neap_tasks_all(const neap_task_set *set, bool (*test)(const neap_task *));
 
 /* The only way to change a task's phase. Asserts that the move is allowed, and what the new phase promises.
  */

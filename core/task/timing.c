@@ -15,9 +15,10 @@ void neap_timing_init(neap_timing *timing, neap_metrics *metrics)
     timing->span_began_us = neap_real_us();
 }
 
-void neap_timing_begin_sample(neap_timing *timing)
+void neap_timing_begin_call(neap_timing *timing)
 {
-    timing->began_us = neap_real_us();
+    if (++timing->calls >= timing->stride)
+        timing->began_us = neap_real_us();
 }
 
 static void count_calls(neap_timing *timing)
@@ -26,8 +27,10 @@ static void count_calls(neap_timing *timing)
     timing->calls = 0;
 }
 
-void neap_timing_end_sample(neap_timing *timing)
+void neap_timing_end_call(neap_timing *timing)
 {
+    if (!timing->began_us)
+        return;
     timing->last_took_us = neap_real_us() - timing->began_us;
     timing->began_us = 0;
     count_calls(timing);

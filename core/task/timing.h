@@ -20,19 +20,7 @@ typedef struct {
 void neap_timing_init(neap_timing *timing, neap_metrics *metrics);
 /* See neap_container_note_sleep. */
 int64_t neap_timing_note_sleep(neap_timing *timing, const neap_clock *clock, int64_t slept_us);
-void neap_timing_begin_sample(neap_timing *timing);
-void neap_timing_end_sample(neap_timing *timing);
-
-static inline void neap_timing_begin_call(neap_timing *timing)
-{
-    if (++timing->calls >= timing->stride)
-        neap_timing_begin_sample(timing);
-}
-
-static inline void neap_timing_end_call(neap_timing *timing)
-{
-    if (timing->began_us)
-        neap_timing_end_sample(timing);
-}
+void neap_timing_begin_call(neap_timing *timing);
+void neap_timing_end_call(neap_timing *timing);
 
 #endif

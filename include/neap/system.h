@@ -70,7 +70,7 @@ typedef struct {
 /* Waits until all output sent before it is acknowledged, and then records positions and changes together or
  * not at all. Tasks that it does not name keep their checkpoints. With no positions it only waits. */
 typedef struct {
-    const neap_position *positions;
+    neap_position *positions;
     size_t position_count;
     neap_changes *changes;
     size_t changes_count;
