@@ -18,9 +18,9 @@ static json_t *object_in(json_t *object, const char *name)
     return json_object_get(object, name);
 }
 
-static int64_t get_number(const json_t *object, const char *name)
+int64_t neap_metadata_number(const json_t *metadata, const char *field)
 {
-    const json_t *number = json_object_get(object, name);
+    const json_t *number = json_object_get(metadata, field);
     return json_is_integer(number) ? json_integer_value(number) : -1;
 }
 
@@ -36,16 +36,16 @@ json_t *neap_metadata_create(int64_t ended_ms)
 {
     json_t *metadata = json_pack("{si}", "neap", VERSION);
     if (ended_ms >= 0)
-        set_number(metadata, "ended", ended_ms);
+        set_number(metadata, NEAP_FIELD_ENDED, ended_ms);
     return metadata;
 }
 
 void neap_metadata_add_input(json_t *metadata, const char *topic, int64_t offset, int64_t first_partitions,
                              neap_fingerprint record)
 {
-    set_number(object_in(metadata, "offsets"), topic, offset);
+    set_number(object_in(metadata, NEAP_FIELD_OFFSETS), topic, offset);
     if (first_partitions >= 0)
-        set_number(object_in(metadata, "first_partitions"), topic, first_partitions);
+        set_number(object_in(metadata, NEAP_FIELD_FIRST_PARTITIONS), topic, first_partitions);
     if (record.offset >= 0)
         json_object_set_new(object_in(metadata, "records"), topic,
                             json_pack("[II]", (json_int_t)record.offset, (json_int_t)record.hash));
@@ -57,12 +57,12 @@ void neap_metadata_add_state(json_t *metadata, const neap_env *env, neap_state *
     const neap_job *job = env->job;
     json_object_set_new(metadata, "state", json_string(state_id));
     set_number(metadata, "sequence", sequence);
-    set_number(metadata, "time", neap_clock_wall_ms(env->clock));
-    json_t *keys = object_in(metadata, "keys");
+    set_number(metadata, NEAP_FIELD_TIME, neap_clock_wall_ms(env->clock));
+    json_t *keys = object_in(metadata, NEAP_FIELD_KEYS);
     for (int i = 0; i < job->store_count; i++)
         set_number(keys, job->stores[i].name, neap_store_count(neap_state_store(state, i)));
 
-    json_t *partitions = object_in(metadata, "partitions");
+    json_t *partitions = object_in(metadata, NEAP_FIELD_PARTITIONS);
     for (int i = 0; i < job->input_count; i++)
         if (env->partition_counts[i] > 0)
             set_number(partitions, job->sources[i].topic, env->partition_counts[i]);
@@ -71,7 +71,7 @@ void neap_metadata_add_state(json_t *metadata, const neap_env *env, neap_state *
 bool neap_metadata_parse(neap_bytes text, json_t **metadata, neap_error *error)
 {
     *metadata = text.data ? json_loadb(text.data, text.size, 0, NULL) : NULL;
-    int64_t version = get_number(*metadata, "neap");
+    int64_t version = neap_metadata_number(*metadata, "neap");
     const char *state_id = neap_metadata_state_id(*metadata);
     if (version == VERSION && neap_metadata_sequence(*metadata) < INT64_MAX / 2 &&
         (!state_id || strlen(state_id) < NEAP_ID_SIZE))
@@ -88,8 +88,9 @@ bool neap_metadata_parse(neap_bytes text, json_t **metadata, neap_error *error)
 char *neap_metadata_for_offsets(const json_t *metadata)
 {
     json_t *brief = json_copy((json_t *)metadata);
-    json_object_del(brief, "partitions");
-    static const char *const dispensable[] = {"offsets", "records", "first_partitions", "keys"};
+    json_object_del(brief, NEAP_FIELD_PARTITIONS);
+    static const char *const dispensable[] = {NEAP_FIELD_OFFSETS, "records", NEAP_FIELD_FIRST_PARTITIONS,
+                                              NEAP_FIELD_KEYS};
     for (size_t i = 0;
          i < NEAP_COUNT(dispensable) && json_dumpb(brief, NULL, 0, JSON_COMPACT) > METADATA_LIMIT; i++)
         json_object_del(brief, dispensable[i]);
@@ -103,8 +104,8 @@ char *neap_metadata_label(const json_t *metadata, const neap_job *job, const cha
 {
     json_t *label = metadata ? json_copy((json_t *)metadata) : neap_metadata_create(-1);
     json_object_set_new(label, "state", json_string(state_id));
-    set_number(label, "time", time_ms);
-    json_t *changelogs = object_in(label, "changelogs");
+    set_number(label, NEAP_FIELD_TIME, time_ms);
+    json_t *changelogs = object_in(label, NEAP_FIELD_CHANGELOGS);
     for (int i = 0; i < job->store_count; i++)
         set_number(changelogs, job->stores[i].name, changelog_offsets[i]);
     char *text = neap_metadata_text(label);
@@ -124,32 +125,12 @@ bool neap_metadata_same_state(const json_t *a, const json_t *b)
 
 int64_t neap_metadata_sequence(const json_t *metadata)
 {
-    return get_number(metadata, "sequence");
+    return neap_metadata_number(metadata, "sequence");
 }
 
-int64_t neap_metadata_time_ms(const json_t *metadata)
+int64_t neap_metadata_entry(const json_t *metadata, const char *field, const char *name)
 {
-    return get_number(metadata, "time");
-}
-
-int64_t neap_metadata_ended_ms(const json_t *metadata)
-{
-    return get_number(metadata, "ended");
-}
-
-int64_t neap_metadata_key_count(const json_t *metadata, const char *store)
-{
-    return get_number(json_object_get(metadata, "keys"), store);
-}
-
-int64_t neap_metadata_changelog_offset(const json_t *label, const char *store)
-{
-    return get_number(json_object_get(label, "changelogs"), store);
-}
-
-int64_t neap_metadata_offset(const json_t *metadata, const char *topic)
-{
-    return get_number(json_object_get(metadata, "offsets"), topic);
+    return neap_metadata_number(json_object_get(metadata, field), name);
 }
 
 neap_fingerprint neap_metadata_record(const json_t *metadata, const char *topic)
@@ -160,23 +141,13 @@ neap_fingerprint neap_metadata_record(const json_t *metadata, const char *topic)
                                                             : NEAP_NO_FINGERPRINT;
 }
 
-int64_t neap_metadata_first_partitions(const json_t *metadata, const char *topic)
-{
-    return get_number(json_object_get(metadata, "first_partitions"), topic);
-}
-
 void neap_metadata_list_inputs(const json_t *metadata, const char *own_prefix, neap_buffer *list)
 {
     const char *topic;
     json_t *count;
-    json_object_foreach(json_object_get(metadata, "partitions"), topic, count)
+    json_object_foreach(json_object_get(metadata, NEAP_FIELD_PARTITIONS), topic, count)
     {
         if (strncmp(topic, own_prefix, strlen(own_prefix)) != 0)
             neap_buffer_printf(list, "%s'%s'", list->size ? ", " : "", topic);
     }
-}
-
-int64_t neap_metadata_partition_count(const json_t *metadata, const char *topic)
-{
-    return get_number(json_object_get(metadata, "partitions"), topic);
 }

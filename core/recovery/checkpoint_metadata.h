@@ -17,6 +17,15 @@
 
 #define NEAP_MARKER_KEY "m" /* A store's own keys start with 'k'. */
 
+#define NEAP_FIELD_TIME "time" /* These two are numbers. */
+#define NEAP_FIELD_ENDED "ended"
+#define NEAP_FIELD_KEYS                                                                                      \
+    "keys" /* These two have an entry for each store, and the rest for each input topic. */
+#define NEAP_FIELD_CHANGELOGS "changelogs"
+#define NEAP_FIELD_OFFSETS "offsets"
+#define NEAP_FIELD_PARTITIONS "partitions"
+#define NEAP_FIELD_FIRST_PARTITIONS "first_partitions" /* Only task 0's has it. */
+
 /* A negative `ended_ms` or `first_partitions` is left out. */
 json_t *neap_metadata_create(int64_t ended_ms);
 void neap_metadata_add_input(json_t *metadata, const char *topic, int64_t offset, int64_t first_partitions,
@@ -38,14 +47,8 @@ bool neap_metadata_same_state(const json_t *a, const json_t *b);
 
 /* These give -1 for what the metadata does not say. */
 int64_t neap_metadata_sequence(const json_t *metadata);
-int64_t neap_metadata_time_ms(const json_t *metadata);
-int64_t neap_metadata_ended_ms(const json_t *metadata);
-int64_t neap_metadata_key_count(const json_t *metadata, const char *store);
-int64_t neap_metadata_changelog_offset(const json_t *label, const char *store);
-int64_t neap_metadata_offset(const json_t *metadata, const char *topic);
-int64_t neap_metadata_partition_count(const json_t *metadata, const char *topic);
-/* How many partitions an "upcoming" input had when the job first read it. Only task 0's metadata says. */
-int64_t neap_metadata_first_partitions(const json_t *metadata, const char *topic);
+int64_t neap_metadata_number(const json_t *metadata, const char *field);
+int64_t neap_metadata_entry(const json_t *metadata, const char *field, const char *name);
 /* A record that the task had read from the topic by then. */
 neap_fingerprint neap_metadata_record(const json_t *metadata, const char *topic);
 /* Names the topics that a state was built from, but for the job's own. */

@@ -69,9 +69,10 @@ static bool is_newer_than_job(const neap_locator *locator, const neap_env *env, 
     const neap_location *first = find_location(locator, location->source, 0);
     json_t *metadata = NULL;
     neap_error ignored; /* Task 0 reports it. */
-    bool newer = first && first->checkpoint != NEAP_NO_OFFSET &&
-                 neap_metadata_parse(neap_bytes_of(first->metadata), &metadata, &ignored) &&
-                 location->partition >= neap_metadata_first_partitions(metadata, stream->topic);
+    bool newer =
+        first && first->checkpoint != NEAP_NO_OFFSET &&
+        neap_metadata_parse(neap_bytes_of(first->metadata), &metadata, &ignored) &&
+        location->partition >= neap_metadata_entry(metadata, NEAP_FIELD_FIRST_PARTITIONS, stream->topic);
     json_decref(metadata);
     return newer;
 }

@@ -42,7 +42,7 @@ static bool owns_state(neap_env *env, const json_t *metadata)
     neap_buffer ours = {0}, theirs = {0};
     bool shared = false;
     for (int i = 0; i < job->input_count && job->sources[i].role == NEAP_STREAM_INPUT; i++) {
-        shared |= neap_metadata_partition_count(metadata, job->sources[i].topic) >= 0;
+        shared |= neap_metadata_entry(metadata, NEAP_FIELD_PARTITIONS, job->sources[i].topic) >= 0;
         neap_buffer_printf(&ours, "%s'%s'", i ? ", " : "", job->sources[i].topic);
     }
     char *own_prefix = neap_format("%s-", job->group);
@@ -65,7 +65,7 @@ bool neap_restore_check_inputs(neap_env *env, const json_t *metadata)
         return false;
     for (int i = 0; i < env->job->input_count; i++) {
         const neap_stream *input = &env->job->sources[i];
-        int64_t before = neap_metadata_partition_count(metadata, input->topic);
+        int64_t before = neap_metadata_entry(metadata, NEAP_FIELD_PARTITIONS, input->topic);
         int32_t now = env->partition_counts[i];
         if (before >= 0 && now > 0 && before != now) {
             neap_restore_refuse_resize(env, i, before, now);
@@ -101,8 +101,8 @@ static bool check_changelogs_exist(const neap_restore *restore, const json_t *la
                       neap_metadata_sequence(label) <= neap_metadata_sequence(checkpoint);
     for (int i = 0; comparable && i < job->store_count; i++) {
         const char *name = job->stores[i].name;
-        if (neap_metadata_key_count(checkpoint, name) >= 0 &&
-            neap_metadata_changelog_offset(label, name) >= changelog_of(restore, i)->end)
+        if (neap_metadata_entry(checkpoint, NEAP_FIELD_KEYS, name) >= 0 &&
+            neap_metadata_entry(label, NEAP_FIELD_CHANGELOGS, name) >= changelog_of(restore, i)->end)
             return explain_loss(restore, i, "is gone, though the checkpoint names it", error);
     }
     return true;
@@ -119,10 +119,10 @@ static const char *distrust(const neap_restore *restore, const json_t *label)
         return "it is ahead of the checkpoint";
 
     bool current = neap_metadata_sequence(label) == neap_metadata_sequence(checkpoint);
-    int64_t age_ms = neap_clock_wall_ms(env->clock) - neap_metadata_time_ms(label);
+    int64_t age_ms = neap_clock_wall_ms(env->clock) - neap_metadata_number(label, NEAP_FIELD_TIME);
     for (int i = 0; i < env->job->store_count; i++) {
         const neap_location *changelog = changelog_of(restore, i);
-        int64_t next = neap_metadata_changelog_offset(label, env->job->stores[i].name) + 1;
+        int64_t next = neap_metadata_entry(label, NEAP_FIELD_CHANGELOGS, env->job->stores[i].name) + 1;
         if (next > changelog->end || (next > 0 && next < changelog->oldest))
             return "the changelog does not go on from it";
         /* Half, since clocks differ and the restore itself takes time. */
@@ -135,7 +135,7 @@ static const char *distrust(const neap_restore *restore, const json_t *label)
 static void open_changelog(neap_restore *restore, int store, json_t *label)
 {
     const neap_location *changelog = changelog_of(restore, store);
-    int64_t last = neap_metadata_changelog_offset(label, restore->env->job->stores[store].name);
+    int64_t last = neap_metadata_entry(label, NEAP_FIELD_CHANGELOGS, restore->env->job->stores[store].name);
     store_restore *part = &restore->parts[store];
     *part = (store_restore){.restore = restore, .store = store};
     restore->changelog_offsets[store] = last;
@@ -162,7 +162,8 @@ static bool outlived_its_checkpoint(const neap_restore *restore, const json_t *l
     bool outlived =
         restore->env->system->short_changelogs && !restore->checkpoint && neap_metadata_sequence(label) >= 0;
     for (int i = 0; outlived && i < job->store_count; i++)
-        outlived = neap_metadata_changelog_offset(label, job->stores[i].name) < changelog_of(restore, i)->end;
+        outlived = neap_metadata_entry(label, NEAP_FIELD_CHANGELOGS, job->stores[i].name) <
+                   changelog_of(restore, i)->end;
     return outlived;
 }
 
@@ -182,7 +183,7 @@ static bool choose_start(neap_restore *restore, json_t *label, neap_error *error
 
     restore->from_local_copy = !reason;
     restore->trusted_since_ms =
-        reason ? neap_clock_wall_ms(restore->env->clock) : neap_metadata_time_ms(label);
+        reason ? neap_clock_wall_ms(restore->env->clock) : neap_metadata_number(label, NEAP_FIELD_TIME);
     for (int i = 0; i < restore->env->job->store_count; i++)
         open_changelog(restore, i, reason ? NULL : label);
     return true;
@@ -291,7 +292,7 @@ static bool check_markers(const neap_restore *restore, const json_t *expected, n
     const neap_job *job = restore->env->job;
     for (int i = 0; i < job->store_count; i++) {
         const json_t *marker = restore->parts[i].marker;
-        if (neap_metadata_key_count(expected, job->stores[i].name) >= 0 &&
+        if (neap_metadata_entry(expected, NEAP_FIELD_KEYS, job->stores[i].name) >= 0 &&
             (!neap_metadata_same_state(marker, expected) ||
              neap_metadata_sequence(marker) < neap_metadata_sequence(expected)))
             return explain_loss(restore, i, "is gone or was made again, though the checkpoint names it",
@@ -304,7 +305,8 @@ static bool check_key_counts(const neap_restore *restore, neap_error *error)
 {
     const neap_job *job = restore->env->job;
     for (int i = 0; i < job->store_count; i++) {
-        int64_t expected = neap_metadata_key_count(restore->parts[i].marker, job->stores[i].name);
+        int64_t expected =
+            neap_metadata_entry(restore->parts[i].marker, NEAP_FIELD_KEYS, job->stores[i].name);
         int64_t found = neap_store_count(neap_state_store(restore->stores->state, i));
         if (expected < 0 || found == expected)
             continue;

@@ -126,7 +126,8 @@ void neap_stores_save(neap_stores *stores, int64_t sequence)
     if (stores->unsaved && neap_stores_changed_bytes(stores) == 0) {
         assert(sequence == neap_metadata_sequence(stores->metadata)); /* Or it would pass the changelog. */
         char *label = neap_metadata_label(stores->metadata, stores->env->job, stores->state_id,
-                                          stores->changelog_offsets, neap_metadata_time_ms(stores->metadata));
+                                          stores->changelog_offsets,
+                                          neap_metadata_number(stores->metadata, NEAP_FIELD_TIME));
         saved = neap_save_local_copy(stores->env, stores->state, label, &error);
         free(label);
         stores->unsaved = false;

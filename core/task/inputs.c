@@ -48,7 +48,7 @@ void neap_inputs_reset(neap_task *task)
             neap_metric_set(input->lag, NEAP_METRIC_UNKNOWN);
     }
     /* A task that reached the end in this run, perhaps in another container, must not announce it twice. */
-    int64_t ended_ms = neap_metadata_ended_ms(task->located.metadata);
+    int64_t ended_ms = neap_metadata_number(task->located.metadata, NEAP_FIELD_ENDED);
     task->inputs =
         (neap_inputs){.each = task->inputs.each,
                       .ended_ms = env->system->replayable || ended_ms > env->started_ms ? ended_ms : -1};
@@ -112,10 +112,11 @@ static bool open_input(neap_task *task, int source)
                 : start == NEAP_START_OLDEST ? log->oldest
                                              : start);
     input->bootstrapping = stream->bootstrap;
-    if (start >= 0 && start == neap_metadata_offset(neap_start_offset_metadata(task), stream->topic))
+    if (start >= 0 &&
+        start == neap_metadata_entry(neap_start_offset_metadata(task), NEAP_FIELD_OFFSETS, stream->topic))
         expect_record(task, source, neap_metadata_record(neap_start_offset_metadata(task), stream->topic));
 
-    int64_t recorded = neap_metadata_offset(task->stores.metadata, stream->topic);
+    int64_t recorded = neap_metadata_entry(task->stores.metadata, NEAP_FIELD_OFFSETS, stream->topic);
     if (recorded < 0 && input->requested != NEAP_NO_OFFSET)
         recorded = log->checkpoint; /* A task with no state has no metadata. */
     if (recorded >= 0 && recorded != input->position)

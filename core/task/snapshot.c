@@ -118,7 +118,7 @@ static int64_t first_partitions(const neap_task *task, int source)
         return -1;
     return task->located.logs[source].checkpoint == NEAP_NO_OFFSET
                ? task->env->partition_counts[source]
-               : neap_metadata_first_partitions(task->located.metadata, input->topic);
+               : neap_metadata_entry(task->located.metadata, NEAP_FIELD_FIRST_PARTITIONS, input->topic);
 }
 
 static json_t *describe(const neap_task *task, const neap_snapshot *snapshot)

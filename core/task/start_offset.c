@@ -19,7 +19,8 @@ static int64_t resume_offset(const neap_task *task, int source)
 {
     const neap_stream *stream = &task->env->job->sources[source];
     int64_t checkpoint = task->located.logs[source].checkpoint;
-    int64_t recorded = neap_metadata_offset(neap_start_offset_metadata(task), stream->topic);
+    int64_t recorded =
+        neap_metadata_entry(neap_start_offset_metadata(task), NEAP_FIELD_OFFSETS, stream->topic);
     int64_t located_sequence = neap_metadata_sequence(task->located.metadata);
     bool outdated = located_sequence >= 0 && located_sequence < neap_metadata_sequence(task->stores.metadata);
     if (recorded >= 0 && (checkpoint == NEAP_NO_OFFSET || outdated)) {
