@@ -227,7 +227,7 @@ typedef struct {
 struct neap_system {
     const neap_system_methods *methods;
     int descriptor; /* -1 for none. */
-    /* A commit also seals the output sent before it, so it must cover every task. */
+    /* A commit also covers the output sent before it, so it must name every task. */
     bool commits_cover_output;
     /* A changelog holds only the latest commit that named it, from `oldest` on: the local copy is the state,
      * and is saved at each checkpoint. */

@@ -17,7 +17,7 @@ bool neap_task_is_calling(const neap_task *task);
 /* Whether nothing but the message in hand is left to read in any input. */
 bool neap_task_is_caught_up(const neap_task *task);
 
-/* By index in the job's stores, and for a table fed from a topic, in its tables. Such a table's keys are in
+/* By index in the job's stores, and for a table read from a topic, in its tables. Such a table's keys are in
  * its key serde's form, except integers, which are as in stores. Valid until the host forgets the task. */
 neap_store *neap_task_store(neap_task *task, int store);
 neap_store *neap_task_table(neap_task *task, int table);

@@ -1,7 +1,7 @@
 /* Makes each kind of call that the runtime asks for. */
 #include <assert.h>
 
-#include "generation.h"
+#include "lua_host.h"
 
 /* A call into a task has the task's userdata just above its argument. */
 enum { TASK_INDEX = 2 };

@@ -1,7 +1,7 @@
 /* The one way into a host's state, and the way back for errors. */
 #include <inttypes.h>
 
-#include "generation.h"
+#include "lua_host.h"
 
 enum { HANDLER_INDEX = 1 };
 

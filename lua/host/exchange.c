@@ -1,5 +1,5 @@
 /* Plain data into and out of a job's state, for specs. */
-#include "generation.h"
+#include "lua_host.h"
 
 static int exchange(lua_State *L)
 {

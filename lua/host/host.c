@@ -1,7 +1,7 @@
 /* A host's life: loaded, prepared, attached, perhaps respawned, and destroyed. */
 #include <stdlib.h>
 
-#include "generation.h"
+#include "lua_host.h"
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_MEMORY_MB = 1024 };
 

@@ -1,4 +1,4 @@
-/* The Lua host: one generation of a job's code, in a Lua state of its own. One thread uses all hosts.
+/* The Lua host: one version of a job's code, in a Lua state of its own. One thread uses all hosts.
  *
  * A driver calls neap_lua_load, parses the descriptor with neap_job_parse, calls neap_lua_prepare, and hands
  * both to a container. Until then it releases the host with `host->methods->destroy`. Every function here

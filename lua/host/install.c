@@ -1,5 +1,5 @@
 /* Offers Neap's modules to `require`: those embedded as Lua source, and neap.native, their part in C. */
-#include "generation.h"
+#include "lua_host.h"
 
 #define NATIVE_MODULE "neap.native"
 

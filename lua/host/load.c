@@ -2,7 +2,7 @@
  */
 #include <lualib.h>
 
-#include "generation.h"
+#include "lua_host.h"
 
 static int read_source(lua_State *L)
 {

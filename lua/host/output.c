@@ -1,5 +1,5 @@
 /* What scripts print goes to the log, as standard output carries only data. */
-#include "generation.h"
+#include "lua_host.h"
 #include "neap/log.h"
 
 static _Thread_local bool script_is_logging;

@@ -1,4 +1,4 @@
-/* The source text of one generation of a job's code.
+/* The source text of one version of a job's code.
  *
  * A path is opened once, and what it held, or that it was missing, is remembered. So a respawned host
  * gets the same code, whatever has since happened to the files. */

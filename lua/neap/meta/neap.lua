@@ -65,7 +65,7 @@ function neap.now_ms() end
 ---@return neap.Retry
 function neap.retry(delay_ms, reason) end
 
----Windows of one length that follow each other, aligned to the epoch.
+---Windows of one length that follow each other, aligned to 1970-01-01 UTC.
 ---@param ms integer
 ---@param options? neap.WindowOptions
 ---@return neap.WindowSpec

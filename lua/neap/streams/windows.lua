@@ -46,7 +46,7 @@ end
 
 -- The parentheses below prevent tail calls, which would hide the script's line from `error`.
 
----Windows of `ms` that follow one another, aligned to the epoch.
+---Windows of `ms` that follow one another, aligned to 1970-01-01 UTC.
 ---@param ms integer
 ---@param options? neap.WindowOptions
 ---@return neap.WindowSpec
@@ -54,7 +54,7 @@ function windows.tumbling(ms, options)
   return (new_spec("tumbling", checks.duration("the length", ms, 1), ms, ms, options))
 end
 
----Windows of `ms` that start every `step_ms`, aligned to the epoch.
+---Windows of `ms` that start every `step_ms`, aligned to 1970-01-01 UTC.
 ---@param ms integer
 ---@param step_ms integer
 ---@param options? neap.WindowOptions

@@ -1,6 +1,6 @@
 /* A host as its own files see it. host.c writes it, but for the parts that name another file. */
-#ifndef NEAP_LUA_GENERATION_H
-#define NEAP_LUA_GENERATION_H
+#ifndef NEAP_LUA_HOST_PARTS_H
+#define NEAP_LUA_HOST_PARTS_H
 
 #include "bindings.h"
 #include "heap.h"
