@@ -6,8 +6,8 @@ describe("the build", function()
 
   lazy_setup(function()
     folder = command.folder()
-    local result = command.shell('cp -r CMakeLists.txt core include lua spec docs README.md "$COPY" && cd "$COPY" && ' ..
-      "cmake -B build -DCMAKE_BUILD_TYPE=Debug", { env = { COPY = folder }, timeout_ms = 120000 })
+    local result = command.shell('cp -r CMakeLists.txt core include lua spec docs README.md "$COPY" && ' ..
+      'cmake -S "$COPY" -B "$COPY/build" -DCMAKE_BUILD_TYPE=Debug', { env = { COPY = folder }, timeout_ms = 120000 })
     assert.are.equal(0, result.status, result.stderr)
   end)
 
