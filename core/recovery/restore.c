@@ -212,7 +212,8 @@ bool neap_restore_begin(neap_restore *restore, neap_stores *stores, const neap_l
                         int32_t partition, const char *name)
 {
     neap_env *env = stores->env;
-    *restore = (neap_restore){.env = env, .stores = stores, .logs = located->logs, .name = name};
+    *restore =
+        (neap_restore){.active = true, .env = env, .stores = stores, .logs = located->logs, .name = name};
     restore->parts = neap_alloc((size_t)env->job->store_count, sizeof *restore->parts);
     restore->changelog_offsets = neap_alloc((size_t)env->job->store_count, sizeof(int64_t));
     restore->checkpoint = neap_metadata_state_id(located->metadata) ? json_incref(located->metadata) : NULL;
@@ -407,13 +408,13 @@ neap_restore_result neap_restore_advance(neap_restore *restore, bool may_rewrite
 
 void neap_restore_add_progress(const neap_restore *restore, int64_t *done, int64_t *total)
 {
-    for (int i = 0; restore->env && i < restore->env->job->store_count; i++)
+    for (int i = 0; restore->active && i < restore->env->job->store_count; i++)
         neap_replay_add_progress(&restore->parts[i].replay, done, total);
 }
 
 void neap_restore_end(neap_restore *restore)
 {
-    for (int i = 0; restore->env && i < restore->env->job->store_count; i++) {
+    for (int i = 0; restore->active && i < restore->env->job->store_count; i++) {
         neap_replay_close(restore->env, &restore->parts[i].replay);
         json_decref(restore->parts[i].marker);
     }

@@ -10,7 +10,8 @@
 #include "stores.h"
 
 typedef struct {
-    neap_env *env; /* NULL unless a restore is under way. */
+    bool active;
+    neap_env *env;
     neap_stores *stores;
     const neap_location *logs;
     const char *name;

@@ -88,7 +88,7 @@ static const neap_task *choose_rewrite(const neap_task_set *set)
     const neap_task *chosen = NULL;
     size_t least_bytes = SIZE_MAX;
     NEAP_EACH_TASK (set, task) {
-        size_t bytes = task->restore.env ? neap_state_rewrite_bytes(task->stores.state) : 0;
+        size_t bytes = task->restore.active ? neap_state_rewrite_bytes(task->stores.state) : 0;
         if (bytes > 0 && bytes <= least_bytes) {
             chosen = task;
             least_bytes = bytes;
@@ -100,8 +100,9 @@ static const neap_task *choose_rewrite(const neap_task_set *set)
 static void advance_restore(neap_task *task, bool may_rewrite)
 {
     int64_t sequence = task->snapshots.sequence;
-    neap_restore_result result =
-        task->restore.env ? neap_restore_advance(&task->restore, may_rewrite, &sequence) : NEAP_RESTORE_DONE;
+    neap_restore_result result = task->restore.active
+                                     ? neap_restore_advance(&task->restore, may_rewrite, &sequence)
+                                     : NEAP_RESTORE_DONE;
     if (result == NEAP_RESTORE_BUSY)
         return;
     neap_restore_end(&task->restore);

@@ -77,7 +77,7 @@ static void shrink_table(neap_env *env, const neap_table_copy *table)
 static void shrink_task(neap_task *task)
 {
     neap_error error;
-    if (task->restore.env) {
+    if (task->restore.active) {
         (void)(neap_restore_save(&task->restore, &error) && neap_state_shrink(task->stores.state, &error));
         return;
     }

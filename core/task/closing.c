@@ -69,7 +69,8 @@ static void close_task(neap_task *task, neap_stop_manner manner)
     if (task->phase >= TASK_CLOSING)
         return;
     neap_error error;
-    if (task->restore.env && env->state_folder && !env->failure && !neap_restore_save(&task->restore, &error))
+    if (task->restore.active && env->state_folder && !env->failure &&
+        !neap_restore_save(&task->restore, &error))
         neap_log(NEAP_LOG_WARN, "%s: cannot keep what it has restored so far: %s", task->name, error.message);
 
     neap_calls_accept_parked(task); /* Its sends stay parked, and its last checkpoint waits for them. */

@@ -22,7 +22,7 @@ void neap_task_transition(neap_task *task, neap_task_phase next)
 {
     assert(may_follow(task->phase, next));
     assert(!task->calls.running && !task->calls.parked);
-    assert(!task->restore.env && !(task->leaving && next == TASK_CREATED));
+    assert(!task->restore.active && !(task->leaving && next == TASK_CREATED));
     assert(task->code.step == (next == TASK_RUNNING ? NEAP_STEP_STARTED : NEAP_STEP_NONE));
     assert(next != TASK_RUNNING || task->inputs.positioned);
     /* Or it would be located, perhaps by its next owner, while its checkpoint can still change. */

@@ -81,9 +81,10 @@ static bool check_text(const neap_file_input *input, const neap_lines *lines, ne
     neap_buffer_free(&rest);
     if (binary &&
         (input->parser.format != NEAP_FORMAT_VALUES || input->parser.value_serde != NEAP_SERDE_MSGPACK))
-        neap_error_set(error,
-                       "the file is not text: it has zero bytes. Give one record to a line, in UTF-8. If it "
-                       "is UTF-16 with no byte order mark, convert it with `iconv -f UTF-16LE -t UTF-8`");
+        neap_error_set(
+            error,
+            "the file is not text: it has zero bytes. Give one record to a line, in UTF-8. If it "
+            "is UTF-16 with no byte order mark, convert it with `iconv -f UTF-16LE -t UTF-8` (or UTF-16BE)");
     else if (lines->mark.mid_line && lines->mark.line == 1 && memchr(first.data, '\r', first.size))
         neap_error_set(error, "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'");
     else
