@@ -62,6 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-n", "--messages", type=at_least(10_000), metavar="N", help="for every run; in state and reload, the keys")
     add("-r", "--runs", type=at_least(1), metavar="N", help="of each case")
     add("--neap", type=Path, metavar="PROGRAM", help="measure this program instead of building build/neap")
+    add("--against", type=Path, metavar="PROGRAM", help="only compare throughput with this other build of Neap")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a further setting for Neap")
     add("--keep", action="store_true", help="leave the broker up, with its input topics, for the next benchmark")
     add("--stop", action="store_true", help="only stop a broker that was kept")
@@ -70,6 +71,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
 
     arguments.profile = arguments.profile or "standard"
+    if arguments.against:
+        arguments.contenders, arguments.sections = ["neap"], ["throughput"]
     arguments.contenders = arguments.contenders or DEFAULT_CONTENDERS.get(arguments.profile, list(NAMES))
     if not arguments.sections:
         possible = SECTIONS if "neap" in arguments.contenders else SECTIONS_WITH_PEERS
@@ -124,7 +127,10 @@ def run_sections(arguments: argparse.Namespace) -> Results:
         bench = Bench(broker, contenders, arguments.workloads, sizes, results)
         for section in arguments.sections:
             started = time.monotonic()
-            SECTIONS[section](bench)
+            if arguments.against:
+                bench.against(prepare_neap(arguments.against.resolve(), arguments.set))
+            else:
+                SECTIONS[section](bench)
             print(f"{section} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     finally:
         if not arguments.keep:

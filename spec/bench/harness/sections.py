@@ -137,9 +137,15 @@ class Bench:
     def checksums(self) -> None:
         neap = self.contenders["neap"]
         sides = {"": neap, ", no CRC checks": neap.with_arguments("--set", "kafka.check.crcs=false")}
+        self._side_by_side("checksums", sides)
+
+    def against(self, other: Contender) -> None:
+        self._side_by_side("throughput", {"": self.contenders["neap"], ", the other build": other})
+
+    def _side_by_side(self, section: str, sides: dict[str, Contender]) -> None:
         for workload in self.workloads:
             data = Dataset.of(workload, self.sizes.messages(workload, "neap"))
-            cases = [self._case("checksums", workload.name + suffix, "neap", data) for suffix in sides]
+            cases = [self._case(section, workload.name + suffix, "neap", data) for suffix in sides]
             runs = self.sizes.runs * (1 if workload.is_wide else self.sizes.close_repeats)
             record_together(cases, measure.side_by_side(self.broker, list(sides.values()), workload, data, runs))
 

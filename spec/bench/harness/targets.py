@@ -100,13 +100,13 @@ class Judge:
             claim = f"Peak memory on {backlog.messages:,} large records under zstd"
             self.limit(claim, (backlog, "memory_mb"), " MB", 200)
 
-    def checksums(self) -> None:
+    def side_by_side(self, section: str, other: str, least: float) -> None:
         for name in WORKLOADS:
-            checked, unchecked = self.find("checksums", name), self.find("checksums", f"{name}, no CRC checks")
-            if checked and unchecked:
-                pairs = zip(checked.runs, unchecked.runs, strict=True)
-                ratio = statistics.median(on["per_cpu_second"] / off["per_cpu_second"] for on, off in pairs)
-                self.targets.append(Target(f"{name}: messages per CPU-second, to no CRC checks", ratio, "x", 0.95))
+            ours, theirs = self.find(section, name), self.find(section, f"{name}, {other}")
+            if ours and theirs:
+                pairs = zip(ours.runs, theirs.runs, strict=True)
+                ratio = statistics.median(one["per_cpu_second"] / two["per_cpu_second"] for one, two in pairs)
+                self.targets.append(Target(f"{name}: messages per CPU-second, to {other}", ratio, "x", least))
 
 
 def judge(results: Results) -> list[Target]:
@@ -118,5 +118,6 @@ def judge(results: Results) -> list[Target]:
     verdicts.state()
     verdicts.reload()
     verdicts.memory()
-    verdicts.checksums()
+    verdicts.side_by_side("checksums", "no CRC checks", 0.95)
+    verdicts.side_by_side("throughput", "the other build", 0.97)
     return verdicts.targets
