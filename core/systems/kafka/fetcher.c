@@ -216,8 +216,8 @@ static neap_bytes pack_headers(kafka_fetcher *fetcher, const rd_kafka_message_t 
 
 /* Asking librdkafka for headers allocates a parser even when there are none. But its messages point into the
  * fetched batch, where the count of headers is the byte after the value. That byte is known to be there when
- * the next record's value follows closely. This saves about 500 instructions a record: 3% of the filter
- * benchmark, and 7% of forward. Returning false is always correct. */
+ * the next record's value follows closely. Returning false is always correct; docs/architecture.md says what
+ * this saves. */
 static bool surely_lacks_headers(const rd_kafka_message_t *message, const rd_kafka_message_t *next)
 {
     if (!next || next->err || !next->payload || !message->payload)

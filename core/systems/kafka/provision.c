@@ -52,11 +52,6 @@ static bool await_topics(kafka_topic_cache *cache, bool or_missing, int64_t dead
     }
 }
 
-static bool is_internal(const neap_stream *stream)
-{
-    return stream->role == NEAP_STREAM_CHANGELOG || stream->role == NEAP_STREAM_REPARTITION;
-}
-
 static int32_t count_tasks(const kafka_topic_cache *cache, int32_t create_partitions)
 {
     const neap_job *job = cache->context->job;
@@ -77,7 +72,7 @@ static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, 
         const neap_stream *stream = topic->stream;
         if (!is_missing(topic))
             continue;
-        if (create_partitions == 0 && !is_internal(stream)) {
+        if (create_partitions == 0 && !neap_stream_is_internal(stream)) {
             const char *kind = stream->role == NEAP_STREAM_INPUT    ? "input"
                                : stream->role == NEAP_STREAM_OUTPUT ? "output"
                                                                     : "table";
@@ -86,7 +81,8 @@ static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, 
                                "--create-topics N",
                                topic->name, kind, stream->id);
         }
-        kafka_new_topic wanted = {stream, .partitions = is_internal(stream) ? tasks : create_partitions};
+        kafka_new_topic wanted = {stream,
+                                  .partitions = neap_stream_is_internal(stream) ? tasks : create_partitions};
         neap_buffer_append(&missing, &wanted, sizeof wanted);
     }
     bool created =
@@ -105,7 +101,7 @@ static bool check_internal(kafka_topic_cache *cache)
     const kafka_topic *anchor = kafka_topics_anchor(cache);
     for (int i = 0; i < job->source_count; i++) {
         const kafka_topic *topic = cache->sources[i];
-        if (!is_internal(&job->sources[i]))
+        if (!neap_stream_is_internal(&job->sources[i]))
             continue;
         /* With no state, tasks that were added later can do without a share of a repartition topic. */
         int32_t extra = topic->partition_count - anchor->partition_count;
