@@ -45,7 +45,7 @@ function(neap_embed target name)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
 endfunction()
 
-neap_publish(bytes clock embedded error json_text log metrics record text)
+neap_publish(bytes clock embedded error event_time json_text log metrics record text)
 neap_layer(neap_base base Threads::Threads m)
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 neap_publish(job)

@@ -17,15 +17,18 @@ static void add(json_t *fixed, char *label, json_t *fields)
     free(label);
 }
 
-/* A repartition's topic follows from the job's name, which is compared apart. */
+/* A repartition's topic follows from the job's name, which is compared apart. An input's time may change,
+ * which mends a job that is held at a bad one; a table's rows are stored by theirs. */
 static json_t *stream_fields(const neap_stream *stream)
 {
-    return json_pack("{si sb ss so so si si sI sb}", "kind", NEAP_TABLE_TOPIC, "global",
-                     stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
-                     neap_stream_is_internal(stream) ? "" : stream->topic, "key", TEXT(stream->key.name),
-                     "value", TEXT(stream->value.name), "offset_default", stream->offset_default,
-                     "on_offset_gap", stream->on_offset_gap, "priority", (json_int_t)stream->priority,
-                     "bootstrap", stream->bootstrap);
+    bool is_table = stream->role == NEAP_STREAM_TABLE || stream->role == NEAP_STREAM_GLOBAL_TABLE;
+    return json_pack(
+        "{so si si sb ss so so si si sI sb}", "time", TEXT(is_table && stream->time ? stream->time : ""),
+        "time_unit", is_table ? stream->time_unit : 0, "kind", NEAP_TABLE_TOPIC, "global",
+        stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
+        neap_stream_is_internal(stream) ? "" : stream->topic, "key", TEXT(stream->key.name), "value",
+        TEXT(stream->value.name), "offset_default", stream->offset_default, "on_offset_gap",
+        stream->on_offset_gap, "priority", (json_int_t)stream->priority, "bootstrap", stream->bootstrap);
 }
 
 static json_t *table_fields(const neap_job *job, const neap_table_spec *table)
@@ -64,8 +67,8 @@ static json_t *fixed_parts(const neap_job *job)
             stream_fields(input));
     for (const neap_store_spec *store = job->stores; store < job->stores + job->store_count; store++)
         add(fixed, store_label(store),
-            json_pack("{sb ss sI}", "key", store->integer_keys, "value", store->value.name, "ttl_ms",
-                      (json_int_t)store->ttl_ms));
+            json_pack("{sb ss sI sb}", "key", store->integer_keys, "value", store->value.name, "ttl_ms",
+                      (json_int_t)store->ttl_ms, "ttl_time", store->ttl_in_event_time));
     for (const neap_table_spec *table = job->tables; table < job->tables + job->table_count; table++)
         add(fixed, neap_format("tables: '%s'", table->id), table_fields(job, table));
     for (const neap_setting *setting = job->settings; setting < job->settings + job->setting_count; setting++)

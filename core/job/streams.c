@@ -6,7 +6,8 @@
 #define STREAM_KEY_PREFIX "streams."
 #define OUTPUT_FIELDS "topic", "key", "value"
 #define REPARTITION_OVERRIDES "on_offset_gap"
-#define INPUT_FIELDS OUTPUT_FIELDS, "offset_default", "on_offset_gap", "priority", "bootstrap"
+#define TABLE_FIELDS OUTPUT_FIELDS, "time", "time_unit"
+#define INPUT_FIELDS TABLE_FIELDS, "idle_ms", "offset_default", "on_offset_gap", "priority", "bootstrap"
 #define SECTION_LIMIT 1000 /* Four such sections still fit a record's 16-bit source. */
 #define LONGEST_TTL_MS ((int64_t)1 << 53)
 
@@ -21,6 +22,7 @@ typedef struct {
     neap_draft *draft;
     neap_job *job;
     section inputs, outputs, stores, tables, repartitions;
+    json_t *timestamps;           /* From the plan. */
     neap_stream *sources, *sinks; /* The job's sources and outputs, writable. */
 } layout;
 
@@ -68,8 +70,38 @@ static neap_fields with_overrides(neap_fields declared, const char *id, neap_nam
 static neap_serde read_serde(neap_fields fields, const char *name, const char *fallback)
 {
     const char *serde = neap_fields_text(fields, name, fallback);
-    int kind = neap_names_find(NEAP_NAMES("string", "json", "msgpack", "integer"), serde);
+    int kind = neap_names_find(NEAP_NAMES("string", "json", "msgpack", "integer", "__plain"), serde);
     return (neap_serde){kind < 0 ? NEAP_SERDE_MODULE : (neap_serde_kind)kind, serde};
+}
+
+static neap_time_unit read_time_unit(neap_fields fields, neap_time_unit fallback)
+{
+    return NEAP_UNIT_S + neap_fields_choice(fields, "time_unit", (int)fallback - NEAP_UNIT_S,
+                                            NEAP_NAMES("s", "ms", "us", "ns"));
+}
+
+/* `function` is what the plan says of a graph's function for the stream's time, or NULL. */
+static void read_time(neap_fields fields, json_t *function, neap_stream *stream)
+{
+    const char *path = stream->time = neap_fields_text(fields, "time", NULL);
+    stream->is_timed = path || function;
+    stream->time_unit = read_time_unit(
+        fields, read_time_unit((neap_fields){fields.draft, function, fields.owner}, NEAP_UNIT_UNSTATED));
+    stream->idle_ms = neap_fields_integer(fields, "idle_ms", 0, 1, LONGEST_TTL_MS);
+    if (path && (!*path || *path == '.' || path[strlen(path) - 1] == '.' || strstr(path, "..")))
+        neap_draft_fail(fields.draft, "%s: time must be names with dots between them, as in \"placed.at\"",
+                        fields.owner);
+    if (path && function)
+        neap_draft_fail(fields.draft, "%s has a time, and the graph gives it a timestamp function; keep one",
+                        fields.owner);
+    if (path && (stream->value.kind == NEAP_SERDE_STRING || stream->value.kind == NEAP_SERDE_INTEGER))
+        neap_draft_fail(fields.draft, "%s: time names a field, and values of the serde '%s' have none",
+                        fields.owner, stream->value.name);
+    if (stream->time_unit != NEAP_UNIT_UNSTATED && !stream->is_timed)
+        neap_draft_fail(fields.draft,
+                        "%s: time_unit needs a time, as in time = \"ts\"; a record's own timestamp is always "
+                        "in milliseconds",
+                        fields.owner);
 }
 
 /* Fields that the role does not have were refused before, so they get their defaults here. */
@@ -92,12 +124,13 @@ static neap_stream read_stream(neap_fields fields, neap_stream_role role, const 
     return stream;
 }
 
-static neap_stream read_declared(neap_fields declared, neap_stream_role role, const char *id,
-                                 neap_names known)
+static neap_stream read_declared(const layout *plan, neap_fields declared, neap_stream_role role,
+                                 const char *id, neap_names known)
 {
     neap_fields_allow(declared, known);
     neap_fields fields = with_overrides(declared, id, known);
     neap_stream stream = read_stream(fields, role, id, id);
+    read_time(fields, role == NEAP_STREAM_INPUT ? json_object_get(plan->timestamps, id) : NULL, &stream);
     json_decref(fields.object);
     return stream;
 }
@@ -113,13 +146,13 @@ static void read_inputs_and_outputs(layout *plan)
     neap_job *job = plan->job;
     for (size_t i = 0; i < plan->inputs.ids.count; i++) {
         const char *id = plan->inputs.ids.items[i];
-        add_source(plan, read_declared(declaration(&plan->inputs, id), NEAP_STREAM_INPUT, id,
+        add_source(plan, read_declared(plan, declaration(&plan->inputs, id), NEAP_STREAM_INPUT, id,
                                        NEAP_NAMES(INPUT_FIELDS)));
     }
     for (size_t i = 0; i < plan->outputs.ids.count; i++) {
         const char *id = plan->outputs.ids.items[i];
-        plan->sinks[job->output_count++] =
-            read_declared(declaration(&plan->outputs, id), NEAP_STREAM_OUTPUT, id, NEAP_NAMES(OUTPUT_FIELDS));
+        plan->sinks[job->output_count++] = read_declared(plan, declaration(&plan->outputs, id),
+                                                         NEAP_STREAM_OUTPUT, id, NEAP_NAMES(OUTPUT_FIELDS));
     }
     for (size_t i = 0; i < plan->repartitions.ids.count; i++) {
         const char *id = neap_draft_keep(plan->draft, neap_strdup(plan->repartitions.ids.items[i]));
@@ -140,11 +173,14 @@ static neap_store_spec read_store(neap_fields fields, const char *name)
     if (strncmp(name, "__", 2) == 0)
         neap_draft_fail(fields.draft, "%s: names that start with __ are Neap's own", fields.owner);
     neap_draft_check_topic(fields.draft, fields.owner, "the name", name);
-    neap_fields_allow(fields, NEAP_NAMES("key", "value", "ttl_ms"));
+    neap_fields_allow(fields, NEAP_NAMES("key", "value", "ttl_ms", "ttl_time"));
     neap_store_spec store = {.name = name};
     store.integer_keys = neap_fields_choice(fields, "key", 0, NEAP_NAMES("string", "integer"));
     store.value = read_serde(fields, "value", "msgpack");
     store.ttl_ms = neap_fields_integer(fields, "ttl_ms", 0, 1, LONGEST_TTL_MS);
+    store.ttl_in_event_time = neap_fields_choice(fields, "ttl_time", 0, NEAP_NAMES("processing", "event"));
+    if (store.ttl_in_event_time && !store.ttl_ms)
+        neap_draft_fail(fields.draft, "%s: ttl_time needs a ttl_ms", fields.owner);
     return store;
 }
 
@@ -213,7 +249,7 @@ static neap_table_spec read_table(layout *plan, const char *id)
 {
     neap_fields fields = declaration(&plan->tables, id);
     neap_table_spec table = {.id = id, .source = -1, .store = -1};
-    neap_fields_allow(fields, NEAP_NAMES("topic", "key", "value", "global", "store", "module", "cache"));
+    neap_fields_allow(fields, NEAP_NAMES(TABLE_FIELDS, "global", "store", "module", "cache"));
     bool stored = json_object_get(fields.object, "store"), remote = json_object_get(fields.object, "module");
     if (stored + remote + (json_object_get(fields.object, "topic") != NULL) > 1)
         neap_draft_fail(plan->draft, "%s: give only one of topic, store and module", fields.owner);
@@ -226,8 +262,9 @@ static neap_table_spec read_table(layout *plan, const char *id)
         table.store = find_store(plan, fields);
     } else {
         bool global = neap_fields_boolean(fields, "global", false);
-        neap_stream source = read_declared(fields, global ? NEAP_STREAM_GLOBAL_TABLE : NEAP_STREAM_TABLE, id,
-                                           NEAP_NAMES(OUTPUT_FIELDS, "global"));
+        neap_stream source =
+            read_declared(plan, fields, global ? NEAP_STREAM_GLOBAL_TABLE : NEAP_STREAM_TABLE, id,
+                          NEAP_NAMES(TABLE_FIELDS, "global"));
         source.on_offset_gap = NEAP_RESET_OLDEST;
         table.kind = NEAP_TABLE_TOPIC;
         table.source = add_source(plan, source);
@@ -293,6 +330,7 @@ static void check_stream_key(const layout *plan, const char *key, neap_names ids
     bool repartition = neap_names_find(plan->repartitions.ids, id) >= 0;
     neap_names fields = repartition                                  ? NEAP_NAMES(REPARTITION_OVERRIDES)
                         : neap_names_find(plan->inputs.ids, id) >= 0 ? NEAP_NAMES(INPUT_FIELDS)
+                        : neap_names_find(plan->tables.ids, id) >= 0 ? NEAP_NAMES(TABLE_FIELDS)
                                                                      : NEAP_NAMES(OUTPUT_FIELDS);
     if (matches == 0 && !repartition)
         neap_draft_fail(draft, "config key '%s': the job has no stream '%s'; %s", key, id,
@@ -346,6 +384,7 @@ void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plann
     plan.stores = declared_section(draft, "stores", "store");
     plan.tables = declared_section(draft, "tables", "table");
     plan.repartitions = open_section(draft, "repartitions", "partition_by", repartitions_by_id(planned));
+    plan.timestamps = neap_fields_map(planned, "timestamps", "{}");
     if (plan.inputs.ids.count == 0)
         neap_draft_fail(draft, "the job has no inputs; add one, as in inputs = { events = {} }");
 

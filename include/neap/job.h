@@ -4,12 +4,16 @@
  * modules were found) and "plan", which is what the host learnt by loading the code:
  *
  *   "plan": { "methods": ["init", "process"], "operator_state": false,
- *             "repartitions": [{"id": "by-page", "key": "string", "value": "json"}] } */
+ *             "repartitions": [{"id": "by-page", "key": "string", "value": "json"}],
+ *             "timestamps": {"views": {"time_unit": "s"}} }
+ *
+ * The last has the inputs whose times a graph's functions give. */
 #ifndef NEAP_JOB_H
 #define NEAP_JOB_H
 
 #include "neap/bytes.h"
 #include "neap/error.h"
+#include "neap/event_time.h"
 #include "neap/log.h"
 
 #define NEAP_TIMER_STORE "__timers"       /* Present when the task has on_timer. */
@@ -20,6 +24,7 @@ typedef enum {
     NEAP_SERDE_JSON,
     NEAP_SERDE_MSGPACK,
     NEAP_SERDE_INTEGER,
+    NEAP_SERDE_PLAIN, /* "__plain": any plain data, unchanged. For the values of a repartition. */
     NEAP_SERDE_MODULE
 } neap_serde_kind;
 
@@ -47,6 +52,10 @@ typedef struct {
     neap_reset offset_default, on_offset_gap;
     int64_t priority;
     bool bootstrap;
+    bool is_timed;    /* The host finds a value's event time: by `time`, or else by a graph's function. */
+    const char *time; /* A dotted path, or NULL. */
+    neap_time_unit time_unit;
+    int64_t idle_ms; /* Nothing is delayed for longer; 0 for no such promise. */
 } neap_stream;
 
 /* Whether its topic is one that Neap makes for the job. */
@@ -61,7 +70,8 @@ typedef struct {
     bool reserved; /* One of Neap's own, above. */
     neap_serde value;
     int64_t ttl_ms; /* 0 for none. */
-    int source;     /* Its changelog. */
+    bool ttl_in_event_time;
+    int source; /* Its changelog. */
 } neap_store_spec;
 
 typedef enum { NEAP_TABLE_TOPIC, NEAP_TABLE_STORE, NEAP_TABLE_REMOTE } neap_table_kind;
