@@ -3,6 +3,9 @@
 
 enum { INTEGER_SIZE = 8 };
 
+/* Starts neither JSON nor MessagePack, so it tells plain data from JSON in the same repartition topic. */
+#define PLAIN_MARK '\xC1'
+
 /* Pushes a function of the serde's module. */
 static void push_function(lua_State *L, neap_serde serde, const char *function)
 {
@@ -58,9 +61,11 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
     neap_codecs *codecs = bindings->codecs;
     neap_buffer *scratch = is_key ? &bindings->encoded.key : &bindings->encoded.value;
     scratch->size = 0;
+    if (serde.kind == NEAP_SERDE_PLAIN)
+        neap_buffer_append_byte(scratch, PLAIN_MARK);
     bool encoded = serde.kind == NEAP_SERDE_JSON      ? neap_json_encode(codecs, L, index, scratch, error)
-                   : serde.kind == NEAP_SERDE_MSGPACK ? neap_msgpack_encode(codecs, L, index, scratch, error)
-                                                      : encode_integer(L, index, scratch, error);
+                   : serde.kind == NEAP_SERDE_INTEGER ? encode_integer(L, index, scratch, error)
+                                                      : neap_msgpack_encode(codecs, L, index, scratch, error);
     *bytes = neap_buffer_bytes(scratch);
     return encoded;
 }
@@ -88,6 +93,11 @@ static bool decode_by_module(lua_State *L, neap_serde serde, const char *topic, 
 bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
 {
     switch (serde.kind) {
+    case NEAP_SERDE_PLAIN:
+        if (bytes.size == 0 || *bytes.data != PLAIN_MARK)
+            return neap_json_decode(neap_bindings_of(L)->codecs, L, bytes, error);
+        bytes = (neap_bytes){bytes.data + 1, bytes.size - 1};
+        return neap_msgpack_decode(neap_bindings_of(L)->codecs, L, bytes, error);
     case NEAP_SERDE_JSON:
         return neap_json_decode(neap_bindings_of(L)->codecs, L, bytes, error);
     case NEAP_SERDE_MSGPACK:

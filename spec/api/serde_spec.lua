@@ -1,3 +1,4 @@
+local json = require("neap").json
 local script = require "spec.support.script"
 local run, refusal, mentions = script.run, script.refusal, script.mentions
 
@@ -61,6 +62,38 @@ describe("a serde", function()
     }
     for _, document in ipairs(documents) do job:send("commands", nil, nil, { raw_value = document }) end
     assert.are.same(documents, script.sent(job, "out", "raw_value"))
+  end)
+
+  describe("for a repartition's plain data", function()
+    local job
+    before_each(function()
+      job = script.start {
+        job = { inputs = { views = { value = "__plain" } }, outputs = { out = { value = "__plain" } } },
+        modules = { task = ECHO },
+      }
+    end)
+
+    local function cross(value, options)
+      job:send("views", nil, value, options)
+      return job:output("out")[1]
+    end
+
+    it("keeps keys that are not strings, binary strings, and floats that JSON lacks", function()
+      local value = { [1001] = 2, ["1001"] = "\xFF\0", { 1, nil, 3 }, { "a", n = -math.huge }, [true] = false }
+      assert.are.same(value, cross(value).value)
+      assert.matches("nan", tostring(cross(0 / 0).value))
+    end)
+
+    it("keeps every distinction that JSON makes", function()
+      local text = "[1,1.0,-0.0,null,[],{},18446744073709551615,-9223372036854775809,1e999]"
+      assert.are.equal(text, json.encode(cross(json.decode(text)).value))
+    end)
+
+    it("writes MessagePack after a mark, and reads JSON where there is none", function()
+      assert.are.equal("\xC1\x81\xA1a\x01", cross(nil, { raw_value = '{"a":1}' }).raw_value)
+      assert.are.equal("\xC1\x07", cross(nil, { raw_value = "7" }).raw_value)
+      mentions(script.failure(cross, nil, { raw_value = "\xC1" }), "the data ends too soon")
+    end)
   end)
 
   describe("in a module", function()
