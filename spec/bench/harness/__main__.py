@@ -59,7 +59,7 @@ def parse_arguments() -> argparse.Namespace:
         profiles.add_argument(f"--{profile}", dest="profile", action="store_const", const=profile, help=meaning)
     for short, name, known in (("s", "sections", SECTIONS), ("w", "workloads", WORKLOADS), ("c", "contenders", NAMES)):
         add(f"-{short}", f"--{name}", type=some_of(known), metavar="A,B", help=", ".join(known))
-    add("-n", "--messages", type=at_least(10_000), metavar="N", help="for every run; in state and reload, the keys")
+    add("-n", "--messages", type=at_least(10_000), metavar="N", help="for every run; or the keys of state or a table")
     add("-r", "--runs", type=at_least(1), metavar="N", help="of each case")
     add("--neap", type=Path, metavar="PROGRAM", help="measure this program instead of building build/neap")
     add("--against", type=Path, metavar="PROGRAM", help="only compare throughput with this other build of Neap")

@@ -38,12 +38,12 @@ def supports(contender: str, workload: Workload) -> bool:
 
 def prepare_neap(program: Path, overrides: Sequence[str]) -> Contender:
     def command(settings: Settings) -> list[str]:
-        config = [
+        shared = [
             f"job.guarantee={settings['BENCH_GUARANTEE']}",
             f"task.commit.ms={settings['BENCH_COMMIT_MS']}",
             f"kafka.producer.linger.ms={settings['BENCH_LINGER_MS']}",
-            *overrides,
         ]
+        config = overrides if settings["BENCH_ALL_DEFAULTS"] else [*shared, *overrides]
         return [
             *(str(program), "run", str(SOURCES / "neap")),
             *("--brokers", settings["BENCH_BROKERS"], "--state-dir", settings["BENCH_STATE_DIR"]),
@@ -105,6 +105,7 @@ class Job:
             "BENCH_GUARANTEE": workload.guarantee,
             "BENCH_COMMIT_MS": str(COMMIT_MS[workload.guarantee]),
             "BENCH_LINGER_MS": str(linger_ms),
+            "BENCH_ALL_DEFAULTS": "1" if workload.all_defaults else "",
             "BENCH_STATE_DIR": str(self.state_folder),
             # Full caches leave a JVM with the smaller heap collecting garbage most of the time.
             "BENCH_HEAP": "3g" if workload.is_wide else "512m",

@@ -10,12 +10,15 @@ from dataclasses import dataclass, replace
 
 from .broker import Broker
 from .contenders import Contender, Job
-from .plan import LATENCY_RATES, LINGER_MS, ROUNDS_PER_WINDOW, WORKLOADS, Dataset, Sizes, Workload
+from .plan import LATENCY_RATES, LINGER_MS, QUIET_RATES, ROUNDS_PER_WINDOW, WORKLOADS, Dataset, Sizes, Workload
 from .process import BenchError, Process
 
 Figures = dict[str, float]
 
 AUDITED = replace(WORKLOADS["count"], task="count_audited")
+REPARTITION = Workload("partition_by", "repartition", "forward", all_defaults=True)
+LOOKUP = Workload("lookup", "lookup", "forward", all_defaults=True)
+LOOKUPS_PER_START = 1000
 TASK_READY = "bench: task ready"
 RELOADS_PER_RUN = 9
 STALL_S = 60
@@ -96,17 +99,18 @@ def side_by_side(
             yield list(pool.map(lambda contender: throughput(broker, contender, workload, data), contenders))
 
 
+def time_events(broker: Broker, jobs: list[Job], rate: int, seconds: float) -> list[Figures]:
+    topics = [topic for job in jobs for topic in (job.input, job.output)]
+    lines = broker.probe("latency", rate, int(rate * seconds), *topics).splitlines()
+    names = (f"p50_ms_at_{rate}", f"p99_ms_at_{rate}")
+    return [dict(zip(names, map(float, line.split()), strict=True)) for line in lines]
+
+
 def latency(broker: Broker, contenders: Collection[Contender], sizes: Sizes) -> Iterator[list[Figures]]:
     """All the jobs are up together, and get their input in turns. Each run gives figures for every one.
 
     Neap keeps the settings of its throughput runs. The others get their best for latency: no linger.
     """
-
-    def send(jobs: list[Job], rate: int, seconds: float) -> list[list[float]]:
-        topics = [topic for job in jobs for topic in (job.input, job.output)]
-        lines = broker.probe("latency", rate, int(rate * seconds), *topics).splitlines()
-        return [[float(word) for word in line.split()] for line in lines]
-
     with ExitStack() as running:
         jobs, processes = [], []
         for contender in contenders:
@@ -115,16 +119,26 @@ def latency(broker: Broker, contenders: Collection[Contender], sizes: Sizes) -> 
             processes.append(running.enter_context(jobs[-1].start()))
             if sizes.warm_up_seconds:
                 on_jvm = contender.name in ("kafka-streams", "samza")
-                send(jobs[-1:], max(LATENCY_RATES), sizes.warm_up_seconds * (2 if on_jvm else 0.2))
+                time_events(broker, jobs[-1:], max(LATENCY_RATES), sizes.warm_up_seconds * (2 if on_jvm else 0.2))
         for _ in range(sizes.runs):
             run: list[Figures] = [{} for _ in jobs]
             for rate in LATENCY_RATES:
                 seconds = sizes.latency_seconds * (1 if rate == min(LATENCY_RATES) else 0.3)
-                for figures, percentiles in zip(run, send(jobs, rate, seconds), strict=True):
-                    figures[f"p50_ms_at_{rate}"], figures[f"p99_ms_at_{rate}"] = percentiles
+                for figures, percentiles in zip(run, time_events(broker, jobs, rate, seconds), strict=True):
+                    figures.update(percentiles)
             for process in processes:
                 process.sample()
             yield run
+
+
+def repartition(broker: Broker, neap: Contender, sizes: Sizes) -> Iterator[Figures]:
+    with Job(broker, neap, REPARTITION) as job, job.start() as process:
+        for _ in range(sizes.runs):
+            figures: Figures = {}
+            for rate in QUIET_RATES:
+                figures |= time_events(broker, [job], rate, sizes.latency_seconds)[0]
+            process.sample()
+            yield figures
 
 
 def count_everything(broker: Broker, job: Job, process: Process, data: Dataset) -> None:
@@ -141,16 +155,21 @@ def build_state(broker: Broker, job: Job, data: Dataset) -> float:
     return process.peak_anonymous_mb
 
 
+def check_tallies(process: Process, data: Dataset) -> None:
+    """Compares what its tasks said that they held when they closed."""
+    tallies = [match for _, match in process.matches(r"bench: (\d+) keys total (\d+)")]
+    keys, total = (sum(int(tally[group]) for tally in tallies) for group in (1, 2))
+    if (keys, total) != (data.keys, data.messages):
+        raise process.failure(f"its state has {keys} keys that total {total}, for {data}")
+
+
 def audit(job: Job, data: Dataset) -> tuple[float, float]:
     """Starts the job again and checks its whole state. Returns the seconds to be ready, and anonymous MB."""
     with job.start(BENCH_AUDIT="1") as process:
         ready = process.wait_for(TASK_READY, data.partitions)
         process.sample()
         process.stop()
-    tallies = [match for _, match in process.matches(r"bench: (\d+) keys total (\d+)")]
-    keys, total = (sum(int(tally[group]) for tally in tallies) for group in (1, 2))
-    if (keys, total) != (data.keys, data.messages):
-        raise process.failure(f"its state has {keys} keys that total {total}, for {data}")
+    check_tallies(process, data)
     return ready - process.started, process.peak_anonymous_mb
 
 
@@ -184,6 +203,28 @@ def state(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator
             restore_s, restore_mb = audit(job, data)
             anonymous_mb = max(building_mb, restart_mb, restore_mb)
             yield {"restart_s": restart_s, "restore_s": restore_s, "anonymous_mb": anonymous_mb}
+
+
+def look_up(broker: Broker, job: Job, rows: Dataset, output: str, **variables: str) -> tuple[float, Process]:
+    """Runs the job on new input, whose events are rows of its table. Returns the seconds to its first output."""
+    broker.probe("load", job.input, LOOKUPS_PER_START, rows.keys)
+    variables |= {"BENCH_TABLE": broker.input_topic(rows), "BENCH_OUTPUT": output}
+    with broker.watch(output) as counts, job.start(**variables) as process:
+        first, _ = readings_at([1, LOOKUPS_PER_START], counts, process)
+        broker.probe("verify", output, LOOKUP.rule, LOOKUPS_PER_START, rows.keys)
+        process.stop()
+    return first.at - process.started, process
+
+
+def table(broker: Broker, neap: Contender, rows: Dataset) -> Figures:
+    """A new job's first start, and its second on the same state folder. The whole table is then checked."""
+    with Job(broker, neap, LOOKUP) as job:
+        second_output = f"{job.output}-again"
+        broker.probe("create", second_output, rows.partitions)
+        first_start_s, _ = look_up(broker, job, rows, job.output)
+        restart_s, process = look_up(broker, job, rows, second_output, BENCH_AUDIT="1")
+    check_tallies(process, rows)
+    return {"first_start_s": first_start_s, "restart_s": restart_s}
 
 
 def reload(broker: Broker, neap: Contender, data: Dataset, runs: int) -> Iterator[Figures]:

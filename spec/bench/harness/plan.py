@@ -7,6 +7,7 @@ LINGER_MS = 100
 COMMIT_MS = {"at_least_once": 1000, "exactly_once": 100}
 LARGE_RECORD_BYTES = 875_000
 LATENCY_RATES = (10_000, 100)
+QUIET_RATES = (10, 100)
 
 # As in probe/events.h: each key has this many events in a window.
 ROUNDS_PER_WINDOW = 5
@@ -19,6 +20,7 @@ class Workload:
     rule: str  # What the probe checks the output against.
     keys: int = 100_000
     guarantee: str = "at_least_once"
+    all_defaults: bool = False  # Neap gets none of the settings that make it comparable with its peers.
 
     @property
     def has_state(self) -> bool:
@@ -70,6 +72,7 @@ class Sizes:
     scaling_messages: int  # The smaller side of each comparison.
     state_keys: int  # The larger side.
     reload_keys: int
+    table_rows: int
     many_tasks: int
     large_records: int
     latency_seconds: float
@@ -96,6 +99,7 @@ class Sizes:
             scaling_messages=messages,
             state_keys=messages,
             reload_keys=messages,
+            table_rows=messages,
         )
 
 
@@ -109,6 +113,7 @@ STANDARD = Sizes(
     scaling_messages=600_000,
     state_keys=10_000_000,
     reload_keys=1_000_000,
+    table_rows=5_000_000,
     many_tasks=1000,
     large_records=2000,
     latency_seconds=10,
@@ -132,6 +137,7 @@ PROFILES = {
         wide_messages=600_000,
         scaling_messages=200_000,
         state_keys=1_000_000,
+        table_rows=500_000,
         latency_seconds=3,
         warm_up_seconds=3,
         idle_seconds=3,

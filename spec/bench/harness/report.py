@@ -3,6 +3,7 @@
 import math
 
 from .contenders import NAMES
+from .plan import LATENCY_RATES, QUIET_RATES
 from .results import Case, Results
 from .targets import Target, judge
 
@@ -12,6 +13,11 @@ PEER_WINS, TARGETS = "Where a peer wins", "Targets"
 
 Tables = dict[str, list[list[str]]]  # By heading. The first row names the columns.
 
+
+def percentiles(rates: tuple[int, ...]) -> dict[str, str]:
+    return {f"{rank}_ms_at_{rate}": f"{rank} at {rate:,}/s" for rate in sorted(rates) for rank in ("p50", "p99")}
+
+
 # For each section: its heading, the columns that tell its cases apart, and its figures.
 TABLES = {
     "throughput": (
@@ -19,11 +25,8 @@ TABLES = {
         ("Workload", "Contender", "Messages", "Keys"),
         COST | {"first_output_s": "First output, s"},
     ),
-    "latency": (
-        "Latency, in milliseconds",
-        ("Contender",),
-        {f"{rank}_ms_at_{rate}": f"{rank} at {rate:,}/s" for rate in (100, 10_000) for rank in ("p50", "p99")},
-    ),
+    "latency": ("Latency, in milliseconds", ("Contender",), percentiles(LATENCY_RATES)),
+    "repartition": ("Latency through partition_by, in milliseconds", ("Partitions",), percentiles(QUIET_RATES)),
     "idle": ("An idle container", ("Workload", "Partitions"), {"core_percent": "% of a core"}),
     "scaling": ("Scaling", ("Workload", "Messages", "Partitions"), COST),
     "streams": ("The streams API", ("Workload", "Messages", "Keys"), COST),
@@ -32,6 +35,7 @@ TABLES = {
         ("Keys",),
         {"restart_s": "Restart, s", "restore_s": "Full restore, s", "anonymous_mb": "Peak anonymous MB"},
     ),
+    "table": ("A large table", ("Keys",), {"first_start_s": "First start, s", "restart_s": "Restart, s"}),
     "reload": (
         "Reload, in milliseconds",
         ("Keys",),

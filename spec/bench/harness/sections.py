@@ -80,6 +80,10 @@ class Bench:
         cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
         record_together(cases, measure.latency(self.broker, self.contenders.values(), self.sizes))
 
+    def repartition(self) -> None:
+        case = self._case("repartition", measure.REPARTITION.name, "neap", Dataset(0, 0, PARTITIONS))
+        record(case, measure.repartition(self.broker, self.contenders["neap"], self.sizes))
+
     def idle(self) -> None:
         data = Dataset(1000, 1000)
         run = partial(measure.idle, self.broker, self.contenders["neap"], data, self.sizes.idle_seconds)
@@ -119,6 +123,11 @@ class Bench:
     def state(self) -> None:
         self._with_state("state", measure.state, self.sizes.state_keys // 10, self.sizes.state_keys)
 
+    def table(self) -> None:
+        rows = Dataset(self.sizes.table_rows, self.sizes.table_rows)
+        run = partial(measure.table, self.broker, self.contenders["neap"], rows)
+        self._interleave([(self._case("table", measure.LOOKUP.name, "neap", rows), run)])
+
     def reload(self) -> None:
         self._with_state("reload", measure.reload, 1000, self.sizes.reload_keys)
 
@@ -153,10 +162,12 @@ class Bench:
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "throughput": Bench.throughput,
     "latency": Bench.latency,
+    "repartition": Bench.repartition,
     "idle": Bench.idle,
     "scaling": Bench.scaling,
     "streams": Bench.streams,
     "state": Bench.state,
+    "table": Bench.table,
     "reload": Bench.reload,
     "memory": Bench.memory,
     "checksums": Bench.checksums,

@@ -60,6 +60,8 @@ class Judge:
             if neap and (peer := self.find("latency", "forward", contender)):
                 excess = neap.median("p99_ms_at_100") - peer.median("p99_ms_at_100")
                 self.targets.append(Target(f"p99 at 100 a second, less {whose}", excess, " ms", at_most=allowed_ms))
+        quiet = self.find("repartition", "partition_by")
+        self.limit("A quiet stream through partition_by: median latency", (quiet, "p50_ms_at_10"), " ms", 100)
         self.limit("CPU of an idle container, of one core", (self.find("idle", "count"), "core_percent"), "%", 1)
 
     def scaling(self) -> None:
@@ -85,6 +87,11 @@ class Judge:
         self.limit(f"Anonymous memory with {keys}", (large, "anonymous_mb"), " MB", 256)
         self.ratio(f"Full restore of {keys}, to a restart", (large, "restore_s"), (large, "restart_s"), low=20)
         self.ratio("Ten times the keys: time to restore", (large, "restore_s"), (small, "restore_s"), high=15)
+
+    def table(self) -> None:
+        if table := self.find("table", "lookup"):
+            claim = f"First start with a table of {table.keys:,} rows, to a restart"
+            self.ratio(claim, (table, "first_start_s"), (table, "restart_s"), low=20)
 
     def reload(self) -> None:
         small, large = self.find("reload", "small"), self.find("reload", "large")
@@ -116,6 +123,7 @@ def judge(results: Results) -> list[Target]:
     verdicts.scaling()
     verdicts.streams()
     verdicts.state()
+    verdicts.table()
     verdicts.reload()
     verdicts.memory()
     verdicts.side_by_side("checksums", "no CRC checks", 0.95)
