@@ -178,8 +178,12 @@ static void write_entry(neap_log_level level, neap_bytes message)
 
 void neap_log_text(neap_log_level level, neap_bytes message)
 {
-    if (level < least_level)
-        return;
+    if (level >= least_level)
+        neap_log_always(level, message);
+}
+
+void neap_log_always(neap_log_level level, neap_bytes message)
+{
     neap_buffer masked = {0};
     neap_buffer entry = {0};
     neap_log_mask(&masked, message);

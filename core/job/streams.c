@@ -23,6 +23,7 @@ typedef struct {
     neap_job *job;
     section inputs, outputs, stores, tables, repartitions;
     json_t *timestamps;           /* From the plan. */
+    bool operator_state;          /* Likewise. */
     neap_stream *sources, *sinks; /* The job's sources and outputs, writable. */
 } layout;
 
@@ -141,6 +142,24 @@ static int add_source(layout *plan, neap_stream source)
     return plan->job->source_count++;
 }
 
+static neap_stream read_output(const layout *plan, const char *id)
+{
+    neap_fields declared = declaration(&plan->outputs, id);
+    if (!plan->operator_state || strcmp(id, NEAP_LATE_OUTPUT) != 0)
+        return read_declared(plan, declared, NEAP_STREAM_OUTPUT, id, NEAP_NAMES(OUTPUT_FIELDS));
+
+    neap_fields_allow(declared, NEAP_NAMES(OUTPUT_FIELDS));
+    neap_fields fields = with_overrides(declared, id, NEAP_NAMES(OUTPUT_FIELDS));
+    const char *topic = neap_draft_keep(plan->draft, neap_format("%s-%s", plan->job->group, id));
+    neap_stream stream = read_stream(fields, NEAP_STREAM_OUTPUT, id, topic);
+    stream.takes_late = true;
+    if (!stream.topic)
+        neap_draft_fail(plan->draft, "%s needs a topic; to drop late messages, give the window late = false",
+                        fields.owner);
+    json_decref(fields.object);
+    return stream;
+}
+
 static void read_inputs_and_outputs(layout *plan)
 {
     neap_job *job = plan->job;
@@ -149,11 +168,10 @@ static void read_inputs_and_outputs(layout *plan)
         add_source(plan, read_declared(plan, declaration(&plan->inputs, id), NEAP_STREAM_INPUT, id,
                                        NEAP_NAMES(INPUT_FIELDS)));
     }
-    for (size_t i = 0; i < plan->outputs.ids.count; i++) {
-        const char *id = plan->outputs.ids.items[i];
-        plan->sinks[job->output_count++] = read_declared(plan, declaration(&plan->outputs, id),
-                                                         NEAP_STREAM_OUTPUT, id, NEAP_NAMES(OUTPUT_FIELDS));
-    }
+    for (size_t i = 0; i < plan->outputs.ids.count; i++)
+        plan->sinks[job->output_count++] = read_output(plan, plan->outputs.ids.items[i]);
+    if (plan->operator_state && neap_names_find(plan->outputs.ids, NEAP_LATE_OUTPUT) < 0)
+        plan->sinks[job->output_count++] = read_output(plan, NEAP_LATE_OUTPUT);
     for (size_t i = 0; i < plan->repartitions.ids.count; i++) {
         const char *id = neap_draft_keep(plan->draft, neap_strdup(plan->repartitions.ids.items[i]));
         neap_fields fields = declaration(&plan->repartitions, id);
@@ -189,7 +207,7 @@ static int compare_stores(const void *a, const void *b)
     return strcmp(((const neap_store_spec *)a)->name, ((const neap_store_spec *)b)->name);
 }
 
-static void read_stores(layout *plan, bool operator_state)
+static void read_stores(layout *plan)
 {
     static const neap_serde string = {NEAP_SERDE_STRING, "string"}, integer = {NEAP_SERDE_INTEGER, "integer"};
     neap_draft *draft = plan->draft;
@@ -201,7 +219,7 @@ static void read_stores(layout *plan, bool operator_state)
     }
     if (plan->job->methods & NEAP_HAS_ON_TIMER)
         stores[count++] = (neap_store_spec){.name = NEAP_TIMER_STORE, .reserved = true, .value = string};
-    if (operator_state)
+    if (plan->operator_state)
         stores[count++] = (neap_store_spec){
             .name = NEAP_OPERATOR_STORE, .reserved = true, .value = {NEAP_SERDE_MSGPACK, "msgpack"}};
     qsort(stores, count, sizeof *stores, compare_stores);
@@ -288,20 +306,22 @@ static const char *noun_of(const neap_stream *stream)
     return nouns[stream->role];
 }
 
-/* The job's sources, then the outputs that it declares. */
+/* The job's sources, then its outputs that are not sources too. */
 static const neap_stream *stream_at(const layout *plan, size_t index)
 {
     size_t sources = (size_t)plan->job->source_count;
     if (index < sources)
         return &plan->sources[index];
-    return index - sources < plan->outputs.ids.count ? &plan->sinks[index - sources] : NULL;
+    size_t outputs = (size_t)plan->job->output_count - plan->repartitions.ids.count;
+    return index - sources < outputs ? &plan->sinks[index - sources] : NULL;
 }
 
 static void check_pair(neap_draft *draft, const neap_stream *a, const neap_stream *b)
 {
     bool internal = neap_stream_is_internal(a) || neap_stream_is_internal(b);
     bool alike = strcmp(noun_of(a), noun_of(b)) == 0 && a->role != NEAP_STREAM_OUTPUT;
-    if ((internal || alike) && a->topic && b->topic && strcmp(a->topic, b->topic) == 0)
+    bool loops = b->takes_late && a->role != NEAP_STREAM_OUTPUT; /* A late message would come back late. */
+    if ((internal || alike || loops) && a->topic && b->topic && strcmp(a->topic, b->topic) == 0)
         neap_draft_fail(draft, "%s '%s' and %s '%s' cannot share the topic '%s'", noun_of(a), a->id,
                         noun_of(b), b->id, a->topic);
 
@@ -385,6 +405,7 @@ void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plann
     plan.tables = declared_section(draft, "tables", "table");
     plan.repartitions = open_section(draft, "repartitions", "partition_by", repartitions_by_id(planned));
     plan.timestamps = neap_fields_map(planned, "timestamps", "{}");
+    plan.operator_state = neap_fields_boolean(planned, "operator_state", false);
     if (plan.inputs.ids.count == 0)
         neap_draft_fail(draft, "the job has no inputs; add one, as in inputs = { events = {} }");
 
@@ -395,7 +416,7 @@ void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plann
     job->outputs = plan.sinks = neap_draft_keep(draft, neap_alloc(sinks, sizeof(neap_stream)));
     if (!draft->failed) {
         read_inputs_and_outputs(&plan);
-        read_stores(&plan, neap_fields_boolean(planned, "operator_state", false));
+        read_stores(&plan);
         read_tables(&plan);
     }
     if (!draft->failed)

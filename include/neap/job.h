@@ -18,6 +18,7 @@
 
 #define NEAP_TIMER_STORE "__timers"       /* Present when the task has on_timer. */
 #define NEAP_OPERATOR_STORE "__operators" /* Present when the plan asks for operator state. */
+#define NEAP_LATE_OUTPUT "__late"         /* Likewise. The job may declare it, to choose its serdes. */
 
 typedef enum {
     NEAP_SERDE_STRING,
@@ -52,6 +53,7 @@ typedef struct {
     neap_reset offset_default, on_offset_gap;
     int64_t priority;
     bool bootstrap;
+    bool takes_late;  /* It is NEAP_LATE_OUTPUT, whose topic Neap creates. */
     bool is_timed;    /* The host finds a value's event time: by `time`, or else by a graph's function. */
     const char *time; /* A dotted path, or NULL. */
     neap_time_unit time_unit;
@@ -111,7 +113,7 @@ typedef struct {
      * for each store, then tables' topics. A reload never changes these. */
     const neap_stream *sources;
     int source_count, input_count;
-    const neap_stream *outputs; /* Users' by id, then repartitions. */
+    const neap_stream *outputs; /* Users' by id, then NEAP_LATE_OUTPUT if they lack it, then repartitions. */
     int output_count;
     const neap_store_spec *stores; /* By name. A job has state if it has any. */
     int store_count;

@@ -13,6 +13,8 @@ void neap_log_configure(neap_log_level threshold, bool json);
 
 __attribute__((format(printf, 2, 3))) void neap_log(neap_log_level level, const char *format, ...);
 void neap_log_text(neap_log_level level, neap_bytes message);
+/* Whatever the threshold: for data that has nowhere else to go. */
+void neap_log_always(neap_log_level level, neap_bytes message);
 
 /* Sends entries to `sink` in place of standard error; NULL undoes that. The sink must not log. */
 typedef void neap_log_sink(void *argument, neap_log_level level, neap_bytes message);

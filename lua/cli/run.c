@@ -6,6 +6,7 @@
 
 #include "command.h"
 #include "host.h"
+#include "late.h"
 #include "neap/admin.h"
 #include "neap/state_folder.h"
 #include "progress.h"
@@ -55,7 +56,7 @@ static bool prints_data(const neap_options *options, const neap_job *job)
                 return true;
             named = named || strcmp(binding->id, job->outputs[i].id) == 0;
         }
-        if (!named && job->outputs[i].role == NEAP_STREAM_OUTPUT)
+        if (!named && job->outputs[i].role == NEAP_STREAM_OUTPUT && !job->outputs[i].takes_late)
             return true;
     }
     return false;
@@ -266,6 +267,8 @@ static int run_container(run *self, neap_loaded *loaded)
         bool pipe_closed = failure && !*failure && !options->brokers && neap_files_pipe_closed(self->system);
         status = failure && !pipe_closed ? NEAP_EXIT_FAILED : NEAP_EXIT_CLEAN;
         neap_progress_end(&self->progress, self->container, !pipe_closed, now_ms());
+        if (bounded && !pipe_closed)
+            neap_report_late(self->container, options, self->progress.on_terminal);
         if (options->watch && bounded && status == NEAP_EXIT_CLEAN && !neap_stop_asked && !pipe_closed)
             neap_log(NEAP_LOG_INFO, "the input has ended; add --until never to go on watching");
     }

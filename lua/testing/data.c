@@ -118,7 +118,7 @@ static int rig_partition(lua_State *L)
     return 1;
 }
 
-/* (topic, partition, offset, timestamp, key, value, then each header's name and value) */
+/* (topic, partition, offset, timestamp or nil, key, value, then each header's name and value) */
 static int rig_append(lua_State *L)
 {
     neap_rig *rig = neap_rig_check(L);
@@ -126,7 +126,8 @@ static int rig_append(lua_State *L)
         neap_pairs_append(&rig->given, neap_to_bytes(L, i), neap_to_bytes(L, i + 1));
     neap_record record = {.partition = (int32_t)luaL_checkinteger(L, 3),
                           .offset = luaL_checkinteger(L, 4),
-                          .timestamp_ms = luaL_checkinteger(L, 5),
+                          .timestamp_ms = luaL_optinteger(L, 5, rig->clock.now_ms),
+                          .timestamp_is_local = lua_isnil(L, 5),
                           .key = neap_to_bytes(L, 6),
                           .value = neap_to_bytes(L, 7),
                           .headers = neap_buffer_bytes(&rig->given)};

@@ -28,7 +28,8 @@ for method, source in pairs {
     end
 
     it("serves inputs of equal priority in order of time", function()
-      local job = start("", { a = records { "a1", "a2" }, b = late { "b1", "b2" } })
+      local early = { { value = "a1", timestamp = 0 }, { value = "a2", timestamp = 0 } }
+      local job = start("", { a = early, b = late { "b1", "b2" } })
 
       assert.are.equal("a1 a2 b1 b2", seen(job))
     end)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "disk.h"
+#include "neap/log.h"
 
 /* The files that --output gives one output, a partition each. */
 typedef struct neap_file_route {
@@ -17,8 +18,9 @@ typedef struct neap_file_destination {
     struct neap_file_destination *next;
     neap_stream_role role;
     neap_line_printer printer;
-    const file_route *route; /* NULL for standard output, and for a repartition. */
-    int source;              /* A repartition's. */
+    const file_route *route; /* NULL for standard output, the log, and a repartition. */
+    bool to_log;
+    int source; /* A repartition's. */
     char topic[];
 } file_destination;
 
@@ -65,7 +67,7 @@ bool neap_file_destinations_open(neap_file_destinations *all, neap_file_sources 
             if (strcmp(options->outputs[i].id, stream->id) == 0 &&
                 !(route->files[route->file_count++] = open_file(all, options->outputs[i].path, true, error)))
                 return false;
-        any_unnamed = any_unnamed || route->file_count == 0;
+        any_unnamed = any_unnamed || (route->file_count == 0 && !stream->takes_late);
     }
     /* A reload may add an output, so this one is always ready. */
     all->standard_output = open_file(all, "-", any_unnamed, error);
@@ -134,6 +136,7 @@ neap_destination *neap_file_destinations_find(neap_file_destinations *all, const
     for (const file_route *route = all->routes; route; route = route->next)
         if (output->role == NEAP_STREAM_OUTPUT && route->file_count > 0 && strcmp(route->id, output->id) == 0)
             added->route = route;
+    added->to_log = output->takes_late && !added->route;
     bool split = added->route && added->route->file_count > 1;
     added->base =
         (neap_destination){.topic = memcpy(added->topic, topic, strlen(topic) + 1),
@@ -142,12 +145,28 @@ neap_destination *neap_file_destinations_find(neap_file_destinations *all, const
     return &added->base;
 }
 
+/* As a whole record, whatever the format of the outputs, so that it can be read again. */
+static void log_late(neap_line_printer printer, const neap_record *record)
+{
+    neap_buffer line = {0};
+    neap_buffer_printf(&line, "late message: ");
+    printer.format = NEAP_FORMAT_RECORDS;
+    neap_line_print(&printer, record, &line);
+    line.size--;
+    neap_log_always(NEAP_LOG_WARN, neap_buffer_bytes(&line));
+    neap_buffer_free(&line);
+}
+
 bool neap_file_destinations_send(neap_file_destinations *all, neap_destination *target,
                                  const neap_record *record, neap_error *error)
 {
     const file_destination *destination = (file_destination *)target;
     if (destination->role == NEAP_STREAM_REPARTITION) {
         neap_file_sources_append(all->sources, destination->source, record);
+        return true;
+    }
+    if (destination->to_log) {
+        log_late(destination->printer, record);
         return true;
     }
     const file_route *route = destination->route;

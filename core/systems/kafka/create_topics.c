@@ -10,6 +10,7 @@
 #define REPLICAS_KEY PREFIX "replication.factor"
 #define CHANGELOG (1U << NEAP_STREAM_CHANGELOG)
 #define REPARTITION (1U << NEAP_STREAM_REPARTITION)
+#define LATE (1U << (NEAP_STREAM_OUTPUT + 1))
 
 /* What Neap's own topics get. Some brokers are too old for a setting, and some services forbid one, so all
  * but the first two can be done without, in the reverse of this order. */
@@ -19,10 +20,12 @@ static const struct {
     const char *name, *value;
 } own_settings[] = {
     {CHANGELOG, false, "cleanup.policy", "compact"},
-    {REPARTITION, false, "cleanup.policy", "delete"},
+    {REPARTITION | LATE, false, "cleanup.policy", "delete"},
     /* Retention goes by the records' own times, so it would eat a backfill. Checkpoints trim instead. */
     {REPARTITION, false, "retention.ms", "-1"},
     {REPARTITION, false, "message.timestamp.type", "CreateTime"},
+    /* Late messages are old already, and wait for someone to look at them. */
+    {LATE, true, "retention.ms", "-1"},
     /* The newest segment is never compacted or trimmed, so it should not be Kafka's default gigabyte. */
     {CHANGELOG | REPARTITION, true, "segment.bytes", "134217728"},
     /* Kafka 4 would refuse an event time that is an hour ahead of its clock. */
@@ -30,6 +33,11 @@ static const struct {
 };
 
 enum { REQUIRED = 2, OMISSIONS = 1 << (NEAP_COUNT(own_settings) - REQUIRED) };
+
+static bool is_for(const neap_stream *stream, size_t setting)
+{
+    return own_settings[setting].roles & (stream->takes_late ? LATE : 1U << stream->role);
+}
 
 static bool is_omitted(unsigned omitted, size_t setting)
 {
@@ -41,15 +49,14 @@ static bool applies(const neap_job *job, const neap_stream *stream, size_t setti
     char *key = neap_format(PREFIX "%s", own_settings[setting].name);
     bool overridden = own_settings[setting].overridable && neap_job_setting(job, key);
     free(key);
-    return own_settings[setting].roles & 1U << stream->role && !overridden;
+    return is_for(stream, setting) && !overridden;
 }
 
 static bool is_fixed(const neap_stream *stream, const char *name)
 {
     bool fixed = stream->role == NEAP_STREAM_REPARTITION && strcmp(name, "retention.bytes") == 0;
     for (size_t i = 0; i < NEAP_COUNT(own_settings); i++)
-        fixed |= own_settings[i].roles & 1U << stream->role && !own_settings[i].overridable &&
-                 strcmp(name, own_settings[i].name) == 0;
+        fixed |= is_for(stream, i) && !own_settings[i].overridable && strcmp(name, own_settings[i].name) == 0;
     return fixed;
 }
 

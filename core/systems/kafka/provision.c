@@ -72,7 +72,8 @@ static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, 
         const neap_stream *stream = topic->stream;
         if (!is_missing(topic))
             continue;
-        if (create_partitions == 0 && !neap_stream_is_internal(stream)) {
+        bool own = neap_stream_is_internal(stream) || stream->takes_late;
+        if (create_partitions == 0 && !own) {
             const char *kind = stream->role == NEAP_STREAM_INPUT    ? "input"
                                : stream->role == NEAP_STREAM_OUTPUT ? "output"
                                                                     : "table";
@@ -81,8 +82,7 @@ static bool create_missing(kafka_topic_cache *cache, int32_t create_partitions, 
                                "--create-topics N",
                                topic->name, kind, stream->id);
         }
-        kafka_new_topic wanted = {stream,
-                                  .partitions = neap_stream_is_internal(stream) ? tasks : create_partitions};
+        kafka_new_topic wanted = {stream, .partitions = own ? tasks : create_partitions};
         neap_buffer_append(&missing, &wanted, sizeof wanted);
     }
     bool created =

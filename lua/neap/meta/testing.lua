@@ -7,7 +7,7 @@ local testing = {}
 
 ---@class neap.TestSendOptions
 ---@field partition? integer # default: where a producer would put the key, or 0 with no key
----@field timestamp? integer # default: the job's clock
+---@field timestamp? integer # default: a made-up one, which is the job's clock
 ---@field offset? integer # past the end of the partition, it leaves a gap
 ---@field headers? { name: string, value: string? }[]|table<string, string>
 ---@field raw_key? string # bytes to send as they are, in place of the key
@@ -77,7 +77,7 @@ function Job:send(stream, key, value, options) end
 function Job:send_all(stream, records) end
 
 ---Takes the records that were flushed since the last call.
----@param stream string
+---@param stream string # an output; "__late" has the late messages of a graph's windows and joins
 ---@return neap.TestOutput[]
 function Job:output(stream) end
 
@@ -103,6 +103,11 @@ function Job:checkpoint(stream, partition) end
 ---@param labels? table<string, string|number|boolean>
 ---@return number
 function Job:metric(name, labels) end
+
+---Where event time stands in a task, or with no partition in the task that is furthest behind.
+---@param partition? integer
+---@return integer? ms # nil while there is no watermark
+function Job:watermark(partition) end
 
 ---Reloads with these stand-ins over the earlier ones; false goes back to the file. They are kept only if the
 ---reload succeeds.

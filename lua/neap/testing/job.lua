@@ -302,6 +302,18 @@ function Job:status()
   return status
 end
 
+---@param partition? integer
+---@return integer?
+function Job:watermark(partition)
+  local status = self:status()
+  if partition == nil then return status.watermark end
+  check_task(self, partition)
+  for _, task in ipairs(status.tasks) do
+    if task.partition == partition then return task.watermark end
+  end
+  check.fail("the container has no task for partition %d", partition)
+end
+
 function Job:close()
   if self.rig then self.rig:close() end
   self.rig = nil

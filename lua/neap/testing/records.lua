@@ -70,7 +70,7 @@ function records.prepare(rig, stream, key, value, options)
   return {
     partition = records.check_partition(stream, partition),
     offset = check.range(options.offset or 0, 0, 1 << 62, "the offset"),
-    timestamp = options.timestamp or rig:now_ms(),
+    timestamp = options.timestamp,
     key = raw_key,
     value = encode(rig, stream, "value", value, options.raw_value),
     headers = flatten(options.headers or {}),
