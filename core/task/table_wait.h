@@ -1,0 +1,12 @@
+/* Keeps a message back while one of its task's tables is known to have older rows to read, so that a lookup
+ * gives the same row however far the table's reader had come. */
+#ifndef NEAP_TABLE_WAIT_H
+#define NEAP_TABLE_WAIT_H
+
+#include "neap/event_time.h"
+#include "neap/task.h"
+
+/* For the task's next message, between calls. After true, the loop is woken when the tables have moved. */
+bool neap_table_wait_is_needed(neap_task *task, neap_event_time time);
+
+#endif
