@@ -10,10 +10,13 @@
 #define REFRESH_INTERVAL_MS ((int64_t)60 * 60 * 1000)
 /* How far the local copy may fall behind, and so how much of the changelog a restart replays. */
 #define SAVE_INTERVAL_MS 30000
+/* How long busy tasks gather repartition records for one commit. */
+#define REPARTITION_LINGER_MS 100
 
 void neap_checkpointer_init(neap_checkpointer *checkpointer, neap_task_set *set)
 {
-    *checkpointer = (neap_checkpointer){.set = set, .refresh_at_ms = set->env->now_ms};
+    *checkpointer =
+        (neap_checkpointer){.set = set, .refresh_at_ms = set->env->now_ms, .repartition_at_ms = NEAP_NEVER};
     neap_checkpoint_begin_interval(checkpointer, set->env->now_ms);
 }
 
@@ -21,7 +24,9 @@ void neap_checkpointer_free(neap_checkpointer *checkpointer)
 {
     free(checkpointer->commit.positions);
     free(checkpointer->commit.changes);
+    free(checkpointer->commit.records);
     checkpointer->commit = (neap_commit){0};
+    checkpointer->commit_bytes = 0;
 }
 
 void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now_ms)
@@ -70,6 +75,31 @@ void neap_checkpoint_tick(neap_checkpointer *checkpointer)
             neap_snapshot_set_flush_due(task, true);
     if (neap_tasks_any(set, has_news))
         neap_snapshots_set_due(set, true);
+}
+
+static bool has_repartitioned(const neap_task *task)
+{
+    return neap_checkpoint_repartitioned_bytes(task) > 0;
+}
+
+void neap_checkpoint_pass_on_repartitioned(neap_checkpointer *checkpointer, neap_supply supply)
+{
+    neap_task_set *set = checkpointer->set;
+    neap_env *env = set->env;
+    if (!env->system->commits_write_repartitions || !neap_tasks_any(set, has_repartitioned)) {
+        checkpointer->repartition_at_ms = NEAP_NEVER;
+        return;
+    }
+    if (checkpointer->repartition_at_ms == NEAP_NEVER)
+        checkpointer->repartition_at_ms = env->now_ms + REPARTITION_LINGER_MS;
+    /* A task with a pending snapshot would stand still until the commit in flight is answered. */
+    if (set->outbox.committing || (supply != NEAP_SUPPLY_EMPTY && neap_checkpoint_limit_has_room(set) &&
+                                   !neap_is_due(env, checkpointer->repartition_at_ms)))
+        return;
+    checkpointer->repartition_at_ms = NEAP_NEVER;
+    NEAP_EACH_TASK (set, task)
+        if (has_repartitioned(task))
+            neap_snapshot_request(task);
 }
 
 static bool is_pending(const neap_task *task)
@@ -170,18 +200,33 @@ static void take_separately(neap_task_set *set)
     }
 }
 
-static void add_snapshot(neap_commit *commit, neap_task *task)
+static void add_records(neap_buffer *records, neap_send_buffer *sends)
+{
+    const neap_buffered_send *send;
+    for (size_t at = 0; (send = neap_send_buffer_next(sends, &at));) {
+        neap_commit_record record = {send->destination, &send->record};
+        neap_buffer_append(records, &record, sizeof record);
+        neap_metric_add(send->messages, 1);
+    }
+}
+
+static void add_snapshot(neap_checkpointer *checkpointer, neap_task *task, neap_buffer *records)
 {
     const neap_job *job = task->env->job;
-    const neap_snapshot *snapshot = neap_snapshot_submit(task);
+    neap_commit *commit = &checkpointer->commit;
+    neap_snapshot *snapshot = neap_snapshot_submit(task);
     /* All its offsets, moved or not: a transaction without offsets would not be fenced. */
     for (int i = 0; i < job->input_count; i++)
         if (task->inputs.each[i].present)
             commit->positions[commit->position_count++] =
                 (neap_position){i, task->partition, snapshot->offsets[i], snapshot->offset_metadata};
-    for (int i = 0; i < job->store_count; i++)
+    for (int i = 0; i < job->store_count; i++) {
         commit->changes[commit->changes_count++] = (neap_changes){
             job->stores[i].source, task->partition, neap_buffer_bytes(&snapshot->changes[i]), NEAP_NO_OFFSET};
+        checkpointer->commit_bytes += snapshot->changes[i].size;
+    }
+    add_records(records, &snapshot->repartitioned);
+    checkpointer->commit_bytes += snapshot->repartitioned.bytes.size;
 }
 
 void neap_checkpoint_commit(neap_checkpointer *checkpointer)
@@ -193,9 +238,12 @@ void neap_checkpoint_commit(neap_checkpointer *checkpointer)
         neap_alloc(set->count * (size_t)env->job->input_count, sizeof(neap_position));
     checkpointer->commit.changes =
         neap_alloc(set->count * (size_t)env->job->store_count, sizeof(neap_changes));
+    neap_buffer records = {0};
     NEAP_EACH_TASK (set, task)
         if (task->snapshots.pending)
-            add_snapshot(&checkpointer->commit, task);
+            add_snapshot(checkpointer, task, &records);
+    checkpointer->commit.records = (neap_commit_record *)(void *)records.data;
+    checkpointer->commit.record_count = records.size / sizeof(neap_commit_record);
     checkpointer->began_us = neap_real_us();
     env->io->commit(env->system, &checkpointer->commit);
     neap_wake_at_once(env);
@@ -281,10 +329,7 @@ void neap_checkpoint_finish(neap_checkpointer *checkpointer, const char *failure
 {
     neap_task_set *set = checkpointer->set;
     assert(set->outbox.committing);
-    size_t bytes = 0;
-    for (size_t i = 0; i < checkpointer->commit.changes_count; i++)
-        bytes += checkpointer->commit.changes[i].pairs.size;
-    neap_checkpoint_limit_note_commit(set, bytes, !failure);
+    neap_checkpoint_limit_note_commit(set, checkpointer->commit_bytes, !failure);
     if (failure)
         note_failure(checkpointer, failure);
     else

@@ -7,8 +7,10 @@
 typedef struct {
     neap_task_set *set;
     int64_t interval_at_ms, refresh_at_ms;
+    int64_t repartition_at_ms; /* When the repartition records that wait must leave; NEAP_NEVER if none do. */
 
     neap_commit commit; /* While the outbox says that one is in flight. */
+    size_t commit_bytes;
     int64_t began_us;
 } neap_checkpointer;
 
@@ -22,6 +24,9 @@ void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now
 void neap_checkpoint_tick(neap_checkpointer *checkpointer);
 /* Whether no task may run until a commit has begun. */
 bool neap_checkpoint_stops_tasks(const neap_task_set *set);
+/* After the tasks' turns: has those checkpoint whose repartition records wait for it, once the inputs are
+ * empty, or the records are many or have waited long enough. task.commit.ms has no say in this. */
+void neap_checkpoint_pass_on_repartitioned(neap_checkpointer *checkpointer, neap_supply supply);
 /* At the end of a step: takes the snapshots that are wanted, and starts a commit if it can. True if it did.
  */
 bool neap_checkpoint_advance(neap_checkpointer *checkpointer, bool rebalancing);

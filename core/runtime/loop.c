@@ -159,7 +159,9 @@ int64_t neap_container_step(neap_container *container)
     neap_publisher_note_phases(container->publisher);
 
     neap_unpark_tasks(set, container->assignment.rebalancing);
-    flush_if_due(container, neap_scheduler_run(&container->scheduler, set));
+    neap_supply supply = neap_scheduler_run(&container->scheduler, set);
+    flush_if_due(container, supply);
+    neap_checkpoint_pass_on_repartitioned(&container->checkpointer, supply);
     neap_state_manager_inspect(&container->state_manager, set);
     bool finishing = close_if_finished(set);
     if (neap_checkpoint_advance(&container->checkpointer, container->assignment.rebalancing))

@@ -24,7 +24,8 @@ neap_supply neap_scheduler_run(neap_scheduler *scheduler, neap_task_set *set)
     neap_env *env = set->env;
     if (env->stopping)
         return NEAP_SUPPLY_EMPTY;
-    if (neap_checkpoint_stops_tasks(set) || neap_outbox_is_full(&set->outbox) || set->outbox.aborting)
+    if (neap_checkpoint_stops_tasks(set) || neap_outbox_is_full(&set->outbox) || set->outbox.aborting ||
+        !neap_checkpoint_limit_has_room(set))
         return NEAP_SUPPLY_COMING;
 
     neap_env_begin_turns(env);

@@ -1,5 +1,7 @@
 #include "checkpoint_limit.h"
 
+#include <sys/param.h>
+
 #include "task.h"
 
 #define SLOW_MS 5000 /* A third of the shortest timeout that a transaction has by default. */
@@ -7,6 +9,7 @@
 #define QUICK_MS 1000
 #define LEAST_BYTES (64 * NEAP_KIB)
 #define FORGET_MS 600000
+#define MOST_REPARTITIONED_BYTES (8 * NEAP_MIB)
 
 void neap_checkpoint_limit_note_commit(neap_task_set *set, size_t bytes, bool succeeded)
 {
@@ -30,10 +33,15 @@ void neap_checkpoint_limit_note_commit(neap_task_set *set, size_t bytes, bool su
 }
 
 /* A task that cannot checkpoint for now must not hold up those that can. */
+static bool can_checkpoint(const neap_task *task)
+{
+    return task->inputs.positioned && !neap_task_is_parked(task) && !task->backoff.blocks_checkpoint;
+}
+
 static size_t changed_bytes(const neap_task *task)
 {
-    return task->inputs.positioned && !neap_task_is_parked(task) && !task->backoff.blocks_checkpoint
-               ? neap_stores_changed_bytes(&task->stores)
+    return can_checkpoint(task)
+               ? neap_stores_changed_bytes(&task->stores) + task->snapshots.repartitioned.bytes.size
                : 0;
 }
 
@@ -58,4 +66,29 @@ bool neap_checkpoint_limit_is_reached(neap_task *task)
     if (reached)
         neap_snapshots_set_due(task->set, true);
     return reached;
+}
+
+size_t neap_checkpoint_repartitioned_bytes(const neap_task *task)
+{
+    return can_checkpoint(task) ? task->snapshots.repartitioned.bytes.size : 0;
+}
+
+bool neap_checkpoint_limit_has_room(neap_task_set *set)
+{
+    if (!set->env->system->commits_write_repartitions)
+        return true;
+    neap_checkpoint_limit *limit = &set->checkpoint_limit;
+    size_t room = limit->bytes > 0 ? MIN(limit->bytes, MOST_REPARTITIONED_BYTES) : MOST_REPARTITIONED_BYTES;
+    NEAP_EACH_TASK (set, task)
+        room -= MIN(room, neap_checkpoint_repartitioned_bytes(task));
+    limit->repartition_room = room;
+    return room > 0;
+}
+
+void neap_checkpoint_limit_note_repartitioned(neap_task_set *set, size_t bytes)
+{
+    neap_checkpoint_limit *limit = &set->checkpoint_limit;
+    limit->repartition_room -= MIN(limit->repartition_room, bytes);
+    if (limit->repartition_room == 0)
+        neap_env_interrupt(set->env);
 }

@@ -82,7 +82,7 @@ static void close_task(neap_task *task, neap_stop_manner manner)
     if (stopped != NEAP_STOPPED_CLEANLY || faulty) {
         neap_task_abandon(task);
     } else if (task->inputs.positioned) {
-        if (neap_checkpoints_are_automatic(env))
+        if (neap_checkpoints_are_automatic(env) || task->snapshots.repartitioned.bytes.size > 0)
             neap_snapshot_request(task);
         if (env->state_folder)
             neap_stores_request_save(&task->stores, false);

@@ -50,6 +50,8 @@ void neap_effects_accept_sends(neap_task *task, neap_send_buffer *sends, bool is
     if (neap_parking_add(task, sends) || sends->bytes.size == 0)
         return;
     neap_snapshot_mark_dirty(task);
+    if (task->env->system->commits_write_repartitions)
+        neap_checkpoint_limit_note_repartitioned(task->set, neap_snapshot_add_repartitioned(task, sends));
     neap_outbox_add(&task->set->outbox, sends);
 }
 

@@ -58,6 +58,22 @@ void neap_send_buffer_move(neap_send_buffer *to, neap_send_buffer *from)
     neap_send_buffer_clear(from);
 }
 
+void neap_send_buffer_move_for_commit(neap_send_buffer *to, neap_send_buffer *from)
+{
+    size_t kept = 0;
+    const neap_buffered_send *send;
+    for (size_t at = 0; (send = neap_send_buffer_next(from, &at));) {
+        size_t size = entry_size(&send->record);
+        if (send->destination->written_by_commit) {
+            neap_buffer_append(&to->bytes, send, size);
+        } else {
+            memmove(from->bytes.data + kept, send, size);
+            kept += size;
+        }
+    }
+    from->bytes.size = kept;
+}
+
 void neap_send_buffer_clear(neap_send_buffer *buffer)
 {
     for (size_t at = 0; buffer->deferred > 0;) {

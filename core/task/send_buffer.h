@@ -1,4 +1,4 @@
-/* Sends in order, copied into one block: those of a call, of a parked task, or of the outbox. */
+/* Sends in order, copied into one block: those of a call, a parked task, a snapshot or the outbox. */
 #ifndef NEAP_SEND_BUFFER_H
 #define NEAP_SEND_BUFFER_H
 
@@ -27,6 +27,8 @@ neap_record *neap_send_buffer_add(neap_send_buffer *buffer, neap_destination *de
 const neap_buffered_send *neap_send_buffer_next(neap_send_buffer *buffer, size_t *at);
 /* Appends all of `from`, and leaves it empty. */
 void neap_send_buffer_move(neap_send_buffer *to, neap_send_buffer *from);
+/* Likewise, but only the sends whose destinations are `written_by_commit`. None may be deferred. */
+void neap_send_buffer_move_for_commit(neap_send_buffer *to, neap_send_buffer *from);
 /* The first keeps its memory, unless that is a lot. */
 void neap_send_buffer_clear(neap_send_buffer *buffer);
 void neap_send_buffer_free(neap_send_buffer *buffer);

@@ -12,6 +12,7 @@ static void drop(neap_snapshot **slot, const neap_job *job)
         return;
     for (int i = 0; i < job->store_count; i++)
         neap_buffer_free(&snapshot->changes[i]);
+    neap_send_buffer_free(&snapshot->repartitioned);
     json_decref(snapshot->metadata);
     free(snapshot->offset_metadata);
     free(snapshot->offsets);
@@ -35,6 +36,7 @@ void neap_snapshots_free(neap_snapshots *snapshots, const neap_job *job)
 {
     drop(&snapshots->pending, job);
     drop(&snapshots->in_flight, job);
+    neap_send_buffer_free(&snapshots->repartitioned);
     free(snapshots->taken);
     free(snapshots->committed);
 }
@@ -55,6 +57,7 @@ bool neap_snapshots_discard(neap_task *task)
     neap_snapshots *snapshots = &task->snapshots;
     bool uncommitted = snapshots->dirty || snapshots->pending;
     drop(&snapshots->pending, task->env->job);
+    neap_send_buffer_free(&snapshots->repartitioned);
     snapshots->dirty = snapshots->requested = snapshots->awaited = false;
     return uncommitted;
 }
@@ -67,6 +70,13 @@ void neap_snapshot_set_flush_due(neap_task *task, bool due)
 void neap_snapshot_mark_dirty(neap_task *task)
 {
     task->snapshots.dirty = true;
+}
+
+size_t neap_snapshot_add_repartitioned(neap_task *task, neap_send_buffer *sends)
+{
+    size_t before = sends->bytes.size;
+    neap_send_buffer_move_for_commit(&task->snapshots.repartitioned, sends);
+    return before - sends->bytes.size;
 }
 
 void neap_snapshot_request(neap_task *task)
@@ -167,6 +177,7 @@ bool neap_snapshot_take(neap_task *task)
     neap_snapshot *snapshot = snapshots->pending;
     for (int i = 0; i < job->input_count; i++)
         snapshot->offsets[i] = snapshots->taken[i] = task->inputs.each[i].committable;
+    neap_send_buffer_move(&snapshot->repartitioned, &snapshots->repartitioned);
     snapshots->dirty = false;
     snapshot->sequence = ++snapshots->sequence;
     json_decref(snapshot->metadata);
@@ -176,7 +187,7 @@ bool neap_snapshot_take(neap_task *task)
     return !task->stores.state || take_changes(task, snapshot);
 }
 
-const neap_snapshot *neap_snapshot_submit(neap_task *task)
+neap_snapshot *neap_snapshot_submit(neap_task *task)
 {
     neap_snapshots *snapshots = &task->snapshots;
     assert(!snapshots->in_flight);

@@ -1,6 +1,9 @@
 /* One task's part of a checkpoint: its offsets and changed keys as they were at one instant. A snapshot is
  * requested, taken and then pending, in flight, and committed. The task can go on while one is in flight; if
- * that commit fails, the task goes back to the checkpoint before. */
+ * that commit fails, the task goes back to the checkpoint before.
+ *
+ * Where commits write repartitions, a snapshot also has the records that the task sent to them since the one
+ * before. So they appear if and only if the offsets and the state that they came from are committed. */
 #ifndef NEAP_SNAPSHOT_H
 #define NEAP_SNAPSHOT_H
 
@@ -13,6 +16,7 @@ typedef struct {
     char *offset_metadata;
     int64_t *offsets;     /* By input. */
     neap_buffer *changes; /* By store. */
+    neap_send_buffer repartitioned;
 } neap_snapshot;
 
 typedef struct {
@@ -21,7 +25,8 @@ typedef struct {
     bool flush_due; /* The task's code has run, or an interval has passed, since flush last did. */
     bool dirty;     /* It has sent output, or ended, since the latest was taken. */
     bool requested;
-    bool awaited; /* The task may not run until it is committed. */
+    bool awaited;                   /* The task may not run until it is committed. */
+    neap_send_buffer repartitioned; /* Since the latest was taken. */
     neap_snapshot *pending, *in_flight;
 } neap_snapshots;
 
@@ -41,6 +46,8 @@ bool neap_snapshots_discard(neap_task *task);
 
 void neap_snapshot_set_flush_due(neap_task *task, bool due);
 void neap_snapshot_mark_dirty(neap_task *task);
+/* Takes those of the sends that a commit must write, for the next snapshot. Returns their size. */
+size_t neap_snapshot_add_repartitioned(neap_task *task, neap_send_buffer *sends);
 void neap_snapshot_request(neap_task *task);
 /* Requests one, and stops the task until neap_snapshot_end_wait. */
 void neap_snapshot_await(neap_task *task);
@@ -54,7 +61,7 @@ bool neap_snapshot_is_under_way(const neap_task *task);
  * fault. */
 bool neap_snapshot_take(neap_task *task);
 /* Puts the pending one in flight, and returns it. */
-const neap_snapshot *neap_snapshot_submit(neap_task *task);
+neap_snapshot *neap_snapshot_submit(neap_task *task);
 /* Ends its flight, if it has one. `changes` are the task's own as they were committed, or NULL if they may
  * not have been. */
 void neap_snapshot_finish(neap_task *task, const neap_changes *changes);

@@ -67,13 +67,23 @@ typedef struct {
     int64_t last_offset; /* Set by the system on success: where the last pair went. */
 } neap_changes;
 
-/* Waits until all output sent before it is acknowledged, and then records positions and changes together or
- * not at all. Tasks that it does not name keep their checkpoints. With no positions it only waits. */
+typedef struct neap_destination neap_destination;
+
+typedef struct {
+    const neap_destination *destination;
+    const neap_record *record;
+} neap_commit_record;
+
+/* Waits until all output sent before it is acknowledged, and then writes positions, changes and records
+ * together or not at all. Tasks that it does not name keep their checkpoints. With no positions it only
+ * waits. */
 typedef struct {
     neap_position *positions;
     size_t position_count;
     neap_changes *changes;
     size_t changes_count;
+    neap_commit_record *records; /* For destinations that are `written_by_commit`; each task's in order. */
+    size_t record_count;
 } neap_commit;
 
 typedef enum {
@@ -107,18 +117,19 @@ typedef struct {
 
 /* A topic that can be written. The system owns it, extends it, and keeps it until it is destroyed. Its limits
  * may change during `poll`. */
-typedef struct {
+struct neap_destination {
     const char *topic;
     int32_t partition_count; /* May grow during `poll`. */
     size_t max_record_bytes; /* A record whose neap_record_size is within this is sure to be accepted. */
     int64_t retention_ms;    /* Records whose timestamps are this old get deleted; 0 if none are. */
     /* The broker refuses a timestamp that is further than this from its clock; 0 for no limit. */
     int64_t max_ahead_ms, max_behind_ms;
-    bool starts_at_1970; /* It cannot hold a negative timestamp. */
-    bool needs_key;      /* It is compacted. */
-    bool gone;           /* It was deleted, so a send must look it up again. */
-    bool warned_of_age;  /* For the runtime's use. */
-} neap_destination;
+    bool starts_at_1970;    /* It cannot hold a negative timestamp. */
+    bool needs_key;         /* It is compacted. */
+    bool gone;              /* It was deleted, so a send must look it up again. */
+    bool written_by_commit; /* Its records go into a neap_commit, and never to `send`. */
+    bool warned_of_age;     /* For the runtime's use. */
+};
 
 typedef enum { NEAP_FOUND, NEAP_NOT_FOUND, NEAP_UNAVAILABLE } neap_lookup;
 
@@ -229,6 +240,8 @@ struct neap_system {
     int descriptor; /* -1 for none. */
     /* A commit also covers the output sent before it, so it must name every task. */
     bool commits_cover_output;
+    /* Repartitions are `written_by_commit`. */
+    bool commits_write_repartitions;
     /* A changelog holds only the latest commit that named it, from `oldest` on: the local copy is the state,
      * and is saved at each checkpoint. */
     bool short_changelogs;
@@ -236,6 +249,15 @@ struct neap_system {
     bool replayable;
     int64_t transaction_ms; /* How long that of the commit last answered took; 0 if it had none. */
 };
+
+/* For a system whose commits cover output only under exactly_once. A task that goes back to its checkpoint
+ * sends its records again, and state after a repartition must not count them twice. With no state, they are
+ * output like any other. */
+static inline bool neap_repartitions_need_commits(const neap_job *job)
+{
+    return !job->exactly_once && job->store_count > 0 &&
+           job->sources[job->input_count - 1].role == NEAP_STREAM_REPARTITION;
+}
 
 static inline neap_fingerprint neap_fingerprint_before(neap_system *system, int source, int32_t partition,
                                                        int64_t offset)

@@ -57,7 +57,8 @@ neap_cluster *neap_cluster_create(int32_t partitions);
 void neap_cluster_destroy(neap_cluster *cluster);
 /* Joins as a container, which starts with all tasks unless it has company. Output is buffered until a flush,
  * a full batch or a commit (under exactly_once: a commit), and destroying the system drops what is buffered.
- * Sends past 1 MiB are too large, as on a default broker. */
+ * As on Kafka, a job with state writes its repartitions only in commits. Sends past 1 MiB are too large, as
+ * on a default broker. */
 neap_system *neap_cluster_connect(neap_cluster *cluster, const neap_job *job);
 
 /* Appends to `record->partition`, at `record->offset` if that is past the end, which leaves a gap. */

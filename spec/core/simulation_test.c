@@ -40,6 +40,6 @@ int main(void)
     (void)signal(SIGABRT, explain_abort);
     const struct CMUnitTest seeds[] = {
         cmocka_unit_test_teardown(random_trouble_changes_no_result, sim_explain_failure)};
-    int failures = getenv("NEAP_SEED") ? 0 : sim_run_hazards() + sim_run_lookups();
+    int failures = getenv("NEAP_SEED") ? 0 : sim_run_hazards() + sim_run_lookups() + sim_run_repartitions();
     return failures + cmocka_run_group_tests(seeds, NULL, NULL);
 }

@@ -96,6 +96,30 @@ describe("a graph on Kafka", function()
     assert.are.same(edits.by_editor(lines), sorted_output(job))
   end)
 
+  it("counts each of 300,000 records once through partition_by and kill -9, with default settings", function()
+    local job = kafka.job { partitions = 2, streams = [[
+      local neap = require "neap"
+      return function(graph)
+        graph:input("input", { timestamp = function() return 1700000000000 end })
+          :partition_by("by-digit", function(number) return tostring(number % 10) end)
+          :window("count", neap.tumbling(60000))
+          :aggregate(function() return 0 end, function(count) return count + 1 end)
+          :map(function(pane) return pane.value end)
+          :send_to "output"
+      end]] }
+    job:produce("input", kafka.keyed_lines(300000, 100))
+    local process = job:spawn()
+    -- Well before the first task.commit.ms has passed.
+    kafka.await(process, function()
+      local listed, ends = pcall(job.admin.ends, job.admin, job.group .. "-by-digit", 2)
+      return listed and kafka.sum(ends) > 1000
+    end, "records in the repartition topic")
+    process:kill()
+    job:finish()
+
+    assert.are.same(command.lines(("30000\n"):rep(10)), job:values "output")
+  end)
+
   it("trims what it has read of a partition_by topic, even in runs that are short", function()
     local job = kafka.job { streams = [[
       return function(graph)

@@ -15,9 +15,14 @@ rd_kafka_event_t *kafka_admin_finish(kafka_admin_request *request, const kafka_c
     int64_t deadline_ms = kafka_now_ms() + request->timeout_ms;
     while (!answer && !context->stopping && kafka_now_ms() < deadline_ms)
         answer = rd_kafka_queue_poll(request->queue, KAFKA_POLL_MS);
+    kafka_admin_abandon(request);
+    return answer;
+}
+
+void kafka_admin_abandon(kafka_admin_request *request)
+{
     rd_kafka_AdminOptions_destroy(request->options);
     rd_kafka_queue_destroy(request->queue);
-    return answer;
 }
 
 rd_kafka_resp_err_t kafka_admin_list_offsets(rd_kafka_t *client, rd_kafka_topic_partition_list_t *list)

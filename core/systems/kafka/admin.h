@@ -15,6 +15,8 @@ typedef struct {
 kafka_admin_request kafka_admin_begin(rd_kafka_t *client, int timeout_ms);
 /* Waits for the answer, which the caller destroys. NULL if none came, or the system is stopping. */
 rd_kafka_event_t *kafka_admin_finish(kafka_admin_request *request, const kafka_context *context);
+/* Finishes without waiting. */
+void kafka_admin_abandon(kafka_admin_request *request);
 
 /* Replaces each RD_KAFKA_OFFSET_BEGINNING or _END in `list` with the offset that it stands for. */
 rd_kafka_resp_err_t kafka_admin_list_offsets(rd_kafka_t *client, rd_kafka_topic_partition_list_t *list);

@@ -143,7 +143,7 @@ static bool commit_transaction(kafka_committer *committer, const kafka_attempt *
         if (committed)
             return true;
         committer->changelog_ready = false;
-        /* Output cannot be sent again from here, but changes can. */
+        /* Output cannot be sent again from here, but all that is in the commit can. */
         if (!separate || !stale || !kafka_context_sleep(attempt->context, RETRY_MS) ||
             !kafka_attempt_may_continue(attempt))
             return false;
@@ -153,7 +153,23 @@ static bool commit_transaction(kafka_committer *committer, const kafka_attempt *
 }
 
 /* Repartition topics have no retention. If this is denied, they only grow. */
-static void trim_repartitions(kafka_committer *committer, const neap_commit *commit)
+static void trim_repartitions(kafka_committer *committer)
+{
+    if (committer->trimmable->cnt == 0)
+        return;
+    committer->trim_ms = kafka_now_ms() + TRIM_INTERVAL_MS;
+    rd_kafka_t *client = committer->group->client;
+    rd_kafka_DeleteRecords_t *deletion = rd_kafka_DeleteRecords_new(committer->trimmable);
+    kafka_admin_request request = kafka_admin_begin(client, KAFKA_REQUEST_MS);
+    rd_kafka_DeleteRecords(client, &deletion, 1, request.options, request.queue);
+    rd_kafka_event_destroy(rd_kafka_queue_poll(request.queue, TRIM_WAIT_MS)); /* Even at a stop. */
+    kafka_admin_abandon(&request);
+    rd_kafka_DeleteRecords_destroy(deletion);
+    while (committer->trimmable->cnt > 0)
+        rd_kafka_topic_partition_list_del_by_idx(committer->trimmable, committer->trimmable->cnt - 1);
+}
+
+static void note_trimmable(kafka_committer *committer, const neap_commit *commit)
 {
     const neap_job *job = committer->context->job;
     for (size_t i = 0; i < commit->position_count; i++) {
@@ -165,18 +181,6 @@ static void trim_repartitions(kafka_committer *committer, const neap_commit *com
         rd_kafka_topic_partition_list_add(committer->trimmable, stream->topic, position->partition)->offset =
             position->offset;
     }
-    if (committer->trimmable->cnt == 0 || kafka_now_ms() < committer->trim_ms)
-        return;
-    committer->trim_ms = kafka_now_ms() + TRIM_INTERVAL_MS;
-    rd_kafka_t *client = committer->group->client;
-    rd_kafka_DeleteRecords_t *deletion = rd_kafka_DeleteRecords_new(committer->trimmable);
-    kafka_admin_request request = kafka_admin_begin(client, KAFKA_REQUEST_MS);
-    rd_kafka_DeleteRecords(client, &deletion, 1, request.options, request.queue);
-    request.timeout_ms = TRIM_WAIT_MS;
-    rd_kafka_event_destroy(kafka_admin_finish(&request, committer->context));
-    rd_kafka_DeleteRecords_destroy(deletion);
-    while (committer->trimmable->cnt > 0)
-        rd_kafka_topic_partition_list_del_by_idx(committer->trimmable, committer->trimmable->cnt - 1);
 }
 
 static bool write_commit(kafka_committer *committer, const kafka_attempt *attempt, neap_commit *commit)
@@ -200,7 +204,9 @@ static bool write_commit(kafka_committer *committer, const kafka_attempt *attemp
     rd_kafka_topic_partition_list_destroy(offsets);
     if (written) {
         kafka_offsets_note_commit(committer->partitions, commit, transactional);
-        trim_repartitions(committer, commit);
+        note_trimmable(committer, commit);
+        if (kafka_now_ms() >= committer->trim_ms)
+            trim_repartitions(committer);
     }
     return written;
 }
@@ -287,6 +293,7 @@ static void *run(void *argument)
             !context->failed && !context->stopping)
             restart_changelog(committer);
     }
+    trim_repartitions(committer);
     return NULL;
 }
 

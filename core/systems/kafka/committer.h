@@ -2,8 +2,9 @@
  * these.
  *
  * Under at_least_once, output has an idempotent producer that the loop keeps using through a commit; offsets
- * alone are committed plainly, and with changes in a transaction of a second producer. Under exactly_once
- * there is one producer, always in a transaction, and this thread has it during a commit. */
+ * alone are committed plainly, and with changes and repartition records in a transaction of a second
+ * producer. Under exactly_once there is one producer, always in a transaction, and this thread has it during
+ * a commit. */
 #ifndef NEAP_KAFKA_COMMITTER_H
 #define NEAP_KAFKA_COMMITTER_H
 

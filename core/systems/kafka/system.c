@@ -231,7 +231,6 @@ static neap_fingerprint fingerprint(neap_system *system, int source, int32_t par
 static neap_lookup find_destination(neap_system *system, const neap_stream *output, const char *name,
                                     neap_destination **found, neap_error *error)
 {
-    (void)output;
     kafka_system *kafka = kafka_of(system);
     kafka_destination *destination = kafka->destinations;
     while (destination && strcmp(destination->topic->name, name) != 0)
@@ -248,6 +247,8 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *outp
         }
         copy_limits(kafka, destination);
     }
+    destination->base.written_by_commit |=
+        system->commits_write_repartitions && output->role == NEAP_STREAM_REPARTITION;
     *found = &destination->base;
     return NEAP_FOUND;
 }
@@ -478,7 +479,8 @@ neap_system *neap_kafka_open(const neap_job *job, const neap_kafka_options *opti
     kafka_partitions_init(&kafka->partitions, &kafka->context);
     kafka->base = (neap_system){.methods = &methods,
                                 .descriptor = kafka->context.events.descriptor,
-                                .commits_cover_output = job->exactly_once};
+                                .commits_cover_output = job->exactly_once,
+                                .commits_write_repartitions = neap_repartitions_need_commits(job)};
     if (start(kafka, options))
         return &kafka->base;
     *error = kafka->context.failure;

@@ -119,14 +119,27 @@ static bool add_offsets(kafka_producer *producer, const kafka_attempt *attempt,
     return false;
 }
 
-/* The changes may be far more than the producer's queue holds. */
-static bool add_pair(kafka_producer *producer, const kafka_attempt *attempt, const kafka_topic *topic,
-                     const neap_record *record)
+/* A commit may have far more than the producer's queue holds. */
+static bool add_record(kafka_producer *producer, const kafka_attempt *attempt, const kafka_topic *topic,
+                       const neap_record *record)
 {
     while (!kafka_producer_send(producer, topic, record)) {
         if (!kafka_attempt_may_continue(attempt))
             return false;
         kafka_context_sleep(attempt->context, QUEUE_RETRY_MS);
+    }
+    return true;
+}
+
+static bool add_records(kafka_producer *producer, const kafka_attempt *attempt, const neap_commit *commit)
+{
+    const kafka_topic *topic = NULL;
+    for (size_t i = 0; i < commit->record_count; i++) {
+        const neap_commit_record *each = &commit->records[i];
+        if (i == 0 || each->destination != each[-1].destination)
+            topic = kafka_topics_find(producer->cache, each->destination->topic);
+        if (!add_record(producer, attempt, topic, each->record))
+            return false;
     }
     return true;
 }
@@ -145,13 +158,13 @@ static bool add_changes(kafka_producer *producer, const kafka_attempt *attempt, 
     neap_record record = {.partition = changes->partition, .timestamp_ms = -1};
     neap_bytes pairs = changes->pairs;
     for (; neap_pairs_next(&pairs, &record.key, &record.value) && pairs.size > 0; written->least_offset++)
-        if (!add_pair(producer, attempt, topic, &record))
+        if (!add_record(producer, attempt, topic, &record))
             return false;
 
     /* The last pair has a flush set to itself, which notes its offset. */
     written->last_offset = NEAP_NO_OFFSET;
     kafka_tracker_close_set(tracker, &written->last_offset);
-    bool added = add_pair(producer, attempt, topic, &record);
+    bool added = add_record(producer, attempt, topic, &record);
     kafka_tracker_close_set(tracker, NULL);
     return added && !kafka_tracker_is_lost(tracker, attempt->cause);
 }
@@ -175,7 +188,7 @@ bool kafka_transaction_commit(kafka_producer *producer, const kafka_attempt *att
     for (size_t i = 0; i < commit->changes_count; i++)
         if (changelog_of(attempt, &commit->changes[i])->lost)
             return neap_fail(attempt->cause, "a changelog has lost records");
-    if (!add_offsets(producer, attempt, offsets, stale))
+    if (!add_offsets(producer, attempt, offsets, stale) || !add_records(producer, attempt, commit))
         return false;
     for (size_t i = 0; i < commit->changes_count; i++)
         if (!add_changes(producer, attempt, &commit->changes[i], &writes[i]))

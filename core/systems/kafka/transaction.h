@@ -30,9 +30,9 @@ bool kafka_attempt_await(const kafka_attempt *attempt, kafka_producer *producer,
  * brokers hear of a transaction only when something is added to it. */
 bool kafka_transaction_restart(kafka_producer *producer);
 
-/* Adds `offsets` and the commit's changes to the open transaction, commits it, and opens the next. Writes
- * where each changelog ends to `writes`, which must stay until the next restart if it fails. `stale`
- * says that the brokers refused the generation, and so nothing was committed. */
+/* Adds `offsets` and the commit's records and changes to the open transaction, commits it, and opens the
+ * next. Writes where each changelog ends to `writes`, which must stay until the next restart if it fails.
+ * `stale` says that the brokers refused the generation, and so nothing was committed. */
 bool kafka_transaction_commit(kafka_producer *producer, const kafka_attempt *attempt,
                               const rd_kafka_topic_partition_list_t *offsets, const neap_commit *commit,
                               kafka_changelog_write *writes, bool *stale);

@@ -92,6 +92,8 @@ static neap_lookup find_destination(neap_system *system, const neap_stream *stre
         return NEAP_NOT_FOUND;
     }
     found->base.gone = false;
+    found->base.written_by_commit =
+        system->commits_write_repartitions && stream->role == NEAP_STREAM_REPARTITION;
     *destination = &found->base;
     return NEAP_FOUND;
 }
@@ -129,6 +131,19 @@ static void deliver(memory_client *client)
     }
 }
 
+/* An aborted record uses up its offset too. */
+static void write_records(memory_client *client, bool aborted)
+{
+    for (size_t i = 0; i < client->commit->record_count; i++) {
+        const memory_destination *to = (const memory_destination *)client->commit->records[i].destination;
+        const neap_record *record = client->commit->records[i].record;
+        if (aborted)
+            neap_memory_skip_offset(client->cluster, to->topic->logs[record->partition]);
+        else
+            neap_memory_produce(client->cluster, to->topic, to->output, record);
+    }
+}
+
 /* Returns the cause of its failure, or NULL. As on Kafka, only a commit with an offset can be fenced. */
 static const char *apply_commit(memory_client *client)
 {
@@ -150,6 +165,7 @@ static const char *apply_commit(memory_client *client)
     if (client->output_lost)
         failure = "earlier output was lost";
 
+    write_records(client, failure != NULL);
     for (size_t i = 0; i < commit->changes_count; i++) {
         neap_changes *changes = &commit->changes[i];
         neap_memory_write_changes(client->cluster, log_at(client, changes->source, changes->partition),
@@ -314,6 +330,7 @@ static bool send_record(neap_system *system, neap_destination *destination, cons
 {
     memory_client *client = (memory_client *)system;
     assert(record->partition >= 0 && record->partition < destination->partition_count);
+    assert(!destination->written_by_commit);
     if (client->faults.producer_full || (client->commit && system->commits_cover_output))
         return false;
 
@@ -376,8 +393,10 @@ static const neap_system_methods methods = {
 neap_system *neap_cluster_connect(neap_cluster *cluster, const neap_job *job)
 {
     memory_client *client = neap_alloc(1, sizeof *client);
-    client->base =
-        (neap_system){.methods = &methods, .descriptor = -1, .commits_cover_output = job->exactly_once};
+    client->base = (neap_system){.methods = &methods,
+                                 .descriptor = -1,
+                                 .commits_cover_output = job->exactly_once,
+                                 .commits_write_repartitions = neap_repartitions_need_commits(job)};
     client->cluster = cluster;
     client->sources = neap_alloc((size_t)job->source_count, sizeof *client->sources);
 

@@ -102,6 +102,12 @@ void neap_memory_produce(neap_cluster *cluster, const memory_topic *topic, memor
     neap_buffer_append(&output->arrivals, &arrival, sizeof arrival);
 }
 
+void neap_memory_skip_offset(neap_cluster *cluster, memory_log *log)
+{
+    log->end++;
+    cluster->appends++;
+}
+
 void neap_memory_write_changes(neap_cluster *cluster, memory_log *log, neap_changes *changes, bool aborted)
 {
     neap_record record = {.partition = changes->partition,

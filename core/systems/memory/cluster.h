@@ -49,6 +49,7 @@ memory_topic *neap_memory_topic(neap_cluster *cluster, const char *name, int32_t
 memory_output *neap_memory_output(neap_cluster *cluster, const char *id);
 void neap_memory_produce(neap_cluster *cluster, const memory_topic *topic, memory_output *output,
                          const neap_record *record);
+void neap_memory_skip_offset(neap_cluster *cluster, memory_log *log);
 /* An aborted transaction uses up offsets too, and each transaction ends in a marker. */
 void neap_memory_write_changes(neap_cluster *cluster, memory_log *log, neap_changes *changes, bool aborted);
 void neap_memory_commit_offset(memory_log *log, int64_t offset, const char *metadata);

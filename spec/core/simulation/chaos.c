@@ -284,6 +284,7 @@ void sim_run_seed(uint64_t seed)
                        .partitions = (int32_t)(1 + seed % 5),
                        .stateless = seed % 7 == 0,
                        .routes = seed / 16 % 2,
+                       .repartitions = seed % 7 != 0 && seed / 32 % 2,
                        .cramped = seed % 11 == 0};
     sim_begin(seed, setup);
     int member_count = 1 + sim_random(SIM_MEMBERS);

@@ -5,17 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LARGE_VALUE_BYTES (48 * NEAP_KIB)
 #define ROUTED_TOPICS 40
 
-enum { OUTPUT_FIRINGS, OUTPUT_LETTERS, OUTPUT_RESULTS };
+enum { OUTPUT_FIRINGS, OUTPUT_LETTERS, OUTPUT_RESULTS, OUTPUT_FIRST_REPARTITION };
 
 typedef struct {
     neap_host base;
     const neap_job *job;
     int failing_init, inits;
     neap_task *running[SIM_PARTITIONS];
-    int64_t last_offsets[SIM_PARTITIONS][SIM_INPUTS];
+    int64_t last_offsets[SIM_PARTITIONS][SIM_SOURCES];
     enum { CALL_ENDED, CALL_SUCCEEDED, CALL_FAILED } last_call[SIM_PARTITIONS];
 } sim_host;
 
@@ -67,7 +66,7 @@ int64_t sim_key_count(neap_task *task, int store)
 /* A `content` of 0 deletes. */
 static void write_key(neap_task *task, int store, char kind, int64_t number, int64_t content)
 {
-    static char value[LARGE_VALUE_BYTES];
+    static char value[SIM_LARGE_VALUE_BYTES];
     neap_int64_write(value, content);
     neap_bytes bytes = {value, world.setup.cramped && store == STORE_COUNTS ? sizeof value : sizeof content};
     store_key storage;
@@ -94,6 +93,58 @@ static void send_id(neap_task *task, int output, neap_bytes id)
     neap_error error;
     sim_check(send_to(task, output, world.setup.routes && number % 3 ? topic : NULL, id, &error), "%s",
               error.message);
+}
+
+/* A poisoned message crosses too, which must leave no trace. */
+static void cross(neap_task *task, neap_bytes id, sim_crossing crossing)
+{
+    if (!world.setup.repartitions)
+        return;
+    int32_t target = sim_crossing_target(neap_int64_read(id.data), crossing);
+    static char value[SIM_LARGE_VALUE_BYTES];
+    value[0] = (char)crossing;
+    neap_buffer headers = {0};
+    neap_pairs_append(&headers, neap_bytes_of("id"), id);
+    neap_record record = {.key = id,
+                          .value = {value, world.setup.bulky ? sizeof value : 1},
+                          .headers = neap_buffer_bytes(&headers),
+                          .partition = target < 0 ? 0 : target,
+                          .timestamp_ms = neap_int64_read(id.data),
+                          .timestamp_is_local = crossing == CROSSING_TIMER};
+    neap_error error;
+    bool sent =
+        neap_task_send(task, OUTPUT_FIRST_REPARTITION + (crossing == CROSSING_SECOND), NULL, &record, &error);
+    neap_buffer_free(&headers);
+    sim_check(sent, "%s", error.message);
+}
+
+/* The message before this one, from the same partition, that crosses to the same task; 0 for none. */
+static int64_t crossed_before(int64_t id)
+{
+    int64_t earlier = world.messages[id].previous;
+    while (earlier && sim_crossing_target(earlier, CROSSING_FIRST) != sim_crossing_target(id, CROSSING_FIRST))
+        earlier = world.messages[earlier].previous;
+    return earlier;
+}
+
+static void receive(neap_task *task, int64_t id, const neap_record *record)
+{
+    sim_crossing crossing = (sim_crossing)record->value.data[0];
+    char mark = SIM_CROSSING_MARK(crossing);
+    assert_int_equal(neap_task_partition(task), sim_crossing_target(id, crossing));
+    sim_check(!sim_stored(task, STORE_PROGRESS, mark, id), "crossing %d of message %" PRId64 " came twice",
+              crossing, id);
+    neap_bytes headers = record->headers, name, value;
+    assert_true(neap_pairs_next(&headers, &name, &value) && neap_bytes_equal(value, record->key));
+    assert_int_equal(record->timestamp_is_local, crossing == CROSSING_TIMER);
+    assert_int_equal(record->timestamp_ms, id);
+    write_key(task, STORE_PROGRESS, mark, id, 1);
+    if (crossing != CROSSING_FIRST)
+        return;
+    int64_t earlier = crossed_before(id);
+    sim_check(!earlier || sim_stored(task, STORE_PROGRESS, mark, earlier),
+              "message %" PRId64 " overtook %" PRId64, id, earlier);
+    cross(task, record->key, CROSSING_SECOND);
 }
 
 /* If the send seems to succeed, so does the call, and the runtime must see to it that it does not stand. */
@@ -151,7 +202,7 @@ static void change_state(neap_task *task, int64_t id, const neap_record *record)
 static neap_outcome process(sim_host *host, const neap_call_args *call, neap_raised *raised)
 {
     int32_t partition = neap_task_partition(call->task);
-    int64_t offsets[SIM_INPUTS];
+    int64_t offsets[SIM_SOURCES];
     memcpy(offsets, host->last_offsets[partition], sizeof offsets);
     world.calls++;
     assert_ptr_equal(host->running[partition], call->task);
@@ -164,8 +215,13 @@ static neap_outcome process(sim_host *host, const neap_call_args *call, neap_rai
         sim_check(record->partition == partition && record->offset > offsets[record->source],
                   "task %d was given message %" PRId64 " out of order", partition, id);
         offsets[record->source] = record->offset;
+        if (record->source >= SIM_INPUTS) {
+            receive(call->task, id, record);
+            continue;
+        }
         if (!world.setup.stateless)
             change_state(call->task, id, record);
+        cross(call->task, record->key, CROSSING_FIRST);
         send_id(call->task, OUTPUT_RESULTS, record->key);
         if (world.messages[id].kind == MESSAGE_POISON)
             return world.setup.routes ? send_astray(call->task, record->key, raised) : raise_scripted(raised);
@@ -184,6 +240,7 @@ static neap_outcome fire_timer(const sim_host *host, const neap_call_args *call,
     sim_check(!sim_stored(call->task, STORE_PROGRESS, 't', id), "timer %" PRId64 " fired again", id);
     write_key(call->task, STORE_PROGRESS, 't', id, 1);
     send_id(call->task, OUTPUT_FIRINGS, call->key);
+    cross(call->task, call->key, CROSSING_TIMER);
     return follow_whim(host, call, raised);
 }
 
@@ -209,7 +266,7 @@ static neap_outcome run_code(neap_host *base, const neap_call_args *call, neap_r
     case NEAP_CALL_START:
         assert_null(host->running[partition]);
         host->running[partition] = call->task;
-        for (int input = 0; input < SIM_INPUTS; input++)
+        for (int input = 0; input < SIM_SOURCES; input++)
             host->last_offsets[partition][input] = -1;
         return NEAP_OK;
     case NEAP_CALL_STOP:

@@ -30,6 +30,13 @@ void sim_feed(sim_kind kind, int input, int32_t partition, int key)
     model->end = offset + 1;
 }
 
+int32_t sim_crossing_target(int64_t id, sim_crossing crossing)
+{
+    sim_kind kind = world.messages[id].kind;
+    bool crosses = crossing == CROSSING_TIMER ? kind == MESSAGE_TIMER : kind < MESSAGE_POISON;
+    return world.setup.repartitions && crosses ? (int32_t)(id / (crossing + 1) % world.setup.partitions) : -1;
+}
+
 static void count_output(void *argument, const char *topic, const neap_record *record)
 {
     (void)argument;
@@ -101,9 +108,24 @@ static neap_task *find_task(int32_t partition)
     return found;
 }
 
+/* Returns how many marks the task has. That none is made twice is checked as each is made. */
+static int64_t check_crossings(neap_task *task, int32_t partition)
+{
+    int64_t marks = 0;
+    for (int64_t id = 1; id <= world.message_count; id++)
+        for (sim_crossing crossing = 0; crossing < SIM_CROSSINGS; crossing++) {
+            if (sim_crossing_target(id, crossing) != partition)
+                continue;
+            sim_check(sim_stored(task, STORE_PROGRESS, SIM_CROSSING_MARK(crossing), id),
+                      "crossing %d of message %" PRId64 " never arrived", crossing, id);
+            marks++;
+        }
+    return marks;
+}
+
 static void check_task(neap_task *task, int32_t partition)
 {
-    int64_t count_keys = 0, progress_keys = 0;
+    int64_t count_keys = 0, progress_keys = check_crossings(task, partition);
     for (int input = 0; input < SIM_INPUTS; input++) {
         const sim_partition *model = &world.model[input][partition];
         for (int key = 0; key < SIM_KEYS; key++) {

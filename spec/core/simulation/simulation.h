@@ -21,9 +21,14 @@
 enum { SIM_INPUTS = 2, SIM_PARTITIONS = 6, SIM_KEYS = 8, SIM_MESSAGES = 4000, SIM_MEMBERS = 3 };
 enum { SIM_FOLDERS = SIM_MEMBERS + 1 };
 enum { STORE_COUNTS, STORE_PROGRESS };
+/* What crosses a repartition: each message crosses the first and then the second, and its timer the first. */
+typedef enum { CROSSING_FIRST, CROSSING_SECOND, CROSSING_TIMER, SIM_CROSSINGS } sim_crossing;
+enum { SIM_SOURCES = SIM_INPUTS + 2 };
 #define SIM_RETENTION_MS 100000 /* Of tombstones. */
 #define SIM_TIMER_MS 3000       /* The longest that a timer waits. */
+#define SIM_LARGE_VALUE_BYTES (48 * NEAP_KIB)
 #define SIM_MISSING_TOPIC "nowhere"
+#define SIM_CROSSING_MARK(crossing) ((char)('0' + (crossing)))
 #define SIM_SCRIPTED "a scripted failure"
 
 extern const char *const sim_input_topics[SIM_INPUTS];
@@ -34,6 +39,8 @@ typedef struct {
     bool exactly_once, batches, stateless, upcoming;
     /* Sends name topics that must be looked up, and poison is sent to a missing one instead of raising. */
     bool routes;
+    bool repartitions;                  /* Each sim_crossing leaves a mark in the task that it reaches. */
+    bool bulky;                         /* What crosses is large. */
     bool marks_unloads;                 /* on_unload stores a mark, and sends a firing. */
     bool cramped;                       /* Large values and a tiny cache. */
     const char *policy, *on_offset_gap; /* NULL for "fail". */
@@ -124,6 +131,8 @@ void sim_run_for(int64_t duration_ms);
 /* model.c */
 
 void sim_feed(sim_kind kind, int input, int32_t partition, int key);
+/* The task that it reaches; -1 if the message has no such crossing. */
+int32_t sim_crossing_target(int64_t id, sim_crossing crossing);
 void sim_collect_output(void);
 /* Every result has been seen, and under exactly_once no more than once. */
 void sim_check_output(void);
@@ -159,5 +168,9 @@ void sim_play_hazard(void **state);
 /* lookups.c */
 
 int sim_run_lookups(void);
+
+/* repartitions.c */
+
+int sim_run_repartitions(void);
 
 #endif

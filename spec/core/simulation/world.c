@@ -52,11 +52,11 @@ void sim_print_log(void)
     const sim_setup *setup = &world.setup;
     if (world.log.data)
         (void)fputs(world.log.data + (whole ? 0 : world.log.size - LOG_TAIL_BYTES), stderr);
-    (void)fprintf(stderr, "The job: %d tasks, %s, %s, task.on.error=%s, task.commit.ms=%d%s%s%s.\n",
+    (void)fprintf(stderr, "The job: %d tasks, %s, %s, task.on.error=%s, task.commit.ms=%d%s%s%s%s.\n",
                   setup->partitions, setup->exactly_once ? "exactly_once" : "at_least_once",
                   setup->batches ? "put" : "process", setup->policy, setup->commit_ms,
                   setup->stateless ? ", no state" : "", setup->cramped ? ", a tiny cache" : "",
-                  setup->routes ? ", routed sends" : "");
+                  setup->routes ? ", routed sends" : "", setup->repartitions ? ", repartitions" : "");
     if (world.seed)
         (void)fprintf(
             stderr, "Seed %" PRIu64 " failed. Run it alone, with its whole log, by NEAP_SEED=%" PRIu64 ".\n",
@@ -145,11 +145,12 @@ static neap_job *create_job(void)
         " \"outputs\": {\"firings\": {}, \"letters\": {}, \"results\": {}}, \"stores\": {%s},"
         " \"config\": {\"job.guarantee\": \"%s\", \"task.commit.ms\": %d, \"task.on.error\": \"%s\","
         " \"task.dead.letter.stream\": \"letters\", \"task.batch.size\": 7, \"state.cache.mb\": %d,"
-        " \"reload.probation.ms\": 2000}, \"plan\": {\"methods\": [\"init\", \"flush\", \"%s\"%s]}}",
+        " \"reload.probation.ms\": 2000}, \"plan\": {\"methods\": [\"init\", \"flush\", \"%s\"%s],"
+        " \"repartitions\": [%s]}}",
         input, input, setup->stateless ? "" : "\"counts\": {}, \"progress\": {}",
         setup->exactly_once ? "exactly_once" : "at_least_once", setup->commit_ms, setup->policy,
-        setup->cramped ? 1 : 64, setup->batches ? "put" : "process",
-        setup->stateless ? "" : ", \"on_timer\"");
+        setup->cramped ? 1 : 64, setup->batches ? "put" : "process", setup->stateless ? "" : ", \"on_timer\"",
+        setup->repartitions ? "{\"id\": \"first\"}, {\"id\": \"second\"}" : "");
     neap_error error;
     neap_job *job = neap_job_parse(neap_bytes_of(text), &(neap_job_options){0}, &error);
     free(text);
