@@ -47,6 +47,10 @@ void neap_env_begin_step(neap_env *env)
 {
     env->now_ms = neap_clock_monotonic_ms(env->clock);
     env->wall_ms = neap_clock_wall_ms(env->clock);
+    env->real_ms = env->wall_ms;
+    if (env->clock->manual)
+        env->real_ms = neap_time_later(neap_time_earlier(env->wall_ms, NEAP_TIME_LIMIT_MS),
+                                       neap_clock_wall_ms(&(neap_clock){0}));
     env->deadline_ms = NEAP_NEVER;
 }
 

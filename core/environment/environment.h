@@ -33,6 +33,7 @@ typedef struct {
     int32_t *partition_counts; /* By source. */
 
     int64_t now_ms, wall_ms; /* As of the start of the step. */
+    int64_t real_ms;         /* The same of neap_container_real_ms. */
     int64_t deadline_ms;     /* For the next step. */
     bool interrupted;        /* The loop must see to something before the next message. */
     int64_t tick;            /* The neap_real_tick at which the turns began. */

@@ -93,6 +93,11 @@ neap_task *neap_container_task(const neap_container *container, size_t index)
     return container->set.tasks[index];
 }
 
+int64_t neap_container_real_ms(const neap_container *container)
+{
+    return container->env.real_ms;
+}
+
 int32_t neap_container_partition_count(const neap_container *container, int source)
 {
     return container->env.partition_counts[source];

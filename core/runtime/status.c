@@ -98,6 +98,28 @@ static json_t *describe_restore(const neap_task *task)
     return total ? json_pack("{sI sI}", "done", (json_int_t)done, "total", (json_int_t)total) : json_null();
 }
 
+/* `task` may be NULL. */
+static json_t *with_watermark(json_t *object, const neap_task *task)
+{
+    const neap_watermarks *marks = task ? &task->watermarks : NULL;
+    json_object_set_new(object, "watermark", neap_progress_pack_time(marks ? marks->watermark_ms : NEAP_NO_TIME));
+    json_object_set_new(object, "watermark_held_by",
+                        marks && marks->held_by_source >= 0
+                            ? json_pack("{ss si}", "stream", task->env->job->sources[marks->held_by_source].id,
+                                        "partition", marks->held_by_partition)
+                            : json_null());
+    return object;
+}
+
+/* Of equals, one that an input holds says more than one that hears of it through a repartition. */
+static bool is_further_behind(const neap_task *task, const neap_task *other)
+{
+    int source = task->watermarks.held_by_source;
+    return !other || task->watermarks.watermark_ms < other->watermarks.watermark_ms ||
+           (task->watermarks.watermark_ms == other->watermarks.watermark_ms && source >= 0 &&
+            task->env->job->sources[source].role == NEAP_STREAM_INPUT);
+}
+
 static json_t *describe_task(const neap_task *task, int64_t *container_lag)
 {
     json_t *inputs = json_array();
@@ -180,10 +202,13 @@ json_t *neap_status_describe(const neap_container *container, json_t *last_reloa
     neap_metrics_each(env->metrics, add_to_totals, &sums);
     int64_t lag = -1;
     json_t *tasks = json_array();
-    NEAP_EACH_TASK (&container->set, task)
-        json_array_append_new(tasks, describe_task(task, &lag));
+    const neap_task *last = NULL;
+    NEAP_EACH_TASK (&container->set, task) {
+        json_array_append_new(tasks, with_watermark(describe_task(task, &lag), task));
+        last = is_further_behind(task, last) ? task : last;
+    }
 
-    return json_pack(
+    json_t *status = json_pack(
         "{ss ss so ss ss sI ss sI sI sI so sO? so so}", "job", job->name, "id", job->id, "processor_id",
         neap_status_text(container->processor_id), "guarantee",
         job->exactly_once ? "exactly_once" : "at_least_once", "state", container_state(container),
@@ -191,4 +216,5 @@ json_t *neap_status_describe(const neap_container *container, json_t *last_reloa
         "messages_in", (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
         (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload, "waiting_for",
         neap_status_wait(&container->set.stalls.longest, env->now_ms, env->wall_ms), "tasks", tasks);
+    return with_watermark(status, last);
 }

@@ -45,6 +45,7 @@ static void update_gauges(neap_container *container)
     int64_t to_restore = 0;
     NEAP_EACH_TASK (&container->set, task) {
         held += task->hold.error != NULL;
+        neap_watermarks_update(task);
         neap_status_add_restore_progress(task, &restored, &to_restore);
         for (int source = 0; source < container->env.job->input_count; source++) {
             int64_t lag = neap_status_lag(task, source);

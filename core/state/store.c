@@ -207,10 +207,12 @@ void neap_undo_log_end_call(neap_undo_log *undo, bool accepted)
 
 static neap_bytes make_head(const neap_store *store, char room[NEAP_VALUE_HEAD_LIMIT])
 {
-    room[0] = (char)(NEAP_VALUE_VERSION | (store->ttl_ms ? NEAP_VALUE_TIMED : 0));
-    if (store->ttl_ms)
-        neap_int64_write(room + 1, neap_clock_wall_ms(store->clock));
-    return (neap_bytes){room, store->ttl_ms ? NEAP_VALUE_HEAD_LIMIT : 1};
+    int64_t now_ms = store->ttl_ms ? neap_clock_wall_ms(store->clock) : INT64_MIN;
+    bool timed = now_ms != INT64_MIN;
+    room[0] = (char)(NEAP_VALUE_VERSION | (timed ? NEAP_VALUE_TIMED : 0));
+    if (timed)
+        neap_int64_write(room + 1, now_ms);
+    return (neap_bytes){room, timed ? NEAP_VALUE_HEAD_LIMIT : 1};
 }
 
 bool neap_store_put(neap_store *store, neap_bytes key, neap_bytes value, neap_error *error)
@@ -282,6 +284,8 @@ size_t neap_store_expire(neap_store *store, size_t budget)
 {
     neap_error error; /* The caller learns of it as the state's fault. */
     size_t changed = 0;
+    if (neap_clock_wall_ms(store->clock) == INT64_MIN)
+        return 0;
     for (size_t step = 0; step < budget && step < store->dirty.count; step++) {
         if (store->swept_dirty >= store->dirty.count)
             store->swept_dirty = 0;
@@ -329,6 +333,11 @@ bool neap_store_load(neap_store *store, neap_bytes key, neap_bytes value, neap_e
 void neap_store_set_limit(neap_store *store, size_t max_record_bytes)
 {
     store->record_limit = max_record_bytes < INT32_MAX ? max_record_bytes : INT32_MAX;
+}
+
+void neap_store_set_clock(neap_store *store, const neap_clock *clock)
+{
+    store->clock = clock;
 }
 
 int64_t neap_store_count(const neap_store *store)

@@ -40,6 +40,8 @@ struct neap_store {
 
 /* The most that a key and value may take together, in the changelog's form. */
 void neap_store_set_limit(neap_store *store, size_t max_record_bytes);
+/* Runs its TTL on another clock. While that is at INT64_MIN, entries get no time and none expires. */
+void neap_store_set_clock(neap_store *store, const neap_clock *clock);
 /* Appends each changed key once, with its value or as a tombstone, as packed pairs in the changelog's form.
  * Every such key starts with 'k', and each value with a format version. Returns them to unchanged. */
 bool neap_store_take_changes(neap_store *store, neap_buffer *pairs, neap_error *error);

@@ -9,6 +9,8 @@
 typedef struct neap_batch_entry {
     const neap_record *record;
     char *rejection; /* Why it cannot be decoded. */
+    neap_event_time time;
+    int64_t believed_ms;
 } batch_entry;
 
 static void add_record(neap_task *task, const neap_record *record)
@@ -23,7 +25,9 @@ static void add_record(neap_task *task, const neap_record *record)
     }
     if (task->batch.count == 0)
         batch->due_at_ms = neap_time_after(env->now_ms, env->job->batch_linger_ms);
-    batch->entries[task->batch.count++] = (batch_entry){.record = neap_queue_push(&batch->records, record)};
+    batch_entry *entry = &batch->entries[task->batch.count++];
+    *entry = (batch_entry){.record = neap_queue_push(&batch->records, record)};
+    entry->time = neap_watermarks_take(task, record, &entry->believed_ms);
     batch->bytes += neap_record_size(record);
     neap_inputs_note_given(task);
     neap_inputs_pop(task, record);
@@ -38,6 +42,20 @@ static bool inputs_have_ended(const neap_task *task)
     return true;
 }
 
+/* A record with a bad time joins the batch, where it cannot be decoded. False for a retry. */
+static bool find_time(neap_task *task, const neap_record *record)
+{
+    neap_event_time time = {NEAP_NO_TIME, false};
+    neap_call *failed = neap_call_find_time(task->set, task, record, &time);
+    bool retries = failed && failed->outcome == NEAP_RETRY;
+    if (retries)
+        neap_policy_apply(failed);
+    else
+        neap_watermarks_note_time(task, record, time.ms);
+    neap_call_free(failed);
+    return !retries;
+}
+
 bool neap_batch_gather(neap_task *task, neap_supply *supply)
 {
     neap_env *env = task->env;
@@ -49,6 +67,16 @@ bool neap_batch_gather(neap_task *task, neap_supply *supply)
         const neap_record *record = neap_chooser_peek(task, supply);
         if (!record)
             break;
+        neap_clearance clearance = neap_chooser_clear(task, record);
+        if (clearance == NEAP_NEEDS_TIME && !find_time(task, record))
+            return false;
+        if (clearance == NEAP_NEEDS_TIME)
+            continue;
+        if (clearance != NEAP_CLEARED) {
+            batch->closed = clearance == NEAP_AFTER_TIMER && task->batch.count > 0;
+            *supply = clearance == NEAP_AFTER_TABLE ? NEAP_SUPPLY_COMING : NEAP_SUPPLY_READY;
+            break;
+        }
         /* A record that is larger than a whole batch goes alone. */
         batch->closed =
             task->batch.count > 0 && batch->bytes + neap_record_size(record) > (size_t)job->batch_bytes;
@@ -196,6 +224,7 @@ void neap_batch_deliver(neap_task *task)
     neap_call *call =
         batch->span > 0 ? neap_call_create(task->set, args, conclude_put) : create_decode(task, entries);
     if (batch->span > 0) {
+        neap_call_set_time(call, entries[batch->span - 1].time, entries[batch->span - 1].believed_ms);
         neap_batch_offer(call);
     } else {
         neap_policy_apply(call);

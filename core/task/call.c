@@ -13,6 +13,7 @@ neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_c
     call->set = set;
     call->conclude = conclude;
     call->cause = NULL;
+    call->args.time.ms = call->believed_ms = call->set_ms = NEAP_NO_TIME;
     call->refusal_is_owed = false;
     call->outcome = NEAP_OK;
     return call;
@@ -35,6 +36,75 @@ neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const ne
     if (problem)
         fail_with(call, NEAP_RAISED, problem);
     return call;
+}
+
+void neap_call_set_time(neap_call *call, neap_event_time time, int64_t believed_ms)
+{
+    call->args.time = time;
+    call->args.admit = NULL;
+    call->believed_ms = believed_ms;
+    if (call->args.task->watermarks.has_stores && call->args.task->calls.running)
+        neap_watermarks_set_store_clock(call->args.task, believed_ms);
+}
+
+void neap_call_ask_time(neap_call *call, bool (*admit)(const neap_call_args *call, int64_t time_ms))
+{
+    call->args.time.ms = call->believed_ms = NEAP_NO_TIME;
+    call->args.admit = admit;
+}
+
+static bool keep_time(const neap_call_args *args, int64_t time_ms)
+{
+    ((neap_call *)args)->args.time = (neap_event_time){time_ms, false};
+    return false;
+}
+
+neap_call *neap_call_find_time(neap_task_set *set, neap_task *task, const neap_record *record,
+                               neap_event_time *time)
+{
+    neap_call *call = neap_call_create_decode(set, task, record, NULL);
+    call->args.kind = NEAP_CALL_TIME;
+    call->args.time = neap_time_of_timestamp(record);
+    call->args.admit = keep_time;
+    if ((call->outcome = neap_call_enter_host(call)) != NEAP_OK)
+        return call;
+    *time = call->args.time;
+    neap_call_free(call);
+    return NULL;
+}
+
+neap_event_time neap_task_time(const neap_task *task)
+{
+    const neap_call *call = task->calls.running;
+    if (call && call->set_ms != NEAP_NO_TIME)
+        return (neap_event_time){call->set_ms, false};
+    if (call && call->args.time.ms != NEAP_NO_TIME)
+        return call->args.time;
+    return (neap_event_time){neap_clock_wall_ms(task->env->clock), true};
+}
+
+neap_event_time neap_calls_time(const neap_task *task)
+{
+    if (task->calls.running && task->calls.running->args.kind == NEAP_CALL_PUT)
+        return (neap_event_time){neap_clock_wall_ms(task->env->clock), true};
+    return neap_task_time(task);
+}
+
+const neap_record *neap_task_cause(const neap_task *task)
+{
+    const neap_call *call = task->calls.running;
+    return call && call->set_ms == NEAP_NO_TIME ? call->cause : NULL;
+}
+
+int64_t neap_task_set_time(neap_task *task, int64_t time_ms)
+{
+    neap_call *call = task->calls.running;
+    int64_t before_ms = call->set_ms;
+    call->set_ms = time_ms;
+    if (task->watermarks.has_stores)
+        neap_watermarks_set_store_clock(
+            task, time_ms == NEAP_NO_TIME ? call->believed_ms : neap_time_earlier(time_ms, task->env->real_ms));
+    return before_ms;
 }
 
 void neap_call_free(neap_call *call)
@@ -63,6 +133,9 @@ void neap_call_begin(neap_call *call, const neap_record *cause)
     if ((call->cause = cause))
         call->args.records = &call->cause;
     task->calls.running = call;
+    call->set_ms = NEAP_NO_TIME;
+    if (task->watermarks.has_stores)
+        neap_watermarks_set_store_clock(task, call->believed_ms);
     neap_timing_begin_call(&call->set->timing);
 }
 
@@ -95,6 +168,8 @@ void neap_call_end(neap_call *call, neap_outcome returned)
     neap_task *task = call->args.task;
     assert(task->calls.running == call);
     task->calls.running = NULL;
+    if (task->watermarks.has_stores)
+        neap_watermarks_set_store_clock(task, NEAP_NO_TIME);
     neap_timing_end_call(&call->set->timing);
 
     call->outcome = call->returned = returned;

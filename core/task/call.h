@@ -22,6 +22,8 @@ struct neap_call {
     neap_task_set *set;
     neap_call_conclusion *conclude; /* NULL for a step of the lifecycle. */
     const neap_record *cause;       /* The message of a PROCESS or a DECODE. */
+    int64_t believed_ms;            /* The time in hand, where it counts for a TTL; else NEAP_NO_TIME. */
+    int64_t set_ms;                 /* By neap_task_set_time. */
     neap_effects effects;
     bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
     neap_outcome returned, outcome; /* What the host said, and what counts. */
@@ -44,9 +46,20 @@ neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_c
 /* A DECODE of `record`: one to run, or with a `problem` one that has raised already. */
 neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const neap_record *record,
                                    const char *problem);
+/* Has the host find the time of a record with a value, in a stream with a `time`. Gives NULL, or the call that
+ * did not succeed, for the caller to free. `task` may be NULL, and need not have started. */
+neap_call *neap_call_find_time(neap_task_set *set, neap_task *task, const neap_record *record,
+                               neap_event_time *time);
 /* Takes NULL, and leaves a parked call alone. */
 void neap_call_free(neap_call *call);
 void neap_call_free_pool(neap_call_pool *pool);
+
+/* Before a call for a message, a batch or an event timer runs, or from `admit`. */
+void neap_call_set_time(neap_call *call, neap_event_time time, int64_t believed_ms);
+/* Before a PROCESS whose message's time is not known. Unless that is then set, it has processed nothing. */
+void neap_call_ask_time(neap_call *call, bool (*admit)(const neap_call_args *call, int64_t time_ms));
+/* The default timestamp of a send: the time in hand, but in a batch the clock's. */
+neap_event_time neap_calls_time(const neap_task *task);
 
 neap_outcome neap_call_run(neap_call *call);
 /* The three parts of that, for a run of messages: a call that has ended may begin again for the next. */

@@ -14,6 +14,7 @@ static const char *const call_names[] = {
     [NEAP_CALL_PROCESS] = "process",
     [NEAP_CALL_PUT] = "put",
     [NEAP_CALL_DECODE] = "decode",
+    [NEAP_CALL_TIME] = "decode",
     [NEAP_CALL_WINDOW] = "window",
     [NEAP_CALL_TIMER] = "on_timer",
     [NEAP_CALL_CALLBACK] = "timer",

@@ -13,29 +13,49 @@ static int compare_ranks(const neap_task *task, int a, int b)
     return (first->priority > second->priority) - (first->priority < second->priority);
 }
 
-static bool is_earlier(const neap_record *a, const neap_record *b)
+/* Where a resumed run must repeat the order, a made-up time says nothing. */
+static bool is_earlier(neap_task *task, const neap_record *a, const neap_record *b)
 {
-    if (a->timestamp_is_local || b->timestamp_is_local)
+    const neap_head *first = neap_watermarks_head(task, a), *second = neap_watermarks_head(task, b);
+    if (!first || !second)
+        return second;
+    const neap_stream *sources = task->env->job->sources;
+    bool made_up = (first->time.made_up && !sources[a->source].is_timed) ||
+                   (second->time.made_up && !sources[b->source].is_timed);
+    if (made_up && task->env->system->replayable)
         return a->offset < b->offset;
-    return a->timestamp_ms < b->timestamp_ms;
+    if (made_up || sources[a->source].role == NEAP_STREAM_REPARTITION)
+        return first->time.ms < second->time.ms;
+    return first->believed_ms < second->believed_ms;
 }
 
-const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
+/* The time of the next event timer, once the watermark has taken in all the records that are next. */
+static int64_t look_ahead(neap_task *task)
+{
+    int64_t timer_ms = task->code.timers ? neap_timers_next_event(task->code.timers) : NEAP_NEVER;
+    if (timer_ms == NEAP_NEVER)
+        return timer_ms;
+    const neap_record *record;
+    for (int source = 0; source < task->env->job->input_count; source++)
+        if (task->inputs.each[source].reader && neap_inputs_peek(task, source, &record) == NEAP_READ_RECORD)
+            neap_watermarks_head(task, record);
+    if (task->watermarks.stale)
+        neap_watermarks_update(task);
+    return timer_ms;
+}
+
+static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t timer_ms)
+{
+    const neap_head *head = timer_ms == NEAP_NEVER ? NULL : neap_watermarks_head(task, record);
+    return head && !task->inputs.each[record->source].bootstrapping &&
+           neap_watermarks_must_wait(task, head, timer_ms);
+}
+
+__attribute__((noinline)) static const neap_record *choose(neap_task *task, neap_supply *supply)
 {
     const neap_job *job = task->env->job;
     const neap_record *chosen = NULL;
-    if (task->set->checkpoint_limit.bytes > 0 && neap_checkpoint_limit_is_reached(task)) {
-        *supply = NEAP_SUPPLY_COMING;
-        return NULL;
-    }
-    if (job->input_count == 1 && task->inputs.each[0].reader) {
-        neap_read read = neap_inputs_peek(task, 0, &chosen);
-        *supply = read == NEAP_READ_RECORD   ? NEAP_SUPPLY_READY
-                  : read == NEAP_READ_BEHIND ? NEAP_SUPPLY_COMING
-                                             : NEAP_SUPPLY_EMPTY;
-        return read == NEAP_READ_RECORD ? chosen : NULL;
-    }
-
+    int64_t timer_ms = look_ahead(task);
     int highest = -1;
     bool must_wait = false;
     *supply = NEAP_SUPPLY_EMPTY;
@@ -51,7 +71,8 @@ const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
         bool coming = read == NEAP_READ_BEHIND && !internal;
         if (coming)
             *supply = NEAP_SUPPLY_COMING;
-        if (read != NEAP_READ_RECORD && !coming && !input->bootstrapping)
+        if (read == NEAP_READ_RECORD ? waits_for_timer(task, record, timer_ms)
+                                     : !coming && !input->bootstrapping)
             continue;
 
         int rank = highest < 0 ? 1 : compare_ranks(task, source, highest);
@@ -63,13 +84,42 @@ const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
             must_wait = false;
         }
         must_wait |= coming;
-        if (read == NEAP_READ_RECORD && (!chosen || is_earlier(record, chosen)))
+        if (read == NEAP_READ_RECORD && (!chosen || is_earlier(task, record, chosen)))
             chosen = record;
     }
     if (must_wait || !chosen)
         return NULL;
     *supply = NEAP_SUPPLY_READY;
     return chosen;
+}
+
+const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
+{
+    if (task->set->checkpoint_limit.bytes > 0 && neap_checkpoint_limit_is_reached(task)) {
+        *supply = NEAP_SUPPLY_COMING;
+        return NULL;
+    }
+    if (task->env->job->input_count > 1 || !task->inputs.each[0].reader)
+        return choose(task, supply);
+    const neap_record *record;
+    neap_read read = neap_inputs_peek(task, 0, &record);
+    *supply = read == NEAP_READ_RECORD   ? NEAP_SUPPLY_READY
+              : read == NEAP_READ_BEHIND ? NEAP_SUPPLY_COMING
+                                         : NEAP_SUPPLY_EMPTY;
+    return read == NEAP_READ_RECORD ? record : NULL;
+}
+
+neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record)
+{
+    const neap_job *job = task->env->job;
+    if (!job->sources[record->source].is_timed && !(job->methods & NEAP_HAS_ON_TIMER) && job->table_count == 0)
+        return NEAP_CLEARED;
+    const neap_head *head = neap_watermarks_head(task, record);
+    if (!head)
+        return NEAP_NEEDS_TIME;
+    if (job->methods & NEAP_HAS_ON_TIMER && neap_watermarks_timer_is_due(task))
+        return NEAP_AFTER_TIMER;
+    return NEAP_CLEARED;
 }
 
 bool neap_task_is_caught_up(const neap_task *task)

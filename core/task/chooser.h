@@ -1,8 +1,10 @@
 /* Picks a task's next record among its inputs.
  *
  * Bootstrap inputs come first, then repartitions, which drain what the job itself produced, then the others
- * by priority. Equals are merged by timestamp. An input whose backlog is on its way is waited for, so that
- * the order does not depend on which fetch returns first. */
+ * by priority. Equals are merged by event time, and a record whose time the host has yet to find comes first
+ * for that. An input whose backlog is on its way is waited for, so that the order does not depend on which
+ * fetch returns first. A record also waits for its tables, and for an event timer that is to fire before it.
+ */
 #ifndef NEAP_CHOOSER_H
 #define NEAP_CHOOSER_H
 
@@ -11,5 +13,9 @@
 
 /* The record stays with its reader until that is popped. With none, `supply` says whether some are coming. */
 const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply);
+
+/* What must happen before the record that was picked goes to the task. */
+typedef enum { NEAP_CLEARED, NEAP_NEEDS_TIME, NEAP_AFTER_TIMER, NEAP_AFTER_TABLE } neap_clearance;
+neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record);
 
 #endif

@@ -91,6 +91,7 @@ static void open_reader(neap_task *task, int source, int64_t offset)
     input->position = input->committable =
         offset == NEAP_UNKNOWN_END ? env->io->position(input->reader) : offset;
     input->ended = input->end_announced = false;
+    neap_watermarks_forget_heads(task);
 }
 
 static bool open_input(neap_task *task, int source)
@@ -119,6 +120,8 @@ static bool open_input(neap_task *task, int source)
     int64_t recorded = neap_metadata_entry(task->stores.metadata, NEAP_FIELD_OFFSETS, stream->topic);
     if (recorded < 0 && input->requested != NEAP_NO_OFFSET)
         recorded = log->checkpoint; /* A task with no state has no metadata. */
+    if (input->position < recorded)
+        neap_watermarks_forget(task, source);
     if (recorded >= 0 && recorded != input->position)
         neap_log(NEAP_LOG_WARN,
                  "%s: the offset of '%s' was moved from %" PRId64 " to %" PRId64
@@ -253,6 +256,7 @@ void neap_inputs_end(neap_task *task, int source)
 void neap_inputs_note_announced(neap_task *task, int source)
 {
     task->inputs.each[source].end_announced = true;
+    neap_watermarks_note_end(task);
 }
 
 void neap_inputs_note_all_ended(neap_task *task, bool called)

@@ -10,10 +10,12 @@ static neap_send describe_send(neap_task *task, int output, const neap_record *r
                       .timestamp_ms = record->timestamp_ms,
                       .timestamp_is_local = record->timestamp_is_local};
     if (record->timestamp_ms == NEAP_DEFAULT_TIMESTAMP) {
-        send.timestamp_ms = cause ? cause->timestamp_ms : neap_clock_wall_ms(task->env->clock);
-        send.timestamp_is_local = !cause || cause->timestamp_is_local;
+        neap_event_time time = neap_calls_time(task);
+        send.timestamp_ms = time.ms;
+        send.timestamp_is_local = time.made_up;
     } else if (record->timestamp_is_chosen && !task->env->job->streams_module) {
-        bool passed_on = cause && cause->timestamp_ms == record->timestamp_ms;
+        bool passed_on = cause && (cause->timestamp_ms == record->timestamp_ms ||
+                                   neap_calls_time(task).ms == record->timestamp_ms);
         send.time_origin = passed_on ? NEAP_TIME_PASSED_ON : NEAP_TIME_CHOSEN;
     }
     if (!record->key.data)

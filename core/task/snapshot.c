@@ -131,7 +131,7 @@ static int64_t first_partitions(const neap_task *task, int source)
                : neap_metadata_entry(task->located.metadata, NEAP_FIELD_FIRST_PARTITIONS, input->topic);
 }
 
-static json_t *describe(const neap_task *task, const neap_snapshot *snapshot)
+static json_t *describe(neap_task *task, const neap_snapshot *snapshot)
 {
     const neap_env *env = task->env;
     json_t *metadata = neap_metadata_create(task->inputs.ended_ms);
@@ -140,6 +140,7 @@ static json_t *describe(const neap_task *task, const neap_snapshot *snapshot)
             neap_metadata_add_input(
                 metadata, env->job->sources[i].topic, snapshot->offsets[i], first_partitions(task, i),
                 neap_fingerprint_before(env->system, i, task->partition, snapshot->offsets[i]));
+    neap_watermarks_describe(task, metadata);
     if (task->stores.state)
         neap_metadata_add_state(metadata, env, task->stores.state, task->stores.state_id, snapshot->sequence);
     return metadata;

@@ -20,6 +20,7 @@
 #include "tables.h"
 #include "timing.h"
 #include "turn.h"
+#include "watermarks.h"
 
 /* CREATED -> LOCATING -> RESTORING -> STARTING <-> RUNNING, where a reload takes the way back.
  * Any phase may go to CLOSING -> CLOSED, and a restart goes from there to CREATED. */
@@ -50,6 +51,7 @@ struct neap_task {
     neap_tables tables;
     neap_bad_rows bad_rows;
     neap_inputs inputs;
+    neap_watermarks watermarks;
     neap_batch batch;
     neap_lifecycle code;
     neap_turn turn;

@@ -6,9 +6,11 @@
 
 #include "task.h"
 
-/* The store holds KEY_TAG key -> time, to replace a timer, and TIME_TAG time key -> "", to find the next. */
+/* The store holds KEY_TAG key -> time, to replace a timer, and CLOCK_TAG time key -> "", to find the next. An
+ * event timer has EVENT_TAG after the first time, and in place of CLOCK_TAG. */
 #define KEY_TAG 'k'
-#define TIME_TAG 't'
+#define CLOCK_TAG 't'
+#define EVENT_TAG 'e'
 #define TIME_BYTES 8
 #define TIME_PREFIX (1 + TIME_BYTES)
 
@@ -26,6 +28,14 @@ typedef struct {
     bool added;
 } timer_change;
 
+/* The earliest durable timer of one kind. */
+typedef struct {
+    char tag;
+    bool known;
+    int64_t at_ms;
+    neap_buffer key;
+} earliest;
+
 struct neap_timers {
     neap_task *task;
     timer *by_key;
@@ -33,9 +43,8 @@ struct neap_timers {
     uint64_t serial;
 
     neap_store *store; /* NULL if the task has no on_timer. */
-    bool durable_known;
-    int64_t durable_at_ms;
-    neap_buffer durable_key, described_key;
+    earliest by_clock, by_event;
+    neap_buffer described_key;
 };
 
 static int compare_timers(const timer *a, const timer *b)
@@ -100,6 +109,8 @@ neap_timers *neap_timers_create(neap_task *task)
 {
     neap_timers *timers = neap_alloc(1, sizeof *timers);
     timers->task = task;
+    timers->by_clock.tag = CLOCK_TAG;
+    timers->by_event.tag = EVENT_TAG;
     const neap_job *job = task->env->job;
     for (int i = 0; i < job->store_count; i++)
         if (strcmp(job->stores[i].name, NEAP_TIMER_STORE) == 0)
@@ -118,7 +129,8 @@ void neap_timers_destroy(neap_timers *timers)
         free(subject);
         subject = next;
     }
-    neap_buffer_free(&timers->durable_key);
+    neap_buffer_free(&timers->by_clock.key);
+    neap_buffer_free(&timers->by_event.key);
     neap_buffer_free(&timers->described_key);
     free(timers);
 }
@@ -128,10 +140,10 @@ typedef struct {
 } stored_key;
 
 /* With `time`, the key under which the timer is found by time; without, by name. */
-static neap_bytes store_key(stored_key *room, const char *time, neap_bytes key)
+static neap_bytes store_key(stored_key *room, char tag, const char *time, neap_bytes key)
 {
     size_t prefix = time ? TIME_PREFIX : 1;
-    room->bytes[0] = time ? TIME_TAG : KEY_TAG;
+    room->bytes[0] = tag;
     if (time)
         memcpy(room->bytes + 1, time, TIME_BYTES);
     memcpy(room->bytes + prefix, key.data, key.size);
@@ -142,26 +154,27 @@ static bool delete_durable(neap_timers *timers, neap_bytes key, neap_error *erro
 {
     stored_key by_name;
     stored_key by_time;
-    neap_bytes name = store_key(&by_name, NULL, key);
+    neap_bytes name = store_key(&by_name, KEY_TAG, NULL, key);
     neap_bytes time;
     if (!neap_store_get(timers->store, name, &time, error))
         return false;
-    if (time.size != TIME_BYTES)
+    if (time.size < TIME_BYTES)
         return true;
-    timers->durable_known &= neap_key_to_integer(time.data) > timers->durable_at_ms;
-    return neap_store_delete(timers->store, store_key(&by_time, time.data, key), error) &&
+    earliest *kind = time.size > TIME_BYTES ? &timers->by_event : &timers->by_clock;
+    kind->known &= neap_key_to_integer(time.data) > kind->at_ms;
+    return neap_store_delete(timers->store, store_key(&by_time, kind->tag, time.data, key), error) &&
            neap_store_delete(timers->store, name, error);
 }
 
-static bool put_durable(neap_timers *timers, neap_bytes key, int64_t at_ms, neap_error *error)
+static bool put_durable(neap_timers *timers, earliest *kind, neap_bytes key, int64_t at_ms, neap_error *error)
 {
     stored_key room;
-    char time[TIME_BYTES];
+    char time[TIME_BYTES + 1] = {[TIME_BYTES] = EVENT_TAG};
     neap_key_from_integer(time, at_ms);
-    timers->durable_known &= at_ms > timers->durable_at_ms;
-    return neap_store_put(timers->store, store_key(&room, NULL, key), (neap_bytes){time, TIME_BYTES},
-                          error) &&
-           neap_store_put(timers->store, store_key(&room, time, key), neap_bytes_of(""), error);
+    kind->known &= at_ms > kind->at_ms;
+    return neap_store_put(timers->store, store_key(&room, KEY_TAG, NULL, key),
+                          (neap_bytes){time, TIME_BYTES + (kind->tag == EVENT_TAG)}, error) &&
+           neap_store_put(timers->store, store_key(&room, kind->tag, time, key), neap_bytes_of(""), error);
 }
 
 bool neap_timers_cancel(neap_timers *timers, neap_timer_changes *staged, neap_bytes key, neap_error *error)
@@ -180,18 +193,31 @@ bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error)
     return neap_timers_cancel(task->code.timers, &task->calls.running->effects.timers, key, error);
 }
 
+static bool check_durable(const neap_timers *timers, neap_error *error)
+{
+    return timers->store ||
+           neap_fail(error, "a timer without a callback arrives at on_timer, and the task has no such method");
+}
+
+bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, neap_error *error)
+{
+    neap_timers *timers = task->code.timers;
+    at_ms = neap_time_later(neap_time_earlier(at_ms, NEAP_TIME_LIMIT_MS), -NEAP_TIME_LIMIT_MS);
+    return check_durable(timers, error) && neap_task_unschedule(task, key, error) &&
+           put_durable(timers, &timers->by_event, key, at_ms, error);
+}
+
 bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
 {
     neap_timers *timers = task->code.timers;
-    if (!token && !timers->store)
-        return neap_fail(error,
-                         "a timer without a callback arrives at on_timer, and the task has no such method");
+    if (!token && !check_durable(timers, error))
+        return false;
     if (!neap_task_unschedule(task, key, error))
         return false;
     if (at_ms <= neap_clock_wall_ms(task->env->clock))
         neap_env_interrupt(task->env);
     if (!token)
-        return put_durable(timers, key, at_ms, error);
+        return put_durable(timers, &timers->by_clock, key, at_ms, error);
 
     timer *added = neap_alloc(1, sizeof *added + key.size);
     *added = (timer){.at_ms = at_ms, .token = token, .serial = timers->serial++, .key_size = key.size};
@@ -200,43 +226,77 @@ bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t 
     return true;
 }
 
-/* A failure here is the engine's, which the loop finds as the state's fault. */
-static void find_durable(neap_timers *timers)
+/* The stored key of the first timer from `from_ms` on, or nil. A failure here is the engine's, which the loop
+ * finds as the state's fault. */
+static neap_bytes seek_durable(neap_timers *timers, char tag, int64_t from_ms)
 {
+    char from[TIME_PREFIX] = {tag};
+    neap_key_from_integer(from + 1, from_ms);
     neap_bytes key;
     neap_bytes value;
     neap_error ignored;
-    timers->durable_known = true;
-    timers->durable_at_ms = NEAP_NEVER;
-    if (!timers->store ||
-        !neap_store_seek(timers->store, (neap_bytes){&(char){TIME_TAG}, 1}, false, &key, &value, &ignored) ||
-        key.size < TIME_PREFIX)
-        return;
-    timers->durable_at_ms = neap_key_to_integer(key.data + 1);
-    timers->durable_key.size = 0;
-    neap_buffer_append(&timers->durable_key, key.data + TIME_PREFIX, key.size - TIME_PREFIX);
+    bool found = timers->store &&
+                 neap_store_seek(timers->store, (neap_bytes){from, sizeof from}, false, &key, &value, &ignored) &&
+                 key.size >= TIME_PREFIX && key.data[0] == tag;
+    return found ? key : NEAP_NIL;
+}
+
+__attribute__((noinline)) static void find_durable(neap_timers *timers, earliest *kind)
+{
+    neap_bytes key = seek_durable(timers, kind->tag, INT64_MIN);
+    kind->known = true;
+    kind->at_ms = key.data ? neap_key_to_integer(key.data + 1) : NEAP_NEVER;
+    kind->key.size = 0;
+    if (key.data)
+        neap_buffer_append(&kind->key, key.data + TIME_PREFIX, key.size - TIME_PREFIX);
 }
 
 int64_t neap_timers_next(neap_timers *timers)
 {
-    if (!timers->durable_known)
-        find_durable(timers);
+    if (!timers->by_clock.known)
+        find_durable(timers, &timers->by_clock);
     const timer *first = RB_MIN(timer_tree, &timers->by_time);
-    return first ? neap_time_earlier(first->at_ms, timers->durable_at_ms) : timers->durable_at_ms;
+    return first ? neap_time_earlier(first->at_ms, timers->by_clock.at_ms) : timers->by_clock.at_ms;
+}
+
+int64_t neap_timers_next_event(neap_timers *timers)
+{
+    if (!timers->by_event.known)
+        find_durable(timers, &timers->by_event);
+    return timers->by_event.at_ms;
+}
+
+/* A store seeks only forwards, so this halves the range. */
+int64_t neap_timers_last_event(neap_timers *timers)
+{
+    int64_t last_ms = neap_timers_next_event(timers), beyond_ms = NEAP_TIME_LIMIT_MS + 1;
+    while (last_ms < beyond_ms - 1) {
+        int64_t middle_ms = last_ms + (beyond_ms - last_ms) / 2;
+        *(seek_durable(timers, EVENT_TAG, middle_ms).data ? &last_ms : &beyond_ms) = middle_ms;
+    }
+    return last_ms;
+}
+
+static neap_call_args describe(neap_timers *timers, neap_bytes key, int64_t token)
+{
+    timers->described_key.size = 0;
+    neap_buffer_append(&timers->described_key, key.data, key.size);
+    return (neap_call_args){.kind = token ? NEAP_CALL_CALLBACK : NEAP_CALL_TIMER,
+                            .task = timers->task,
+                            .key = neap_buffer_bytes(&timers->described_key),
+                            .token = token};
 }
 
 neap_call_args neap_timers_describe_next(neap_timers *timers)
 {
     int64_t at_ms = neap_timers_next(timers);
     const timer *first = RB_MIN(timer_tree, &timers->by_time);
-    bool in_memory = first && first->at_ms == at_ms;
-    neap_bytes key =
-        in_memory ? (neap_bytes){first->key, first->key_size} : neap_buffer_bytes(&timers->durable_key);
+    return first && first->at_ms == at_ms
+               ? describe(timers, (neap_bytes){first->key, first->key_size}, first->token)
+               : describe(timers, neap_buffer_bytes(&timers->by_clock.key), 0);
+}
 
-    timers->described_key.size = 0;
-    neap_buffer_append(&timers->described_key, key.data, key.size);
-    return (neap_call_args){.kind = in_memory ? NEAP_CALL_CALLBACK : NEAP_CALL_TIMER,
-                            .task = timers->task,
-                            .key = neap_buffer_bytes(&timers->described_key),
-                            .token = in_memory ? first->token : 0};
+neap_call_args neap_timers_describe_next_event(neap_timers *timers)
+{
+    return describe(timers, neap_buffer_bytes(&timers->by_event.key), 0);
 }

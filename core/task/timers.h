@@ -1,5 +1,6 @@
 /* A task's timers. Those with a callback live in memory; durable ones live in a reserved store, and so are
- * undone, checkpointed and restored with the rest of the state. One key names one timer of either kind. */
+ * undone, checkpointed and restored with the rest of the state. The clock fires them, or
+ * for a durable one the watermark. One key names one timer of any kind. */
 #ifndef NEAP_TIMERS_H
 #define NEAP_TIMERS_H
 
@@ -26,5 +27,9 @@ void neap_timers_undo(neap_timers *timers, neap_timer_changes *staged);
 int64_t neap_timers_next(neap_timers *timers);
 /* Describes the call for that timer. Its key holds until the next use of either function. */
 neap_call_args neap_timers_describe_next(neap_timers *timers);
+/* The same for event timers, and the time of the latest of them. */
+int64_t neap_timers_next_event(neap_timers *timers);
+neap_call_args neap_timers_describe_next_event(neap_timers *timers);
+int64_t neap_timers_last_event(neap_timers *timers);
 
 #endif

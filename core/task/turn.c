@@ -100,6 +100,21 @@ static void fire_timers(neap_task *task)
     }
 }
 
+/* These go with the messages, since their order among those is part of the answer. Returns how many fired. */
+static int fire_event_timers(neap_task *task, int limit)
+{
+    int fired = 0;
+    for (; fired < limit && !task->env->interrupted && neap_watermarks_timer_is_due(task); fired++) {
+        int64_t at_ms = neap_timers_next_event(task->code.timers);
+        neap_call *call =
+            neap_call_create(task->set, neap_timers_describe_next_event(task->code.timers), conclude_timer);
+        neap_call_set_time(call, (neap_event_time){at_ms, !task->watermarks.real}, at_ms);
+        run_call(call);
+        neap_call_free(call);
+    }
+    return fired;
+}
+
 static void conclude_window(const neap_call *call)
 {
     neap_turn *turn = &call->args.task->turn;
@@ -153,7 +168,8 @@ static void announce_ends(neap_task *task)
         }
         all &= input->end_announced;
     }
-    if (!all || env->interrupted || neap_timers_next(task->code.timers) <= neap_clock_wall_ms(env->clock))
+    if (!all || env->interrupted || neap_timers_next(task->code.timers) <= neap_clock_wall_ms(env->clock) ||
+        neap_watermarks_timer_is_due(task))
         return;
 
     if (task->inputs.ended_ms < 0 && !env->stop_at_head)
@@ -169,6 +185,7 @@ void neap_turn_serve_events(neap_task *task)
 {
     neap_env *env = task->env;
     neap_bad_rows_send(task);
+    neap_watermarks_look(task);
     if (task->turn.cut_turns < TURNS_WITHOUT_MESSAGES) {
         fire_timers(task);
         if (!env->interrupted && neap_is_due(env, task->turn.window_at_ms))
@@ -190,21 +207,54 @@ void neap_turn_note_messages_next(neap_task *task)
     neap_wake_at_once(task->env);
 }
 
+static inline void take_message(neap_call *call, const neap_record *record)
+{
+    int64_t believed_ms;
+    neap_event_time time = neap_watermarks_take(call->args.task, record, &believed_ms);
+    neap_call_set_time(call, time, believed_ms);
+    neap_inputs_note_given(call->args.task);
+}
+
+__attribute__((flatten)) static bool admit(const neap_call_args *args, int64_t time_ms)
+{
+    neap_call *call = (neap_call *)args;
+    neap_task *task = args->task;
+    neap_watermarks_note_time(task, call->cause, time_ms);
+    if ((task->env->job->input_count > 1 && neap_chooser_peek(task, &task->turn.supply) != call->cause) ||
+        neap_chooser_clear(task, call->cause) != NEAP_CLEARED) {
+        task->turn.quota++;
+        return false;
+    }
+    take_message(call, call->cause);
+    return true;
+}
+
 static inline bool begin_message(neap_call *call)
 {
     neap_task *task = call->args.task;
-    if (task->turn.quota-- <= 0 || task->env->interrupted)
+    if (task->turn.quota <= 0 || task->env->interrupted)
         return false;
     const neap_record *record = neap_chooser_peek(task, &task->turn.supply);
     if (!record || task->env->interrupted)
         return false;
-    neap_inputs_note_given(task);
+    neap_clearance clearance = neap_chooser_clear(task, record);
+    if (clearance == NEAP_CLEARED) {
+        take_message(call, record);
+    } else if (clearance == NEAP_NEEDS_TIME) {
+        neap_call_ask_time(call, admit);
+    } else {
+        task->turn.supply = clearance == NEAP_AFTER_TABLE ? NEAP_SUPPLY_COMING : NEAP_SUPPLY_READY;
+        return false;
+    }
+    task->turn.quota--;
     neap_call_begin(call, record);
     return true;
 }
 
 static inline void conclude_message(const neap_call *call)
 {
+    if (call->args.admit && call->outcome == NEAP_OK)
+        return;
     neap_inputs_pass(call->args.task, call->cause);
     neap_inputs_pop(call->args.task, call->cause);
 }
@@ -223,9 +273,8 @@ __attribute__((flatten)) static bool proceed(const neap_call_args *args)
     return !neap_task_has_fault(args->task) && end_message(call, NEAP_OK) && begin_message(call);
 }
 
-static neap_supply process_messages(neap_task *task, int64_t quota)
+static neap_supply process_messages(neap_task *task)
 {
-    task->turn.quota = quota;
     task->turn.supply = NEAP_SUPPLY_READY;
     neap_call_args args = {.kind = NEAP_CALL_PROCESS, .task = task, .record_count = 1, .proceed = proceed};
     neap_call *call = neap_call_create(task->set, args, conclude_message);
@@ -244,19 +293,41 @@ static bool takes_batches(const neap_task *task)
     return task->env->job->methods & NEAP_HAS_PUT;
 }
 
+/* What a batch holds came before any timer. */
+static bool has_event_timer(neap_task *task)
+{
+    return task->batch.count == 0 && neap_watermarks_timer_is_due(task);
+}
+
 bool neap_turn_has_messages(neap_task *task, neap_supply *supply)
 {
-    return takes_batches(task) ? neap_batch_gather(task, supply) : neap_chooser_peek(task, supply) != NULL;
+    if (takes_batches(task))
+        return neap_batch_gather(task, supply) || has_event_timer(task);
+    const neap_record *record = neap_chooser_peek(task, supply);
+    if (record && neap_chooser_clear(task, record) == NEAP_AFTER_TABLE)
+        *supply = NEAP_SUPPLY_COMING;
+    return *supply == NEAP_SUPPLY_READY || has_event_timer(task);
+}
+
+static neap_supply put_batch(neap_task *task)
+{
+    neap_supply supply = NEAP_SUPPLY_READY;
+    if (task->env->interrupted || !neap_batch_gather(task, &supply))
+        return supply;
+    task->turn.quota = 0;
+    neap_batch_deliver(task);
+    neap_env_note_call(task->env);
+    return NEAP_SUPPLY_READY;
 }
 
 neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota)
 {
-    if (!takes_batches(task))
-        return process_messages(task, quota);
-    neap_supply supply = NEAP_SUPPLY_READY;
-    if (task->env->interrupted || !neap_batch_gather(task, &supply))
-        return supply;
-    neap_batch_deliver(task);
-    neap_env_note_call(task->env);
+    task->turn.quota = quota;
+    for (int timers = TURN_TIMERS; timers > 0 && task->turn.quota > 0 && !task->env->interrupted;) {
+        timers -= task->batch.count == 0 ? fire_event_timers(task, timers) : 0;
+        neap_supply supply = takes_batches(task) ? put_batch(task) : process_messages(task);
+        if (task->env->interrupted || !has_event_timer(task))
+            return supply;
+    }
     return NEAP_SUPPLY_READY;
 }

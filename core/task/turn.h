@@ -21,12 +21,12 @@ void neap_turn_start(neap_task *task);
 
 /* False if the task cannot run now; `supply` is then COMING for a wait that is too short to be idle time. */
 bool neap_turn_begin(neap_task *task, neap_supply *supply);
-/* All that a task is called for but messages. */
+/* All that a task is called for but messages and event timers. */
 void neap_turn_serve_events(neap_task *task);
 /* Between those and the messages. */
 void neap_turn_note_messages_next(neap_task *task);
 bool neap_turn_has_messages(neap_task *task, neap_supply *supply);
-/* Processes up to `quota` messages, or one batch. Returns what is left. */
+/* Processes up to `quota` messages, or one batch, and the event timers among them. Returns what is left. */
 neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota);
 
 /* Makes the parked call again for its send to fail. False if it did not send the same, as when the first call

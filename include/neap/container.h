@@ -56,6 +56,8 @@ const char *neap_container_processor_id(const neap_container *container);
 /* The tasks assigned now, in order of partition. */
 size_t neap_container_task_count(const neap_container *container);
 neap_task *neap_container_task(const neap_container *container, size_t index);
+/* The time against which messages' times are judged: the machine's, or a manual clock's if that is later. */
+int64_t neap_container_real_ms(const neap_container *container);
 /* The system's `partition_count` and `horizon`. */
 int32_t neap_container_partition_count(const neap_container *container, int source);
 int64_t neap_container_horizon(const neap_container *container, int32_t partition);
@@ -69,9 +71,10 @@ typedef struct {
      * things are null:
      * {"job", "id", "processor_id", "guarantee", "state": "starting|running|stopping|stopped|failed",
      *  "started_ms", "code_hash", "messages_in", "messages_out", "errors", "lag",
-     *  "last_reload": {"at_ms", "ok", "error", "pause_ms"},
+     *  "watermark", "watermark_held_by": {"stream", "partition"},
+ *  "last_reload": {"at_ms", "ok", "error", "pause_ms"},
      *  "tasks": [{"name", "partition", "state": "restoring|starting|running|retrying|held|ended|closing",
-     *             "lag", "error", "restore": {"done", "total"},
+     *             "lag", "error", "watermark", "watermark_held_by", "restore": {"done", "total"},
      *             "inputs": [{"stream", "topic", "offset", "checkpoint", "lag"}]}]} */
     char *json;
 } neap_status;

@@ -25,8 +25,9 @@ typedef enum {
     NEAP_CALL_START,  /* The task context's start. */
 
     NEAP_CALL_PROCESS,
-    NEAP_CALL_PUT,    /* Decodes all keys and values first: a failure there has the stage "decode". */
-    NEAP_CALL_DECODE, /* Only decodes one record, to find those that a batch must leave out. */
+    NEAP_CALL_PUT,    /* Decodes all keys, values and times first: a failure there has the stage "decode". */
+    NEAP_CALL_DECODE, /* Only does that to one record, to find those that a batch must leave out. */
+    NEAP_CALL_TIME,   /* Finds the field `time` of an input's or a table's record. It needs no task. */
     NEAP_CALL_WINDOW,
     NEAP_CALL_TIMER,     /* on_timer(key) */
     NEAP_CALL_CALLBACK,  /* The function that was scheduled under `token`. */
@@ -48,8 +49,12 @@ typedef struct neap_call_args {
     neap_call_kind kind;
     neap_task *task;
 
-    const neap_record *const *records; /* PROCESS, DECODE: one. PUT: one or more. */
+    const neap_record *const *records; /* PROCESS, DECODE, TIME: one. PUT: one or more. */
     size_t record_count;
+    neap_event_time time; /* PROCESS: the message's, unless there is an `admit`. */
+    /* TIME, and a PROCESS whose message's time is not known yet: the host finds it, and tells this. On false
+     * another call comes first, so the host succeeds without the script, and may keep what it has decoded. */
+    bool (*admit)(const struct neap_call_args *call, int64_t time_ms);
     neap_bytes key; /* TIMER, CALLBACK */
     int64_t token;  /* CALLBACK */
     int source;     /* INPUT_END */

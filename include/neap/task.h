@@ -17,6 +17,38 @@ bool neap_task_is_calling(const neap_task *task);
 /* Whether nothing but the message in hand is left to read in any input. */
 bool neap_task_is_caught_up(const neap_task *task);
 
+/* Event time */
+
+/* The time in hand: that of the message, of a batch's last, of an event timer, or what the call has set. In
+ * any other call it is the clock's, and made up. */
+neap_event_time neap_task_time(const neap_task *task);
+/* The message that the call is about; NULL in other calls, and while it has set a time. */
+const neap_record *neap_task_cause(const neap_task *task);
+/* For a graph that turns to a pane or the like, and with NEAP_NO_TIME back. Gives what it had set before. */
+int64_t neap_task_set_time(neap_task *task, int64_t time_ms);
+/* NEAP_NO_TIME if there is none; the first also if only made-up times drive it. */
+int64_t neap_task_watermark(neap_task *task);
+int64_t neap_task_any_watermark(neap_task *task);
+
+/* Where time stands in a partition, or in several together. */
+typedef struct {
+    int64_t highest_ms;   /* Of the times so far: NEAP_NO_TIME for none, and NEAP_NEVER at the stream's end. */
+    int64_t watermark_ms; /* The same, less the allowance for disorder. */
+    int64_t furthest_ms;  /* The highest in any one partition, ended or not. */
+    int64_t silent_ms;    /* Of the partition that was heard last. */
+    bool real;            /* False while only made-up times drive it. It may go back as that ends. */
+} neap_watermark;
+
+/* For a graph. Combines these inputs, the senders of these repartitions, and `others`. */
+neap_watermark neap_task_combine_watermarks(neap_task *task, const int *sources, size_t source_count,
+                                            const neap_watermark *others, size_t other_count, int64_t idle_ms);
+/* Of one input, whose silence counts only while it is `caught_up`. */
+neap_watermark neap_task_input_progress(const neap_task *task, int source, bool *caught_up);
+/* What a task that sends to a repartition has announced. It is not undone, since it stays true. A negative
+ * silence leaves that as it was. */
+void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const neap_watermark *announced,
+                           bool ended);
+
 /* By index in the job's stores, and for a table read from a topic, in its tables. Such a table's keys are in
  * its key serde's form, except integers, which are as in stores. Valid until the host forgets the task. */
 neap_store *neap_task_store(neap_task *task, int store);
@@ -40,6 +72,8 @@ bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *
 /* A `token` of 0 makes the timer durable. Any other must be unique in the host, and comes back by
  * `forget_callback` when the timer is gone, unless this fails or the whole task is forgotten. */
 bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error);
+/* A durable timer that the watermark fires. */
+bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, neap_error *error);
 bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error);
 
 typedef enum {

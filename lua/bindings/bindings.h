@@ -24,7 +24,7 @@ typedef struct {
     int reference;
 } neap_lua_name;
 
-#define NEAP_ENVELOPE_FIELD_COUNT 11
+#define NEAP_ENVELOPE_FIELD_COUNT 12
 
 /* What the bindings know of their Lua state and its job. bindings.c writes it, but for the parts that name
  * another file. */
@@ -78,6 +78,8 @@ void neap_bindings_close(neap_bindings *bindings);
 int neap_lua_explain(lua_State *L);
 /* Raises for a part of an input record, its "key" or "value", and remembers the error as a decode failure. */
 void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem);
+/* The same for its time; the message is on top of the stack. */
+_Noreturn void neap_decode_failure_raise_text(lua_State *L);
 /* Before each message. Never raises. */
 void neap_decode_failures_forget(neap_bindings *bindings);
 /* A codec's error gives the path to the fault, whose names are a part of the value. Marks that as private,
@@ -200,11 +202,21 @@ int neap_check_stream_partition(lua_State *L, int index, const neap_task *task);
 
 /* Once for each job, before the others. */
 void neap_envelope_prepare(lua_State *L);
-void neap_envelope_push(lua_State *L, const neap_record *record);
+void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms);
+/* These find the time of a record that has one in its value, and return it. `task` is where the task's
+ * userdata is on the stack, if a graph's function is to give it. The second decodes the key too. */
+int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int task);
 void neap_envelope_push_decoded(lua_State *L, const neap_record *record);
 /* NULL for any other value. Never raises. */
 const neap_record *neap_envelope_test(lua_State *L, int index);
 const neap_record *neap_envelope_check(lua_State *L, int index);
+
+/* Event time */
+
+/* Pops the decoded value of the envelope below it, and gives its time. */
+int64_t neap_time_of_value(lua_State *L, int source, int task);
+/* Adds the functions that the streams API needs to the table on top of the stack. */
+void neap_lua_add_watermarks(lua_State *L);
 
 /* Retries */
 

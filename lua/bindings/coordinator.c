@@ -45,6 +45,18 @@ static int coordinator_is_caught_up(lua_State *L)
     return 1;
 }
 
+static int coordinator_watermark(lua_State *L)
+{
+    const neap_handle *handle = neap_handle_check(L, &neap_coordinator_type);
+    neap_handle_refuse_in_finalizer(L, handle);
+    int64_t watermark_ms = neap_task_any_watermark(handle->owner->task);
+    if (watermark_ms == NEAP_NO_TIME)
+        lua_pushnil(L);
+    else
+        lua_pushinteger(L, watermark_ms);
+    return 1;
+}
+
 static int coordinator_end_input(lua_State *L)
 {
     neap_task *task = check_task(L);
@@ -61,6 +73,7 @@ const neap_handle_type neap_coordinator_type = {
                                   {"flush_producers", coordinator_flush_producers},
                                   {"flush_state", coordinator_flush_state},
                                   {"is_caught_up", coordinator_is_caught_up},
+                                  {"watermark", coordinator_watermark},
                                   {"end_input", coordinator_end_input},
                                   {NULL, NULL}},
 };

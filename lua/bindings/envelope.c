@@ -6,6 +6,7 @@
 typedef struct {
     neap_handle handle; /* It has no owner, since it stays valid after its task. */
     neap_record record;
+    int64_t time_ms;
     char bytes[];
 } envelope;
 
@@ -13,6 +14,7 @@ typedef struct {
 typedef enum {
     VALUE,
     KEY,
+    TIME,
     TIMESTAMP,
     STREAM,
     OFFSET,
@@ -24,7 +26,7 @@ typedef enum {
     HEADER
 } field;
 
-static const char *const field_names[] = {"value",  "key",       "timestamp", "stream",
+static const char *const field_names[] = {"value",  "key", "time", "timestamp", "stream",
                                           "offset", "raw_value", "raw_key",   "partition",
                                           "topic",  "headers",   "header"};
 static_assert(NEAP_COUNT(field_names) == NEAP_ENVELOPE_FIELD_COUNT, "each name is interned");
@@ -107,6 +109,9 @@ static int envelope_index(lua_State *L)
     case KEY:
         push_decoded(L, 1, record, KEY_SLOT);
         break;
+    case TIME:
+        lua_pushinteger(L, ((const envelope *)lua_touserdata(L, 1))->time_ms);
+        break;
     case TIMESTAMP:
         lua_pushinteger(L, record->timestamp_ms);
         break;
@@ -164,23 +169,39 @@ void neap_envelope_prepare(lua_State *L)
     bindings->envelopes.metatable = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
-void neap_envelope_push(lua_State *L, const neap_record *record)
+void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms)
 {
     const neap_bindings *bindings = neap_bindings_of(L);
     int slots = is_simple(bindings->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
     envelope *self = lua_newuserdatauv(L, sizeof *self + neap_record_size(record), slots);
     self->handle = (neap_handle){&envelope_type, NULL};
+    self->time_ms = time_ms;
     neap_record_copy(&self->record, record, self->bytes);
     neap_lua_push_reference(L, bindings->envelopes.metatable);
     lua_setmetatable(L, -2);
 }
 
+int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int task)
+{
+    neap_envelope_push(L, record, record->timestamp_ms);
+    int index = lua_gettop(L);
+    envelope *self = lua_touserdata(L, index);
+    push_decoded(L, index, record, VALUE_SLOT);
+    /* A module's serde may take bytes for a tombstone. */
+    if (neap_bindings_of(L)->job->sources[record->source].is_timed && !lua_isnil(L, -1)) {
+        lua_copy(L, -1, index + 1);
+        lua_settop(L, index + 1);
+        self->time_ms = neap_time_of_value(L, record->source, task);
+    }
+    lua_settop(L, index);
+    return self->time_ms;
+}
+
 void neap_envelope_push_decoded(lua_State *L, const neap_record *record)
 {
-    neap_envelope_push(L, record);
+    neap_envelope_push_timed(L, record, 0);
     int index = lua_gettop(L);
     if (neap_bindings_of(L)->job->sources[record->source].key.kind != NEAP_SERDE_STRING)
         push_decoded(L, index, record, KEY_SLOT);
-    push_decoded(L, index, record, VALUE_SLOT);
     lua_settop(L, index);
 }

@@ -7,21 +7,27 @@
 
 void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem)
 {
+    luaL_where(L, 1);
+    lua_pushfstring(L, "cannot decode the %s as %s: %s", part, serde.name, problem);
+    lua_concat(L, 2);
+    neap_decode_failure_raise_text(L);
+}
+
+void neap_decode_failure_raise_text(lua_State *L)
+{
     neap_bindings *bindings = neap_bindings_of(L);
     if (!bindings->decode_failures.occurred) {
         lua_newtable(L);
         lua_setfield(L, LUA_REGISTRYINDEX, DECODE_FAILURES);
         bindings->decode_failures.occurred = true;
     }
-    luaL_where(L, 1);
-    lua_pushfstring(L, "cannot decode the %s as %s: %s", part, serde.name, problem);
-    lua_concat(L, 2);
     lua_getfield(L, LUA_REGISTRYINDEX, DECODE_FAILURES);
     lua_pushvalue(L, -2);
     lua_pushboolean(L, true);
     lua_rawset(L, -3);
     lua_pop(L, 1);
     lua_error(L);
+    __builtin_unreachable();
 }
 
 void neap_decode_failures_forget(neap_bindings *bindings)

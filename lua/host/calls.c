@@ -112,6 +112,37 @@ static void call_with_handles(lua_State *L, int count)
     call_and_check(L, count + 2);
 }
 
+/* Pushes the envelope that was kept for the record, once. */
+static bool push_kept_envelope(lua_State *L, const neap_record *record)
+{
+    lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_HEADS);
+    lua_rawgeti(L, -1, record->source + 1);
+    const neap_record *kept = neap_envelope_test(L, -1);
+    lua_pushnil(L);
+    lua_rawseti(L, -3, record->source + 1);
+    lua_remove(L, -2);
+    if (!kept || kept->offset != record->offset)
+        lua_pop(L, 1);
+    return kept && kept->offset == record->offset;
+}
+
+/* False if the message is not the next after all. Its envelope is then kept, so that it is decoded once. */
+static bool push_message(lua_State *L, const neap_lua_host *host, const neap_call_args *call)
+{
+    const neap_record *record = call->records[0];
+    if (!call->admit) {
+        if (!host->bindings.job->sources[record->source].is_timed || !push_kept_envelope(L, record))
+            neap_envelope_push(L, record, call->time.ms);
+        return true;
+    }
+    if (call->admit(call, neap_envelope_push_timed(L, record, TASK_INDEX)))
+        return true;
+    lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_HEADS);
+    lua_rotate(L, -2, 1);
+    lua_rawseti(L, -2, record->source + 1);
+    return false;
+}
+
 /* With the method and `self` on the stack. One protected call serves many messages, as entering it costs as
  * much as a short script does. */
 static void process_messages(lua_State *L, neap_lua_host *host, const neap_call_args *call)
@@ -122,7 +153,8 @@ static void process_messages(lua_State *L, neap_lua_host *host, const neap_call_
         lua_settop(L, COORDINATOR);
         lua_pushvalue(L, METHOD);
         lua_pushvalue(L, SELF);
-        neap_envelope_push(L, call->records[0]);
+        if (!push_message(L, host, call))
+            continue;
         lua_pushvalue(L, COLLECTOR);
         lua_pushvalue(L, COORDINATOR);
         call_and_check(L, 4);
@@ -234,7 +266,9 @@ static int dispatch(lua_State *L)
         neap_bindings_bind(L);
     }
 
-    if (call->kind > NEAP_CALL_CREATE) {
+    if (call->kind == NEAP_CALL_TIME) {
+        call->admit(call, neap_envelope_push_timed(L, call->records[0], 0));
+    } else if (call->kind > NEAP_CALL_CREATE) {
         call_task(L, host, call);
     } else if (call->kind == NEAP_CALL_CREATE) {
         create_task(L, host, call->task);

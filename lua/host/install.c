@@ -23,10 +23,14 @@ static int open_native(lua_State *L)
     luaL_newlibtable(L, functions);
     lua_pushvalue(L, lua_upvalueindex(1)); /* The clock. */
     luaL_setfuncs(L, functions, 1);
+    neap_lua_add_watermarks(L);
     neap_json_open(L);
     lua_setfield(L, -2, "json");
     neap_lua_push_log(L);
     lua_setfield(L, -2, "log");
+    static const neap_handle_type tombstone_type = {.name = "neap.TOMBSTONE"};
+    neap_handle_push(L, &tombstone_type, sizeof(neap_handle), NULL);
+    lua_setfield(L, -2, "TOMBSTONE");
     lua_pushliteral(L, NEAP_SCOPE_TASK);
     lua_setfield(L, -2, "CURRENT_TASK");
     lua_pushliteral(L, NEAP_SCOPE_ALL);

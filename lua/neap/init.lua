@@ -10,6 +10,7 @@ local neap = {
   log = native.log,
   now_ms = native.now_ms,
   retry = native.retry,
+  TOMBSTONE = native.TOMBSTONE,
   CURRENT_TASK = native.CURRENT_TASK,
   ALL_TASKS_IN_CONTAINER = native.ALL_TASKS_IN_CONTAINER,
 }

@@ -167,6 +167,7 @@ local function plan(descriptor)
       methods = adopt_task(module, streams),
       repartitions = json.array(needs.repartitions or {}),
       operator_state = needs.operator_state,
+      timestamps = needs.timestamps,
     }
   end
   return { methods = { "process" } } -- The core will say what is wrong with the descriptor.

@@ -1,18 +1,24 @@
 -- Works out how time flows through a graph: whose watermarks each operator follows, and what those after it need.
 local functions = require "neap.streams.functions"
+local watermark = require "neap.streams.watermark"
 
 local analysis = {}
 
 ---What the operators downstream of a node need to know of its watermark and its messages.
 ---@class neap.streams.Demand
----@field idle_limits integer[] # their values of idle_ms, ascending, with 0 for none; empty if none needs a watermark
+---@field idle_limits integer[] # how long each waits for a silent partition, ascending; empty if none needs a watermark
 ---@field grids { step_ms: integer, offset_ms: integer }[] # the watermarks at which something can close
----@field slack_ms integer? # a message no further behind than this is never late; nil if none ever is
+---@field slack_ms integer? # the least grace_ms of the next windows
+---@field adapts boolean? # one of those has none, and waits for the disorder that has been seen
+---@field closes boolean? # there is a window or a join, for which a pane could be late
+---@field meets neap.streams.Node[] # the inputs and repartitions whose messages its own meet there
 ---@field every_move boolean? # something before the next partition_by depends on each millisecond of it
 ---@field arguments integer # how many of value, key and meta a message must bring with it
 
 local STARTS_A_STAGE = { input = true, partition_by = true }
 local SIMPLE = { filter = true, map = true, flat_map = true }
+-- A task's own watermark follows a repartition this closely, whatever comes after that.
+local ANNOUNCE_EVERY = { step_ms = 10000, offset_ms = 0 }
 
 ---@generic T
 ---@param list T[]
@@ -30,12 +36,10 @@ end
 ---@param node neap.streams.Node
 local function look_upstream(node)
   node.time_sources, node.sources, node.lead_ms = {}, {}, 0
-  node.retimed = node.kind == "window" or node.kind == "join" or node.settings.timestamp == true
   for _, parent in ipairs(node.parents) do
     add_missing(node.sources, STARTS_A_STAGE[parent.kind] and { parent } or parent.sources)
     local has_watermark = STARTS_A_STAGE[parent.kind] or parent.kind == "window"
     add_missing(node.time_sources, has_watermark and { parent } or parent.time_sources)
-    node.retimed = node.retimed or parent.retimed
     node.lead_ms = math.max(node.lead_ms, parent.lead_ms)
   end
   if node.kind == "window" then node.lead_ms = node.lead_ms + node.settings.length_ms end
@@ -45,47 +49,60 @@ end
 ---@return integer
 local function arguments_needed(node)
   if SIMPLE[node.kind] then return math.max(functions.arity(node.functions[1]), node.demand.arguments) end
-  return node.kind == "send_to" and not node.retimed and 1 or 3
+  return node.kind == "send_to" and node.lead_ms == 0 and 1 or 3
 end
 
 ---Adds to `demand` what `child` needs, for itself and for all that follows it.
 ---@param demand neap.streams.Demand
 ---@param child neap.streams.Node
 local function add_needs(demand, child)
-  local settings, grids, slack_ms = child.settings, child.demand.grids, child.demand.slack_ms
+  local settings, after = child.settings, child.demand
+  local grids, slack_ms, adapts, meets = after.grids, after.slack_ms, after.adapts, after.meets
+  local is_timed = child.kind == "join" or child.kind == "window"
   demand.arguments = math.max(demand.arguments, arguments_needed(child))
   demand.every_move = demand.every_move or child.kind == "join" or settings.kind == "session"
-    or child.kind ~= "partition_by" and child.demand.every_move
-  add_missing(demand.idle_limits, child.demand.idle_limits)
-  if child.kind == "join" or child.kind == "window" then add_missing(demand.idle_limits, { 0, settings.idle_ms }) end
+    or child.kind ~= "partition_by" and after.every_move
+  add_missing(demand.idle_limits, after.idle_limits)
+  if is_timed or child.kind == "partition_by" then
+    add_missing(demand.idle_limits, { watermark.PATIENCE_MS, settings.idle_ms })
+  end
+  if settings.time == "processing" then return end
 
-  if child.kind == "join" then
+  if child.kind == "partition_by" then
+    add_missing(demand.grids, { ANNOUNCE_EVERY })
+    meets = after.closes and { child } or {}
+  elseif child.kind == "join" then
     table.insert(demand.grids, { step_ms = settings.ttl_ms, offset_ms = 0 })
   elseif child.kind == "window" then
-    if settings.time == "processing" then return end
-    slack_ms = settings.grace_ms
-    grids = { { step_ms = settings.step_ms, offset_ms = settings.length_ms + settings.grace_ms } }
-    for _, grid in ipairs(child.demand.grids) do
-      table.insert(grids, { step_ms = grid.step_ms, offset_ms = grid.offset_ms + settings.grace_ms })
+    local grace_ms = settings.grace_ms or 0
+    slack_ms, adapts = settings.grace_ms, not settings.grace_ms
+    grids = { { step_ms = settings.step_ms, offset_ms = settings.length_ms + grace_ms } }
+    for _, grid in ipairs(after.grids) do
+      table.insert(grids, { step_ms = grid.step_ms, offset_ms = grid.offset_ms + grace_ms })
     end
   end
   add_missing(demand.grids, grids)
+  add_missing(demand.meets, meets)
+  if is_timed then add_missing(demand.meets, child.sources) end
   if slack_ms then demand.slack_ms = math.min(slack_ms, demand.slack_ms or slack_ms) end
+  demand.adapts, demand.closes = demand.adapts or adapts, demand.closes or is_timed or after.closes
 end
 
----Fills in each node's time_sources, sources, retimed, lead_ms and demand.
+---Fills in each node's time_sources, sources, lead_ms, demand and peers.
 ---@param nodes neap.streams.Node[]
 function analysis.annotate(nodes)
   for _, node in ipairs(nodes) do
     look_upstream(node)
   end
   for i = #nodes, 1, -1 do
-    local demand = { idle_limits = {}, grids = {}, arguments = 1 }
-    for _, child in ipairs(nodes[i].children) do
+    local node, demand = nodes[i], { idle_limits = {}, grids = {}, meets = {}, arguments = 1 }
+    for _, child in ipairs(node.children) do
       add_needs(demand, child.node)
     end
     table.sort(demand.idle_limits)
-    nodes[i].demand = demand
+    local all = table.move(node.sources, 1, #node.sources, 1, {})
+    add_missing(all, demand.meets)
+    node.demand, node.peers = demand, table.move(all, #node.sources + 1, #all, 1, {})
   end
 end
 

@@ -61,12 +61,14 @@ function checks.duration(name, value, least)
   end
 end
 
----The problem with the two options that windows and joins share.
+---The problem with the options that windows and joins share.
 ---@param options table
 ---@return string? problem
 function checks.patience(options)
   return options.grace_ms ~= nil and checks.duration("grace_ms", options.grace_ms, 0)
     or options.idle_ms ~= nil and checks.duration("idle_ms", options.idle_ms, 1)
+    or options.late and type(options.late) ~= "string"
+      and "late must be the id of an output, or false, not " .. checks.show(options.late)
     or nil
 end
 

@@ -80,10 +80,11 @@ end
 function methods.graph.input(draft, node, id, options)
   node.id = id
   expect_declared(draft, node, "inputs", id)
-  node:refuse(checks.options(options, { timestamp = true }))
+  node:refuse(checks.options(options, { timestamp = true, time_unit = true }))
+  node:refuse(options and options.time_unit and not options.timestamp and "time_unit needs a timestamp function")
   if options and options.timestamp ~= nil then
     take_function(node, "timestamp", options.timestamp)
-    node.settings.timestamp = true
+    node.settings.timestamp, node.settings.time_unit = true, options.time_unit
   end
 end
 
@@ -110,7 +111,7 @@ function methods.stream.partition_by(draft, node, id, key_fn, serdes)
   end
   take_function(node, "the key function", key_fn)
   node:refuse(checks.options(serdes, { key = true, value = true }))
-  for part, default in pairs { key = "string", value = "json" } do
+  for part, default in pairs { key = "string", value = "__plain" } do
     local serde = serdes and serdes[part] or default
     node:refuse(type(serde) ~= "string" and ("%s must name a serde, not %s"):format(part, checks.show(serde)))
     node.settings[part] = serde
@@ -121,12 +122,14 @@ function methods.stream.join(draft, node, id, other, fn, options)
   take_id(draft, node, id)
   take_stream(draft, node, other)
   take_function(node, "the join function", fn)
-  node:refuse(checks.options(options, { ttl_ms = true, grace_ms = true, idle_ms = true }))
+  node:refuse(checks.options(options, { ttl_ms = true, grace_ms = true, idle_ms = true, late = true }))
   node:refuse(checks.duration("the option ttl_ms", options and options.ttl_ms, 1) or checks.patience(options))
+  if options.late then expect_declared(draft, node, "outputs", options.late) end
   node.settings = {
     ttl_ms = math.tointeger(options.ttl_ms),
-    grace_ms = math.tointeger(options.grace_ms or options.ttl_ms),
-    idle_ms = math.tointeger(options.idle_ms or 0),
+    grace_ms = options.grace_ms and math.tointeger(options.grace_ms),
+    idle_ms = options.idle_ms and math.tointeger(options.idle_ms),
+    late = options.late,
   }
 end
 

@@ -12,6 +12,7 @@ local streams = {}
 ---@class neap.streams.Plan
 ---@field repartitions { id: string, key: string, value: string }[]
 ---@field operator_state boolean
+---@field timestamps table<string, { time_unit: string? }> # by input, those that have a function
 
 ---@class neap.streams.Task
 ---@field nodes neap.streams.Node[]
@@ -68,10 +69,13 @@ end
 ---@return neap.streams.Plan plan
 ---@return string? only_input # if the task reads nothing else
 local function make_plan(nodes, descriptor)
-  local plan, read, count = { repartitions = {}, operator_state = false }, {}, 0
+  local plan, read, count = { repartitions = {}, operator_state = false, timestamps = {} }, {}, 0
   for _, node in ipairs(nodes) do
     plan.operator_state = plan.operator_state or KEEPS_STATE[node.kind] == true
     if node.kind == "input" then read[node.id] = true end
+    if node.settings.timestamp then
+      plan.timestamps[node.id] = { time_unit = node.settings.time_unit or (plan.timestamps[node.id] or {}).time_unit }
+    end
     if node.kind == "partition_by" then
       table.insert(plan.repartitions, { id = node.id, key = node.settings.key, value = node.settings.value })
     end

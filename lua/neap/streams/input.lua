@@ -1,140 +1,101 @@
--- Where one of the job's inputs enters the graph, and gets its timestamps and its watermark.
+-- Where one of the job's inputs enters the graph. The core has moved its watermark by then, and the operators hear of
+-- that before they get the message.
 local neap = require "neap"
-local checks = require "neap.streams.checks"
+local native = require "neap.native"
 local functions = require "neap.streams.functions"
-local Run = require "neap.streams.run"
-local State = require "neap.streams.state"
 local watermark = require "neap.streams.watermark"
 
 local input = {}
 
-local EARLIEST_MS, LATEST_MS, UNREAD_KEY = -checks.TIME_LIMIT_MS, checks.TIME_LIMIT_MS, functions.UNREAD_KEY
+local NONE, UNREAD_KEY = watermark.NONE, functions.UNREAD_KEY
 
 ---@param node neap.streams.Node
----@return (fun(envelope: neap.Envelope, value: any, key: any): integer)?
-local function time_extractor(node)
-  if not node.functions[1] then return nil end
+---@return fun(value: any, envelope: neap.Envelope): any
+local function timestamp_function(node)
   local fn, meta = functions.adapt(node.functions[1], 3)
-  local number_type = math.type
-  return function(envelope, value, key)
-    local time = fn(value, key, meta and meta(envelope.timestamp, envelope))
-    if number_type(time) == "integer" and time >= EARLIEST_MS and time <= LATEST_MS then return time end
-    if type(time) ~= "number" or time ~= time or time < EARLIEST_MS or time > LATEST_MS then
-      node:refuse("the timestamp must be a number of milliseconds since 1970, not " .. checks.show_private(time))
-    end
-    return math.floor(time)
-  end
+  if functions.arity(node.functions[1]) <= 1 then return fn end
+  return function(value, envelope) return fn(value, envelope.key, meta and meta(envelope.timestamp, envelope)) end
 end
 
----Follows how long the input has been silent, in steps of the idle_ms values downstream.
----@param run neap.streams.Run
----@param part neap.streams.Input
----@param idle_limits integer[]
----@return function hear # to call for each message
-local function watch_silence(run, part, idle_limits)
-  local heard_ms = neap.now_ms()
-  run:follow(function()
-    if part.ended then return end
-    local now_ms = neap.now_ms()
-    for _, idle_ms in ipairs(idle_limits) do
-      if idle_ms > part.silent_ms then
-        if now_ms < heard_ms + idle_ms then return run:wake(heard_ms + idle_ms) end
-        if run.timer ~= "caught up" then return run:wake(now_ms + (run.timer and Run.POLL_MS or 0)) end
-        run:set(part, "silent_ms", idle_ms)
-      end
-    end
-  end)
-  return function()
-    heard_ms = neap.now_ms()
-    if part.silent_ms > 0 then
-      run:set(part, "silent_ms", 0)
-      run.must_advance = true
+---Gives the core the function for an input's times. A graph may read an input twice, but a message has one time.
+---@param context neap.Context
+---@param readings neap.streams.Node[] # those that name a function
+function input.set_timestamp(context, readings)
+  local first = readings[1]
+  local time_of = timestamp_function(first)
+  for i = 2, #readings do
+    local earlier, other = time_of, timestamp_function(readings[i])
+    time_of = function(value, envelope)
+      local time = earlier(value, envelope)
+      readings[i]:refuse(other(value, envelope) ~= time
+        and ("its timestamp differs from that at %s, and a message has one event time"):format(first.where))
+      return time
     end
   end
+  native.set_timestamp(context, first.id, time_of, first:say "the timestamp")
 end
 
 ---@param node neap.streams.Node
 ---@param push neap.streams.Push
 ---@return fun(envelope: neap.Envelope)
 local function without_watermark(node, push)
-  local extract = time_extractor(node)
-  if not extract and node.demand.arguments == 1 then
+  if node.demand.arguments == 1 then
     return function(envelope) return push(envelope.value, UNREAD_KEY, 0, envelope) end
-  elseif not extract and node.demand.arguments == 2 then
+  elseif node.demand.arguments == 2 then
     return function(envelope) return push(envelope.value, envelope.key, 0, envelope) end
-  elseif not extract then
-    return function(envelope) return push(envelope.value, envelope.key, envelope.timestamp, envelope) end
   end
-  return function(envelope)
-    local value, key = envelope.value, envelope.key
-    return push(value, key, value == nil and envelope.timestamp or extract(envelope, value, key), envelope)
+  return function(envelope) return push(envelope.value, envelope.key, envelope.time, envelope) end
+end
+
+---@param run neap.streams.Run
+---@param idle_limits integer[]
+---@param silent_ms integer
+---@param caught_up boolean
+local function await_silence(run, idle_limits, silent_ms, caught_up)
+  for _, idle_ms in ipairs(idle_limits) do
+    if silent_ms < idle_ms then return run:wake(neap.now_ms() + idle_ms - silent_ms) end
+    if not caught_up then return run:wake(neap.now_ms() + run.POLL_MS) end
   end
 end
 
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
----@param ordinal integer # a graph may read one input more than once
----@param is_last boolean # of those times
 ---@return neap.streams.Input
-function input.open(node, run, ordinal, is_last)
-  local idle_limits = node.demand.idle_limits
-  local partitions = run.context.container.model:partition_count(node.id)
-  local saved = { highest = watermark.NONE }
+function input.open(node, run)
+  local context, demand = run.context, node.demand
 
   ---@class neap.streams.Input: neap.streams.Part
   ---@field present boolean # whether this task has a partition of it
-  ---@field silent_ms integer
-  ---@field boundary integer # until the watermark reaches this, the operators after it need not hear of it
-  local part = { present = run.context.task.model.changelog_partition < partitions, ended = false, silent_ms = 0 }
-
-  function part.read(idle_ms)
-    if part.ended and run.final or not part.present then return watermark.ENDED end
-    if idle_ms > 0 and part.silent_ms >= idle_ms then return watermark.IDLE end
-    return saved.highest
-  end
-
-  if #idle_limits == 0 then
+  ---@field idle_ms integer # how far its watermark stays behind the clock in a silence; 0 if it does not follow it
+  ---@field boundary integer # a message before this time lets nothing close
+  local part = {
+    present = context.task.model.changelog_partition < context.container.model:partition_count(node.id),
+    idle_ms = select(7, native.input_progress(context, node.id)),
+    ended = false,
+    boundary = NONE,
+  }
+  if #demand.idle_limits == 0 or not part.present then
     function part.connect(push) return without_watermark(node, push) end
     return part
   end
 
-  saved = run:keep(State.prefix("", "I") .. ordinal .. ":" .. node.id, saved)
-  local extract = time_extractor(node)
-  local hear = #idle_limits > 1 and part.present and watch_silence(run, part, idle_limits)
-
-  local every_move, journal = node.demand.every_move, run.journal
-  part.boundary = watermark.NONE
+  run:follow(function()
+    if part.ended then return end
+    local highest, mark, silent_ms, real, _, caught_up = native.input_progress(context, node.id)
+    local boundary = NONE
+    if real and not demand.every_move and highest ~= NONE and highest ~= watermark.ENDED
+      and silent_ms < demand.idle_limits[1] then
+      boundary = math.min(watermark.next_boundary(demand, highest), watermark.next_boundary(demand, mark) + highest - mark)
+    end
+    if boundary ~= part.boundary then run:set(part, "boundary", boundary) end
+    await_silence(run, demand.idle_limits, silent_ms, caught_up)
+  end)
 
   function part.connect(push)
     return function(envelope)
-      local value, key = envelope.value, envelope.key
-      local timestamp = extract and value ~= nil and extract(envelope, value, key) or envelope.timestamp
-      if hear then hear() end
-      push(value, key, timestamp, envelope)
-      -- Beside a timestamp function, a tombstone's time is from another clock, which in a backfill is far ahead.
-      local highest = saved.highest
-      if timestamp > highest and (value ~= nil or not extract) then
-        if journal[1] == 0 then
-          -- Run:set for a call's first change, in line, since most messages come here. Its entry mostly stands from
-          -- the last message; saving overwrites it. The target comes last, in case a time-out interrupts this.
-          if journal[3] ~= saved then
-            journal[4], run.unsaved = "highest", true
-            journal[3] = saved
-          end
-          journal[5] = highest
-          journal[1] = 5
-          saved.highest = timestamp
-        else
-          run:set(saved, "highest", timestamp)
-        end
-        if timestamp < part.boundary and is_last and not run.must_advance then return end -- Nothing can close.
-        if timestamp >= part.boundary and not every_move then
-          run:set(part, "boundary", watermark.next_boundary(node.demand, timestamp))
-        end
-        run:advance(envelope)
-      elseif run.must_advance then
-        run:advance(envelope)
-      end
+      local time = envelope.time
+      if time >= part.boundary or run.must_advance then run:advance(envelope) end
+      return push(envelope.value, envelope.key, time, envelope)
     end
   end
   return part

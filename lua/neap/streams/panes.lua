@@ -8,10 +8,10 @@ local KEY_LIMIT, type = State.KEY_LIMIT, type
 local panes = {}
 
 ---@class neap.streams.Layout
----Folds a message into its windows that end after `closed`. False if it has none.
----@field add fun(value: any, key: any, time: integer, headers: neap.streams.Headers, closed: integer): boolean
----Gives the pane and key for an entry of the agenda, or nothing if no window ends then after all.
----@field take fun(time: integer, name: string, value: any): neap.Pane?, any
+---Folds a message into its windows that end after `closed`, and says if it missed any.
+---@field add fun(value: any, key: any, time: integer, headers: neap.streams.Headers, closed: integer): "some"|"all"|nil
+---Gives the pane and key for an entry of the agenda that is due by `limit`, or nothing if no window ends then.
+---@field take fun(time: integer, name: string, value: any, limit: integer): neap.Pane?, any
 
 ---@param node neap.streams.Node
 ---@return fun(total: any, value: any, key: any, time: integer, headers: neap.streams.Headers): any
@@ -54,7 +54,7 @@ function panes.aligned(node, state, agenda)
       put(target, entry, fold(total, value, key, time, headers))
       start, taken = start - step_ms, true
     end
-    return taken
+    if start + length_ms > time then return taken and "some" or "all" end
   end
 
   function layout.take(time, name, total)
@@ -68,12 +68,14 @@ end
 local GROUP_LIMIT = 254
 
 ---A key's sessions lie together, latest start first, each as { end, accumulator }. The agenda is not moved as a
----session grows: when its entry falls due, it is put back at the session's real end.
+---session grows: when its entry falls due, it is put back at the session's real end. One that has closed stays as
+---{ end } for another gap, so that no later session overlaps it.
 ---@param node neap.streams.Node
 ---@param state neap.streams.State
 ---@param agenda neap.streams.Agenda
+---@param saved neap.streams.Closed
 ---@return neap.streams.Layout
-function panes.sessions(node, state, agenda)
+function panes.sessions(node, state, agenda, saved)
   local gap_ms, prefix = node.settings.length_ms, State.prefix(node.id, "S")
   local fold, merge = folder(node), functions.adapt(node.functions[3])
   local layout = {}
@@ -110,7 +112,9 @@ function panes.sessions(node, state, agenda)
     local group, tail = locate(name)
     local found = overlapping(group, tail, time)
     local earliest = found[#found]
-    if not earliest and time + gap_ms <= closed then return false end
+    if earliest and (earliest[1] <= closed or earliest[2] == nil) then return "all" end
+    local starts_one = not earliest or earliest.start > time
+    if starts_one and time < closed and (time + gap_ms <= closed or time < saved.flushed) then return "all" end
 
     local total = fold(earliest and earliest[2], value, key, time, headers)
     for i = #found - 1, 1, -1 do
@@ -119,24 +123,26 @@ function panes.sessions(node, state, agenda)
       state:set(found[i].entry, nil)
     end
     local finish = math.max(time + gap_ms, earliest and found[1][1] or time)
-    if earliest and earliest.start <= time then
+    if not starts_one then
       state:set(earliest.entry, { finish, total })
     else
       if earliest then state:set(earliest.entry, nil) end
       state:set(group .. pack_time(-time) .. tail, { finish, total })
       agenda:add(finish, pack_time(time) .. name)
     end
-    return true
   end
 
-  function layout.take(time, name)
+  function layout.take(time, name, _, limit)
     local start = unpack_time(name, 1)
     local group, tail = locate(name:sub(9))
     local entry = group .. pack_time(-start) .. tail
     local session = state:get(entry)
     if not session then return end
     if session[1] > time then return agenda:add(session[1], name) end
-    state:set(entry, nil)
+    local lingers = session[2] ~= nil and time + gap_ms > limit
+    state:set(entry, lingers and { time } or nil)
+    if lingers then agenda:add(time + gap_ms, name) end
+    if session[2] == nil then return end
     return { start_ms = start, end_ms = session[1], value = session[2] }, State.unpack_key(name, 9)
   end
 

@@ -1,8 +1,9 @@
--- The side of partition_by that reads: it passes messages on, and makes one watermark of all senders' notes.
+-- The side of partition_by that reads: it passes messages on, and tells the core what the senders' notes say.
 --
 -- A sender that has ended says how far into the inputs it reached. That counts only if it is as far as this run
 -- goes, so the notes of an earlier run are ignored, and those from before a crash or a move still hold.
 local neap = require "neap"
+local native = require "neap.native"
 local notes = require "neap.streams.notes"
 local State = require "neap.streams.state"
 local watermark = require "neap.streams.watermark"
@@ -10,11 +11,10 @@ local watermark = require "neap.streams.watermark"
 ---@class neap.streams.Receiver: neap.streams.Part
 ---@field node neap.streams.Node
 ---@field run neap.streams.Run
----@field senders { marks: table<integer, integer>, reach: integer?, final: boolean? }[] # from partition 0 on
----@field idle_ms table<integer, integer> # by sender. Not stored: a backlog may have grown while the job was down.
----@field started_ms integer
+---@field sender neap.streams.Sender # this task's own
+---@field senders { reach: integer?, final: boolean? }[] # from partition 0 on
+---@field started_ms integer # what was idle before may have a backlog by now
 ---@field horizons integer[] # by sender: the reach that ends it in this run
----@field marks table<integer, integer> # by idle_ms
 ---@field reach integer? # the senders' together, once each has one
 local Receiver = {}
 Receiver.__index = Receiver
@@ -41,41 +41,40 @@ end
 
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
+---@param own neap.streams.Sender
 ---@return neap.streams.Receiver
-function Receiver.open(node, run)
+function Receiver.open(node, run, own)
   local self = setmetatable({
     node = node,
     run = run,
+    sender = own,
     senders = run:keep(State.prefix(node.id, "R"), {}),
-    idle_ms = {},
     started_ms = neap.now_ms(),
     horizons = horizons_of(node, run.context.container.model),
-    marks = {},
     ended = false,
   }, Receiver)
   for i = 1, #self.horizons do
-    local sender = self.senders[i] or { marks = {} }
+    local sender = self.senders[i] or {}
+    local mark = sender.marks and sender.marks[0] -- Format 1 kept the watermark here.
     if sender.reach == notes.ENDLESS then sender.reach = nil end
-    self.senders[i] = sender
+    self.senders[i], sender.marks = sender, nil
+    self:tell_core(i, { highest = mark, watermark = mark })
   end
-  function self.read(idle_ms) return self.marks[idle_ms] end
-  self:combine_marks()
   return self
 end
 
-function Receiver:combine_marks()
-  for _, idle_ms in ipairs(self.node.demand.idle_limits) do
-    local lowest = watermark.ENDED
-    for i, horizon in ipairs(self.horizons) do
-      local sender = self.senders[i]
-      if not (sender.final and sender.reach and sender.reach >= horizon) then
-        local is_idle = idle_ms > 0 and (self.idle_ms[i] or 0) >= idle_ms
-        local mark = math.max(sender.marks[idle_ms] or watermark.NONE, sender.marks[0] or watermark.NONE)
-        lowest = math.min(lowest, is_idle and watermark.IDLE or mark)
-      end
-    end
-    if lowest ~= self.marks[idle_ms] then self.run:set(self.marks, idle_ms, lowest) end
+---@param i integer
+---@param note neap.streams.Note
+---@param silent_ms integer? # nil if that has not changed
+function Receiver:tell_core(i, note, silent_ms)
+  local sender, highest, mark = self.senders[i], note.highest, note.watermark
+  local ended = sender.final and sender.reach and sender.reach >= self.horizons[i]
+  -- In format 1, one wrong clock could put it anywhere.
+  if not highest or highest > native.real_ms() + 2 * watermark.PATIENCE_MS + self.node.lead_ms then
+    highest, mark = watermark.NONE, watermark.NONE
   end
+  native.hear_sender(self.run.context, self.node.id, i - 1, ended, highest, mark, silent_ms or -1,
+    highest ~= watermark.NONE and not note.made_up)
 end
 
 -- A reach short of the horizon is passed on too. Containers that saw different ends would otherwise wait for each
@@ -103,7 +102,9 @@ end
 ---To call when one of the job's inputs has ended, as only then are the horizons sure to be known.
 function Receiver:review()
   self.run:set(self, "horizons", horizons_of(self.node, self.run.context.container.model))
-  self:combine_marks()
+  for i = 1, #self.horizons do
+    self:tell_core(i, {})
+  end
   self:check_end()
 end
 
@@ -112,16 +113,13 @@ function Receiver:heed(note)
   local run, i = self.run, note.sender + 1
   local sender = self.senders[i]
   if not sender then return end
-  for _, mark in ipairs(note.marks) do
-    if mark[2] > (sender.marks[mark[1]] or watermark.NONE) then run:set(sender.marks, mark[1], mark[2]) end
-  end
-  run:set(self.idle_ms, i, note.idle_ms and note.sent_ms >= self.started_ms and note.idle_ms or nil)
   -- A note with no reach means that the sender is at work again.
   if not note.reach or not sender.reach or note.reach > sender.reach or note.reach == sender.reach and note.final then
     run:set(sender, "reach", note.reach)
     run:set(sender, "final", note.final)
   end
-  self:combine_marks()
+  self:tell_core(i, note, note.idle_ms and note.sent_ms >= self.started_ms and note.idle_ms or 0)
+  if not note.again and note.sender ~= run.context.task.model.changelog_partition then self.sender:hear_other() end
   self:check_end()
   run:advance()
 end
@@ -137,10 +135,11 @@ function Receiver:entry(push)
       if note.sender then self:heed(note) end
       if not note.message then return end
       local all = envelope.headers
-      local headers = #all > 1 and table.move(all, 1, #all - 1, 1, {}) or nil
-      push(envelope.value, envelope.key, note.timestamp or envelope.timestamp, headers)
+      local headers, time = #all > 1 and table.move(all, 1, #all - 1, 1, {}) or nil, note.timestamp or envelope.time
+      if time ~= envelope.time then native.set_time(run.context, time) end
+      push(envelope.value, envelope.key, time, headers)
     else
-      push(envelope.value, envelope.key, envelope.timestamp, envelope)
+      push(envelope.value, envelope.key, envelope.time, envelope)
     end
     if run.must_advance then run:advance() end
   end

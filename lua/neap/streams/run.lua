@@ -2,8 +2,8 @@
 --
 -- The runtime undoes a call's store writes and sends, even after the call has returned, but knows nothing of Lua's
 -- tables. So operators change what they keep in memory through `set`, which journals it. The host marks the journal
--- when it learns the call's fate, and the next call starts by rolling back an undone one. Watermarks move with nearly
--- every message; they reach the store only before a checkpoint.
+-- when it learns the call's fate, and the next call starts by rolling back an undone one. What changes with nearly
+-- every message reaches the store only before a checkpoint.
 local neap = require "neap"
 local native = require "neap.native"
 
@@ -17,7 +17,6 @@ local OPEN <const>, UNDONE <const> = 1, 2
 
 ---An operator that has a watermark or state.
 ---@class neap.streams.Part
----@field read neap.streams.Read # the watermark of what it emits
 ---@field connect fun(push: neap.streams.Push): ... # given its next operator, returns the entries for its sides
 ---@field ended boolean? # inputs and repartitions: this run will read no more from it
 
@@ -30,7 +29,8 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@field final boolean? # once an input has ended: whether that is the end of the stream, or only of this run
 ---@field must_advance boolean # an operator has work left for the next message, even if that moves no watermark
 ---@field timer "caught up"|"behind"|false # during a timer's call, where the task stands
----@field envelope neap.Envelope? # during an advance that follows an input's message, that message
+---@field envelope neap.Envelope? # during an advance for an input's message, that message
+---@field has_several_operators boolean # for which a message can be late
 ---@field failed_panes table<string, string>? # see failures.lua
 ---@field unsaved boolean # what `keep` gave has changed since the last checkpoint
 ---@field journal any[]
@@ -70,8 +70,7 @@ function Run:set(target, field, value)
   local journal = self.journal
   local last = journal[OPEN]
   if last == 0 then last, self.unsaved = UNDONE, true end
-  journal[last + 1] = target -- First, since input.lua trusts the field of an entry that has its target.
-  journal[last + 2], journal[last + 3] = field, target[field]
+  journal[last + 1], journal[last + 2], journal[last + 3] = target, field, target[field]
   journal[OPEN] = last + 3
   target[field] = value
 end

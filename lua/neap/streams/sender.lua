@@ -9,28 +9,30 @@ local notes = require "neap.streams.notes"
 local State = require "neap.streams.state"
 local watermark = require "neap.streams.watermark"
 
-local NONE, IDLE = watermark.NONE, watermark.IDLE
+local NONE, ENDED = watermark.NONE, watermark.ENDED
 
 -- Under a backlog, and when caught up: at most one record of watermark for this many messages, or milliseconds.
 local MESSAGES_PER_RECORD = 64
 local MS_PER_RECORD = 5
 local BURST_MS = 10000
--- A receiver forgets who is idle when it starts.
+-- A receiver forgets who is idle when it starts, so an idle sender says so again while others have news.
 local REPEAT_IDLE_MS = 30000
+local CLOCK_POLL_MS = 1000
+
+---@alias neap.streams.Marks { highest: integer, watermark: integer, real: boolean }
 
 ---@class neap.streams.Sender
 ---@field node neap.streams.Node
 ---@field run neap.streams.Run
 ---@field upstream neap.streams.Read
+---@field alarm fun(time: integer)?
 ---@field partitions integer
----@field saved { marks: table<integer, integer>, reach: integer?, final: boolean? } # as last announced
----@field marks table<integer, integer> # by idle_ms: the watermark when it last was worth announcing
----@field worth table<integer, integer> # by idle_ms: the watermark from which it is worth announcing again
----@field idle_ms integer? # the longest idle_ms for which it was announced to be idle
----@field dormant boolean # receivers may have stopped waiting for this task
----@field carry_below integer # a message earlier than this carries the watermark
+---@field saved { marks: neap.streams.Marks, idle_ms: integer?, reach: integer?, final: boolean? } # as last announced
+---@field news neap.streams.Marks? # worth announcing, and not announced yet
+---@field carry_below integer # a message earlier than this carries the news
 ---@field rested_ms integer # when the announcements so far will have been paid for
 ---@field repeat_ms integer
+---@field must_repeat boolean
 local Sender = {}
 Sender.__index = Sender
 
@@ -40,52 +42,50 @@ Sender.__index = Sender
 function Sender.open(node, run)
   local saved = run:keep(State.prefix(node.id, "O"), { marks = {} })
   if saved.reach == notes.ENDLESS then saved.reach = nil end
-  -- It may have said that it was idle, and then crashed before a checkpoint.
-  local may_seem_idle = #node.demand.idle_limits > 1 and run.context.container.model:horizon(0) == notes.ENDLESS
-  local self = setmetatable({
+  if not saved.marks.highest then saved.marks = { highest = NONE, watermark = NONE, real = false } end
+  return setmetatable({
     node = node,
     run = run,
-    upstream = watermark.upstream(run, node),
+    upstream = watermark.of(run, node.time_sources),
+    alarm = watermark.alarm(run, node, CLOCK_POLL_MS),
     partitions = run.context.container.model:partition_count(node.id),
     saved = saved,
-    marks = {},
-    worth = {},
-    dormant = saved.reach ~= nil or may_seem_idle,
     carry_below = NONE,
     rested_ms = 0,
     repeat_ms = 0,
+    must_repeat = saved.idle_ms ~= nil,
   }, Sender)
-  for _, idle_ms in ipairs(node.demand.idle_limits) do
-    self.marks[idle_ms] = saved.marks[idle_ms]
-    self.worth[idle_ms] = watermark.next_boundary(node.demand, saved.marks[idle_ms])
-  end
-  return self
 end
 
----@param marks table<integer, integer>
+---@param marks neap.streams.Marks
 ---@return neap.streams.Note
 function Sender:progress(marks)
-  local pairs_of_marks = neap.json.array {}
-  for _, idle_ms in ipairs(self.node.demand.idle_limits) do
-    if marks[idle_ms] then table.insert(pairs_of_marks, { idle_ms, marks[idle_ms] }) end
+  local note = { sender = self.run.context.task.model.changelog_partition }
+  if marks.highest ~= NONE then
+    note.highest, note.watermark, note.made_up = marks.highest, marks.watermark, not marks.real or nil
   end
-  return { sender = self.run.context.task.model.changelog_partition, marks = pairs_of_marks }
+  return note
 end
 
----Tells every receiver all that is saved, and whether this task is idle.
----@param idle_ms integer?
-function Sender:announce(idle_ms)
-  local run, note, now_ms = self.run, self:progress(self.saved.marks), neap.now_ms()
-  if idle_ms then note.idle_ms, note.sent_ms = idle_ms, now_ms end
-  note.reach, note.final = self.saved.reach, self.saved.final
-  run:set(self, "idle_ms", idle_ms)
-  run:set(self, "dormant", idle_ms ~= nil or note.reach ~= nil)
+---Tells every receiver all that is saved.
+---@param again boolean?
+function Sender:announce(again)
+  local run, saved, now_ms = self.run, self.saved, neap.now_ms()
+  local note = self:progress(saved.marks)
+  if saved.idle_ms then note.idle_ms, note.sent_ms, note.again = saved.idle_ms, now_ms, again end
+  note.reach, note.final = saved.reach, saved.final
   run:set(self, "repeat_ms", now_ms + REPEAT_IDLE_MS)
-  local options = { headers = { notes.to_header(note) } }
+  run:set(self, "must_repeat", false)
+  local options = { headers = { notes.to_header(note) }, timestamp = now_ms }
   for partition = 0, self.partitions - 1 do
     options.partition = partition
     run.collector:send(self.node.id, nil, nil, options)
   end
+end
+
+---Another sender has news.
+function Sender:hear_other()
+  if self.saved.idle_ms and not self.must_repeat then self.run:set(self, "must_repeat", true) end
 end
 
 ---@param reach integer?
@@ -134,83 +134,89 @@ function Sender:may_announce()
   return true
 end
 
----Reads the watermarks upstream.
----@return integer? highest # of those that are worth announcing
+---Reads the watermark upstream.
+---@return neap.streams.Marks marks
+---@return boolean is_news # something downstream may close by it
 ---@return integer? idle_ms # the longest for which all upstream is idle
 function Sender:look()
-  local idle_limits, highest, longest_idle_ms = self.node.demand.idle_limits, nil, nil
-  for i = 1, #idle_limits do
-    local idle_ms = idle_limits[i]
-    local mark, worth = self.upstream(idle_ms), self.worth[idle_ms]
-    if mark == IDLE then longest_idle_ms = idle_ms end
-    if mark < IDLE and mark >= worth and mark > (self.marks[idle_ms] or NONE) then
-      self.run:set(self.marks, idle_ms, mark)
-    end
-    mark = self.marks[idle_ms]
-    if mark and mark >= worth and mark > (highest or NONE) then highest = mark end
+  local demand, told, longest_idle_ms = self.node.demand, self.saved.marks, nil
+  local highest, mark, silent_ms, real, furthest = self.upstream(demand.idle_limits[#demand.idle_limits])
+  for _, idle_ms in ipairs(demand.idle_limits) do
+    if silent_ms >= idle_ms and highest ~= ENDED then longest_idle_ms = idle_ms end
   end
-  return highest, longest_idle_ms
+  if highest == ENDED then highest, mark = furthest, furthest end
+  if highest == NONE or told.real and not real then return told, false, longest_idle_ms end
+  if told.real == real then highest, mark = math.max(highest, told.highest), math.max(mark, told.watermark) end
+  local is_news = told.real ~= real or highest >= watermark.next_boundary(demand, told.highest)
+    or demand.adapts == true and mark >= watermark.next_boundary(demand, told.watermark)
+  return { highest = highest, watermark = mark, real = real }, is_news, longest_idle_ms
 end
 
 function Sender:advance()
-  local run, demand = self.run, self.node.demand
-  local news, idle_ms = self:look()
-  local reach = self:current_reach()
-  local changed = idle_ms ~= self.idle_ms
+  local run, demand, saved = self.run, self.node.demand, self.saved
+  local marks, is_news, idle_ms = self:look()
+  local reach, changed = self:current_reach(), idle_ms ~= saved.idle_ms
 
   -- An end that is in the checkpoint is not announced again, so that a resumed run writes the same records.
-  if reach and (reach ~= self.saved.reach or run.final ~= self.saved.final) then
+  if reach and (reach ~= saved.reach or run.final ~= saved.final) then
     self:set_end(reach, run.final)
     changed = true
   end
-  if news and (changed or self:may_announce()) then
-    for limit, mark in pairs(self.marks) do
-      run:set(self.saved.marks, limit, mark)
-      run:set(self.worth, limit, watermark.next_boundary(demand, mark))
-    end
-    news, changed = nil, true
+  if changed or is_news and self:may_announce() then
+    run:set(saved, "marks", marks)
+    run:set(saved, "idle_ms", idle_ms)
+    self:announce()
+    is_news = false
+  elseif self.must_repeat and neap.now_ms() >= self.repeat_ms then
+    self:announce(true)
   end
-  if changed or idle_ms and neap.now_ms() >= self.repeat_ms then self:announce(idle_ms) end
 
-  local carry_below = news and demand.slack_ms and news - demand.slack_ms or NONE
-  if carry_below ~= self.carry_below then run:set(self, "carry_below", carry_below) end
-  if news then run:continue(MS_PER_RECORD * math.max(self.partitions, 20)) end
-  if idle_ms then run:wake(self.repeat_ms) end
+  if is_news or self.news then
+    run:set(self, "news", is_news and marks or nil)
+    run:set(self, "carry_below", not is_news and NONE
+      or math.max(demand.slack_ms and marks.highest - demand.slack_ms or NONE, demand.adapts and marks.watermark or NONE))
+  end
+  if is_news then run:continue(MS_PER_RECORD * math.max(self.partitions, 20)) end
+  if self.must_repeat then run:wake(self.repeat_ms) end
+  if self.alarm then
+    self.alarm(math.max(watermark.next_boundary(demand, marks.watermark), marks.watermark + run.POLL_MS))
+  end
 end
 
 ---@return neap.streams.Push
 function Sender:entry()
-  local node, run, options = self.node, self.run, {}
-  local id, retimed, after_window = node.id --[[@as string]], node.retimed, node.lead_ms > 0
+  local node, run, saved, options = self.node, self.run, self.saved, {}
+  local id, takes_text = node.id --[[@as string]], node.settings.key == "string"
   local key_of, meta = functions.adapt(node.functions[1], 3)
-  local HEADER = notes.HEADER
+  local HEADER, NULL = notes.HEADER, neap.json.null
 
   return function(value, old_key, timestamp, headers)
     local key = key_of(value, old_key, meta and meta(timestamp, headers))
-    -- A number turns into its text, as in any send.
-    if key ~= nil and type(key) ~= "string" and type(key) ~= "number" and node.settings.key == "string" then
-      node:refuse(("the key is a %s, not a string; convert it, or name another serde as in { key = \"json\" }")
-        :format(type(key)))
+    if key == NULL then key = nil end
+    if takes_text and key ~= nil and type(key) ~= "string" then
+      -- A number turns into its text, as in any send, and so does a decimal.
+      if type(key) == "userdata" and tonumber(tostring(key)) then key = tostring(key) end
+      node:refuse(type(key) ~= "string" and type(key) ~= "number"
+        and ("the key is a %s, not a string; convert it, or name another serde as in { key = \"json\" }"):format(type(key)))
     end
-    if self.dormant then
+    if saved.reach or saved.idle_ms then -- Receivers may have stopped waiting for this task.
       self:set_end(nil, nil)
+      run:set(saved, "idle_ms", nil)
       self:announce()
-      run.must_advance = true
+      run:continue(0)
     end
 
-    -- Kafka replaces a time of 0 with the present, and refuses one that is negative or far ahead.
-    local time_fits = timestamp > 0 and not after_window
-    local note = timestamp < self.carry_below and self:progress(self.marks) or nil
+    -- Kafka replaces a time of 0 with the present, and refuses one that is negative.
+    local note = timestamp < self.carry_below and self:progress(self.news --[[@as neap.streams.Marks]]) or nil
     -- The receiver heeds only the last such header, so a script's own must be followed by one of ours.
-    if note or not time_fits or type(headers) ~= "userdata" and headers
+    if note or timestamp <= 0 or type(headers) ~= "userdata" and headers
       or headers and (headers --[[@as neap.Envelope]]):header(HEADER) then
       note = note or {}
-      note.message, note.timestamp = true, not time_fits and timestamp or nil
+      note.message, note.timestamp = true, timestamp <= 0 and timestamp or nil
       headers = functions.with_header(headers, notes.to_header(note))
     end
     -- Messages with no key belong together too.
-    options.partition = key == nil and 0 or nil
-    options.timestamp, options.headers = retimed and time_fits and timestamp or nil, headers
+    options.partition, options.headers = key == nil and 0 or nil, headers
     run.collector:send(id, key, value, options)
   end
 end

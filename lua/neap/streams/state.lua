@@ -1,11 +1,11 @@
 -- The one ordered store that all of a task's operators share, with keys of any length.
 --
--- A key is the format's version, the operator's id with its length, a letter for the kind of entry, and then
+-- A key is the version that its layout dates from, the operator's id with its length, a letter for the kind of entry, and then
 -- what the operator puts there. Keys too long for the store are cut short and given a hash, and the entry then
 -- holds a map from each cut-off tail to its value, so keys whose hashes collide stay apart.
 local neap = require "neap"
 
-local VERSION = 1
+local VERSION, KEY_VERSION = 2, 1
 local KEY_LIMIT = 508
 local KEPT = KEY_LIMIT - 8
 
@@ -19,8 +19,13 @@ State.__index = State
 function State.open(context)
   local store = context.task:store "__operators"
   for key in store:range(string.char(VERSION + 1), nil) do -- luacheck: ignore 512
-    error(("the operators' state has format %d, and this Neap reads format %d; upgrade Neap, or set a new job.id")
+    error(("the operators' state has format %d, and this Neap reads up to %d; upgrade Neap, or set a new job.id")
       :format(string.byte(key --[[@as string]]), VERSION), 0)
+  end
+  -- This entry makes an older Neap refuse the state. Format 1 also held the inputs' watermarks.
+  if not store:get(string.char(VERSION)) then
+    for key in store:prefix(State.prefix("", "I")) do store:delete(key) end
+    store:put(string.char(VERSION), true)
   end
   return setmetatable({ store = store }, State)
 end
@@ -29,7 +34,7 @@ end
 ---@param letter string
 ---@return string
 function State.prefix(id, letter)
-  return string.pack("Bs1c1", VERSION, id, letter)
+  return string.pack("Bs1c1", KEY_VERSION, id, letter)
 end
 
 ---Eight bytes that order as the integers do.

@@ -2,8 +2,9 @@
 local neap = require "neap"
 local checks = require "neap.streams.checks"
 local functions = require "neap.streams.functions"
+local partitioning = require "neap.streams.partitioning"
 
-local UNREAD_KEY = functions.UNREAD_KEY
+local UNREAD_KEY, TOMBSTONE = functions.UNREAD_KEY, neap.TOMBSTONE
 
 -- Brokers refuse a record whose timestamp is more than an hour ahead.
 local FUTURE_LIMIT_MS = 30 * 60 * 1000
@@ -27,7 +28,8 @@ function stateless.map(node, _, push)
   local fn, meta = functions.adapt(node.functions[1], 3)
   return function(value, key, timestamp, headers)
     local mapped = fn(value, key, meta and meta(timestamp, headers))
-    if mapped ~= nil then return push(mapped, key, timestamp, headers) end
+    if mapped == TOMBSTONE then return push(nil, key, timestamp, headers) end
+    if mapped ~= nil or value == nil then return push(mapped, key, timestamp, headers) end
   end
 end
 
@@ -36,13 +38,18 @@ function stateless.flat_map(node, _, push)
   return function(value, key, timestamp, headers)
     local list = fn(value, key, meta and meta(timestamp, headers))
     if list == nil then return end
+    if list == TOMBSTONE then return push(nil, key, timestamp, headers) end
     if type(list) ~= "table" then
       node:refuse("the function must return a list, not " .. checks.show_private(list))
     elseif list[1] == nil and next(list) ~= nil then
       node:refuse "the function must return a list, not a table of fields; wrap a single value as { value }"
     end
     for i = 1, #list do
-      if list[i] ~= nil then push(list[i], key, timestamp, headers) end
+      if list[i] == TOMBSTONE then
+        push(nil, key, timestamp, headers)
+      elseif list[i] ~= nil then
+        push(list[i], key, timestamp, headers)
+      end
     end
   end
 end
@@ -50,11 +57,13 @@ end
 function stateless.join_table(node, run, push)
   local fn, meta = functions.adapt(node.functions[1], 4)
   local rows = run.context.task:table(node.id)
+  local keyless = partitioning.keyless_problem(node, run, 1, "it can have no row")
   return function(value, key, timestamp, headers)
     local row = nil
-    if key ~= nil then row = rows:get(key) end
+    if key == nil then node:refuse(keyless) else row = rows:get(key) end
     local joined = fn(value, row, key, meta and meta(timestamp, headers))
-    if joined ~= nil then return push(joined, key, timestamp, headers) end
+    if joined == TOMBSTONE then return push(nil, key, timestamp, headers) end
+    if joined ~= nil or value == nil then return push(joined, key, timestamp, headers) end
   end
 end
 
@@ -67,7 +76,7 @@ end
 
 function stateless.send_to(node, run)
   local output, lead_ms, options = node.id --[[@as string]], node.lead_ms, {}
-  if not node.retimed then
+  if lead_ms <= FUTURE_LIMIT_MS then
     return function(value, key, _, headers)
       if key == UNREAD_KEY then key = (headers --[[@as neap.Envelope]]).key end
       options.headers = headers
@@ -75,15 +84,14 @@ function stateless.send_to(node, run)
     end
   end
   return function(value, key, timestamp, headers)
-    if lead_ms > FUTURE_LIMIT_MS then
-      -- The pane of a long window that closed early has the time of the window's end, which is yet to come.
-      local now_ms = neap.now_ms()
-      local ahead_ms = timestamp - now_ms - FUTURE_LIMIT_MS
-      if ahead_ms > 0 and ahead_ms <= lead_ms then
-        timestamp, headers = now_ms, functions.with_header(headers, { name = TIME_HEADER, value = tostring(timestamp) })
-      end
+    -- The pane of a long window that closed early has the time of the window's end, which is yet to come.
+    local now_ms = neap.now_ms()
+    local ahead_ms = timestamp - now_ms - FUTURE_LIMIT_MS
+    options.timestamp, options.headers = nil, headers
+    if ahead_ms > 0 and ahead_ms <= lead_ms then
+      options.timestamp = now_ms
+      options.headers = functions.with_header(headers, { name = TIME_HEADER, value = tostring(timestamp) })
     end
-    options.timestamp, options.headers = timestamp >= 0 and timestamp or nil, headers
     run.collector:send(output, key, value, options)
   end
 end

@@ -17,9 +17,6 @@ local function check_options(options)
   if options.time ~= nil and options.time ~= "event" and options.time ~= "processing" then
     return "time must be 'event' or 'processing', not " .. checks.show(options.time)
   end
-  if options.late ~= nil and type(options.late) ~= "string" then
-    return "late must be the id of an output, not " .. checks.show(options.late)
-  end
   return checks.patience(options)
 end
 
@@ -38,8 +35,8 @@ local function new_spec(kind, problem, length_ms, step_ms, options)
     length_ms = math.tointeger(length_ms),
     step_ms = math.tointeger(step_ms),
     time = options.time or "event",
-    grace_ms = math.tointeger(options.grace_ms or 0),
-    idle_ms = math.tointeger(options.idle_ms or 0),
+    grace_ms = options.grace_ms and math.tointeger(options.grace_ms),
+    idle_ms = options.idle_ms and math.tointeger(options.idle_ms),
     late = options.late,
   }, Spec)
 end

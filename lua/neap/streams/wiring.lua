@@ -4,7 +4,7 @@ local join = require "neap.streams.join"
 local Receiver = require "neap.streams.receiver"
 local Sender = require "neap.streams.sender"
 local stateless = require "neap.streams.stateless"
-local window = require "neap.streams.window"
+local Window = require "neap.streams.window"
 
 local wiring = {}
 
@@ -12,7 +12,8 @@ local wiring = {}
 ---@param run neap.streams.Run
 ---@return neap.streams.Part
 local function open_repartition(node, run)
-  local sender, receiver = Sender.open(node, run), Receiver.open(node, run)
+  local sender = Sender.open(node, run)
+  local receiver = Receiver.open(node, run, sender)
   -- A task with no partition of anything upstream has nothing to tell, and nobody waits for it.
   if run.context.task.model.changelog_partition < #receiver.horizons then
     run:follow(function() sender:advance() end)
@@ -36,18 +37,19 @@ end
 ---@param nodes neap.streams.Node[]
 ---@param run neap.streams.Run
 local function open_parts(nodes, run)
-  local openers, readings = { window = window.open, join = join.open, partition_by = open_repartition }, {}
-  local last_reading = {}
+  local openers = { input = input.open, window = Window.open, join = join.open, partition_by = open_repartition }
+  local timed, operators = {}, 0
   for _, node in ipairs(nodes) do
-    if node.kind == "input" then last_reading[node.id] = node end
-  end
-  for _, node in ipairs(nodes) do
-    if node.kind == "input" then
-      readings[node.id] = (readings[node.id] or 0) + 1
-      run.parts[node] = input.open(node, run, readings[node.id], last_reading[node.id] == node)
-    elseif openers[node.kind] then
-      run.parts[node] = openers[node.kind](node, run)
+    if node.settings.timestamp then
+      timed[node.id] = timed[node.id] or {}
+      table.insert(timed[node.id], node)
     end
+    if node.kind == "window" or node.kind == "join" then operators = operators + 1 end
+    run.parts[node] = openers[node.kind] and openers[node.kind](node, run)
+  end
+  run.has_several_operators = operators > 1
+  for _, readings in pairs(timed) do
+    input.set_timestamp(run.context, readings)
   end
 end
 

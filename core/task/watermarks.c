@@ -1,0 +1,402 @@
+#include "watermarks.h"
+
+#include <stdlib.h>
+
+#include "start_offset.h"
+#include "task.h"
+
+#define FIELD_INPUTS "progress"
+#define FIELD_TASK "watermark"
+#define LOOK_INTERVAL_MS 1000
+/* After a longer gap the process may have been frozen, and what its readers say is old. */
+#define LONGEST_GAP_MS 3000
+
+static bool is_repartition(const neap_task *task, int source)
+{
+    return task->env->job->sources[source].role == NEAP_STREAM_REPARTITION;
+}
+
+static neap_input_time fresh_input(void)
+{
+    return (neap_input_time){.progress = NEAP_NO_PROGRESS, .head.offset = NEAP_NO_OFFSET};
+}
+
+void neap_watermarks_init(neap_watermarks *marks, const neap_job *job)
+{
+    *marks = (neap_watermarks){.inputs = neap_alloc((size_t)job->input_count, sizeof *marks->inputs),
+                               .watermark_ms = NEAP_NO_TIME,
+                               .held_by_source = -1,
+                               .last_timer_ms = NEAP_NO_TIME,
+                               .store_clock = {.manual = true, .now_ms = NEAP_NO_TIME}};
+    for (int i = 0; i < job->input_count; i++)
+        marks->inputs[i] = fresh_input();
+}
+
+void neap_watermarks_free(neap_watermarks *marks, const neap_job *job)
+{
+    if (marks->gauge)
+        neap_metric_set(marks->gauge, NEAP_METRIC_UNKNOWN);
+    for (int i = 0; i < job->input_count; i++)
+        free(marks->inputs[i].senders);
+    free(marks->inputs);
+    neap_buffer_free(&marks->parts);
+}
+
+static neap_sender *sender_of(neap_input_time *input, size_t index)
+{
+    if (index >= input->sender_count)
+        input->senders = neap_realloc(input->senders, (index + 1) * sizeof *input->senders);
+    while (index >= input->sender_count)
+        input->senders[input->sender_count++] = (neap_sender){.progress = NEAP_NO_PROGRESS};
+    return &input->senders[index];
+}
+
+void neap_watermarks_restore(neap_task *task)
+{
+    neap_watermarks *marks = &task->watermarks;
+    const neap_job *job = task->env->job;
+    const json_t *metadata = neap_start_offset_metadata(task), *own = json_object_get(metadata, FIELD_TASK);
+    neap_watermarks_free(marks, job);
+    neap_watermarks_init(marks, job);
+    marks->watermark_ms = neap_progress_unpack_time(json_array_get(own, 0));
+    marks->real = json_is_true(json_array_get(own, 1));
+    marks->last_timer_ms = neap_progress_unpack_time(json_array_get(own, 2));
+    for (int i = 0; i < job->input_count; i++) {
+        const json_t *saved = json_object_get(json_object_get(metadata, FIELD_INPUTS), job->sources[i].topic);
+        if (!is_repartition(task, i))
+            marks->inputs[i].progress = neap_progress_unpack(saved);
+        for (size_t j = 0; is_repartition(task, i) && j < json_array_size(saved); j++)
+            sender_of(&marks->inputs[i], j)->progress = neap_progress_unpack(json_array_get(saved, j));
+    }
+    for (int i = 0; i < job->store_count; i++) {
+        if (job->stores[i].ttl_in_event_time)
+            neap_store_set_clock(neap_task_store(task, i), &marks->store_clock);
+        marks->has_stores |= job->stores[i].ttl_in_event_time;
+    }
+    marks->store_clock.now_ms = marks->watermark_ms;
+    marks->looked_ms = task->env->now_ms;
+    marks->gauge = neap_metrics_builtin(task->env->metrics, NEAP_GAUGE, "neap_watermark_ms",
+                                        "Where a task's event time stands.", "task", task->name, NULL);
+    neap_metric_set(marks->gauge, NEAP_METRIC_UNKNOWN);
+}
+
+void neap_watermarks_describe(neap_task *task, json_t *metadata)
+{
+    const neap_watermarks *marks = &task->watermarks;
+    neap_watermarks_update(task);
+    json_t *inputs = json_object();
+    for (int i = 0; i < task->env->job->input_count; i++) {
+        const neap_input_time *input = &marks->inputs[i];
+        if (input->sender_count == 0 && input->progress.highest_ms == NEAP_NO_TIME && !input->progress.real)
+            continue;
+        json_t *saved = input->sender_count ? json_array() : neap_progress_pack(&input->progress);
+        for (size_t j = 0; j < input->sender_count; j++)
+            json_array_append_new(saved, neap_progress_pack(&input->senders[j].progress));
+        json_object_set_new(inputs, task->env->job->sources[i].topic, saved);
+    }
+    json_object_set_new(metadata, FIELD_INPUTS, inputs);
+    json_object_set_new(metadata, FIELD_TASK,
+                        json_pack("[obo]", neap_progress_pack_time(marks->watermark_ms), marks->real,
+                                  neap_progress_pack_time(marks->last_timer_ms)));
+}
+
+void neap_watermarks_forget(neap_task *task, int source)
+{
+    neap_watermarks *marks = &task->watermarks;
+    marks->inputs[source].progress = NEAP_NO_PROGRESS;
+    marks->watermark_ms = marks->store_clock.now_ms = NEAP_NO_TIME;
+    marks->stale = true;
+}
+
+void neap_watermarks_forget_heads(neap_task *task)
+{
+    for (int i = 0; i < task->env->job->input_count; i++)
+        task->watermarks.inputs[i].head.offset = NEAP_NO_OFFSET;
+    task->watermarks.stale = true;
+}
+
+/* Moves `progress` by a record whose time is its timestamp. */
+static inline int64_t add_timestamp(const neap_task *task, neap_progress *progress, const neap_record *record)
+{
+    const neap_stream *stream = &task->env->job->sources[record->source];
+    neap_event_time time = neap_time_of_timestamp(record);
+    int64_t limit_ms = task->env->real_ms + NEAP_PATIENCE_MS;
+    if (stream->role == NEAP_STREAM_REPARTITION) /* Its senders' notes move the watermark. */
+        return time.made_up || time.ms > limit_ms ? NEAP_NO_TIME : time.ms;
+    if (stream->is_timed) /* In a backfill the timestamp is far ahead of the values' times. */
+        return progress->highest_ms;
+    if (!time.made_up && record->value.data)
+        return neap_progress_add(progress, time.ms, limit_ms);
+    neap_progress_add_made_up(progress, time.ms, limit_ms);
+    return time.made_up || time.ms > limit_ms ? progress->highest_ms : time.ms;
+}
+
+void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms)
+{
+    neap_input_time *input = &task->watermarks.inputs[record->source];
+    neap_head *head = &input->head;
+    head->offset = record->offset;
+    head->time = neap_time_of_timestamp(record);
+    head->after = input->progress;
+    input->silent_ms = 0;
+    task->watermarks.stale = true;
+    if (time_ms == NEAP_NO_TIME) {
+        head->believed_ms = add_timestamp(task, &head->after, record);
+        return;
+    }
+    int64_t sent_ms = head->time.made_up ? task->env->real_ms : head->time.ms;
+    head->time = (neap_event_time){time_ms, false};
+    head->believed_ms = neap_progress_add(&head->after, time_ms,
+                                          neap_time_earlier(sent_ms, task->env->real_ms) + NEAP_PATIENCE_MS);
+}
+
+const neap_head *neap_watermarks_head(neap_task *task, const neap_record *record)
+{
+    const neap_head *head = &task->watermarks.inputs[record->source].head;
+    if (head->offset == record->offset)
+        return head;
+    if (task->env->job->sources[record->source].is_timed && record->value.data)
+        return NULL;
+    neap_watermarks_note_time(task, record, NEAP_NO_TIME);
+    return head;
+}
+
+neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms)
+{
+    neap_watermarks *marks = &task->watermarks;
+    neap_input_time *input = &marks->inputs[record->source];
+    marks->last_timer_ms = NEAP_NO_TIME;
+    input->silent_ms = 0;
+    if (input->head.offset != record->offset) {
+        marks->stale = true;
+        *believed_ms = add_timestamp(task, &input->progress, record);
+        return neap_time_of_timestamp(record);
+    }
+    input->progress = input->head.after;
+    input->head.offset = NEAP_NO_OFFSET;
+    *believed_ms = input->head.believed_ms;
+    return input->head.time;
+}
+
+void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms)
+{
+    neap_watermarks *marks = &task->watermarks;
+    if (marks->stale)
+        neap_watermarks_update(task);
+    marks->store_clock.now_ms = neap_time_later(marks->watermark_ms, believed_ms);
+}
+
+static const neap_progress *progress_with_head(const neap_input_time *input)
+{
+    return input->head.offset == NEAP_NO_OFFSET ? &input->progress : &input->head.after;
+}
+
+static int64_t silence_of(const neap_input_time *input)
+{
+    return input->caught_up ? input->silent_ms : 0;
+}
+
+static bool has_ended(const neap_task *task, int source)
+{
+    const neap_call *call = task->calls.running;
+    return !task->env->stop_at_head &&
+           (task->inputs.each[source].end_announced ||
+            (call && call->args.kind == NEAP_CALL_INPUT_END && call->args.source == source));
+}
+
+static size_t part_count(const neap_task *task, int source)
+{
+    return is_repartition(task, source) ? task->watermarks.inputs[source].sender_count
+                                        : neap_task_reads(task, source);
+}
+
+static void add_parts(neap_task *task, int source, bool with_head)
+{
+    const neap_input_time *input = &task->watermarks.inputs[source];
+    size_t count = part_count(task, source);
+    neap_buffer *parts = &task->watermarks.parts;
+    neap_watermark *added = (neap_watermark *)(void *)neap_buffer_reserve(parts, count * sizeof *added);
+    parts->size += count * sizeof *added;
+    for (size_t i = 0; i < input->sender_count; i++)
+        added[i] = neap_progress_read(&input->senders[i].progress, input->senders[i].silent_ms,
+                                      input->senders[i].ended);
+    /* One that follows the clock is moving. */
+    if (count > input->sender_count)
+        *added = neap_progress_read(with_head ? progress_with_head(input) : &input->progress,
+                                    task->env->job->sources[source].idle_ms ? 0 : silence_of(input),
+                                    has_ended(task, source));
+}
+
+static neap_watermark combine_parts(neap_watermarks *marks, int64_t idle_ms, size_t *holder)
+{
+    size_t count = marks->parts.size / sizeof(neap_watermark);
+    marks->parts.size = 0;
+    return neap_progress_combine((neap_watermark *)(void *)marks->parts.data, count, idle_ms, holder);
+}
+
+neap_watermark neap_task_combine_watermarks(neap_task *task, const int *sources, size_t source_count,
+                                            const neap_watermark *others, size_t other_count, int64_t idle_ms)
+{
+    size_t holder;
+    for (size_t i = 0; i < source_count; i++)
+        add_parts(task, sources[i], false);
+    neap_buffer_append(&task->watermarks.parts, others, other_count * sizeof *others);
+    return combine_parts(&task->watermarks, idle_ms, &holder);
+}
+
+void neap_watermarks_update(neap_task *task)
+{
+    neap_watermarks *marks = &task->watermarks;
+    int count = task->env->job->input_count;
+    if (!marks->gauge)
+        return;
+    size_t holder;
+    for (int source = 0; source < count; source++)
+        add_parts(task, source, true);
+    neap_watermark now = combine_parts(marks, NEAP_PATIENCE_MS, &holder);
+    marks->ended = now.watermark_ms == NEAP_NEVER;
+    marks->watermark_ms = neap_time_later(now.real && !marks->real ? NEAP_NO_TIME : marks->watermark_ms,
+                                          marks->ended ? now.furthest_ms : now.watermark_ms);
+    marks->real = now.real;
+    marks->stale = false;
+    if (!task->calls.running)
+        marks->store_clock.now_ms = marks->watermark_ms;
+    neap_metric_set(marks->gauge,
+                    marks->watermark_ms == NEAP_NO_TIME ? NEAP_METRIC_UNKNOWN : (double)marks->watermark_ms);
+
+    int source = 0;
+    for (; source < count && holder >= part_count(task, source); source++)
+        holder -= part_count(task, source);
+    marks->held_by_source = source < count ? source : -1;
+    marks->held_by_partition = source < count && is_repartition(task, source) ? (int32_t)holder : task->partition;
+}
+
+int64_t neap_task_watermark(neap_task *task)
+{
+    if (task->watermarks.stale)
+        neap_watermarks_update(task);
+    return task->watermarks.real ? task->watermarks.watermark_ms : NEAP_NO_TIME;
+}
+
+int64_t neap_task_any_watermark(neap_task *task)
+{
+    const neap_call *call = task->calls.running;
+    if (task->watermarks.stale)
+        neap_watermarks_update(task);
+    return neap_time_later(task->watermarks.watermark_ms,
+                           call && call->args.kind == NEAP_CALL_TIMER ? call->believed_ms : NEAP_NO_TIME);
+}
+
+neap_watermark neap_task_input_progress(const neap_task *task, int source, bool *caught_up)
+{
+    const neap_input_time *input = &task->watermarks.inputs[source];
+    *caught_up = input->caught_up;
+    return neap_progress_read(&input->progress, input->silent_ms, has_ended(task, source));
+}
+
+void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const neap_watermark *announced,
+                           bool ended)
+{
+    neap_sender *known = sender_of(&task->watermarks.inputs[source], (size_t)sender);
+    neap_progress_adopt(&known->progress, announced);
+    known->silent_ms = announced->silent_ms < 0 ? known->silent_ms : announced->silent_ms;
+    known->ended = ended;
+    task->watermarks.stale = true;
+}
+
+void neap_watermarks_note_end(neap_task *task)
+{
+    task->watermarks.stale = true;
+}
+
+/* A reader whose broker is away is at the last head that it heard of. */
+static bool is_at_head(neap_task *task, int source)
+{
+    neap_env *env = task->env;
+    const neap_record *record;
+    neap_obstacle obstacle;
+    neap_read read = neap_inputs_peek(task, source, &record);
+    if (read == NEAP_READ_RECORD)
+        task->watermarks.inputs[source].silent_ms = 0;
+    return read == NEAP_READ_HEAD &&
+           !(env->io->obstacle &&
+             env->io->obstacle(env->system, NEAP_WORK_READ, source, task->partition, &obstacle));
+}
+
+static void wake_in(neap_env *env, int64_t delay_ms)
+{
+    if (delay_ms > 0)
+        neap_wake_at(env, neap_time_after(env->now_ms, delay_ms));
+}
+
+/* A pause in the middle of a producer's burst is no silence. */
+static void follow_clock(neap_env *env, neap_input_time *input, int64_t idle_ms, int64_t timer_ms)
+{
+    int64_t promised_ms = neap_time_earlier(env->wall_ms, NEAP_TIME_LIMIT_MS) - idle_ms;
+    int64_t wait_ms = neap_time_earlier(idle_ms, LOOK_INTERVAL_MS) - input->silent_ms;
+    if (wait_ms <= 0)
+        neap_progress_raise(&input->progress, promised_ms, promised_ms);
+    wake_in(env, wait_ms);
+    if (timer_ms != NEAP_NEVER)
+        wake_in(env, neap_time_after(timer_ms, -promised_ms));
+}
+
+void neap_watermarks_look(neap_task *task)
+{
+    neap_watermarks *marks = &task->watermarks;
+    neap_env *env = task->env;
+    int64_t passed_ms = env->now_ms - marks->looked_ms, timer_ms = neap_timers_next_event(task->code.timers);
+    marks->looked_ms = env->now_ms;
+    if (!env->clock->manual && passed_ms > LONGEST_GAP_MS) {
+        passed_ms = LONGEST_GAP_MS;
+        marks->trusted_from_ms = env->now_ms + LOOK_INTERVAL_MS;
+    }
+    for (int source = 0; source < env->job->input_count; source++) {
+        neap_input_time *input = &marks->inputs[source];
+        if (is_repartition(task, source) || !task->inputs.each[source].reader)
+            continue;
+        bool at_head = is_at_head(task, source);
+        input->silent_ms = neap_time_after(input->silent_ms, at_head ? passed_ms : 0);
+        input->caught_up = at_head && (env->clock->manual || env->now_ms >= marks->trusted_from_ms);
+        if (input->caught_up && env->job->sources[source].idle_ms)
+            follow_clock(env, input, env->job->sources[source].idle_ms, timer_ms);
+        if (timer_ms != NEAP_NEVER)
+            wake_in(env, NEAP_PATIENCE_MS - input->silent_ms);
+    }
+    if (!env->clock->manual && env->job->store_count > 0)
+        wake_in(env, LOOK_INTERVAL_MS);
+    marks->stale = true;
+    if (marks->has_stores)
+        neap_watermarks_update(task);
+}
+
+bool neap_watermarks_timer_is_due(neap_task *task)
+{
+    neap_watermarks *marks = &task->watermarks;
+    int64_t at_ms = neap_timers_next_event(task->code.timers);
+    if (at_ms == NEAP_NEVER)
+        return false;
+    if (marks->stale)
+        neap_watermarks_update(task);
+    if (at_ms <= marks->watermark_ms || !marks->ended)
+        return at_ms <= marks->watermark_ms;
+    /* Only those that are left, or a timer that sets itself again would never let the stream end. */
+    if (marks->last_timer_ms == NEAP_NO_TIME)
+        marks->last_timer_ms = neap_timers_last_event(task->code.timers);
+    return at_ms <= marks->last_timer_ms;
+}
+
+bool neap_watermarks_must_wait(const neap_task *task, const neap_head *head, int64_t at_ms)
+{
+    if (head->after.watermark_ms < at_ms || task->watermarks.watermark_ms >= at_ms)
+        return false;
+    for (int source = 0; source < task->env->job->input_count; source++) {
+        const neap_input *other = &task->inputs.each[source];
+        const neap_input_time *time = &task->watermarks.inputs[source];
+        bool may_move = task->env->job->sources[source].idle_ms || silence_of(time) < NEAP_PATIENCE_MS;
+        if (other->reader && may_move && (!other->ended || !(other->end_announced || task->env->stop_at_head)) &&
+            progress_with_head(time)->watermark_ms < at_ms)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,81 @@
+/* A task's event time: the times of its inputs' next records, the progress and the silence of each partition
+ * that it depends on, and the watermark that they make. It is checkpointed with the offsets.
+ *
+ * A record's time counts for the task's watermark as soon as it is known, so that timers fire before it. It
+ * counts for a graph's operators once the record is taken. */
+#ifndef NEAP_WATERMARKS_H
+#define NEAP_WATERMARKS_H
+
+#include "environment.h"
+#include "progress.h"
+
+/* The record that an input's reader has next. */
+typedef struct {
+    int64_t offset; /* NEAP_NO_OFFSET until its time is known. */
+    neap_event_time time;
+    int64_t believed_ms; /* Its time, or its partition's highest if that does not count. */
+    neap_progress after;
+} neap_head;
+
+/* A task that sends to a repartition, as its notes have described it. */
+typedef struct {
+    neap_progress progress;
+    int64_t silent_ms;
+    bool ended;
+} neap_sender;
+
+typedef struct {
+    neap_progress progress;
+    neap_head head;
+    int64_t silent_ms; /* How long it has been seen caught up, since its last record. */
+    bool caught_up;
+    neap_sender *senders;
+    size_t sender_count;
+} neap_input_time;
+
+typedef struct {
+    neap_input_time *inputs;
+    int64_t watermark_ms;
+    bool real, ended, stale;
+    int held_by_source; /* -1 for none. */
+    int32_t held_by_partition;
+    int64_t last_timer_ms; /* At the end of the stream, timers fire up to this. */
+
+    int64_t looked_ms, trusted_from_ms; /* For silence. */
+    neap_clock store_clock;             /* Of the stores whose TTL runs on event time. */
+    bool has_stores;
+    neap_metric *gauge;
+    neap_buffer parts; /* Of neap_watermark, while they are combined. */
+} neap_watermarks;
+
+void neap_watermarks_init(neap_watermarks *marks, const neap_job *job);
+void neap_watermarks_free(neap_watermarks *marks, const neap_job *job);
+/* For a task whose state has been restored, and the reverse, into a snapshot's metadata. */
+void neap_watermarks_restore(neap_task *task);
+void neap_watermarks_describe(neap_task *task, json_t *metadata);
+/* For an input whose offset was moved back. */
+void neap_watermarks_forget(neap_task *task, int source);
+/* For new readers, or new code that may find other times. */
+void neap_watermarks_forget_heads(neap_task *task);
+
+/* The head that `record` is, or NULL until the host has found its time. */
+const neap_head *neap_watermarks_head(neap_task *task, const neap_record *record);
+/* What the host found; NEAP_NO_TIME for a record that has none. */
+void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms);
+/* The record, whose time is known or is its timestamp, goes to the task. Gives that time. */
+neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms);
+/* Sets the stores' clock for a call at that time, or with NEAP_NO_TIME for between calls. */
+void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms);
+
+/* At the start of each turn: counts silence, and follows the clock where idle_ms says so. */
+void neap_watermarks_look(neap_task *task);
+void neap_watermarks_note_end(neap_task *task);
+/* Brings the watermark, its holder and its gauge up to date. */
+void neap_watermarks_update(neap_task *task);
+
+/* Between calls. Whether an event timer has been reached. */
+bool neap_watermarks_timer_is_due(neap_task *task);
+/* Whether a head's own partition has reached a timer at `at_ms`, for which another is still to come. */
+bool neap_watermarks_must_wait(const neap_task *task, const neap_head *head, int64_t at_ms);
+
+#endif
