@@ -1,7 +1,7 @@
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
 
 # Imports run one way: codecs, vm <- bindings <- host <- testing <- cli. Each sees only the folders that it links.
-neap_layer(neap_codecs codecs m)
+neap_layer(neap_codecs codecs m ${CRYPTO})
 neap_layer(neap_vm vm Threads::Threads)
 neap_layer(neap_bindings bindings neap_codecs neap_vm m)
 neap_layer(neap_host host neap_bindings neap_codecs neap_vm)

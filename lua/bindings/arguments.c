@@ -14,6 +14,7 @@ int64_t neap_check_ms(lua_State *L, int index)
     int64_t whole;
     if (neap_to_integer(L, index, &whole))
         return whole;
+    neap_decimal_to_number(neap_codecs_open(L), L, index); /* neap.retry also works outside a job. */
     luaL_checktype(L, index, LUA_TNUMBER);
     double rounded = ceil(lua_tonumber(L, index));
     luaL_argcheck(L, !isnan(rounded), index, "milliseconds expected, got NaN");

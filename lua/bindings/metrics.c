@@ -18,6 +18,16 @@ static neap_metric *check_metric(lua_State *L, neap_metric_kind kind)
     return ((metric_handle *)neap_handle_check(L, &metric_types[kind]))->metric;
 }
 
+static double check_number(lua_State *L, int index)
+{
+    int is_number;
+    double number = lua_tonumberx(L, index, &is_number);
+    if (is_number)
+        return number;
+    neap_decimal_to_number(neap_bindings_of(L)->codecs, L, index);
+    return luaL_checknumber(L, index);
+}
+
 static int push_value(lua_State *L, const neap_metric *metric)
 {
     double value = neap_metric_value(metric);
@@ -31,7 +41,7 @@ static int push_value(lua_State *L, const neap_metric *metric)
 static int counter_inc(lua_State *L)
 {
     neap_metric *counter = check_metric(L, NEAP_COUNTER);
-    double amount = luaL_optnumber(L, 2, 1);
+    double amount = luaL_opt(L, check_number, 2, 1);
     luaL_argcheck(L, amount >= 0 && isfinite(amount), 2, "a counter goes up by a finite amount; use a gauge");
     neap_metric_add(counter, amount);
     return 0;
@@ -45,7 +55,7 @@ static int counter_value(lua_State *L)
 static int gauge_set(lua_State *L)
 {
     neap_metric *gauge = check_metric(L, NEAP_GAUGE);
-    neap_metric_set(gauge, luaL_checknumber(L, 2));
+    neap_metric_set(gauge, check_number(L, 2));
     return 0;
 }
 
@@ -57,7 +67,7 @@ static int gauge_value(lua_State *L)
 static int histogram_observe(lua_State *L)
 {
     neap_metric *histogram = check_metric(L, NEAP_HISTOGRAM);
-    double observation = luaL_checknumber(L, 2);
+    double observation = check_number(L, 2);
     luaL_argcheck(L, isfinite(observation), 2, "an observation must be finite");
     neap_metric_observe(histogram, observation);
     return 0;

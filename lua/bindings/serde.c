@@ -36,12 +36,34 @@ static bool encode_by_module(lua_State *L, neap_serde serde, const char *topic, 
     return true;
 }
 
+static const char *kind_of(lua_State *L, int index)
+{
+    return lua_type(L, index) == LUA_TNUMBER                               ? "float"
+           : neap_decimal_text(neap_bindings_of(L)->codecs, L, index).data ? "decimal"
+                                                                           : luaL_typename(L, index);
+}
+
+/* A number turns into its text, as elsewhere in Lua. But 42.0 equals 42, so as a key it is "42" too. */
+static bool encode_number_as_text(lua_State *L, int index, bool is_key, neap_bytes *bytes, neap_error *error)
+{
+    const neap_codecs *codecs = neap_bindings_of(L)->codecs;
+    int64_t whole;
+    if (is_key && (neap_to_integer(L, index, &whole) || neap_decimal_is_integer(codecs, L, index, &whole)))
+        lua_pushinteger(L, whole);
+    else if (lua_type(L, index) == LUA_TNUMBER || neap_decimal_text(codecs, L, index).data)
+        luaL_tolstring(L, index, NULL);
+    else
+        return neap_fail(error, "it is a %s, not a string", luaL_typename(L, index));
+    *bytes = neap_to_bytes(L, -1);
+    return true;
+}
+
 static bool encode_integer(lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
     int64_t number;
-    if (!neap_to_integer(L, index, &number))
-        return neap_fail(error, "it is a %s, not an integer",
-                         lua_type(L, index) == LUA_TNUMBER ? "float" : luaL_typename(L, index));
+    if (!neap_to_integer(L, index, &number) &&
+        !neap_decimal_is_integer(neap_bindings_of(L)->codecs, L, index, &number))
+        return neap_fail(error, "it is a %s, not an integer", kind_of(L, index));
     neap_int64_write(neap_buffer_reserve(out, INTEGER_SIZE), number);
     out->size += INTEGER_SIZE;
     return true;
@@ -51,8 +73,10 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
                        neap_bytes *bytes, neap_error *error)
 {
     if (serde.kind == NEAP_SERDE_STRING) {
-        *bytes = neap_to_bytes(L, index); /* A number turns into its text, as elsewhere in Lua. */
-        return bytes->data || neap_fail(error, "it is a %s, not a string", luaL_typename(L, index));
+        if (lua_type(L, index) != LUA_TSTRING)
+            return encode_number_as_text(L, index, is_key, bytes, error);
+        *bytes = neap_to_bytes(L, index);
+        return true;
     }
     if (serde.kind == NEAP_SERDE_MODULE)
         return encode_by_module(L, serde, topic, index, bytes, error);
@@ -63,9 +87,13 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
     scratch->size = 0;
     if (serde.kind == NEAP_SERDE_PLAIN)
         neap_buffer_append_byte(scratch, PLAIN_MARK);
-    bool encoded = serde.kind == NEAP_SERDE_JSON      ? neap_json_encode(codecs, L, index, scratch, error)
-                   : serde.kind == NEAP_SERDE_INTEGER ? encode_integer(L, index, scratch, error)
-                                                      : neap_msgpack_encode(codecs, L, index, scratch, error);
+    bool encoded;
+    if (serde.kind == NEAP_SERDE_INTEGER)
+        encoded = encode_integer(L, index, scratch, error);
+    else if (serde.kind == NEAP_SERDE_JSON)
+        encoded = (is_key ? neap_json_encode_key : neap_json_encode)(codecs, L, index, scratch, error);
+    else
+        encoded = (is_key ? neap_msgpack_encode_key : neap_msgpack_encode)(codecs, L, index, scratch, error);
     *bytes = neap_buffer_bytes(scratch);
     return encoded;
 }

@@ -1,6 +1,6 @@
 /* Lua values to and from JSON and MessagePack. Called from the thread that owns the Lua state.
  *
- * Plain data is booleans, numbers, strings, tables of plain data, `neap.json.null` and big numbers. Tables
+ * Plain data is booleans, numbers, strings, tables of plain data, `neap.json.null` and decimals. Tables
  * are read raw, and their keys are written sorted, so equal values give equal bytes.
  *
  * A fault in the data is reported in `error`, with its path, and leaves the stack and `out` as they were.
@@ -43,6 +43,18 @@ neap_codecs *neap_codecs_open(lua_State *L);
 /* A lua_CFunction that pushes the `neap.json` module: encode, decode, array and null. */
 int neap_json_open(lua_State *L);
 
+/* Pushes the function `neap.decimal`. */
+void neap_decimal_push_constructor(neap_codecs *codecs, lua_State *L);
+/* Makes tonumber, math, string.format and the like take decimals. Call it before any script has kept one of
+ * them. */
+void neap_decimal_extend_library(neap_codecs *codecs, lua_State *L);
+/* The JSON number that a decimal holds, or nil for any other value. Never raises. */
+neap_bytes neap_decimal_text(const neap_codecs *codecs, lua_State *L, int index);
+/* Whether it is a decimal with a whole value that fits. Never raises. */
+bool neap_decimal_is_integer(const neap_codecs *codecs, lua_State *L, int index, int64_t *integer);
+/* Replaces a decimal with the nearest Lua number. False for any other value. Never raises. */
+bool neap_decimal_to_number(const neap_codecs *codecs, lua_State *L, int index);
+
 /* Encoders append the value at `index` to `out`; nil is written as null. Decoders push one value, never nil.
  */
 bool neap_json_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
@@ -50,6 +62,13 @@ bool neap_json_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
 bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
+/* For a message's key, where equal values must give equal bytes: a number is written as the simplest that has
+ * its value, so 42.0 as 42. */
+bool neap_json_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_msgpack_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                             neap_error *error);
+
+void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L);
 /* Marks the table on top of the stack as an array. */
 void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L);
 

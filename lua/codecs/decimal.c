@@ -1,217 +1,341 @@
-/* Floats of everyday size are converted in 128-bit integers, with no rounding on the way. The C library does
- * the others, in ways that no locale changes. */
+/* Each function that Lua calls has the codecs as its upvalue. */
 #include "decimal.h"
 
-#include <float.h>
-#include <locale.h>
+#include <lauxlib.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "neap/json_text.h"
+#include "float_text.h"
 
-#define HIGHEST_POWER_OF_FIVE 27 /* That fits in 63 bits. */
+/* A running average that is multiplied by 0.9 for each message would gain a digit each time, for ever. */
+#define DIGITS_OF_PRODUCT_WITH_FLOAT 100
 
-/* digits * 10^exponent */
-typedef struct {
-    uint64_t digits;
-    int exponent;
-} decimal;
-
-static bool is_digit(char byte)
+static neap_bytes scratch_bytes(const neap_codecs *codecs)
 {
-    return byte >= '0' && byte <= '9';
+    return neap_buffer_bytes(&codecs->scratch);
 }
 
-static uint64_t power_of_five(int exponent)
+static neap_buffer *empty_scratch(neap_codecs *codecs)
 {
-    static const uint32_t small[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
-    static const uint64_t large[] = {1, 390625, 152587890625, 59604644775390625};
-    return large[exponent / 8] * small[exponent % 8];
+    neap_codecs_recycle(&codecs->scratch);
+    return &codecs->scratch;
 }
 
-static bool float_by_integers(decimal exact, double *number)
+void neap_decimal_push(neap_codecs *codecs, lua_State *L, neap_bytes text)
 {
-    int magnitude = abs(exact.exponent);
-    if (magnitude > HIGHEST_POWER_OF_FIVE)
+    luaL_checkstack(L, 5, NULL);
+    codecs->has_decimals = true;
+    const char *kept = lua_pushlstring(L, text.data, text.size);
+    int key = lua_gettop(L), known = key + 1;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->decimals_ref);
+    lua_pushvalue(L, key);
+    if (lua_rawget(L, known) == LUA_TNIL) {
+        lua_pop(L, 1);
+        memcpy(lua_newuserdatauv(L, text.size, 0), kept, text.size);
+        lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->decimal_ref);
+        lua_setmetatable(L, -2);
+        lua_pushvalue(L, key);
+        lua_pushvalue(L, -2);
+        lua_rawset(L, known);
+    }
+    lua_replace(L, key);
+    lua_settop(L, key);
+}
+
+static bool is_written_as_integer(neap_bytes text, int64_t *integer)
+{
+    return !memchr(text.data, '.', text.size) && neap_decimal_to_integer(text, integer);
+}
+
+void neap_decimal_push_whole(neap_codecs *codecs, lua_State *L, neap_bytes text)
+{
+    int64_t integer;
+    if (is_written_as_integer(text, &integer))
+        lua_pushinteger(L, integer);
+    else
+        neap_decimal_push(codecs, L, text);
+}
+
+neap_bytes neap_decimal_text(const neap_codecs *codecs, lua_State *L, int index)
+{
+    if (lua_type(L, index) != LUA_TUSERDATA ||
+        !neap_codecs_has_metatable(L, index, codecs->decimal_metatable))
+        return NEAP_NIL;
+    return (neap_bytes){lua_touserdata(L, index), lua_rawlen(L, index)};
+}
+
+bool neap_decimal_is_integer(const neap_codecs *codecs, lua_State *L, int index, int64_t *integer)
+{
+    neap_bytes text = neap_decimal_text(codecs, L, index);
+    return text.data && neap_decimal_to_integer(text, integer);
+}
+
+bool neap_decimal_to_number(const neap_codecs *codecs, lua_State *L, int index)
+{
+    neap_bytes text = neap_decimal_text(codecs, L, index);
+    if (!text.data)
         return false;
-    uint64_t fives = power_of_five(magnitude);
-    if (FLT_EVAL_METHOD == 0 && exact.digits >> DBL_MANT_DIG == 0 && magnitude <= 22) {
-        /* Both operands are exact, so the one operation rounds correctly. */
-        double tens = (double)(int64_t)fives * (1 << magnitude);
-        *number = exact.exponent < 0 ? (double)exact.digits / tens : (double)exact.digits * tens;
-        return true;
-    }
-    if (exact.exponent >= 0) {
-        *number = ldexp((double)((__uint128_t)exact.digits * fives), exact.exponent);
-        return true;
-    }
-    /* The quotient has 63 or 64 bits. Its last stands for any remainder, which is all that rounding needs. */
-    int shift = __builtin_clzll(exact.digits) + 63 - __builtin_clzll(fives);
-    __uint128_t dividend = (__uint128_t)exact.digits << shift;
-    uint64_t quotient = (uint64_t)(dividend / fives);
-    quotient |= (__uint128_t)quotient * fives != dividend;
-    *number = ldexp((double)quotient, exact.exponent - shift);
-    return true;
-}
-
-static double float_by_library(neap_bytes text)
-{
-    char *terminated = memcpy(neap_alloc(text.size + 1, 1), text.data, text.size);
-    locale_t standard = newlocale(LC_ALL_MASK, "C", NULL);
-    double number = strtod_l(terminated, NULL, standard);
-    freelocale(standard);
-    free(terminated);
-    return number;
-}
-
-static int64_t read_exponent(const char *at, const char *end)
-{
-    int64_t exponent = 0;
-    bool negative = end - at > 1 && at[1] == '-';
-    for (; at < end; at++)
-        if (is_digit(*at) && exponent < INT64_MAX / 100)
-            exponent = exponent * 10 + (*at - '0');
-    return negative ? -exponent : exponent;
-}
-
-bool neap_decimal_parse(neap_bytes text, double *number)
-{
-    bool negative = *text.data == '-';
-    const char *at = text.data + negative, *end = text.data + text.size, *point = NULL;
-    uint64_t digits = 0;
-    size_t significant = 0;
-    for (; at < end && (is_digit(*at) || *at == '.'); at++) {
-        if (*at == '.') {
-            point = at;
-        } else {
-            digits = digits * 10 + (uint64_t)(*at - '0');
-            significant += significant > 0 || *at != '0';
-        }
-    }
-    int64_t exponent = read_exponent(at, end) - (point ? at - point - 1 : 0);
-
-    double magnitude = 0;
-    bool small = significant <= 19 && exponent > -1000 && exponent < 1000;
-    if (significant > 0 && !(small && float_by_integers((decimal){digits, (int)exponent}, &magnitude)))
-        magnitude = fabs(float_by_library(text));
-    *number = negative ? -magnitude : magnitude;
-    return significant == 0 || (magnitude > 0 && magnitude <= DBL_MAX);
-}
-
-/* The integers from `lowest` to `highest`, times 10^exponent, all read back as one float. */
-typedef struct {
-    uint64_t lowest, highest;
-    uint64_t unit; /* The product of what they have been divided by. */
-    int exponent;
-} candidates;
-
-static inline bool drop_digits(candidates *range, uint64_t divisor, int count)
-{
-    uint64_t lowest = (range->lowest + divisor - 1) / divisor, highest = range->highest / divisor;
-    if (lowest > highest)
-        return false;
-    *range = (candidates){lowest, highest, range->unit * divisor, range->exponent + count};
-    return true;
-}
-
-static bool shortest_by_integers(double number, decimal *shortest)
-{
-    uint64_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    uint64_t fraction = bits & ((UINT64_C(1) << 52) - 1), mantissa = fraction | UINT64_C(1) << 52;
-    int binary_exponent = (int)(bits >> 52) - 1023;
-
-    /* Times 10^scale, the number has 17 or 18 digits before the point. 1233 / 4096 is log10(2). */
-    int scale = 16 - ((binary_exponent + 4096) * 1233 / 4096 - 1233);
-    int shift = 54 - binary_exponent - scale;
-    if (scale < 0 || scale > HIGHEST_POWER_OF_FIVE || shift < 0)
-        return false;
-
-    /* In quarters of the last place. The gap below a power of two is half as wide, and a midpoint reads back
-     * as the float with the even mantissa. */
-    __uint128_t fives = power_of_five(scale), scaled = 4 * mantissa * fives;
-    __uint128_t below = scaled - (fraction ? 2 : 1) * fives + (mantissa & 1);
-    __uint128_t above = scaled + 2 * fives - (mantissa & 1);
-    candidates range = {(uint64_t)((below - 1) >> shift) + 1, (uint64_t)(above >> shift), 1, -scale};
-    if (drop_digits(&range, 10, 1)) {
-        while (drop_digits(&range, 100000000, 8))
-            ;
-        drop_digits(&range, 10000, 4);
-        drop_digits(&range, 100, 2);
-        drop_digits(&range, 10, 1);
-    }
-
-    uint64_t nearest = range.lowest;
-    for (; nearest < range.highest; nearest++) {
-        __uint128_t twice_midpoint = (__uint128_t)((2 * nearest + 1) * range.unit) << shift;
-        if (2 * scaled < twice_midpoint + (nearest % 2 == 0))
-            break;
-    }
-    *shortest = (decimal){nearest, range.exponent};
-    return true;
-}
-
-static bool reads_back(decimal candidate, double number)
-{
-    char text[48];
-    (void)snprintf(text, sizeof text, "%llue%d", (unsigned long long)candidate.digits, candidate.exponent);
-    return strtod(text, NULL) == number;
-}
-
-static decimal shortest_by_library(double number)
-{
-    decimal found;
-    for (int precision = number < DBL_MIN ? 0 : DBL_DIG - 1;; precision++) {
-        char text[48], *at = text;
-        (void)snprintf(text, sizeof text, "%.*e", precision, number);
-        for (found.digits = 0; *at != 'e'; at++)
-            if (is_digit(*at))
-                found.digits = found.digits * 10 + (uint64_t)(*at - '0');
-        found.exponent = (int)strtol(at + 1, NULL, 10) - precision;
-        if (precision == DBL_DECIMAL_DIG - 1 || reads_back(found, number))
-            break;
-        found.digits++; /* Above a power of two there is more room, so the next may do. */
-        if (reads_back(found, number))
-            break;
-    }
-    while (found.digits % 10 == 0)
-        found = (decimal){found.digits / 10, found.exponent + 1};
-    return found;
-}
-
-/* Puts `size` bytes of `text` into the buffer at `position`. */
-static void insert(neap_buffer *out, size_t position, const char *text, size_t size)
-{
-    neap_buffer_reserve(out, size);
-    memmove(out->data + position + size, out->data + position, out->size - position);
-    memcpy(out->data + position, text, size);
-    out->size += size;
-}
-
-void neap_decimal_append(neap_buffer *out, double number)
-{
-    if (signbit(number))
-        neap_buffer_append_byte(out, '-');
-    number = fabs(number);
-    decimal shortest = {0, 0};
-    if (number > 0 && !shortest_by_integers(number, &shortest))
-        shortest = shortest_by_library(number);
-
-    size_t start = out->size;
-    neap_json_append_integer(out, (int64_t)shortest.digits);
-    int length = (int)(out->size - start), before_point = length + shortest.exponent;
-    if (before_point < -3 || before_point > 16) {
-        if (length > 1)
-            insert(out, start + 1, ".", 1);
-        neap_buffer_append(out, "e+", before_point > 0 ? 2 : 1);
-        neap_json_append_integer(out, before_point - 1);
-    } else if (before_point <= 0) {
-        insert(out, start, "0.000", (size_t)(2 - before_point));
-    } else if (before_point < length) {
-        insert(out, start + (size_t)before_point, ".", 1);
+    index = lua_absindex(L, index);
+    int64_t integer;
+    double nearest;
+    if (is_written_as_integer(text, &integer)) {
+        lua_pushinteger(L, integer);
     } else {
-        neap_buffer_append(out, "000000000000000", (size_t)shortest.exponent);
-        neap_buffer_append(out, ".0", 2);
+        neap_float_parse(text, &nearest);
+        lua_pushnumber(L, nearest);
     }
+    lua_replace(L, index);
+    return true;
+}
+
+static bool is_float(lua_State *L, int index)
+{
+    return lua_type(L, index) == LUA_TNUMBER && !lua_isinteger(L, index);
+}
+
+static bool is_not_finite(lua_State *L, int index)
+{
+    return is_float(L, index) && !isfinite(lua_tonumber(L, index));
+}
+
+/* The digits of a decimal, a finite number or a numeric string, which stay on the stack. A float stands for
+ * the fewest that read back as it, so 0.1 is a tenth. Nil for any other value. */
+static neap_bytes to_digits(lua_State *L, int index)
+{
+    neap_codecs *codecs = neap_codecs_of_upvalue(L);
+    int type = lua_type(L, index);
+    if (type != LUA_TNUMBER && type != LUA_TSTRING)
+        return neap_decimal_text(codecs, L, index);
+    neap_buffer *digits = empty_scratch(codecs);
+    if (type == LUA_TSTRING ? !neap_decimal_normalize(neap_to_bytes(L, index), digits)
+                            : is_not_finite(L, index))
+        return NEAP_NIL;
+    if (lua_isinteger(L, index))
+        neap_json_append_integer(digits, lua_tointeger(L, index));
+    else if (type == LUA_TNUMBER)
+        neap_float_append(digits, lua_tonumber(L, index));
+    lua_pushlstring(L, digits->data, digits->size);
+    return neap_to_bytes(L, -1);
+}
+
+/* It does not show a string, which may be a part of a message. */
+static const char *describe(lua_State *L, int index)
+{
+    if (lua_type(L, index) == LUA_TSTRING)
+        return "a string that is not a decimal number";
+    if (lua_type(L, index) == LUA_TNUMBER)
+        return isnan(lua_tonumber(L, index)) ? "NaN" : "infinity";
+    if (lua_touserdata(L, index) == neap_codecs_of_upvalue(L)->null)
+        return "neap.json.null";
+    return lua_isnoneornil(L, index) ? "nil" : lua_pushfstring(L, "a %s", luaL_typename(L, index));
+}
+
+static neap_bytes check_operand(lua_State *L, int index)
+{
+    neap_bytes digits = to_digits(L, index);
+    if (!digits.data)
+        luaL_error(L, "attempt to perform arithmetic on a decimal and %s", describe(L, index));
+    return digits;
+}
+
+static neap_bytes check_self(lua_State *L)
+{
+    neap_bytes digits = neap_decimal_text(neap_codecs_of_upvalue(L), L, 1);
+    luaL_argexpected(L, digits.data, 1, "decimal");
+    return digits;
+}
+
+static int refuse_size(lua_State *L)
+{
+    return luaL_error(
+        L,
+        "this decimal arithmetic needs more than %d digits; use :round(places) along the way, or "
+        "tonumber for a float",
+        NEAP_DECIMAL_DIGITS);
+}
+
+static int on_floats(lua_State *L, int operation)
+{
+    lua_settop(L, 2);
+    for (int i = 1; i <= 2; i++) {
+        if (lua_type(L, i) == LUA_TNUMBER)
+            continue;
+        double nearest;
+        neap_float_parse(check_operand(L, i), &nearest);
+        lua_pushnumber(L, nearest);
+        lua_replace(L, i);
+    }
+    lua_settop(L, 2);
+    lua_arith(L, operation);
+    return 1;
+}
+
+neap_bytes neap_decimal_quotient(neap_codecs *codecs, lua_State *L, neap_bytes a, neap_bytes b, int places,
+                                 neap_rounding rounding)
+{
+    if (!neap_decimal_divide(a, b, places, rounding, empty_scratch(codecs)))
+        refuse_size(L);
+    return scratch_bytes(codecs);
+}
+
+/* The second upvalue is Lua's number for the operator. */
+static int operate(lua_State *L)
+{
+    neap_codecs *codecs = neap_codecs_of_upvalue(L);
+    int operation = (int)lua_tointeger(L, lua_upvalueindex(2));
+    lua_settop(L, 2);
+    if (operation == LUA_OPDIV || operation == LUA_OPPOW || is_not_finite(L, 1) || is_not_finite(L, 2))
+        return on_floats(L, operation);
+    neap_bytes a = check_operand(L, 1), b = check_operand(L, 2);
+    bool divides = operation == LUA_OPIDIV || operation == LUA_OPMOD;
+    if (divides ? neap_decimal_precision(b) == 0
+                : operation == LUA_OPMUL && (is_float(L, 1) || is_float(L, 2)) &&
+                      neap_decimal_precision(a) + neap_decimal_precision(b) > DIGITS_OF_PRODUCT_WITH_FLOAT)
+        return on_floats(L, operation);
+
+    neap_decimal_operation exact = operation == LUA_OPADD   ? NEAP_DECIMAL_ADD
+                                   : operation == LUA_OPSUB ? NEAP_DECIMAL_SUBTRACT
+                                   : operation == LUA_OPMUL ? NEAP_DECIMAL_MULTIPLY
+                                                            : NEAP_DECIMAL_MODULO;
+    if (operation == LUA_OPIDIV)
+        neap_decimal_quotient(codecs, L, a, b, 0, NEAP_ROUND_FLOOR);
+    else if (!neap_decimal_calculate(exact, a, b, empty_scratch(codecs)))
+        return refuse_size(L);
+    (divides ? neap_decimal_push_whole : neap_decimal_push)(codecs, L, scratch_bytes(codecs));
+    return 1;
+}
+
+static int negate(lua_State *L)
+{
+    neap_codecs *codecs = neap_codecs_of_upvalue(L);
+    neap_bytes digits = check_self(L);
+    bool negative = neap_bytes_start_with(digits, "-");
+    neap_buffer *out = empty_scratch(codecs);
+    neap_buffer_append(out, "-", !negative && neap_decimal_precision(digits) > 0);
+    neap_buffer_append(out, digits.data + negative, digits.size - negative);
+    neap_decimal_push(codecs, L, scratch_bytes(codecs));
+    return 1;
+}
+
+/* A number with the sign of the first operand less the second, or NaN. */
+static double order(lua_State *L)
+{
+    neap_bytes digits[2];
+    lua_settop(L, 2);
+    for (int i = 1; i <= 2; i++) {
+        if (is_not_finite(L, i))
+            return i == 1 ? lua_tonumber(L, i) : -lua_tonumber(L, i);
+        bool is_string = lua_type(L, i) == LUA_TSTRING;
+        digits[i - 1] = is_string ? NEAP_NIL : to_digits(L, i);
+        if (!digits[i - 1].data)
+            return luaL_error(L, "attempt to compare a decimal with %s",
+                              is_string ? "a string" : describe(L, i));
+    }
+    return neap_decimal_compare(digits[0], digits[1]);
+}
+
+static int is_less(lua_State *L)
+{
+    lua_pushboolean(L, order(L) < 0);
+    return 1;
+}
+
+static int is_at_most(lua_State *L)
+{
+    lua_pushboolean(L, order(L) <= 0);
+    return 1;
+}
+
+static int is_equal(lua_State *L)
+{
+    const neap_codecs *codecs = neap_codecs_of_upvalue(L);
+    neap_bytes a = neap_decimal_text(codecs, L, 1), b = neap_decimal_text(codecs, L, 2);
+    lua_pushboolean(L, a.data && b.data && neap_decimal_compare(a, b) == 0);
+    return 1;
+}
+
+static int to_string(lua_State *L)
+{
+    neap_push_bytes(L, check_self(L));
+    return 1;
+}
+
+static int concatenate(lua_State *L)
+{
+    lua_settop(L, 2);
+    for (int i = 1; i <= 2; i++) {
+        neap_bytes digits = neap_decimal_text(neap_codecs_of_upvalue(L), L, i);
+        if (digits.data)
+            neap_push_bytes(L, digits);
+        else
+            lua_pushvalue(L, i);
+    }
+    lua_concat(L, 2);
+    return 1;
+}
+
+static int push_rounded(lua_State *L, neap_bytes a, neap_bytes b, lua_Integer places)
+{
+    neap_codecs *codecs = neap_codecs_of_upvalue(L);
+    if (places < -NEAP_DECIMAL_DIGITS || places > NEAP_DECIMAL_DIGITS)
+        return luaL_error(L, "the places must be from %d to %d", -NEAP_DECIMAL_DIGITS, NEAP_DECIMAL_DIGITS);
+    neap_decimal_push(codecs, L, neap_decimal_quotient(codecs, L, a, b, (int)places, NEAP_ROUND_HALF_EVEN));
+    return 1;
+}
+
+static int decimal_div(lua_State *L)
+{
+    neap_bytes dividend = check_self(L);
+    luaL_argcheck(L, !lua_isnoneornil(L, 3), 3, "say how many places to keep, as in total:div(3, 2)");
+    lua_Integer places = luaL_checkinteger(L, 3);
+    neap_bytes divisor = check_operand(L, 2);
+    if (neap_decimal_precision(divisor) == 0)
+        return luaL_error(L, "attempt to divide a decimal by zero");
+    return push_rounded(L, dividend, divisor, places);
+}
+
+static int decimal_round(lua_State *L)
+{
+    neap_bytes digits = check_self(L);
+    return push_rounded(L, digits, neap_bytes_of("1"), luaL_optinteger(L, 2, 0));
+}
+
+static int create(lua_State *L)
+{
+    lua_settop(L, 1);
+    neap_bytes digits = to_digits(L, 1);
+    if (!digits.data)
+        return luaL_error(L, "neap.decimal takes a number, or text such as \"19.99\", but got %s",
+                          describe(L, 1));
+    neap_decimal_push(neap_codecs_of_upvalue(L), L, digits);
+    return 1;
+}
+
+void neap_decimal_push_constructor(neap_codecs *codecs, lua_State *L)
+{
+    lua_pushlightuserdata(L, codecs);
+    lua_pushcclosure(L, create, 1);
+}
+
+void neap_decimal_push_metatable(lua_State *L, neap_codecs *codecs)
+{
+    static const char *const operators[] = {
+        [LUA_OPADD] = "__add", [LUA_OPSUB] = "__sub", [LUA_OPMUL] = "__mul",  [LUA_OPMOD] = "__mod",
+        [LUA_OPPOW] = "__pow", [LUA_OPDIV] = "__div", [LUA_OPIDIV] = "__idiv"};
+    static const luaL_Reg metamethods[] = {
+        {"__unm", negate},         {"__lt", is_less},         {"__le", is_at_most}, {"__eq", is_equal},
+        {"__tostring", to_string}, {"__concat", concatenate}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"div", decimal_div}, {"round", decimal_round}, {NULL, NULL}};
+    luaL_newmetatable(L, "neap.decimal");
+    for (size_t i = 0; i < NEAP_COUNT(operators); i++) {
+        lua_pushlightuserdata(L, codecs);
+        lua_pushinteger(L, (lua_Integer)i);
+        lua_pushcclosure(L, operate, 2);
+        lua_setfield(L, -2, operators[i]);
+    }
+    lua_pushlightuserdata(L, codecs);
+    luaL_setfuncs(L, metamethods, 1);
+    luaL_newlibtable(L, methods);
+    lua_pushlightuserdata(L, codecs);
+    luaL_setfuncs(L, methods, 1);
+    lua_setfield(L, -2, "__index");
 }

@@ -1,7 +1,7 @@
 #include <lauxlib.h>
 
 #include "decimal.h"
-#include "shared.h"
+#include "float_text.h"
 
 #define STACK_PER_TABLE 6
 #define LARGEST_GUESS 64 /* Bounds the memory that a wrong guess at an object's size wastes. */
@@ -146,10 +146,10 @@ static bool read_number(decoder *json)
         return false;
     neap_bytes text = {start, (size_t)(cursor->at - start)};
     double number;
-    if (!whole && neap_decimal_parse(text, &number))
+    if (!whole && neap_float_parse(text, &number))
         lua_pushnumber(json->L, number);
     else
-        neap_codecs_push_big(json->codecs, json->L, text);
+        neap_decimal_push(json->codecs, json->L, text);
     return true;
 }
 

@@ -26,7 +26,7 @@ static bool write_scalar(neap_walk *walk, const neap_item *item)
     case NEAP_ITEM_BOOLEAN:
         neap_buffer_append(out, item->integer ? "true" : "false", item->integer ? 4 : 5);
         return true;
-    case NEAP_ITEM_BIG:
+    case NEAP_ITEM_DECIMAL:
         neap_buffer_append(out, item->text.data, item->text.size);
         return true;
     default:
@@ -58,9 +58,14 @@ static void close_table(neap_buffer *out, bool array)
     neap_buffer_append_byte(out, array ? ']' : '}');
 }
 
+static const neap_format_writer writer = {"JSON", true, write_scalar, write_member, open_table, close_table};
+
 bool neap_json_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
-    static const neap_format_writer writer = {"JSON",       true,       write_scalar,
-                                              write_member, open_table, close_table};
-    return neap_walk_value(&writer, codecs, L, index, out, error);
+    return neap_walk_value(&writer, codecs, L, index, false, out, error);
+}
+
+bool neap_json_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    return neap_walk_value(&writer, codecs, L, index, true, out, error);
 }

@@ -3,14 +3,9 @@
 
 #include "shared.h"
 
-static neap_codecs *own_codecs(lua_State *L)
-{
-    return lua_touserdata(L, lua_upvalueindex(1));
-}
-
 static int json_encode(lua_State *L)
 {
-    neap_codecs *codecs = own_codecs(L);
+    neap_codecs *codecs = neap_codecs_of_upvalue(L);
     luaL_checkany(L, 1);
     neap_error error;
     codecs->encoded.size = 0;
@@ -25,14 +20,14 @@ static int json_decode(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TSTRING);
     neap_error error;
-    if (!neap_json_decode(own_codecs(L), L, neap_to_bytes(L, 1), &error))
+    if (!neap_json_decode(neap_codecs_of_upvalue(L), L, neap_to_bytes(L, 1), &error))
         return luaL_error(L, "%s", error.message);
     return 1;
 }
 
 static int json_array(lua_State *L)
 {
-    const neap_codecs *codecs = own_codecs(L);
+    const neap_codecs *codecs = neap_codecs_of_upvalue(L);
     if (lua_isnoneornil(L, 1)) {
         lua_newtable(L);
     } else {

@@ -1,18 +1,19 @@
 /* MessagePack. Tokens are read and written here: through libmpack, an integer took 1.5 times as
  * long, and a small map 1.3 times.
  *
- * Strings that are not UTF-8 are written as binary, and nil stands for `neap.json.null`. A big number is an
- * unsigned integer where it fits one, and otherwise an extension that holds its JSON text. */
+ * Strings that are not UTF-8 are written as binary, and nil stands for `neap.json.null`. A decimal is an
+ * extension that holds its JSON text, but for an unsigned integer of 64 bits that is too large for Lua's. */
 #include <endian.h>
 #include <inttypes.h>
 #include <lauxlib.h>
 #include <math.h>
 #include <stdio.h>
 
+#include "decimal.h"
 #include "neap/text.h"
 #include "walk.h"
 
-#define BIG_NUMBER_EXTENSION 78
+#define DECIMAL_EXTENSION 78
 #define STACK_PER_TABLE 6
 #define LARGEST_GUESS 1024 /* A count that the data only claims must not reserve much memory. */
 
@@ -80,20 +81,28 @@ static bool is_utf8(neap_bytes text)
     return all < 0x80 || neap_utf8_prefix(text) == text.size;
 }
 
-static void write_big(neap_buffer *out, neap_bytes digits)
+static bool is_beyond_lua_integers(neap_bytes digits, uint64_t *number)
 {
-    uint64_t number = 0;
+    *number = 0;
     for (size_t i = 0; i < digits.size; i++) {
         unsigned digit = (unsigned)(digits.data[i] - '0');
-        if (digit > 9 || number > (UINT64_MAX - digit) / 10) {
-            write_unsigned(out, TAG_EXT8, digits.size);
-            neap_buffer_append_byte(out, BIG_NUMBER_EXTENSION);
-            neap_buffer_append(out, digits.data, digits.size);
-            return;
-        }
-        number = number * 10 + digit;
+        if (digit > 9 || *number > (UINT64_MAX - digit) / 10)
+            return false;
+        *number = *number * 10 + digit;
     }
-    write_unsigned(out, TAG_UINT8, number);
+    return *number > INT64_MAX;
+}
+
+static void write_decimal(neap_buffer *out, neap_bytes digits)
+{
+    uint64_t number;
+    if (is_beyond_lua_integers(digits, &number)) {
+        write_unsigned(out, TAG_UINT8, number);
+        return;
+    }
+    write_unsigned(out, TAG_EXT8, digits.size);
+    neap_buffer_append_byte(out, DECIMAL_EXTENSION);
+    neap_buffer_append(out, digits.data, digits.size);
 }
 
 static void write_string(neap_buffer *out, neap_bytes text)
@@ -117,8 +126,8 @@ static bool write_scalar(neap_walk *walk, const neap_item *item)
         write_float(walk->out, item->number);
     else if (item->kind == NEAP_ITEM_BOOLEAN)
         write_token(walk->out, item->integer ? TAG_TRUE : TAG_FALSE, 0, 0);
-    else if (item->kind == NEAP_ITEM_BIG)
-        write_big(walk->out, item->text);
+    else if (item->kind == NEAP_ITEM_DECIMAL)
+        write_decimal(walk->out, item->text);
     else
         write_token(walk->out, TAG_NIL, 0, 0);
     return true;
@@ -149,14 +158,19 @@ static const neap_format_writer writer = {"MessagePack", false,      write_scala
 
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
-    return neap_walk_value(&writer, codecs, L, index, out, error);
+    return neap_walk_value(&writer, codecs, L, index, false, out, error);
+}
+
+bool neap_msgpack_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                             neap_error *error)
+{
+    return neap_walk_value(&writer, codecs, L, index, true, out, error);
 }
 
 typedef struct {
     neap_bytes rest;
     lua_State *L;
     neap_codecs *codecs;
-    neap_error *error;
     const char *problem;
     int depth;
 } decoder;
@@ -199,9 +213,9 @@ static bool read_map(decoder *pack, uint64_t count)
         if (!read_value(pack))
             return false;
         int type = lua_type(L, -1);
-        if (type == LUA_TTABLE || type == LUA_TUSERDATA ||
+        if (type == LUA_TTABLE || (type == LUA_TUSERDATA && !neap_decimal_text(pack->codecs, L, -1).data) ||
             (type == LUA_TNUMBER && isnan(lua_tonumber(L, -1))))
-            return refuse(pack, "a key that is not a string, a boolean or a number that Lua can hold");
+            return refuse(pack, "a key that is not a string, a boolean or a number");
         if (!read_value(pack))
             return neap_path_add_key(pack->codecs, L, table + 1);
         lua_rawset(L, table);
@@ -225,13 +239,13 @@ static bool read_extension(decoder *pack, uint64_t size)
     neap_bytes type, contents;
     if (!take(pack, 1, &type) || !take(pack, size, &contents))
         return false;
-    if (*type.data != BIG_NUMBER_EXTENSION)
+    if (*type.data != DECIMAL_EXTENSION)
         return refuse(pack, "an extension type, which needs a serde module of its own");
     neap_json_cursor cursor = neap_json_cursor_of(contents);
     if (!neap_json_skip_number(&cursor) || cursor.at != cursor.end)
-        return refuse(pack, "a big number that is not a number");
-    /* By way of JSON, so that a number which Lua can hold is never opaque. */
-    return neap_json_decode(pack->codecs, pack->L, contents, pack->error);
+        return refuse(pack, "a decimal that is not a number");
+    neap_decimal_push(pack->codecs, pack->L, contents);
+    return true;
 }
 
 static bool read_string(decoder *pack, uint64_t size)
@@ -251,7 +265,7 @@ static void push_unsigned(decoder *pack, uint64_t number)
     }
     char digits[24];
     (void)snprintf(digits, sizeof digits, "%" PRIu64, number);
-    neap_codecs_push_big(pack->codecs, pack->L, neap_bytes_of(digits));
+    neap_decimal_push(pack->codecs, pack->L, neap_bytes_of(digits));
 }
 
 static void push_float(lua_State *L, unsigned tag, uint64_t bits)
@@ -318,7 +332,7 @@ bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, ne
 {
     luaL_checkstack(L, STACK_PER_TABLE, NULL);
     int top = lua_gettop(L);
-    decoder pack = {bytes, L, codecs, error, NULL, 0};
+    decoder pack = {bytes, L, codecs, NULL, 0};
     if (read_value(&pack) && (pack.rest.size == 0 || refuse(&pack, "more data after the value")))
         return true;
     lua_settop(L, top);

@@ -4,12 +4,17 @@
 #include <lauxlib.h>
 #include <stdio.h>
 
+#include "decimal.h"
 #include "neap/text.h"
 
-#define BIG_NUMBER "neap.BigNumber"
 #define SHOWN_NAME_BYTES 60
 
 static const char registry_key;
+
+void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L)
+{
+    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->null_ref);
+}
 
 void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L)
 {
@@ -24,28 +29,6 @@ bool neap_codecs_has_metatable(lua_State *L, int index, const void *metatable)
     bool same = lua_topointer(L, -1) == metatable;
     lua_pop(L, 1);
     return same;
-}
-
-void neap_codecs_push_big(const neap_codecs *codecs, lua_State *L, neap_bytes digits)
-{
-    memcpy(lua_newuserdatauv(L, digits.size, 0), digits.data, digits.size);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->big_ref);
-    lua_setmetatable(L, -2);
-}
-
-static int big_tostring(lua_State *L)
-{
-    const char *digits = luaL_checkudata(L, 1, BIG_NUMBER);
-    lua_pushlstring(L, digits, lua_rawlen(L, 1));
-    return 1;
-}
-
-static int big_equal(lua_State *L)
-{
-    neap_bytes left = {luaL_testudata(L, 1, BIG_NUMBER), lua_rawlen(L, 1)};
-    neap_bytes right = {luaL_testudata(L, 2, BIG_NUMBER), lua_rawlen(L, 2)};
-    lua_pushboolean(L, left.data && right.data && neap_bytes_equal(left, right));
-    return 1;
 }
 
 static int null_tostring(lua_State *L)
@@ -94,8 +77,14 @@ neap_codecs *neap_codecs_open(lua_State *L)
     lua_setmetatable(L, -2);
     codecs->null_ref = keep(L, &codecs->null);
 
-    push_metatable(L, BIG_NUMBER, (const luaL_Reg[]){{"__tostring", big_tostring}, {"__eq", big_equal}, {0}});
-    codecs->big_ref = keep(L, &codecs->big_metatable);
+    neap_decimal_push_metatable(L, codecs);
+    codecs->decimal_ref = keep(L, &codecs->decimal_metatable);
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_pushliteral(L, "v");
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+    codecs->decimals_ref = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_newtable(L);
     codecs->array_ref = keep(L, &codecs->array_metatable);
     lua_createtable(L, NEAP_COUNT(codecs->keys), 0);
@@ -141,6 +130,8 @@ bool neap_path_add_key(neap_codecs *codecs, lua_State *L, int index)
 {
     if (lua_type(L, index) == LUA_TSTRING)
         return neap_path_add_name(codecs, (neap_bytes){lua_tostring(L, index), lua_rawlen(L, index)});
+    if (lua_type(L, index) == LUA_TUSERDATA)
+        return neap_path_add_name(codecs, neap_decimal_text(codecs, L, index));
     if (lua_isboolean(L, index))
         return neap_path_add(codecs, lua_toboolean(L, index) ? "[true]" : "[false]");
     if (lua_isinteger(L, index))

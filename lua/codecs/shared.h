@@ -25,8 +25,11 @@ typedef struct {
 } neap_written_table;
 
 struct neap_codecs {
-    int null_ref, array_ref, big_ref, keys_ref; /* In the registry; `array` and `big` are metatables. */
-    const void *null, *array_metatable, *big_metatable;
+    int null_ref, array_ref, decimal_ref,
+        keys_ref;      /* In the registry; `array` and `decimal` are metatables. */
+    int decimals_ref;  /* A weak table of the decimals, by their text. */
+    bool has_decimals; /* One has been made. */
+    const void *null, *array_metatable, *decimal_metatable;
     neap_buffer scratch; /* Never in use while Lua code can run. */
     neap_buffer members; /* Of all the tables that are being encoded. */
     neap_buffer encoded; /* For neap.json.encode. */
@@ -37,15 +40,13 @@ struct neap_codecs {
     neap_key_slot keys[1 << NEAP_KEY_SLOT_BITS];
 };
 
-static inline void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L)
-{
-    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->null_ref);
-}
-
 bool neap_codecs_has_metatable(lua_State *L, int index, const void *metatable);
 
-/* A big number is a userdata that holds the text of a JSON number. */
-void neap_codecs_push_big(const neap_codecs *codecs, lua_State *L, neap_bytes digits);
+/* For a C function whose first upvalue they are. */
+static inline neap_codecs *neap_codecs_of_upvalue(lua_State *L)
+{
+    return lua_touserdata(L, lua_upvalueindex(1));
+}
 
 /* Frees a buffer that one large value has grown, and empties any other. */
 static inline void neap_codecs_recycle(neap_buffer *buffer)

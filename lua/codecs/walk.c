@@ -3,7 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "decimal.h"
+#include "decimal_math.h"
+#include "float_text.h"
 
 #define FEW_MEMBERS 12
 #define LARGE_TABLE_BYTES 4096
@@ -19,8 +20,8 @@ static void read_userdata(const neap_walk *walk, int index, neap_item *item)
     const void *address = lua_touserdata(L, index);
     if (address == walk->codecs->null)
         item->kind = NEAP_ITEM_NULL;
-    else if (lua_checkstack(L, 1) && neap_codecs_has_metatable(L, index, walk->codecs->big_metatable))
-        *item = (neap_item){NEAP_ITEM_BIG, .text = {address, lua_rawlen(L, index)}};
+    else if (lua_checkstack(L, 1) && neap_codecs_has_metatable(L, index, walk->codecs->decimal_metatable))
+        *item = (neap_item){NEAP_ITEM_DECIMAL, .text = {address, lua_rawlen(L, index)}};
     else
         *item = (neap_item){NEAP_ITEM_FOREIGN, .type_name = "userdata"};
 }
@@ -57,12 +58,12 @@ void neap_walk_append_number(neap_buffer *out, const neap_item *item)
     if (item->kind == NEAP_ITEM_INTEGER)
         neap_json_append_integer(out, item->integer);
     else
-        neap_decimal_append(out, item->number);
+        neap_float_append(out, item->number);
 }
 
 static bool add_to_path(neap_walk *walk, const neap_item *key)
 {
-    if (key->kind == NEAP_ITEM_STRING)
+    if (key->kind == NEAP_ITEM_STRING || key->kind == NEAP_ITEM_DECIMAL)
         return neap_path_add_name(walk->codecs, key->text);
     if (key->kind == NEAP_ITEM_BOOLEAN)
         return neap_path_add(walk->codecs, key->integer ? "[true]" : "[false]");
@@ -80,6 +81,8 @@ static inline int compare_keys(const neap_item *a, const neap_item *b)
         int order = (unsigned char)a->text.data[0] - (unsigned char)b->text.data[0];
         return order ? order : neap_bytes_compare(a->text, b->text);
     }
+    if (a->kind == NEAP_ITEM_DECIMAL)
+        return neap_bytes_compare(a->text, b->text);
     if (a->kind == NEAP_ITEM_FLOAT)
         return (a->number > b->number) - (a->number < b->number);
     return (a->integer > b->integer) - (a->integer < b->integer);
@@ -111,6 +114,8 @@ static bool spell_keys(neap_walk *walk, neap_member *members, size_t count, neap
     neap_buffer_reserve(names, (count + 1) * NUMBER_TEXT_BYTES); /* So that it never moves. */
     for (size_t i = 0; i < count; i++) {
         neap_item *key = &members[i].key;
+        if (key->kind == NEAP_ITEM_DECIMAL)
+            key->kind = NEAP_ITEM_STRING;
         if (key->kind == NEAP_ITEM_STRING)
             continue;
         if (key->kind == NEAP_ITEM_BOOLEAN || (key->kind == NEAP_ITEM_FLOAT && isinf(key->number))) {
@@ -135,11 +140,11 @@ static bool collect_members(neap_walk *walk, int table, bool *all_strings)
         list->size += sizeof *member;
         read_item(walk, -2, &member->key);
         read_item(walk, -1, &member->value);
-        if (member->key.kind > NEAP_ITEM_STRING)
+        if (member->key.kind > NEAP_ITEM_STRING && member->key.kind != NEAP_ITEM_DECIMAL)
             return neap_walk_refuse(walk, "it has a %s as a key", lua_typename(L, lua_type(L, -2)));
         *all_strings &= member->key.kind == NEAP_ITEM_STRING;
 
-        if (member->value.kind < NEAP_ITEM_BIG) {
+        if (member->value.kind < NEAP_ITEM_DECIMAL) {
             lua_pop(L, 1);
             continue;
         }
@@ -282,6 +287,28 @@ static bool write_table(neap_walk *walk, int table)
     return written;
 }
 
+static neap_item simplest_decimal(neap_bytes text)
+{
+    int64_t integer;
+    double number;
+    if (neap_decimal_to_integer(text, &integer))
+        return (neap_item){NEAP_ITEM_INTEGER, .integer = integer};
+    text = neap_decimal_trim(text);
+    if (memchr(text.data, '.', text.size) && neap_float_parse(text, &number))
+        return (neap_item){NEAP_ITEM_FLOAT, .number = number};
+    return (neap_item){NEAP_ITEM_DECIMAL, .text = text};
+}
+
+static bool write_key_scalar(neap_walk *walk, const neap_item *item)
+{
+    neap_item simplest = item->kind == NEAP_ITEM_DECIMAL ? simplest_decimal(item->text) : *item;
+    lua_Integer whole;
+    if (item->kind == NEAP_ITEM_FLOAT && item->number == floor(item->number) &&
+        lua_numbertointeger(item->number, &whole))
+        simplest = (neap_item){NEAP_ITEM_INTEGER, .integer = whole};
+    return walk->writer->scalar(walk, &simplest);
+}
+
 static bool write_item(neap_walk *walk, const neap_item *item)
 {
     if (item->kind == NEAP_ITEM_FOREIGN)
@@ -290,6 +317,7 @@ static bool write_item(neap_walk *walk, const neap_item *item)
     size_t ahead = item->kind == NEAP_ITEM_STRING ? item->text.size : 0;
     if (walk->out->size + ahead <= walk->size_limit) {
         if (!(item->kind == NEAP_ITEM_TABLE ? write_table(walk, item->index)
+              : walk->is_key                ? write_key_scalar(walk, item)
                                             : walk->writer->scalar(walk, item)))
             return false;
         if (walk->out->size <= walk->size_limit)
@@ -299,10 +327,10 @@ static bool write_item(neap_walk *walk, const neap_item *item)
 }
 
 bool neap_walk_value(const neap_format_writer *writer, neap_codecs *codecs, lua_State *L, int index,
-                     neap_buffer *out, neap_error *error)
+                     bool is_key, neap_buffer *out, neap_error *error)
 {
     size_t size = out->size;
-    neap_walk walk = {out, writer, codecs, L, error, size + NEAP_ENCODED_BYTES_LIMIT, 0, false};
+    neap_walk walk = {out, writer, codecs, L, error, size + NEAP_ENCODED_BYTES_LIMIT, 0, is_key, false};
     int top = lua_gettop(L);
     neap_item item;
     read_item(&walk, index, &item);

@@ -14,7 +14,7 @@ typedef enum {
     NEAP_ITEM_STRING,
     NEAP_ITEM_NULL,
     /* The value of each of these stays on the stack while it is needed. */
-    NEAP_ITEM_BIG,
+    NEAP_ITEM_DECIMAL,
     NEAP_ITEM_TABLE,
     NEAP_ITEM_FOREIGN
 } neap_item_kind;
@@ -24,7 +24,7 @@ typedef struct {
     union {
         lua_Integer integer; /* For a boolean too. */
         double number;
-        neap_bytes text;       /* STRING, BIG */
+        neap_bytes text;       /* STRING, DECIMAL */
         int index;             /* TABLE: on the stack. */
         const char *type_name; /* FOREIGN */
     };
@@ -55,11 +55,12 @@ struct neap_walk {
     neap_error *error;
     size_t size_limit;
     int depth;
+    bool is_key;
     bool remembers; /* The codecs' written tables are this walk's. */
 };
 
 bool neap_walk_value(const neap_format_writer *writer, neap_codecs *codecs, lua_State *L, int index,
-                     neap_buffer *out, neap_error *error);
+                     bool is_key, neap_buffer *out, neap_error *error);
 
 /* Appends a number as JSON has it. */
 void neap_walk_append_number(neap_buffer *out, const neap_item *item);

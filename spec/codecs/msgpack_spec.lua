@@ -91,7 +91,7 @@ describe("a value that passes through the msgpack serde and a store", function()
     { "81 c0 01", "a key that is not a string" },
     { "81 cb 7ff8000000000000 01", "a key that is not a string" },
     { "d6 ff 00000000", "an extension type" },
-    { "d5 4e 315d", "a big number that is not a number" },
+    { "d5 4e 315d", "a decimal that is not a number" },
     { ("91"):rep(1001) .. "00", "nested more than 1000 deep" },
   } do
     it(("is refused if it is '%.20s'"):format(case[1]), function()

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 #include "codecs.h"
-#include "decimal.h"
+#include "float_text.h"
 #include "neap/json_text.h"
 
 #define PICK(list) (list)[below(NEAP_COUNT(list))]
@@ -140,7 +140,8 @@ static void assert_same_value(lua_State *L, json_t *expected)
         assert_int_equal(lua_rawlen(L, -1), json_string_length(expected));
         assert_memory_equal(lua_tostring(L, -1), json_string_value(expected), lua_rawlen(L, -1));
     } else if (json_is_number(expected) && lua_isuserdata(L, -1)) {
-        assert_true(json_real_value(expected) == 0); /* Too small for a float. */
+        assert_true(neap_decimal_to_number(neap_codecs_open(L), L, -1));
+        assert_true(lua_tonumber(L, -1) == json_real_value(expected));
     } else if (json_is_number(expected)) {
         assert_int_equal(lua_isinteger(L, -1), json_is_integer(expected));
         assert_true(json_is_real(expected) ? lua_tonumber(L, -1) == json_real_value(expected)
@@ -232,7 +233,8 @@ static void reads_valid_and_damaged_documents_as_jansson_does(void **unused)
 static void assert_parses_as_strtod(const char *text)
 {
     double number, expected = strtod(text, NULL);
-    if (!neap_decimal_parse(neap_bytes_of(text), &number) || number != expected)
+    neap_float_parse(neap_bytes_of(text), &number);
+    if (number != expected)
         fail_msg("%s gave %a, not %a", text, number, expected);
 }
 
@@ -272,7 +274,7 @@ static int significant_digits(const char *text)
 static void assert_prints_shortest_and_nearest(double number)
 {
     neap_buffer text = {0};
-    neap_decimal_append(&text, number);
+    neap_float_append(&text, number);
     add_text(&text, "");
     assert_non_null(strpbrk(text.data, ".e"));
     if (strtod(text.data, NULL) != number)
