@@ -100,6 +100,11 @@ void neap_stores_end_provisional(neap_stores *stores, bool keep)
         (keep ? neap_state_accept : neap_state_undo)(stores->state);
 }
 
+void neap_stores_note_lost_read(neap_stores *stores, bool lost)
+{
+    stores->lost_read = lost;
+}
+
 void neap_stores_request_save(neap_stores *stores, bool shrink)
 {
     if (stores->state && stores->save != NEAP_SAVE_AND_SHRINK)

@@ -10,6 +10,7 @@ typedef struct {
     neap_state *state; /* NULL in a job without stores, and until the first restore. */
     int mismatches;    /* Restores in a row, from the start, that did not match their checkpoint. */
     bool provisional;
+    bool lost_read; /* A table's copy failed under a lookup, so what the task did since cannot be trusted. */
 
     char state_id[NEAP_ID_SIZE];
     json_t *metadata;           /* Of the latest committed checkpoint; NULL for a new state. */
@@ -31,6 +32,8 @@ void neap_stores_note_restored(neap_stores *stores, const char *state_id, json_t
                                const int64_t *changelog_offsets);
 /* `changes` has one for each store. */
 void neap_stores_note_commit(neap_stores *stores, json_t *metadata, const neap_changes *changes);
+
+void neap_stores_note_lost_read(neap_stores *stores, bool lost);
 
 void neap_stores_request_save(neap_stores *stores, bool shrink);
 void neap_stores_cancel_save(neap_stores *stores);
@@ -54,7 +57,7 @@ static inline void neap_stores_accept(const neap_stores *stores)
 static inline bool neap_stores_have_fault(const neap_stores *stores)
 {
     bool damage;
-    return stores->state && neap_state_fault(stores->state, &damage);
+    return stores->lost_read || (stores->state && neap_state_fault(stores->state, &damage));
 }
 
 static inline size_t neap_stores_changed_bytes(const neap_stores *stores)

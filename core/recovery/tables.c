@@ -1,105 +1,95 @@
 #include "tables.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
+
+#define TIMELESS_PATIENCE_MS 600000
 
 void neap_tables_init(neap_tables *tables, neap_env *env)
 {
     *tables =
-        (neap_tables){env, (neap_table_copy **)neap_alloc((size_t)env->job->table_count, sizeof(void *))};
+        (neap_tables){.env = env,
+                      .copies = (neap_table_copy **)neap_alloc((size_t)env->job->table_count, sizeof(void *)),
+                      .horizon_ms = NEAP_NO_TIME,
+                      .timeless_since_ms = NEAP_NEVER};
 }
 
 void neap_tables_free(neap_tables *tables)
 {
     free((void *)tables->copies);
+    neap_buffer_free(&tables->goal.table_ends);
+    neap_buffer_free(&tables->goal.input_ends);
 }
 
-void neap_tables_open(neap_tables *tables, int table, const neap_location *locations, size_t count)
+void neap_tables_open(neap_tables *tables, int table, int32_t partition, const neap_location *logs,
+                      size_t count)
 {
-    neap_env *env = tables->env;
-    const neap_stream *source = &env->first_job->sources[env->first_job->tables[table].source];
-    neap_error error;
-    neap_state *state = neap_state_open(NULL, &(neap_store_spec){.name = "rows"}, 1, env->clock, &error);
-    if (!state) {
-        neap_env_fail(env, "table '%s': %s", source->id, error.message);
-        return;
-    }
-    neap_table_copy *copy = tables->copies[table] = neap_alloc(1, sizeof *copy + count * sizeof(neap_replay));
-    *copy = (neap_table_copy){.source = source, .state = state, .partition_count = count};
-    for (size_t i = 0; i < count; i++)
-        neap_replay_open(env, &copy->partitions[i], &locations[i], locations[i].oldest);
+    tables->copies[table] = neap_table_copy_open(tables->env, table, partition, logs, count);
 }
 
 void neap_tables_close(neap_tables *tables)
 {
     for (int table = 0; table < tables->env->job->table_count; table++) {
-        neap_table_copy *copy = tables->copies[table];
-        if (!copy)
-            continue;
-        for (size_t i = 0; i < copy->partition_count; i++)
-            neap_replay_close(tables->env, &copy->partitions[i]);
-        neap_state_close(copy->state);
-        free(copy);
+        if (tables->copies[table])
+            neap_table_copy_close(tables->copies[table]);
         tables->copies[table] = NULL;
     }
+    tables->goal.input_ends.size = 0;
+    tables->horizon_ms = NEAP_NO_TIME;
+    tables->timeless_since_ms = NEAP_NEVER;
 }
 
-typedef struct {
-    neap_table_copy *copy;
-    int table;
-    neap_bad_row_handler *handle;
-    void *argument;
-    bool halted; /* At a bad row. */
-} loading;
-
-static bool check_key(const neap_table_copy *copy, neap_bytes key, neap_error *error)
+bool neap_tables_poll(neap_tables *tables, neap_row_judge *judge, void *argument)
 {
-    if (!key.data)
-        return neap_fail(error, "a table's records need keys");
-    if (key.size > NEAP_KEY_LIMIT)
-        return neap_fail(error, "its key has %zu bytes, and a table's may have %d", key.size, NEAP_KEY_LIMIT);
-    if (copy->source->key.kind == NEAP_SERDE_INTEGER && key.size != sizeof(int64_t))
-        return neap_fail(error, "its key has %zu bytes, and an integer has 8", key.size);
+    for (int table = 0; table < tables->env->job->table_count; table++)
+        if (tables->copies[table] && !neap_table_copy_poll(tables->copies[table], judge, argument))
+            return false;
     return true;
 }
 
-static bool apply_row(void *argument, const neap_record *record, neap_error *error)
+static const neap_table_copy *seen_copy(const neap_tables *tables, const neap_tables *global, int table)
 {
-    loading *load = argument;
-    neap_table_copy *copy = load->copy;
-    neap_bytes key = record->key;
-    if (!check_key(copy, key, error)) {
-        load->halted = !load->handle(load->argument, load->table, record, error->message);
-        return !load->halted;
-    }
-    char ordered[sizeof(int64_t)];
-    if (copy->source->key.kind == NEAP_SERDE_INTEGER) {
-        neap_key_from_integer(ordered, neap_int64_read(key.data));
-        key.data = ordered;
-    }
-    return neap_store_load(neap_state_store(copy->state, 0), key, record->value, error) ||
-           neap_fail(error, "table '%s', topic '%s', partition %d, offset %" PRId64 ": %s", copy->source->id,
-                     copy->source->topic, record->partition, record->offset, error->message);
+    return tables->copies[table] ? tables->copies[table] : global->copies[table];
 }
 
-bool neap_tables_poll(neap_tables *tables, neap_bad_row_handler *handle, void *argument)
+void neap_tables_set_goal(neap_tables *tables, const neap_tables *global, const int64_t *input_ends)
 {
-    neap_env *env = tables->env;
-    for (int table = 0; table < env->job->table_count; table++) {
-        neap_table_copy *copy = tables->copies[table];
-        for (size_t i = 0; copy && i < copy->partition_count && !env->stopping; i++) {
-            neap_error error;
-            loading load = {copy, table, handle, argument, false};
-            neap_replay_result result =
-                neap_replay_poll(env, &copy->partitions[i], true, apply_row, &load, &error);
-            if (result == NEAP_REPLAY_FAILED && !load.halted)
-                neap_env_fail(env, "%s", error.message);
-            if (result == NEAP_REPLAY_GAP) {
-                neap_log(NEAP_LOG_WARN, "table '%s' lost its place in its topic, and is read again",
-                         copy->source->id);
-                return false;
-            }
-        }
+    const neap_job *job = tables->env->job;
+    neap_table_goal *goal = &tables->goal;
+    goal->table_ends.size = goal->input_ends.size = 0;
+    goal->reached = false;
+    goal->set_at_ms = tables->env->now_ms;
+    neap_buffer_append(&goal->input_ends, input_ends, (size_t)job->input_count * sizeof *input_ends);
+    for (int table = 0; table < job->table_count; table++) {
+        const neap_table_copy *copy = seen_copy(tables, global, table);
+        for (size_t i = 0; copy && i < copy->partition_count; i++)
+            neap_buffer_append(&goal->table_ends, &copy->parts[i].known_end, sizeof(int64_t));
     }
-    return true;
+}
+
+const neap_table_copy *neap_tables_find_laggard(neap_tables *tables, const neap_tables *global)
+{
+    neap_table_goal *goal = &tables->goal;
+    if (goal->input_ends.size == 0 || goal->reached)
+        return NULL;
+    const int64_t *end = (const int64_t *)(const void *)goal->table_ends.data;
+    for (int table = 0; table < tables->env->job->table_count; table++) {
+        const neap_table_copy *copy = seen_copy(tables, global, table);
+        for (size_t i = 0; copy && i < copy->partition_count; i++, end++)
+            if (copy->marks[i].position < *end && copy->marks[i].position < copy->parts[i].known_end)
+                return copy;
+    }
+    goal->reached = true;
+    return NULL;
+}
+
+/* A task that has had no real time for a while goes by the clock, or its tables would grow for ever. */
+void neap_tables_note_time(neap_tables *tables, int64_t time_ms)
+{
+    const neap_env *env = tables->env;
+    tables->timeless_since_ms =
+        time_ms == NEAP_NO_TIME ? neap_time_earlier(tables->timeless_since_ms, env->now_ms) : NEAP_NEVER;
+    if (time_ms == NEAP_NO_TIME && env->now_ms - tables->timeless_since_ms >= TIMELESS_PATIENCE_MS)
+        time_ms = env->wall_ms;
+    tables->horizon_ms =
+        time_ms == NEAP_NO_TIME ? NEAP_NO_TIME : neap_time_after(time_ms, -NEAP_VERSION_RETENTION_MS);
 }

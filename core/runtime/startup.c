@@ -1,6 +1,7 @@
 #include "startup.h"
 
 #include "closing.h"
+#include "table_expiry.h"
 
 static bool lacks_global_table(const neap_task_set *set, int table)
 {
@@ -36,12 +37,13 @@ static void begin_restore(neap_task *task, const neap_locator *locator)
         return;
     }
     neap_task_transition(task, TASK_RESTORING);
+    neap_stores_note_lost_read(&task->stores, false);
     neap_inputs_reset(task);
     neap_snapshots_reset(task);
     for (int table = 0; table < job->table_count; table++) {
         int source = job->tables[table].source;
         if (job->tables[table].kind == NEAP_TABLE_TOPIC && job->sources[source].role == NEAP_STREAM_TABLE)
-            neap_tables_open(&task->tables, table, &task->located.logs[source],
+            neap_tables_open(&task->tables, table, task->partition, &task->located.logs[source],
                              neap_task_reads(task, source));
     }
     if (job->store_count > 0 &&
@@ -59,7 +61,7 @@ void neap_startup_located(neap_task_set *set, neap_locator *locator)
         const neap_location *first;
         size_t count = neap_locator_read_global_table(locator, source, &first);
         if (count == (size_t)env->partition_counts[source]) /* Else it grew meanwhile, and all start again. */
-            neap_tables_open(&set->global_tables, table, first, count);
+            neap_tables_open(&set->global_tables, table, NEAP_ALL_PARTITIONS, first, count);
     }
     NEAP_EACH_TASK (set, task)
         if (task->phase == TASK_LOCATING && !env->stopping)
@@ -72,13 +74,29 @@ static bool has_its_tables(const neap_task *task)
     const neap_job *job = task->env->job;
     for (int table = 0; table < job->table_count; table++) {
         const neap_table_copy *copy = neap_task_table_copy(task, table);
-        if (job->tables[table].kind == NEAP_TABLE_TOPIC && !copy)
+        if (job->tables[table].kind == NEAP_TABLE_TOPIC && (!copy || copy->phase != NEAP_COPY_FOLLOWING))
             return false;
-        for (size_t i = 0; copy && i < copy->partition_count; i++)
-            if (!copy->partitions[i].caught_up)
-                return false;
     }
     return true;
+}
+
+/* Returns whether one of them was being checked. */
+static bool check_a_table(const neap_tables *tables)
+{
+    for (int table = 0; table < tables->env->job->table_count; table++) {
+        if (tables->copies[table] && tables->copies[table]->phase == NEAP_COPY_CHECKING) {
+            neap_table_copy_check(tables->copies[table]);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void check_tables(const neap_task_set *set)
+{
+    bool busy = check_a_table(&set->global_tables);
+    NEAP_EACH_TASK (set, task)
+        busy = busy || (task->phase == TASK_RESTORING && check_a_table(&task->tables));
 }
 
 /* One local copy at a time, which bounds the memory and the disk space that rewrites take. The smallest goes
@@ -121,6 +139,8 @@ static void start_code(neap_task *task)
         return;
     neap_log(NEAP_LOG_DEBUG, "%s is running", task->name);
     neap_turn_start(task);
+    if (!neap_table_expiry_admit(task))
+        neap_task_restart(task);
 }
 
 void neap_startup_advance(neap_task_set *set, neap_locator *locator)
@@ -134,6 +154,8 @@ void neap_startup_advance(neap_task_set *set, neap_locator *locator)
         neap_step_succeeded(neap_lifecycle_start_container(set));
 
     const neap_task *rewriter = choose_rewrite(set);
+    if (!rewriter && env->job->table_count > 0)
+        check_tables(set);
     NEAP_EACH_TASK (set, task) {
         if (env->stopping || task->phase == TASK_RUNNING || neap_task_has_fault(task))
             continue;

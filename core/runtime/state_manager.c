@@ -1,6 +1,7 @@
 #include "state_manager.h"
 
 #include "closing.h"
+#include "table_expiry.h"
 
 #define SMALLEST_WORTH_SHRINKING (128 * NEAP_KIB)
 #define SAVES_PER_STEP 4
@@ -10,6 +11,7 @@
 void neap_state_manager_init(neap_state_manager *manager, const neap_env *env)
 {
     *manager = (neap_state_manager){.expire_at_ms = env->now_ms};
+    neap_table_files_remove_unused(env);
 }
 
 static size_t cache_budget(const neap_env *env)
@@ -25,6 +27,8 @@ static void handle_fault(neap_task *task)
     bool damage;
     bool in_use = task->inputs.positioned || task->phase == TASK_RESTORING || task->phase == TASK_STARTING;
     const char *fault = in_use && task->stores.state ? neap_state_fault(task->stores.state, &damage) : NULL;
+    if (in_use && !fault && task->stores.lost_read) /* The table's copy has told of it. */
+        neap_task_abandon(task);
     if (!fault)
         return;
     if (damage && env->system->short_changelogs)
@@ -66,13 +70,6 @@ static void measure_tables(cache_usage *usage, const neap_tables *tables)
             usage->table = tables->copies[i];
 }
 
-static void shrink_table(neap_env *env, const neap_table_copy *table)
-{
-    neap_error error;
-    if (!neap_save_local_copy(env, table->state, "{}", &error) || !neap_state_shrink(table->state, &error))
-        neap_env_fail(env, "table '%s': %s", table->source->id, error.message);
-}
-
 /* A failure is the state's fault, which the next step finds. */
 static void shrink_task(neap_task *task)
 {
@@ -109,7 +106,7 @@ static void keep_to_budget(neap_state_manager *manager, neap_task_set *set)
     if (usage.unattended <= cache_budget(env) || (!usage.table && !usage.task))
         return;
     if (usage.table)
-        shrink_table(env, usage.table);
+        neap_table_copy_shrink(usage.table);
     else
         shrink_task(usage.task);
     neap_wake_at_once(env);
@@ -137,11 +134,32 @@ static void expire_entries(neap_state_manager *manager, neap_task_set *set)
     neap_wake_at(env, more ? NEAP_AT_ONCE : manager->expire_at_ms);
 }
 
+static bool save_a_table(const neap_tables *tables)
+{
+    for (int i = 0; i < tables->env->job->table_count; i++)
+        if (tables->copies[i] && neap_table_copy_save_if_due(tables->copies[i]))
+            return true;
+    return false;
+}
+
+/* One save at a step, since each waits for the disk. */
+static void maintain_tables(neap_task_set *set)
+{
+    neap_table_expiry_advance(set);
+    bool saved = save_a_table(&set->global_tables);
+    NEAP_EACH_TASK (set, task)
+        saved = saved || save_a_table(&task->tables);
+    if (saved)
+        neap_wake_at_once(set->env);
+}
+
 void neap_state_manager_inspect(neap_state_manager *manager, neap_task_set *set)
 {
     if (set->env->job->store_count == 0 && set->env->job->table_count == 0)
         return;
     expire_entries(manager, set);
+    if (set->env->job->table_count > 0 && !set->env->stopping)
+        maintain_tables(set);
     keep_to_budget(manager, set);
     NEAP_EACH_TASK (set, task)
         handle_fault(task);

@@ -110,10 +110,15 @@ void neap_catalog_move(neap_catalog *catalog, const neap_catalog *from)
     *catalog = *from;
 }
 
-void neap_catalog_clear(neap_catalog *catalog)
+void neap_catalog_void_label(neap_catalog *catalog)
 {
     free((char *)catalog->label.data);
     catalog->label = NEAP_NIL;
+}
+
+void neap_catalog_clear(neap_catalog *catalog)
+{
+    neap_catalog_void_label(catalog);
     for (int i = 0; i < catalog->section_count; i++)
         catalog->sections[i] = (neap_section){.name = catalog->sections[i].name};
 }

@@ -43,6 +43,7 @@ void neap_catalog_update(neap_catalog *catalog, int section, neap_bytes key, nea
                          neap_bytes value);
 /* Frees it, and takes over all that `from` holds. */
 void neap_catalog_move(neap_catalog *catalog, const neap_catalog *from);
+void neap_catalog_void_label(neap_catalog *catalog);
 /* Leaves only the names of its sections. */
 void neap_catalog_clear(neap_catalog *catalog);
 void neap_catalog_free(neap_catalog *catalog);

@@ -284,6 +284,11 @@ bool neap_engine_commit(neap_engine *engine, neap_bytes label, neap_error *error
     return enter(engine, error) && leave(engine, needed ? commit(engine, label, true) : 0, error);
 }
 
+void neap_engine_void_label(neap_engine *engine)
+{
+    neap_catalog_void_label(&engine->catalog);
+}
+
 neap_bytes neap_engine_label(const neap_engine *engine)
 {
     return engine->catalog.label;

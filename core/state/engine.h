@@ -40,6 +40,8 @@ bool neap_engine_make_room(neap_engine *engine, neap_error *error);
 /* Commits under a new label, durably. */
 bool neap_engine_commit(neap_engine *engine, neap_bytes label, neap_error *error);
 
+/* Makes the old label nil, for the commits that come before the next new one. */
+void neap_engine_void_label(neap_engine *engine);
 neap_bytes neap_engine_label(const neap_engine *engine);
 int64_t neap_engine_count(const neap_engine *engine, int section);
 /* An estimate of the memory that the open transaction holds. */

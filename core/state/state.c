@@ -135,6 +135,11 @@ const char *neap_state_fault(const neap_state *state, bool *damage)
     return neap_engine_fault(state->engine, damage);
 }
 
+void neap_state_void_label(neap_state *state)
+{
+    neap_engine_void_label(state->engine);
+}
+
 neap_bytes neap_state_label(const neap_state *state)
 {
     return neap_engine_label(state->engine);

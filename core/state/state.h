@@ -55,6 +55,9 @@ size_t neap_state_changed_bytes(const neap_state *state);
  * must be committed. A crash midway leaves the old label and some newer entries, which a replay from that
  * label puts right. */
 bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error);
+/* Before a save that no replay could put right: a crash midway then leaves the last save whole, or no label.
+ */
+void neap_state_void_label(neap_state *state);
 /* That of the last save, or nil; valid until the next call on the state, so not one to save again. */
 neap_bytes neap_state_label(const neap_state *state);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "closing.h"
 #include "dead_letter.h"
 #include "task.h"
 
@@ -71,9 +72,10 @@ static void hold_readers(const table_readers *readers, const neap_record *record
     }
 }
 
-static bool meet(void *argument, int table, const neap_record *record, const char *problem)
+/* Returns whether the table moves past the record. */
+static bool meet(const table_readers *readers, neap_table_copy *copy, const neap_record *record,
+                 const char *problem)
 {
-    const table_readers *readers = argument;
     const neap_job *job = readers->set->env->job;
     if (neap_policy_holds(readers->set)) {
         hold_readers(readers, record, problem);
@@ -82,7 +84,7 @@ static bool meet(void *argument, int table, const neap_record *record, const cha
     neap_bad_rows *all = readers->owner ? &readers->owner->bad_rows : &readers->set->bad_rows;
     if (!all->by_table)
         all->by_table = neap_alloc((size_t)job->table_count, sizeof *all->by_table);
-    letter_queue *rows = &all->by_table[table];
+    letter_queue *rows = &all->by_table[copy->table];
 
     bool lettered = job->on_error == NEAP_POLICY_DEAD_LETTER;
     bool moves_on = neap_policy_moves_on(job) && !(lettered && rows->bytes > KEPT_BYTES);
@@ -96,17 +98,43 @@ static bool meet(void *argument, int table, const neap_record *record, const cha
                        problem, rows->count);
     else
         neap_error_set(&error, "%s. To go on without it, set task.on.error to skip or dead_letter", problem);
-    if (moves_on && lettered)
+    if (moves_on && lettered) {
         keep(rows, *record, problem);
+        neap_table_copy_owe_letters(copy, true);
+    }
     neap_call *call = neap_call_create_decode(readers->set, readers->owner, record, error.message);
     (moves_on ? neap_policy_report : neap_policy_halt)(call);
     neap_call_free(call);
     return moves_on;
 }
 
+static neap_row_fate judge(void *argument, neap_table_copy *copy, const neap_record *record,
+                           const char *problem, neap_event_time *time)
+{
+    const table_readers *readers = argument;
+    neap_task_set *set = readers->set;
+    if (problem)
+        return meet(readers, copy, record, problem) ? NEAP_ROW_SKIPPED : NEAP_ROW_STOPS;
+    if (!neap_backoff_is_over(&set->retries.backoff, set->env))
+        return NEAP_ROW_STOPS;
+    neap_call *failed = neap_call_find_time(set, NULL, record, time);
+    if (!failed)
+        return NEAP_ROW_TAKEN;
+    bool retries = failed->outcome == NEAP_RETRY; /* Its serde has asked for that. */
+    if (retries)
+        neap_retry_schedule(failed);
+    bool moves_on = !retries && meet(readers, copy, record, failed->raised.error.message);
+    neap_call_free(failed);
+    return moves_on ? NEAP_ROW_SKIPPED : NEAP_ROW_STOPS;
+}
+
 bool neap_bad_rows_poll_tables(neap_task_set *set, neap_task *owner)
 {
-    return neap_tables_poll(owner ? &owner->tables : &set->global_tables, meet, &(table_readers){set, owner});
+    if (neap_tables_poll(owner ? &owner->tables : &set->global_tables, judge, &(table_readers){set, owner}))
+        return true;
+    if (owner)
+        neap_task_restart(owner);
+    return owner != NULL;
 }
 
 void neap_bad_rows_close_tables(neap_bad_rows *rows, neap_tables *tables)
@@ -170,6 +198,8 @@ void neap_bad_rows_note_commit(const neap_task *task, int64_t sequence)
         while (rows && rows->sender == task && rows->first != rows->unsent &&
                rows->first->sequence < sequence)
             drop_first(rows);
+        if (rows && !rows->first)
+            neap_table_copy_owe_letters(neap_task_table_copy(task, table), false);
     }
 }
 

@@ -39,20 +39,39 @@ static bool ask(const neap_env *env, neap_work work, int source, int32_t partiti
            obstacle->waited_ms >= shortest_ms;
 }
 
-static bool cannot_read(const neap_task *task, neap_obstacle *obstacle)
+static bool cannot_read_source(const neap_task *task, int source, neap_obstacle *obstacle)
 {
     const neap_env *env = task->env;
-    for (int source = 0; source < env->job->source_count; source++) {
-        /* A running task does not wait for its tables. */
-        if (source >= env->job->input_count && task->phase != TASK_RESTORING)
-            break;
-        bool global = env->job->sources[source].role == NEAP_STREAM_GLOBAL_TABLE;
-        int32_t last = global ? env->partition_counts[source] - 1 : task->partition;
-        for (int32_t partition = global ? 0 : last; partition <= last; partition++)
-            if (ask(env, NEAP_WORK_READ, source, partition, SHORTEST_MS, obstacle))
-                return true;
-    }
+    bool global = env->job->sources[source].role == NEAP_STREAM_GLOBAL_TABLE;
+    int32_t last = global ? env->partition_counts[source] - 1 : task->partition;
+    for (int32_t partition = global ? 0 : last; partition <= last; partition++)
+        if (ask(env, NEAP_WORK_READ, source, partition, SHORTEST_MS, obstacle))
+            return true;
     return false;
+}
+
+static bool cannot_read(const neap_task *task, neap_obstacle *obstacle)
+{
+    const neap_job *job = task->env->job;
+    for (int source = 0; source < (task->phase == TASK_RESTORING ? job->source_count : job->input_count);
+         source++)
+        if (cannot_read_source(task, source, obstacle))
+            return true;
+    return false;
+}
+
+static bool waits_for_table(neap_task *task, neap_obstacle *obstacle)
+{
+    const neap_table_copy *copy = neap_tables_find_laggard(&task->tables, &task->set->global_tables);
+    int64_t waited_ms = task->env->now_ms - task->tables.goal.set_at_ms;
+    if (!copy || waited_ms < SHORTEST_MS)
+        return false;
+    if (!cannot_read_source(task, task->env->job->tables[copy->table].source, obstacle)) {
+        *obstacle = (neap_obstacle){.cause = NEAP_WAIT_RESTORE, .waited_ms = waited_ms};
+        (void)snprintf(obstacle->detail, sizeof obstacle->detail,
+                       "the rows of table '%s' that were written before its next message", copy->source->id);
+    }
+    return true;
 }
 
 static bool cannot_start(const neap_task *task, neap_obstacle *obstacle)
@@ -70,7 +89,7 @@ static bool has_unsafe_work(const neap_task *task)
 }
 
 /* `writing` is what holds up the container's output or its commit, or NULL. */
-static bool find_obstacle(const neap_task *task, const neap_obstacle *writing, neap_obstacle *obstacle)
+static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_obstacle *obstacle)
 {
     const neap_env *env = task->env;
     if (task->hold.error || task->set->errors.hold.error)
@@ -84,7 +103,8 @@ static bool find_obstacle(const neap_task *task, const neap_obstacle *writing, n
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;
-    return task->phase == TASK_RUNNING ? cannot_read(task, obstacle) : cannot_start(task, obstacle);
+    return task->phase == TASK_RUNNING ? waits_for_table(task, obstacle) || cannot_read(task, obstacle)
+                                       : cannot_start(task, obstacle);
 }
 
 /* It went back to its checkpoint, and has not yet shown that it can get further. */

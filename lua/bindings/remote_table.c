@@ -1,5 +1,5 @@
 /* A remote table's handle. The module neap.remote_table calls the user's code, and keeps the cache. */
-#include "bindings.h"
+#include "table_options.h"
 
 static const neap_handle_type remote_type;
 
@@ -7,6 +7,7 @@ static int remote_get(lua_State *L)
 {
     neap_handle_check(L, &remote_type);
     luaL_argcheck(L, !lua_isnoneornil(L, 2), 2, "a key cannot be nil");
+    neap_table_options_as_of(L, 3, false);
     lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA);
     lua_pushvalue(L, 2);
     lua_call(L, 1, 1);

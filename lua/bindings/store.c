@@ -1,13 +1,13 @@
 /* A store, or the read-only copy of a table that is read from a topic. */
-#include "bindings.h"
+#include "table_options.h"
 
 typedef struct {
     neap_handle handle;
-    neap_store *store;
+    neap_store *store; /* NULL for a table. */
+    int table;
     const char *name, *topic;
     neap_serde key, value;
     size_t key_limit;
-    bool is_table;
 } store_handle;
 
 enum { INTEGER_KEY_SIZE = 8 };
@@ -25,13 +25,13 @@ static store_handle *check_store(lua_State *L)
 
 static int raise_for(lua_State *L, const store_handle *self, const char *problem)
 {
-    return luaL_error(L, "%s '%s': %s", self->is_table ? "table" : "store", self->name, problem);
+    return luaL_error(L, "%s '%s': %s", self->store ? "store" : "table", self->name, problem);
 }
 
 static store_handle *check_writable(lua_State *L)
 {
     store_handle *self = neap_handle_check(L, &store_type);
-    if (self->is_table)
+    if (!self->store)
         refuse(L, self, "it is read-only, since its rows come from its topic");
     neap_handle_acting_task(L, &self->handle);
     return self;
@@ -85,7 +85,10 @@ static int store_get(lua_State *L)
     char digits[INTEGER_KEY_SIZE];
     neap_bytes value;
     neap_error error;
-    if (!neap_store_get(self->store, check_key(L, self, digits), &value, &error))
+    int64_t as_of = neap_table_options_as_of(L, 3, !self->store);
+    neap_bytes key = check_key(L, self, digits);
+    if (!(self->store ? neap_store_get(self->store, key, &value, &error)
+                      : neap_table_get(self->handle.owner->task, self->table, key, as_of, &value, &error)))
         return refuse(L, self, "%s", error.message);
     if (value.data)
         push_decoded(L, self, value, false);
@@ -123,31 +126,25 @@ static int store_delete(lua_State *L)
  */
 #define ITERATOR_STORE lua_upvalueindex(1)
 #define ITERATOR_POSITION lua_upvalueindex(2) /* Nil once it has finished. */
-#define ITERATOR_BOUND lua_upvalueindex(3)    /* The end or the prefix; nil for none. */
-#define ITERATOR_BY_PREFIX lua_upvalueindex(4)
+#define ITERATOR_END lua_upvalueindex(3)      /* Nil for none. */
+#define ITERATOR_AS_OF lua_upvalueindex(4)
 #define ITERATOR_HAS_BEGUN lua_upvalueindex(5)
-
-static bool is_within_bound(lua_State *L, neap_bytes key)
-{
-    neap_bytes bound = neap_to_bytes(L, ITERATOR_BOUND);
-    if (!bound.data)
-        return true;
-    if (!lua_toboolean(L, ITERATOR_BY_PREFIX))
-        return neap_bytes_compare(key, bound) < 0;
-    return key.size >= bound.size && memcmp(key.data, bound.data, bound.size) == 0;
-}
 
 static int iterator_next(lua_State *L)
 {
     lua_settop(L, 0);
     lua_pushvalue(L, ITERATOR_STORE);
     const store_handle *self = check_store(L);
-    neap_bytes position = neap_to_bytes(L, ITERATOR_POSITION), key = NEAP_NIL, value;
+    neap_bytes position = neap_to_bytes(L, ITERATOR_POSITION), end = neap_to_bytes(L, ITERATOR_END);
+    neap_bytes key = NEAP_NIL, value = NEAP_NIL;
+    bool after = lua_toboolean(L, ITERATOR_HAS_BEGUN);
     neap_error error;
     if (position.data &&
-        !neap_store_seek(self->store, position, lua_toboolean(L, ITERATOR_HAS_BEGUN), &key, &value, &error))
+        !(self->store ? neap_store_seek(self->store, position, after, &key, &value, &error)
+                      : neap_table_seek(self->handle.owner->task, self->table, position, after, end,
+                                        lua_tointeger(L, ITERATOR_AS_OF), &key, &value, &error)))
         return refuse(L, self, "%s", error.message);
-    bool found = key.data && is_within_bound(L, key);
+    bool found = key.data && (!end.data || neap_bytes_compare(key, end) < 0);
     neap_push_bytes(L, found ? key : NEAP_NIL);
     lua_copy(L, 2, ITERATOR_POSITION);
     if (!found)
@@ -167,10 +164,10 @@ static int iterator_next(lua_State *L)
     return 2;
 }
 
-/* Takes the store, the start and the bound, which are all that is on the stack. */
-static int make_iterator(lua_State *L, bool by_prefix)
+/* Takes the store, the start and the end, which are all that is on the stack. */
+static int make_iterator(lua_State *L, int64_t as_of)
 {
-    lua_pushboolean(L, by_prefix);
+    lua_pushinteger(L, as_of);
     lua_pushboolean(L, false);
     lua_pushcclosure(L, iterator_next, 5);
     return 1;
@@ -180,25 +177,49 @@ static int make_iterator(lua_State *L, bool by_prefix)
 static void convert_bound(lua_State *L, const store_handle *self, int index, neap_bytes otherwise)
 {
     char digits[INTEGER_KEY_SIZE];
-    neap_push_bytes(L, lua_isnil(L, index) ? otherwise : to_key(L, self, index, digits));
+    neap_bytes key = lua_isnil(L, index) ? otherwise : to_key(L, self, index, digits);
+    if (key.size > 0 && !self->store)
+        key = neap_table_stored_key(self->handle.owner->task, self->table, key);
+    neap_push_bytes(L, key);
     lua_replace(L, index);
     lua_settop(L, 3);
 }
 
-static int store_range(lua_State *L)
+/* `arguments` counts the store and the bounds, which the options follow. */
+static int iterate(lua_State *L, int arguments)
 {
     const store_handle *self = check_store(L);
+    int64_t as_of = neap_table_options_as_of(L, arguments + 1, !self->store);
+    lua_settop(L, arguments);
     lua_settop(L, 3);
     convert_bound(L, self, 2, neap_bytes_of(""));
     convert_bound(L, self, 3, NEAP_NIL);
-    return make_iterator(L, false);
+    return make_iterator(L, as_of);
+}
+
+static int store_range(lua_State *L)
+{
+    return iterate(L, 3);
 }
 
 static int store_all(lua_State *L)
 {
-    check_store(L);
-    lua_settop(L, 1);
-    return store_range(L);
+    return iterate(L, 1);
+}
+
+/* The least key after all those that start with `prefix`; nil if there is none. */
+static void push_end_of_prefix(lua_State *L, neap_bytes prefix)
+{
+    while (prefix.size > 0 && prefix.data[prefix.size - 1] == '\xff')
+        prefix.size--;
+    if (prefix.size == 0) {
+        lua_pushnil(L);
+        return;
+    }
+    luaL_Buffer buffer;
+    char *end = memcpy(luaL_buffinitsize(L, &buffer, prefix.size), prefix.data, prefix.size);
+    end[prefix.size - 1] = (char)((unsigned char)end[prefix.size - 1] + 1);
+    luaL_pushresultsize(&buffer, prefix.size);
 }
 
 static int store_prefix(lua_State *L)
@@ -206,10 +227,11 @@ static int store_prefix(lua_State *L)
     const store_handle *self = check_store(L);
     if (self->key.kind != NEAP_SERDE_STRING)
         return refuse(L, self, "prefix needs string keys; use range");
-    neap_check_bytes(L, 2);
+    neap_bytes prefix = neap_check_bytes(L, 2);
+    int64_t as_of = neap_table_options_as_of(L, 3, !self->store);
     lua_settop(L, 2);
-    lua_pushvalue(L, 2);
-    return make_iterator(L, true);
+    push_end_of_prefix(L, prefix);
+    return make_iterator(L, as_of);
 }
 
 static const neap_handle_type store_type = {
@@ -242,11 +264,10 @@ void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table)
     const neap_job *job = neap_bindings_of(L)->job;
     const neap_stream *source = &job->sources[job->tables[table].source];
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
-    self->store = neap_task_table(task->task, table);
+    self->table = table;
     self->name = job->tables[table].id;
     self->topic = source->topic;
     self->key = source->key;
     self->value = source->value;
     self->key_limit = NEAP_KEY_LIMIT;
-    self->is_table = true;
 }

@@ -29,5 +29,29 @@ function Store:prefix(prefix) end
 function Store:all() end
 
 ---One that stands for a store has all its methods. A topic's table refuses `put` and `delete`, and a remote
----one has only `get`.
+---one has only `get`. A topic's table gives its rows as they were at the time of the message in hand.
 ---@class neap.Table: neap.Store
+local Table = {}
+
+---@class neap.LookupOptions
+---@field as_of? "now"|number # the newest row; or, in a topic's table, the row at this time in ms
+
+---@param key any
+---@param options? neap.LookupOptions
+---@return any # nil, or a copy that may be changed freely
+function Table:get(key, options) end
+
+---@param from? any # inclusive; nil for the first key
+---@param to? any # exclusive; nil for no end
+---@param options? neap.LookupOptions
+---@return fun(): any, any
+function Table:range(from, to, options) end
+
+---@param prefix string
+---@param options? neap.LookupOptions
+---@return fun(): string, any
+function Table:prefix(prefix, options) end
+
+---@param options? neap.LookupOptions
+---@return fun(): any, any
+function Table:all(options) end

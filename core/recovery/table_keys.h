@@ -1,0 +1,31 @@
+/* The stored form of a table's keys, and what they show of the partitioner that placed them. */
+#ifndef NEAP_TABLE_KEYS_H
+#define NEAP_TABLE_KEYS_H
+
+#include "neap/job.h"
+#include "neap/placement.h"
+#include "neap/record.h"
+
+/* Of the different keys in one or more partitions. */
+typedef struct {
+    int64_t keys;
+    int64_t strays;     /* Those that partition_by would send to another partition. */
+    int64_t respelt;    /* Those that were not written in their canonical spelling. */
+    unsigned written;   /* The partitioners that explain all of them, as they were written. */
+    unsigned as_values; /* And those that do in their canonical spellings. */
+    int64_t first_hash; /* Of the first record, or 0. */
+} neap_key_evidence;
+
+#define NEAP_NO_KEY_EVIDENCE                                                                                 \
+    ((neap_key_evidence){.written = NEAP_PLACED_BY_ANY, .as_values = NEAP_PLACED_BY_ANY})
+
+/* A key's canonical spelling in this serde, which is the key itself or the contents of `room`. */
+neap_bytes neap_table_keys_spell(neap_serde serde, neap_bytes key, neap_buffer *room);
+/* Turns an integer key of a record into one of a store, and back. Other keys stay as they are. */
+neap_bytes neap_table_keys_flip(neap_serde serde, neap_bytes key, char room[sizeof(int64_t)]);
+
+void neap_key_evidence_add(neap_key_evidence *evidence, const neap_record *record, neap_bytes canonical,
+                           int32_t partition_count);
+void neap_key_evidence_merge(neap_key_evidence *evidence, const neap_key_evidence *other);
+
+#endif
