@@ -26,6 +26,8 @@ neap_system *neap_kafka_open(const neap_job *job, const neap_kafka_options *opti
 
 /* Files */
 
+#define NEAP_KCAT_PARTITION_LIMIT 10000
+
 typedef enum { NEAP_FORMAT_VALUES, NEAP_FORMAT_RECORDS, NEAP_FORMAT_KCAT } neap_line_format;
 
 typedef struct {
@@ -38,10 +40,13 @@ typedef struct {
     size_t input_count, output_count;
     neap_line_format input_format, output_format;
     bool follow;
-    const char *state_folder; /* NULL when nothing is kept. */
+    int32_t partitions; /* Of the topics that kcat's dumps are of; 0 leaves it to the dumps. */
+    const volatile sig_atomic_t *interrupted; /* Set to give up reading dumps; may be NULL. */
+    const char *state_folder;                 /* NULL when nothing is kept. */
 } neap_files_options;
 
-/* NULL on failure, with `usage` set if the fault is in the options, such as a missing file. */
+/* Blocks while it scans dumps. NULL on failure, with `usage` set if the fault is in the options, such as a
+ * missing file. */
 neap_system *neap_files_open(const neap_job *job, const neap_files_options *options, bool *usage,
                              neap_error *error);
 /* The reader of an output pipe went away. The system reported FAILED, but the command should end quietly. */

@@ -18,6 +18,7 @@ typedef enum {
     CREATE_TOPICS,
     INPUT,
     INPUT_FORMAT,
+    PARTITIONS,
     OUTPUT,
     OUTPUT_FORMAT,
     UNTIL,
@@ -39,6 +40,7 @@ static const struct {
     {"--create-topics", "N", NEAP_FLAGS_RUN, "create missing topics, with N partitions"},
     {"--input", "ID=PATH", NEAP_FLAGS_RUN, "read an input or table from a file, or - for stdin"},
     {"--input-format", "values|records|kcat", NEAP_FLAGS_RUN, "what an input line is (default: values)"},
+    {"--partitions", "N", NEAP_FLAGS_RUN, "how many a dumped topic has (default: inferred)"},
     {"--output", "ID=PATH", NEAP_FLAGS_RUN, "write an output to a file (default: stdout)"},
     {"--output-format", "values|records", NEAP_FLAGS_RUN, "what an output line is (default: records)"},
     {"--until", "end|caught-up|never", NEAP_FLAGS_RUN, "when to stop (default: end; on Kafka, never)"},
@@ -124,14 +126,15 @@ static bool add_assignment(parser *parse, const char *value)
     return true;
 }
 
-static bool read_partitions(parser *parse, const char *value)
+static bool read_partitions(parser *parse, flag_id id, const char *value, int32_t *count)
 {
     char *end;
     long partitions = strtol(value, &end, 10);
-    if (*end || partitions < 1 || partitions > PARTITION_LIMIT)
-        return neap_fail(parse->error, "--create-topics takes a number of partitions from 1 to %d, not '%s'",
-                         PARTITION_LIMIT, value);
-    parse->options->create_topics = (int32_t)partitions;
+    int limit = id == PARTITIONS ? NEAP_KCAT_PARTITION_LIMIT : PARTITION_LIMIT;
+    if (*end || partitions < 1 || partitions > limit)
+        return neap_fail(parse->error, "%s takes a number of partitions from 1 to %d, not '%s'",
+                         flags[id].name, limit, value);
+    *count = (int32_t)partitions;
     return true;
 }
 
@@ -145,7 +148,9 @@ static bool take_flag(parser *parse, flag_id id, const char *value)
         options->brokers = value;
         break;
     case CREATE_TOPICS:
-        return read_partitions(parse, value);
+        return read_partitions(parse, id, value, &options->create_topics);
+    case PARTITIONS:
+        return read_partitions(parse, id, value, &options->files.partitions);
     case INPUT:
     case OUTPUT:
         return bind_file(parse, id, value);
@@ -245,6 +250,9 @@ static bool check_run_flags(parser *parse)
                              flags[id].name);
     if (!options->brokers && parse->given[CREATE_TOPICS])
         return neap_fail(parse->error, "--create-topics needs --brokers");
+    if (parse->given[PARTITIONS] && options->files.input_format != NEAP_FORMAT_KCAT)
+        return neap_fail(parse->error, "--partitions needs --input-format kcat; in other formats, repeat "
+                                       "--input with a file for each partition");
     if (!parse->given[UNTIL])
         options->until = options->brokers ? NEAP_UNTIL_NEVER : NEAP_UNTIL_END;
     options->files.follow = options->until == NEAP_UNTIL_NEVER;

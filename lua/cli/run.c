@@ -232,6 +232,7 @@ static int open_system(run *self, const neap_job *job)
     } else {
         neap_files_options files = options->files;
         files.state_folder = self->folder.path;
+        files.interrupted = &neap_stop_asked;
         self->system = neap_files_open(job, &files, &usage, &self->error);
     }
     if (self->system || neap_stop_asked)

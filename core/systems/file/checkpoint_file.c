@@ -212,7 +212,7 @@ static void put_part(neap_buffer *out, const neap_part *part)
 
 static bool take_part(decoder *in, neap_part *part)
 {
-    part->kind = (neap_part_kind)take_number(in, NEAP_PART_OUTPUT);
+    part->kind = (neap_part_kind)take_number(in, NEAP_PART_DUMP);
     part->id = take_text(in);
     part->partition = (int32_t)take_number(in, INT32_MAX);
     part->offset = (int64_t)take_number(in, INT64_MAX) - 1;

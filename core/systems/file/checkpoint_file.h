@@ -9,9 +9,16 @@
 #define NEAP_CHECKPOINT_VERSION 2
 
 /* Stored as numbers: add only at the end. */
-typedef enum { NEAP_PART_INPUT, NEAP_PART_QUEUE, NEAP_PART_CHANGELOG, NEAP_PART_OUTPUT } neap_part_kind;
+typedef enum {
+    NEAP_PART_INPUT,
+    NEAP_PART_QUEUE,
+    NEAP_PART_CHANGELOG,
+    NEAP_PART_OUTPUT,
+    NEAP_PART_DUMP
+} neap_part_kind;
 
 /* How far a file had been read or written. An output has only the first two fields, and a pipe the last two.
+ * A partition of a dump has the offset after its last record as `reached`, and that record's `fingerprint`.
  */
 typedef struct {
     int64_t byte;

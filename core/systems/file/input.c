@@ -8,6 +8,7 @@
 
 #include "disk.h"
 #include "neap/json_text.h"
+#include "neap/log.h"
 #include "neap/text.h"
 
 #define MILESTONE_RECORDS 1024
@@ -26,6 +27,7 @@ bool neap_file_input_open(neap_file_input *input, const char *path, const neap_s
                           const neap_files_options *options, neap_error *error)
 {
     input->is_standard = strcmp(path, "-") == 0;
+    input->last_partition = -1;
     input->is_table = stream->role != NEAP_STREAM_INPUT;
     input->name = neap_strdup(input->is_standard ? "standard input" : path);
     /* Bare values have no keys, and a table is nothing without them. */
@@ -52,6 +54,13 @@ void neap_file_input_close(neap_file_input *input)
     neap_lines_free(&input->lines);
     neap_line_parser_free(&input->parser);
     free(input->name);
+}
+
+int neap_file_input_read_copy(neap_file_input *input, int copy)
+{
+    int original = input->lines.descriptor;
+    neap_lines_init(&input->lines, copy, true, true);
+    return original;
 }
 
 static bool refuse_other_file(const neap_file_input *input, const char *difference, neap_error *error)
@@ -301,7 +310,7 @@ static bool check_first_line(neap_file_input *input, neap_error *error)
                             "put each on one line with `jq -c .`");
 }
 
-neap_line_result neap_file_input_read(neap_file_input *input, neap_record *record, neap_error *error)
+neap_line_result neap_file_input_read_line(neap_file_input *input, neap_error *error)
 {
     neap_line_result result = reach_wanted(input, error);
     if (result == NEAP_LINE_READY)
@@ -318,11 +327,36 @@ neap_line_result neap_file_input_read(neap_file_input *input, neap_record *recor
 
     if (input->next.offset == 0 && !check_first_line(input, error))
         return fault_at(input, input->lines.mark.line, error);
+    return NEAP_LINE_READY;
+}
+
+static void check_partition(neap_file_input *input)
+{
+    int32_t partition = input->parser.partition;
+    if (partition < 0 || input->is_table || input->is_mixed)
+        return;
+    input->is_mixed = input->last_partition >= 0 && partition != input->last_partition;
+    input->last_partition = partition;
+    if (input->is_mixed)
+        neap_log(
+            NEAP_LOG_WARN,
+            "%s holds several partitions, but is read as one, since --input is repeated or the state was "
+            "built that way. To keep them apart, give one dump of the whole topic, and a new --state-dir",
+            input->name);
+}
+
+neap_line_result neap_file_input_read(neap_file_input *input, neap_record *record, neap_error *error)
+{
+    neap_line_result result = neap_file_input_read_line(input, error);
+    if (result != NEAP_LINE_READY)
+        return result;
     if (!neap_line_parse(&input->parser, input->line, record, error)) {
         if (input->is_table && input->parser.format == NEAP_FORMAT_RECORDS)
             neap_error_set(error, "%s (a table's file always holds records, with keys)", error->message);
         return fault_at(input, input->lines.mark.line, error);
     }
+    if (input->parser.format == NEAP_FORMAT_KCAT)
+        check_partition(input);
     record->offset = input->next.offset;
     if (record->timestamp_is_local)
         record->timestamp_ms = neap_clock_wall_ms(&(neap_clock){0});

@@ -31,12 +31,17 @@ typedef struct {
     neap_milestone milestones[NEAP_INPUT_MILESTONES];
     uint64_t first_checksum;
     bool lone_array; /* So far the file is one line with an array of objects. */
+    /* Under kcat: the partition that the last line named, or -1, and whether lines have named several. */
+    int32_t last_partition;
+    bool is_mixed;
 } neap_file_input;
 
 /* Fills a zeroed input. Close it even after a failure. */
 bool neap_file_input_open(neap_file_input *input, const char *path, const neap_stream *stream,
                           const neap_files_options *options, neap_error *error);
 void neap_file_input_close(neap_file_input *input);
+/* Before any read: follows the file `copy` in place of a pipe, and hands over that pipe's descriptor. */
+int neap_file_input_read_copy(neap_file_input *input, int copy);
 
 /* Ties it to its part of the checkpoint, and fails if that describes another file. */
 bool neap_file_input_resume(neap_file_input *input, neap_part *part, neap_error *error);
@@ -47,6 +52,8 @@ bool neap_file_input_commit(neap_file_input *input, int64_t offset, neap_error *
 bool neap_file_input_seek(neap_file_input *input, int64_t offset, neap_error *error);
 /* Gives the record at `wanted`, until `advance`. At the END, `wanted` may never have been reached. */
 neap_line_result neap_file_input_read(neap_file_input *input, neap_record *record, neap_error *error);
+/* The same, but it only sets `line`. */
+neap_line_result neap_file_input_read_line(neap_file_input *input, neap_error *error);
 void neap_file_input_advance(neap_file_input *input);
 /* As the system's `lag`. */
 int64_t neap_file_input_lag(const neap_file_input *input);

@@ -202,6 +202,11 @@ neap_line_result neap_lines_next(neap_lines *lines, neap_bytes *line, neap_error
     }
 }
 
+void neap_lines_stop_following(neap_lines *lines)
+{
+    lines->follow = false;
+}
+
 void neap_lines_seek(neap_lines *lines, neap_line_mark mark)
 {
     lines->mark = mark;

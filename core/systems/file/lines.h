@@ -40,6 +40,8 @@ typedef enum { NEAP_LINE_READY, NEAP_LINE_PENDING, NEAP_LINE_END, NEAP_LINE_FAUL
 void neap_lines_init(neap_lines *lines, int descriptor, bool seekable, bool follow);
 /* `line` holds until the next call. A fault is in the line after `mark`; its message does not say where. */
 neap_line_result neap_lines_next(neap_lines *lines, neap_bytes *line, neap_error *error);
+/* From now on the end of the file is the end. */
+void neap_lines_stop_following(neap_lines *lines);
 /* Seekable files only. */
 void neap_lines_seek(neap_lines *lines, neap_line_mark mark);
 /* How many lines could be had now: 0, 1, or 2 for more. -1 if a pipe holds bytes that would tell. */

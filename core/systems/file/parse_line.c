@@ -1,11 +1,13 @@
 #include "formats.h"
 
+#include <inttypes.h>
 #include <openssl/evp.h>
 
 #include "neap/json_text.h"
 #include "neap/text.h"
 
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+#define OFFSET_LIMIT ((int64_t)1 << 53) /* A task's offsets are added up. */
 
 typedef struct {
     neap_line_parser *parser;
@@ -14,6 +16,7 @@ typedef struct {
     neap_record *record;
     neap_error *error;
     neap_bytes header_name, header_value;
+    bool has_no_time;
     unsigned seen; /* A bit for each field so far. */
 } parse;
 
@@ -250,6 +253,37 @@ static bool read_timestamp(parse *state)
            neap_fail(state->error, "the timestamp must be a whole number of milliseconds since 1970");
 }
 
+/* Null is -1. */
+static bool read_place(parse *state, const char *what, int64_t limit, int64_t *number)
+{
+    neap_bytes text;
+    if (!read_text(state, &text))
+        return false;
+    if (neap_text_to_integer(text, number) && *number >= 0 && *number < limit)
+        return true;
+    *number = -1;
+    return is(text, "null") ||
+           neap_fail(state->error, "\"%s\" must be a whole number from 0 to %" PRId64, what, limit - 1);
+}
+
+static bool read_kcat_member(parse *state, neap_bytes name)
+{
+    if (is(name, "offset"))
+        return read_place(state, "offset", OFFSET_LIMIT, &state->parser->offset);
+    if (is(name, "partition")) {
+        int64_t partition = -1;
+        bool read = read_place(state, "partition", NEAP_KCAT_PARTITION_LIMIT, &partition);
+        state->parser->partition = (int32_t)partition;
+        return read;
+    }
+    bool is_time_type = is(name, "tstype");
+    neap_bytes text;
+    if (!read_text(state, &text))
+        return false;
+    state->has_no_time = state->has_no_time || (is_time_type && is(text, "\"unknown\""));
+    return true;
+}
+
 static bool claim(parse *state, field_bit field, const char *what)
 {
     if (state->seen & field)
@@ -274,8 +308,11 @@ static bool read_record_member(parse *state, neap_bytes name)
     if (is(name, "headers"))
         return claim(state, FIELD_HEADERS, "headers") && read_headers(state);
 
+    if (kcat)
+        return read_kcat_member(state, name);
+
     neap_bytes ignored;
-    if (kcat || is(name, "stream") || is(name, "topic") || is(name, "partition") || is(name, "offset"))
+    if (is(name, "stream") || is(name, "topic") || is(name, "partition") || is(name, "offset"))
         return read_text(state, &ignored);
     if (is(name, "key_base64"))
         return claim(state, FIELD_KEY, "key") && read_base64(state, "key", &parser->key, &record->key);
@@ -314,6 +351,7 @@ bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *rec
                    .error = error};
     bool kcat = parser->format == NEAP_FORMAT_KCAT;
     parser->headers.size = 0;
+    parser->offset = parser->partition = -1;
     if (neap_json_peek(&state.cursor) != '{')
         return neap_fail(error, "expected a JSON object, %s",
                          kcat ? "as `kcat -C -J` prints" : "such as {\"key\": \"a\", \"value\": 1}");
@@ -328,8 +366,46 @@ bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *rec
                          "it has no \"payload\", so `kcat -C -J` did not print it; check --input-format");
     if (parser->headers.size > 0)
         record->headers = neap_buffer_bytes(&parser->headers);
+    record->timestamp_is_local = record->timestamp_is_local || state.has_no_time;
     neap_record_restore_time(record);
     return true;
+}
+
+static inline bool take_text(neap_json_cursor *cursor, const char *text)
+{
+    size_t size = strlen(text);
+    if (neap_json_peek(cursor) < 0 || (size_t)(cursor->end - cursor->at) < size ||
+        memcmp(cursor->at, text, size) != 0)
+        return false;
+    cursor->at += size;
+    return true;
+}
+
+/* With the comma after it. */
+static bool take_number(neap_json_cursor *cursor, int64_t limit, int64_t *number)
+{
+    int first = neap_json_peek(cursor);
+    for (*number = 0;
+         cursor->at < cursor->end && *cursor->at >= '0' && *cursor->at <= '9' && *number < limit;)
+        *number = *number * 10 + (*cursor->at++ - '0');
+    return first != ',' && *number < limit && neap_json_take(cursor, ',');
+}
+
+void neap_line_find_place(neap_line_parser *parser, neap_bytes line)
+{
+    /* This is how kcat starts every line. */
+    neap_json_cursor cursor = neap_json_cursor_of(line);
+    int64_t partition;
+    if (take_text(&cursor, "{\"topic\":") && neap_json_read_string(&cursor, NULL) &&
+        neap_json_take(&cursor, ',') && take_text(&cursor, "\"partition\":") &&
+        take_number(&cursor, NEAP_KCAT_PARTITION_LIMIT, &partition) && take_text(&cursor, "\"offset\":") &&
+        take_number(&cursor, OFFSET_LIMIT, &parser->offset)) {
+        parser->partition = (int32_t)partition;
+        return;
+    }
+    neap_record record;
+    neap_error ignored;
+    (void)neap_line_parse(parser, line, &record, &ignored);
 }
 
 void neap_line_parser_free(neap_line_parser *parser)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "disk.h"
+#include "dump_reader.h"
 #include "neap/log.h"
 #include "queue.h"
 
@@ -13,7 +14,9 @@
 typedef struct neap_file_reader {
     neap_file_sources *sources;
     const neap_stream *stream;
-    neap_file_input *input; /* NULL for a repartition or a changelog, which `queue` holds. */
+    /* At most one of these; with neither it is a repartition or a changelog, which `queue` holds. */
+    neap_file_input *input;
+    neap_dump_reader *dumped;
     neap_file_queue queue;
 
     neap_record record;
@@ -34,23 +37,30 @@ static file_reader *readers_end(const neap_file_sources *sources)
 /* NULL for a table. */
 static neap_part *part_of(const file_reader *reader)
 {
-    return reader->input ? reader->input->part : reader->queue.part;
+    return reader->input ? reader->input->part : reader->dumped ? reader->dumped->part : reader->queue.part;
 }
 
 const neap_file_input *neap_file_sources_find(const neap_file_sources *sources, const struct stat *identity)
 {
+    for (int i = 0; i < sources->job->source_count; i++) {
+        const neap_dump *dump = sources->dumps.each[i].dump;
+        if (dump && neap_disk_same_file(&dump->file.identity, identity))
+            return &dump->file;
+    }
     for (const file_reader *reader = sources->readers; reader < readers_end(sources); reader++)
         if (reader->input && neap_disk_same_file(&reader->input->identity, identity))
             return reader->input;
     return NULL;
 }
 
-static int32_t count_files(const neap_files_options *options, const neap_stream *stream)
+static bool check_read_once(const neap_file_sources *sources, const neap_file_input *input, bool is_pipe,
+                            const char *id, neap_error *error)
 {
-    int32_t found = 0;
-    for (size_t i = 0; i < options->input_count; i++)
-        found += strcmp(options->inputs[i].id, stream->id) == 0;
-    return found;
+    const neap_file_input *first = neap_file_sources_find(sources, &input->identity);
+    bool consumed = S_ISFIFO(input->identity.st_mode) || (input->is_standard && first->is_standard);
+    return first == input || !consumed || !is_pipe ||
+           neap_fail(error, "%s can be read only once, but '%s' would read it again; save it to a file",
+                     input->name, id);
 }
 
 static bool open_input(file_reader *reader, const neap_files_options *options, int32_t index,
@@ -60,14 +70,8 @@ static bool open_input(file_reader *reader, const neap_files_options *options, i
     while (strcmp(binding->id, reader->stream->id) != 0 || index-- > 0)
         binding++;
     neap_file_input *input = reader->input = neap_alloc(1, sizeof *input);
-    if (!neap_file_input_open(input, binding->path, reader->stream, options, error))
-        return false;
-
-    const neap_file_input *first = neap_file_sources_find(reader->sources, &input->identity);
-    bool consumed = S_ISFIFO(input->identity.st_mode) || (input->is_standard && first->is_standard);
-    return first == input || !consumed || input->lines.seekable ||
-           neap_fail(error, "%s can be read only once, but '%s' would read it again; save it to a file",
-                     input->name, reader->stream->id);
+    return neap_file_input_open(input, binding->path, reader->stream, options, error) &&
+           check_read_once(reader->sources, input, !input->lines.seekable, reader->stream->id, error);
 }
 
 static bool open_source(neap_file_sources *sources, int source, const neap_files_options *options,
@@ -75,9 +79,12 @@ static bool open_source(neap_file_sources *sources, int source, const neap_files
 {
     const neap_stream *stream = &sources->job->sources[source];
     bool internal = neap_stream_is_internal(stream), table = stream->role == NEAP_STREAM_TABLE;
-    int32_t given = count_files(options, stream);
+    const neap_dump_source *found = &sources->dumps.each[source];
+    int32_t given = found->file_count;
     /* Nothing says how a table's only file would be partitioned, so every task reads all of it. */
-    int32_t count = internal || (table && given == 1) ? sources->task_count : given;
+    int32_t count = internal || (table && given == 1) ? sources->task_count
+                    : found->dump                     ? found->partition_count
+                                                      : given;
     if (table && count != 0 && count != sources->task_count)
         return neap_fail(error,
                          "table '%s' is given %" PRId32 " files, but the inputs have %" PRId32
@@ -90,29 +97,54 @@ static bool open_source(neap_file_sources *sources, int source, const neap_files
         file_reader *reader = reader_of(sources, source, i);
         *reader = (file_reader){
             .sources = sources, .stream = stream, .record = {.partition = i, .source = (int16_t)source}};
-        if (!internal && !open_input(reader, options, i % given, error))
+        if (found->dump)
+            neap_dump_reader_init(reader->dumped = neap_alloc(1, sizeof *reader->dumped), found->dump, i);
+        else if (!internal && !open_input(reader, options, i % given, error))
             return false;
     }
     return true;
 }
 
-bool neap_file_sources_open(neap_file_sources *sources, const neap_job *job,
-                            const neap_files_options *options, neap_error *error)
+static bool open_dumps(neap_file_sources *sources, const neap_files_options *options,
+                       const neap_file_checkpoint *checkpoint, neap_error *error)
 {
-    *sources = (neap_file_sources){.job = job, .wake_ups = 1};
-    for (const neap_stream *input = job->sources; input < job->sources + job->input_count; input++)
-        if (input->role == NEAP_STREAM_INPUT && count_files(options, input) > sources->task_count)
-            sources->task_count = count_files(options, input);
-    size_t most_readers = (size_t)job->source_count * (size_t)sources->task_count + options->input_count;
-    sources->readers = neap_alloc(most_readers, sizeof *sources->readers);
-    sources->starts = neap_alloc((size_t)job->source_count + 1, sizeof *sources->starts);
+    const neap_job *job = sources->job;
+    if (!neap_dump_set_open(&sources->dumps, job, options, checkpoint, error))
+        return false;
+    for (int i = 0; i < job->source_count; i++) {
+        const neap_dump *dump = sources->dumps.each[i].dump;
+        if (dump && !check_read_once(sources, &dump->file, dump->pipe >= 0, job->sources[i].id, error))
+            return false;
+    }
+    sources->failed = !neap_dump_set_count(&sources->dumps, options, error) ||
+                      !neap_dump_set_poll(&sources->dumps, &sources->watch, error);
+    return !sources->failed;
+}
 
+bool neap_file_sources_open(neap_file_sources *sources, const neap_job *job,
+                            const neap_files_options *options, const neap_file_checkpoint *checkpoint,
+                            neap_error *error)
+{
+    *sources =
+        (neap_file_sources){.job = job,
+                            .readers = neap_alloc(1, sizeof *sources->readers),
+                            .starts = neap_alloc((size_t)job->source_count + 1, sizeof *sources->starts),
+                            .wake_ups = 1};
     if (!neap_file_watch_open(&sources->watch, error))
         return false;
+    if (!open_dumps(sources, options, checkpoint, error))
+        return false;
+    for (int i = 0; i < job->input_count; i++)
+        if (sources->dumps.each[i].partition_count > sources->task_count)
+            sources->task_count = sources->dumps.each[i].partition_count;
     if (sources->task_count == 0)
         return neap_fail(
             error, "no input is given: read a file with --input %s=PATH, or Kafka with --brokers HOST:PORT",
             job->sources[0].id);
+
+    size_t most_readers = (size_t)job->source_count * (size_t)sources->task_count + options->input_count;
+    free(sources->readers);
+    sources->readers = neap_alloc(most_readers, sizeof *sources->readers);
     for (int source = 0; source < job->source_count; source++)
         if (!open_source(sources, source, options, error))
             return false;
@@ -140,6 +172,13 @@ bool neap_file_sources_resume(neap_file_sources *sources, neap_file_checkpoint *
         } else if (reader->stream->role == NEAP_STREAM_CHANGELOG) {
             neap_part *part = neap_checkpoint_file_part(checkpoint, NEAP_PART_CHANGELOG, id, partition);
             neap_file_queue_init(&reader->queue, part, SIZE_MAX);
+        } else if (reader->stream->role == NEAP_STREAM_INPUT && reader->dumped) {
+            neap_part *part = neap_checkpoint_file_part(checkpoint, NEAP_PART_DUMP, id, partition);
+            if (!neap_dump_reader_resume(reader->dumped, part, error))
+                return false;
+            const neap_dump *dump = reader->dumped->dump;
+            input_bytes += (uint64_t)neap_dump_partition_at(dump, partition)->end_offset;
+            piped = piped || !dump->ended;
         } else if (reader->stream->role == NEAP_STREAM_INPUT) {
             neap_part *part = neap_checkpoint_file_part(checkpoint, NEAP_PART_INPUT, id, partition);
             if (!neap_file_input_resume(reader->input, part, error))
@@ -157,9 +196,13 @@ void neap_file_sources_close(neap_file_sources *sources)
     for (file_reader *reader = sources->readers; reader < readers_end(sources); reader++) {
         if (reader->input)
             neap_file_input_close(reader->input);
+        if (reader->dumped)
+            neap_dump_reader_free(reader->dumped);
         free(reader->input);
+        free(reader->dumped);
         neap_file_queue_free(&reader->queue);
     }
+    neap_dump_set_close(&sources->dumps);
     neap_file_watch_close(&sources->watch);
     free(sources->readers);
     free(sources->starts);
@@ -167,8 +210,11 @@ void neap_file_sources_close(neap_file_sources *sources)
 
 void neap_file_sources_poll(neap_file_sources *sources)
 {
+    bool fired = neap_file_watch_fired(&sources->watch);
     sources->queued = false;
-    sources->wake_ups += neap_file_watch_fired(&sources->watch);
+    sources->wake_ups += fired;
+    if ((fired || sources->dumps.has_backlog) && !sources->failed)
+        sources->failed = !neap_dump_set_poll(&sources->dumps, &sources->watch, &sources->failure);
 }
 
 void neap_file_sources_append(neap_file_sources *sources, int source, const neap_record *record)
@@ -181,8 +227,10 @@ void neap_file_sources_locate(const neap_file_sources *sources, neap_location *l
 {
     const file_reader *reader = reader_of(sources, location->source, location->partition);
     const neap_part *part = part_of(reader);
-    location->oldest = reader->input ? 0 : part->oldest;
-    location->end = reader->input ? NEAP_UNKNOWN_END : part->end;
+    location->oldest = reader->input    ? 0
+                       : reader->dumped ? neap_dump_reader_oldest(reader->dumped)
+                                        : part->oldest;
+    location->end = neap_stream_is_internal(reader->stream) ? part->end : NEAP_UNKNOWN_END;
     location->checkpoint = part ? part->offset : NEAP_NO_OFFSET;
     location->metadata = part && part->metadata ? neap_strdup(part->metadata) : NULL;
     location->tombstone_retention_ms = NEAP_NEVER;
@@ -195,6 +243,9 @@ static bool commit_position(const neap_file_sources *sources, const neap_positio
     neap_part *part = part_of(reader);
     if (reader->input) {
         if (!neap_file_input_commit(reader->input, position->offset, error))
+            return false;
+    } else if (reader->dumped) {
+        if (!neap_dump_reader_commit(reader->dumped, position->offset, error))
             return false;
     } else if (position->offset < part->oldest) {
         return neap_fail(error, "cannot checkpoint so far behind what was read of '%s'", part->id);
@@ -250,7 +301,10 @@ neap_reader *neap_file_reader_open(neap_file_sources *sources, int source, int32
     reader->dry_since = 0;
 
     neap_error error;
-    if (input && !neap_file_input_seek(input, offset, &error)) {
+    if (reader->dumped) {
+        if (!neap_dump_reader_seek(reader->dumped, offset, &error))
+            break_reader(reader, &error);
+    } else if (input && !neap_file_input_seek(input, offset, &error)) {
         break_reader(reader, &error);
     } else if (input && !input->lines.seekable && input->wanted > input->next.offset) {
         neap_log(NEAP_LOG_INFO, "%s: passing over the first %" PRId64 " records", input->name, input->wanted);
@@ -296,6 +350,23 @@ static neap_read read_input(file_reader *reader)
     return NEAP_READ_QUIET;
 }
 
+static neap_read read_dump(file_reader *reader)
+{
+    const neap_dump *dump = reader->dumped->dump;
+    neap_error error;
+    neap_line_result result = neap_dump_reader_read(reader->dumped, &reader->record, &error);
+    if (result == NEAP_LINE_FAULT) {
+        break_reader(reader, &error);
+        return NEAP_READ_QUIET;
+    }
+    if (result != NEAP_LINE_PENDING)
+        return result == NEAP_LINE_READY ? NEAP_READ_RECORD : NEAP_READ_END;
+    bool awaited = reader->stream->role != NEAP_STREAM_INPUT || reader->stream->bootstrap;
+    if (awaited && (reader->sources->dumps.has_backlog || (dump->pipe >= 0 && dump->partition_count == 0)))
+        return NEAP_READ_BEHIND;
+    return reader->sources->dumps.has_backlog ? NEAP_READ_QUIET : NEAP_READ_HEAD;
+}
+
 neap_read neap_file_reader_peek(neap_reader *handle, const neap_record **record)
 {
     file_reader *reader = (file_reader *)handle;
@@ -305,6 +376,8 @@ neap_read neap_file_reader_peek(neap_reader *handle, const neap_record **record)
         neap_read result = NEAP_READ_RECORD;
         if (reader->input)
             result = read_input(reader);
+        else if (reader->dumped)
+            result = read_dump(reader);
         else if (!neap_file_queue_read(&reader->queue, &reader->record))
             result = NEAP_READ_HEAD;
         if (result != NEAP_READ_RECORD)
@@ -321,6 +394,8 @@ void neap_file_reader_pop(neap_reader *handle)
     reader->holding = false;
     if (reader->input)
         neap_file_input_advance(reader->input);
+    else if (reader->dumped)
+        neap_dump_reader_advance(reader->dumped);
     else
         neap_file_queue_advance(&reader->queue);
 }
@@ -328,12 +403,16 @@ void neap_file_reader_pop(neap_reader *handle)
 int64_t neap_file_reader_position(neap_reader *handle)
 {
     const file_reader *reader = (file_reader *)handle;
-    return reader->input ? reader->input->wanted : reader->queue.position;
+    return reader->input    ? reader->input->wanted
+           : reader->dumped ? reader->dumped->wanted
+                            : reader->queue.position;
 }
 
 int64_t neap_file_reader_lag(neap_reader *handle)
 {
     const file_reader *reader = (file_reader *)handle;
+    if (reader->dumped)
+        return neap_dump_reader_lag(reader->dumped);
     return reader->input ? neap_file_input_lag(reader->input)
                          : reader->queue.part->end - reader->queue.position;
 }

@@ -1,16 +1,16 @@
-/* All that a run on files reads: inputs and tables from files, and repartitions and changelogs from queues.
- * The functions that are not described here are those of neap_system_methods. */
+/* All that a run on files reads: inputs and tables from files or dumps, and repartitions and changelogs from
+ * queues. The functions that are not described here are those of neap_system_methods. */
 #ifndef NEAP_FILE_SOURCES_H
 #define NEAP_FILE_SOURCES_H
 
-#include "input.h"
-#include "watch.h"
+#include "dump_set.h"
 
 typedef struct {
     const neap_job *job;
     struct neap_file_reader *readers; /* One for each partition, source after source. */
     int *starts;                      /* Where each source's readers start, and then where the last end. */
     int32_t task_count;
+    neap_dump_set dumps;
     neap_file_watch watch;
     uint64_t wake_ups;
     bool queued; /* A repartition was written since the last poll. */
@@ -18,9 +18,11 @@ typedef struct {
     neap_error failure;
 } neap_file_sources;
 
-/* Opens the files of the command line. Close it even after a failure. */
+/* Opens the files of the command line. Close it even after a failure, which sets `failed` if the fault is
+ * in a file's contents. */
 bool neap_file_sources_open(neap_file_sources *sources, const neap_job *job,
-                            const neap_files_options *options, neap_error *error);
+                            const neap_files_options *options, const neap_file_checkpoint *checkpoint,
+                            neap_error *error);
 /* Ties each partition to its part of the checkpoint, and fails if that describes other files. */
 bool neap_file_sources_resume(neap_file_sources *sources, neap_file_checkpoint *checkpoint,
                               neap_error *error);

@@ -71,7 +71,7 @@ static int64_t wake_in_ms(neap_system *system)
 {
     const file_system *files = (file_system *)system;
     if (!files->assigned || has_unreported_failure(files) || files->commit_answer != NO_ANSWER ||
-        files->located || files->sources.queued)
+        files->located || files->sources.queued || files->sources.dumps.has_backlog)
         return 0;
     return neap_file_watch_due_in_ms(&files->sources.watch);
 }
@@ -186,7 +186,8 @@ static void destroy(neap_system *system)
     file_system *files = (file_system *)system;
     flush(system);
     neap_file_destinations_close(&files->destinations);
-    neap_file_sources_close(&files->sources);
+    if (files->sources.job)
+        neap_file_sources_close(&files->sources);
     neap_checkpoint_file_free(&files->checkpoint);
     free(files->tasks);
     free(files->state_folder);
@@ -257,8 +258,6 @@ static void report_absent_stores(const file_system *files, const neap_job *job)
 /* No output is emptied or cut until every check has passed. */
 static bool resume(file_system *files, const neap_job *job, neap_error *error)
 {
-    if (files->state_folder && !neap_checkpoint_file_load(&files->checkpoint, files->state_folder, error))
-        return false;
     report_absent_stores(files, job);
     /* Saved at once, so that a crash cannot leave a new output unknown to the checkpoint. */
     return neap_file_sources_resume(&files->sources, &files->checkpoint, error) &&
@@ -277,9 +276,14 @@ neap_system *neap_files_open(const neap_job *job, const neap_files_options *opti
     file_system *files = neap_alloc(1, sizeof *files);
     files->state_folder = options->state_folder ? neap_strdup(options->state_folder) : NULL;
     files->follow = options->follow;
-    bool opened = neap_file_sources_open(&files->sources, job, options, error) &&
+    if (files->state_folder && !neap_checkpoint_file_load(&files->checkpoint, files->state_folder, error)) {
+        *usage = false;
+        destroy(&files->base);
+        return NULL;
+    }
+    bool opened = neap_file_sources_open(&files->sources, job, options, &files->checkpoint, error) &&
                   neap_file_destinations_open(&files->destinations, &files->sources, options, error);
-    *usage = !opened && files->sources.watch.descriptor >= 0;
+    *usage = !opened && files->sources.watch.descriptor >= 0 && !files->sources.failed;
     if (!opened || !resume(files, job, error)) {
         destroy(&files->base);
         return NULL;

@@ -30,6 +30,7 @@ case $words[1] in
       '--create-topics[create missing topics]:partitions:' \
       '*--input[read an input or table from a file]:ID=PATH:{compset -P "*=" && _files}' \
       '--input-format[what an input line is]:format:(values records kcat)' \
+      '--partitions[how many a dumped topic has]:partitions:' \
       '*--output[write an output to a file]:ID=PATH:{compset -P "*=" && _files}' \
       '--output-format[what an output line is]:format:(values records)' \
       '--until[when to stop]:point:(end caught-up never)' \
