@@ -101,8 +101,19 @@ function Job:stop()
   assert(result.status == 0, result.stderr)
 end
 
+-- Counts by the second, in the time of each value's `at`.
+endpoint.WINDOWS = [[
+return function(graph)
+  graph:input("events", { timestamp = function(event) return event.at end })
+    :window("seconds", require("neap").tumbling(1000, { grace_ms = 0 }))
+    :aggregate(function() return 0 end, function(count) return count + 1 end)
+    :send_to "results"
+end
+]]
+
 function endpoint.folder(task)
-  return command.folder { ["job.lua"] = JOB, ["task.lua"] = task, ["events.jsonl"] = "" }
+  local job = task == endpoint.WINDOWS and JOB:gsub("task =", "streams =") or JOB
+  return command.folder { ["job.lua"] = job, ["task.lua"] = task, ["events.jsonl"] = "" }
 end
 
 -- `task` is the source of the task's module, and `arguments` are more for the command.

@@ -116,6 +116,31 @@ describe("/metrics", function()
     assert.is_truthy(utf8.len(text))
   end)
 
+  describe("in a job with event time", function()
+    local WATERMARK = 'neap_watermark_ms{task="Partition 0"} 1700000000123'
+
+    local function scrape_before_and_after()
+      local job = endpoint.start(endpoint.WINDOWS):wait_until_ready()
+      local before = job:get("/metrics").body
+      job:send { at = 1700000000123 }
+      return before, job:wait_for_metric "\nneap_watermark_ms{"
+    end
+
+    it("has each task's watermark to the millisecond, and none before there is one", function()
+      local before, after = scrape_before_and_after()
+      assert.not_matches("neap_watermark_ms", before)
+      assert_lines(after, { "# TYPE neap_watermark_ms gauge", WATERMARK })
+    end)
+
+    it("passes promtool, but for its dislike of a name in milliseconds", function()
+      local promtool = endpoint.find_program "promtool"
+      if not promtool then return pending "promtool is not installed" end
+      local _, text = scrape_before_and_after()
+      local result = command.run({ "check", "metrics" }, { program = promtool, stdin = text })
+      assert.are.equal("neap_watermark_ms metric names should not contain abbreviated units\n", result.stderr)
+    end)
+  end)
+
   it("passes promtool", function()
     local promtool = endpoint.find_program "promtool"
     if not promtool then return pending "promtool is not installed" end

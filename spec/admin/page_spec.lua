@@ -89,6 +89,37 @@ describe("the status page", function()
     job:stop()
   end)
 
+  it("shows where the watermark stands, what holds it, and how many messages were late", function()
+    if not browser then return pending "Chromium is not installed" end
+    local job = endpoint.start(endpoint.WINDOWS)
+    job:send { at = 1700000060000 }
+    job:send { at = 1700000000000 }
+    job:wait_for_metric "\nneap_streams_late_messages_total{"
+    job:wait_for_status(function(status) return status.watermark == 1700000060000 end, "a watermark")
+
+    local page = render(browser, job)
+    assert.are.same({ "Watermark, in event time", "2023-11-14 22:14:20 UTC", "held by events, partition 0", "1" },
+      { text_of(page, "time-title"), text_of(page, "watermark"), text_of(page, "held-by"), text_of(page, "late") })
+    assert.matches("^[%d.]+ years behind the clock$", text_of(page, "behind"))
+    assert.matches('<td>2023-11-14 22:14:20 UTC\n<span class="note">held by events, partition 0<', page, 1, true)
+    assert.not_matches('id="late%-tile" hidden', page)
+    assert.not_matches('<canvas id="time%-plot"[^>]* hidden', page)
+  end)
+
+  it("plots a live watermark by its distance from the clock, and names what a task with none waits for", function()
+    if not browser then return pending "Chromium is not installed" end
+    local job = endpoint.start(endpoint.ECHO):wait_until_ready()
+    local status = job:status()
+    status.watermark = os.time() * 1000 - 1200000
+    status.tasks[1].watermark_held_by = { stream = MARKUP, partition = 3 }
+
+    local page = render(browser, serve_with_status(job, status))
+    assert.are.equal("Watermark, behind the clock", text_of(page, "time-title"))
+    assert.matches("^2%d[%d.]* min behind the clock$", text_of(page, "behind"))
+    assert.matches('<td>none yet\n<span class="note">held by &lt;/pre&gt;[^<]*, partition 3<', page)
+    assert.matches('id="late%-tile" hidden', page)
+  end)
+
   it("shows a held message under another name only once it has the token", function()
     if not browser then return pending "Chromium is not installed" end
     local job = endpoint.start(endpoint.ECHO, { "--set", "admin.token=open-sesame" })
