@@ -39,6 +39,8 @@ bool neap_turn_begin(neap_task *task, neap_supply *supply)
 static inline bool judge(neap_call *call, neap_call_conclusion *conclude)
 {
     neap_env_note_call(call->set->env);
+    if (call->outcome != NEAP_OK && call->args.kind == NEAP_CALL_PROCESS && !call->args.admit)
+        neap_watermarks_put_back(call->args.task, call->cause);
     bool moves_on = call->outcome == NEAP_OK ? !call->args.task->calls.parked : neap_policy_apply(call);
     if (moves_on)
         conclude(call);

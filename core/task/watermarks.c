@@ -167,6 +167,8 @@ neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record,
     neap_input_time *input = &marks->inputs[record->source];
     marks->last_timer_ms = NEAP_NO_TIME;
     input->silent_ms = 0;
+    if (task->env->job->streams_module)
+        input->before = input->progress;
     if (input->head.offset != record->offset) {
         marks->stale = true;
         *believed_ms = add_timestamp(task, &input->progress, record);
@@ -176,6 +178,13 @@ neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record,
     input->head.offset = NEAP_NO_OFFSET;
     *believed_ms = input->head.believed_ms;
     return input->head.time;
+}
+
+void neap_watermarks_put_back(neap_task *task, const neap_record *record)
+{
+    neap_input_time *input = &task->watermarks.inputs[record->source];
+    if (task->env->job->streams_module)
+        input->progress = input->before;
 }
 
 void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms)

@@ -26,6 +26,7 @@ typedef struct {
 
 typedef struct {
     neap_progress progress;
+    neap_progress before; /* A graph's: without the record that was taken last. */
     neap_head head;
     int64_t silent_ms; /* How long it has been seen caught up, since its last record. */
     bool caught_up;
@@ -64,6 +65,8 @@ const neap_head *neap_watermarks_head(neap_task *task, const neap_record *record
 void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms);
 /* The record, whose time is known or is its timestamp, goes to the task. Gives that time. */
 neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms);
+/* The call for that record did not succeed, so a graph's operators are not to hear of its time. */
+void neap_watermarks_put_back(neap_task *task, const neap_record *record);
 /* Sets the stores' clock for a call at that time, or with NEAP_NO_TIME for between calls. */
 void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms);
 

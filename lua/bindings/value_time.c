@@ -56,8 +56,9 @@ __attribute__((cold)) static void refuse(lua_State *L, int index, int source, in
         lua_rawgeti(L, -1, -(source + 1));
     }
     if (lua_isstring(L, index)) {
+        const char *format = lua_type(L, index) == LUA_TSTRING ? "'%s'" : "%s";
         lua_pushcfunction(L, neap_lua_private);
-        lua_pushfstring(L, lua_type(L, index) == LUA_TSTRING ? "'%s'" : "%s", lua_tostring(L, index));
+        lua_pushfstring(L, format, lua_tostring(L, index));
         lua_call(L, 1, 1);
         lua_pushfstring(L, "%s, %s, %s", lua_tostring(L, -2), lua_tostring(L, -1), error->message);
     } else {

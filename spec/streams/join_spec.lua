@@ -74,8 +74,8 @@ describe("a stream-stream join", function()
   it("frees its entries once the watermark has passed the TTL and the grace", function()
     local job = start "ttl_ms = 10, grace_ms = 5"
     local function move_to(time)
-      job:send("a", "clock", nil, { timestamp = time })
-      job:send("b", "clock", nil, { timestamp = time })
+      job:send("a", nil, "moves the watermark", { timestamp = time })
+      job:send("b", nil, "and is not kept", { timestamp = time })
       job:advance(5000)
       return graph.count_state(job)
     end

@@ -66,12 +66,14 @@ describe("a mistake in a graph", function()
     expect_error(function() job:send("a", "k", 1) end, 2, "filter: the graph cannot change")
   end)
 
-  for text, shown in pairs { ['"noon"'] = "'noon'", ["nil"] = "nil", ["1e300"] = "1e+300", ["{}"] = "a table" } do
+  for text, problem in pairs {
+    ['"noon"'] = ", 'noon', is not RFC 3339 text", ["nil"] = " is missing", ["1e300"] = ", 1e+300, is too far",
+    ["{}"] = " is a table, not a number or RFC 3339 text",
+  } do
     it("is found when a timestamp is " .. text, function()
       local job = graph.start('\ngraph:input("a", { timestamp = function() return ' .. text .. " end })")
 
-      expect_error(function() job:send("a", "k", 1) end, 2,
-        "input 'a': the timestamp must be a number of milliseconds since 1970, not " .. shown)
+      expect_error(function() job:send("a", "k", 1) end, 2, "input 'a': the timestamp" .. problem)
     end)
   end
 
@@ -97,9 +99,9 @@ describe("a mistake in a graph", function()
 
   it("is found when the state is of a newer format", function()
     local job = graph.start('graph:input "a"' .. WINDOW .. [[:map {
-      init = function(_, context) context.task:store "__operators":put("\2", true) end, apply = same }]])
+      init = function(_, context) context.task:store "__operators":put("\3", true) end, apply = same }]])
     graph.send_at(job, "k", { 1 })
 
-    assert.error_matches(function() job:restart() end, "state has format 2, and this Neap reads format 1")
+    assert.error_matches(function() job:restart() end, "state has format 3, and this Neap reads up to 2")
   end)
 end)

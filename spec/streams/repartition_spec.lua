@@ -43,7 +43,8 @@ describe("partition_by", function()
   end)
 
   it("keeps tombstones, and brings messages with no key together", function()
-    local job = graph.start(counting ':partition_by("p", function() end)', { partitions = 3 })
+    local job = graph.start(counting ':partition_by("p", function() end):map(function(n) return n == nil or nil end)',
+      { partitions = 3 })
     for partition = 0, 2 do job:send("a", "k", nil, { partition = partition }) end
     job:finish()
 

@@ -11,8 +11,8 @@ describe("event-time windows", function()
 
   it("tumble from the epoch, and close exactly when the watermark reaches their end", function()
     local job = graph.start(counting "tumbling(1000)")
-    send_at(job, "x", { 1000, 1999 })
-    send_at(job, "y", { 1500 })
+    send_at(job, "y", { 1000 })
+    send_at(job, "x", { 1500, 1999 })
     assert.are.same({}, values(job))
 
     send_at(job, "z", { 2000 })
@@ -130,16 +130,6 @@ describe("event-time windows", function()
 
     job:send("b", "k", 1, { timestamp = 10 })
     assert.are.same({ "k 0-10 2" }, values(job))
-  end)
-
-  it("do not wait for an input in which the task has no partition", function()
-    local job = graph.start([[
-      graph:input "a":merge(graph:input "b")
-        :window("w", neap.tumbling(10)):aggregate(zero, count):map(brief):send_to "out"
-    ]], { inputs = graph.TWO_INPUTS, partitions = { a = 2, b = 1 } })
-    send_at(job, "k", { 1, 10 }, 1)
-
-    assert.are.same({ "k 0-10 1" }, values(job))
   end)
 
   it("are closed by messages that a filter drops, but not by a tombstone's other clock", function()

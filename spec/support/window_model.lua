@@ -1,8 +1,8 @@
 -- What windows and joins should give, by brute force over lists. A message is { feed, key, time, id }.
 local model = {}
 
--- Calls `visit` with each message and the watermark that it meets, and `after` with the one that it leaves.
-local function replay(messages, feeds, visit, after)
+-- Calls `visit` with each message and the watermark, which it has moved already.
+local function replay(messages, feeds, visit)
   local highest = {}
   local function watermark()
     local lowest = math.huge
@@ -10,9 +10,8 @@ local function replay(messages, feeds, visit, after)
     return lowest
   end
   for _, message in ipairs(messages) do
-    visit(message, watermark())
     highest[message.feed] = math.max(highest[message.feed] or -math.huge, message.time)
-    if after then after(watermark()) end
+    visit(message, watermark())
   end
 end
 
@@ -34,8 +33,15 @@ local function add_to_aligned(open, message, closed, spec)
   return taken
 end
 
-local function add_to_session(open, message, closed, spec)
-  local from, to = message.time, message.time + spec.gap
+local function add_to_session(open, message, closed, spec, sent)
+  local from, to, inside = message.time, message.time + spec.gap, false
+  for _, session in ipairs(sent) do
+    if session.key == message.key and from < session.to then return false end
+  end
+  for _, session in pairs(open) do
+    inside = inside or session.key == message.key and session.from <= from and from < session.to
+  end
+  if to <= closed and not inside then return false end
   local merged = { key = message.key, from = from, to = to, ids = { message.id } }
   for name, session in pairs(open) do
     if session.key == message.key and session.from < to and from < session.to then
@@ -44,23 +50,25 @@ local function add_to_session(open, message, closed, spec)
       open[name] = nil
     end
   end
-  if merged.to > closed then open[message.id] = merged end
-  return merged.to > closed
+  open[message.id] = merged
+  return true
 end
 
 -- `spec` is { length, step, grace } or { gap, grace }. Gives the panes, sorted, and the ids of the late messages.
 function model.windows(messages, feeds, spec)
-  local open, panes, late = {}, {}, {}
+  local open, sent, panes, late = {}, {}, {}, {}
   local function close(watermark)
     for name, pane in pairs(open) do
-      if pane.to + spec.grace <= watermark then panes[#panes + 1], open[name] = describe(pane), nil end
+      if pane.to + spec.grace <= watermark then sent[#sent + 1], open[name] = pane, nil end
     end
   end
   replay(messages, feeds, function(message, watermark)
     local add = spec.gap and add_to_session or add_to_aligned
-    if not add(open, message, watermark - spec.grace, spec) then late[#late + 1] = message.id end
-  end, close)
+    close(watermark)
+    if not add(open, message, watermark - spec.grace, spec, sent) then late[#late + 1] = message.id end
+  end)
   close(math.huge)
+  for i, pane in ipairs(sent) do panes[i] = describe(pane) end
   table.sort(panes)
   return panes, late
 end
@@ -69,6 +77,7 @@ end
 function model.join(messages, spec)
   local latest, joined = { a = {}, b = {} }, {}
   replay(messages, { "a", "b" }, function(message, watermark)
+    if message.time + spec.ttl + spec.grace <= watermark then return end
     local own, other = latest[message.feed][message.key], latest[message.feed == "a" and "b" or "a"][message.key]
     local expiry = math.max(message.time, watermark) + spec.ttl + spec.grace
     latest[message.feed][message.key] = { message = message, expiry = math.max(expiry, own and own.expiry or expiry) }

@@ -8,6 +8,7 @@ local analysis = {}
 ---@class neap.streams.Demand
 ---@field idle_limits integer[] # how long each waits for a silent partition, ascending; empty if none needs a watermark
 ---@field grids { step_ms: integer, offset_ms: integer }[] # the watermarks at which something can close
+---@field patience_ms integer? # the longest that the next windows and joins wait for one
 ---@field slack_ms integer? # the least grace_ms of the next windows
 ---@field adapts boolean? # one of those has none, and waits for the disorder that has been seen
 ---@field closes boolean? # there is a window or a join, for which a pane could be late
@@ -66,6 +67,8 @@ local function add_needs(demand, child)
   if is_timed or child.kind == "partition_by" then
     add_missing(demand.idle_limits, { watermark.PATIENCE_MS, settings.idle_ms })
   end
+  local patience_ms = is_timed and (settings.idle_ms or watermark.PATIENCE_MS) or after.patience_ms
+  if patience_ms then demand.patience_ms = math.max(patience_ms, demand.patience_ms or 0) end
   if settings.time == "processing" then return end
 
   if child.kind == "partition_by" then

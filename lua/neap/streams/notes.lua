@@ -7,8 +7,8 @@ local neap = require "neap"
 ---@field message boolean? # the record is also a message
 ---@field timestamp integer? # that message's time, where a Kafka record could not hold it
 ---@field sender integer? # the task whose progress the remaining fields describe
----@field highest integer? # its watermark for readers with a grace_ms
----@field watermark integer? # and for the others
+---@field marks { [1]: integer, [2]: integer }[]? # the pair that starts with 0 has its highest time
+---@field watermark integer? # that less the allowance for disorder, if there is one
 ---@field made_up boolean? # only made-up times drive those
 ---@field idle_ms integer? # the sender has been silent for this long
 ---@field sent_ms integer? # with `idle_ms`: the sender's clock
@@ -21,7 +21,7 @@ local notes = { HEADER = "__neap.streams" }
 -- The horizon of a run that is not bounded. A followed pipe can still end, but that says nothing about later runs.
 notes.ENDLESS = math.maxinteger
 
-local VERSION = 2
+local VERSION = 1
 
 ---@param note neap.streams.Note
 ---@return { name: string, value: string }
@@ -35,12 +35,9 @@ end
 ---@return neap.streams.Note
 function notes.parse(node, text)
   local note = neap.json.decode(text)
-  if type(note) ~= "table" or note.version ~= VERSION and note.version ~= 1 then
-    node:refuse(("its topic holds a record of format %s, and this Neap reads up to %d; upgrade Neap")
+  if type(note) ~= "table" or note.version ~= VERSION then
+    node:refuse(("its topic holds a record of format %s, and this Neap reads format %d; upgrade Neap")
       :format(type(note) == "table" and note.version, VERSION))
-  end
-  for _, mark in ipairs(note.marks or {}) do -- Format 1 had one for each idle_ms, with 0 for none.
-    if mark[1] == 0 then note.highest, note.watermark = mark[2], mark[2] end
   end
   return note
 end

@@ -58,7 +58,7 @@ function Receiver.open(node, run, own)
     local mark = sender.marks and sender.marks[0] -- Format 1 kept the watermark here.
     if sender.reach == notes.ENDLESS then sender.reach = nil end
     self.senders[i], sender.marks = sender, nil
-    self:tell_core(i, { highest = mark, watermark = mark })
+    self:tell_core(i, { marks = { { 0, mark } } })
   end
   return self
 end
@@ -67,9 +67,10 @@ end
 ---@param note neap.streams.Note
 ---@param silent_ms integer? # nil if that has not changed
 function Receiver:tell_core(i, note, silent_ms)
-  local sender, highest, mark = self.senders[i], note.highest, note.watermark
+  local sender, highest = self.senders[i], note.marks[1] and note.marks[1][1] == 0 and note.marks[1][2]
+  local mark = note.watermark or highest
   local ended = sender.final and sender.reach and sender.reach >= self.horizons[i]
-  -- In format 1, one wrong clock could put it anywhere.
+  -- In what version 1.0.0 stored or sent, one wrong clock could put it anywhere.
   if not highest or highest > native.real_ms() + 2 * watermark.PATIENCE_MS + self.node.lead_ms then
     highest, mark = watermark.NONE, watermark.NONE
   end
@@ -103,7 +104,7 @@ end
 function Receiver:review()
   self.run:set(self, "horizons", horizons_of(self.node, self.run.context.container.model))
   for i = 1, #self.horizons do
-    self:tell_core(i, {})
+    self:tell_core(i, { marks = {} })
   end
   self:check_end()
 end

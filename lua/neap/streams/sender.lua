@@ -60,9 +60,9 @@ end
 ---@param marks neap.streams.Marks
 ---@return neap.streams.Note
 function Sender:progress(marks)
-  local note = { sender = self.run.context.task.model.changelog_partition }
+  local note = { sender = self.run.context.task.model.changelog_partition, marks = neap.json.array {} }
   if marks.highest ~= NONE then
-    note.highest, note.watermark, note.made_up = marks.highest, marks.watermark, not marks.real or nil
+    note.marks[1], note.watermark, note.made_up = { 0, marks.highest }, marks.watermark, not marks.real or nil
   end
   return note
 end
@@ -140,7 +140,7 @@ end
 ---@return integer? idle_ms # the longest for which all upstream is idle
 function Sender:look()
   local demand, told, longest_idle_ms = self.node.demand, self.saved.marks, nil
-  local highest, mark, silent_ms, real, furthest = self.upstream(demand.idle_limits[#demand.idle_limits])
+  local highest, mark, silent_ms, real, furthest = self.upstream(demand.patience_ms or watermark.PATIENCE_MS)
   for _, idle_ms in ipairs(demand.idle_limits) do
     if silent_ms >= idle_ms and highest ~= ENDED then longest_idle_ms = idle_ms end
   end
