@@ -74,7 +74,7 @@ bool neap_batch_gather(neap_task *task, neap_supply *supply)
             continue;
         if (clearance != NEAP_CLEARED) {
             batch->closed = clearance == NEAP_AFTER_TIMER && task->batch.count > 0;
-            *supply = clearance == NEAP_AFTER_TABLE ? NEAP_SUPPLY_COMING : NEAP_SUPPLY_READY;
+            *supply = NEAP_SUPPLY_COMING;
             break;
         }
         /* A record that is larger than a whole batch goes alone. */

@@ -1,5 +1,8 @@
 #include "chooser.h"
 
+#include <inttypes.h>
+
+#include "table_wait.h"
 #include "task.h"
 
 static int compare_ranks(const neap_task *task, int a, int b)
@@ -47,8 +50,17 @@ static int64_t look_ahead(neap_task *task)
 static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t timer_ms)
 {
     const neap_head *head = timer_ms == NEAP_NEVER ? NULL : neap_watermarks_head(task, record);
-    return head && !task->inputs.each[record->source].bootstrapping &&
-           neap_watermarks_must_wait(task, head, timer_ms);
+    if (!head || task->inputs.each[record->source].bootstrapping)
+        return false;
+    neap_timer_wait wait = neap_watermarks_wait(task, head, timer_ms);
+    if (wait == NEAP_WAIT_FOR_NEXT_RUN) {
+        neap_log(NEAP_LOG_WARN,
+                 "%s: '%s' is left for the next run from offset %" PRId64 " on, since an event timer comes first, "
+                 "and another input has not reached its time",
+                 task->name, task->env->job->sources[record->source].id, record->offset);
+        neap_inputs_end(task, record->source);
+    }
+    return wait != NEAP_NO_WAIT;
 }
 
 __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap_supply *supply)
@@ -63,7 +75,7 @@ __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap
     for (int source = 0; source < job->input_count; source++) {
         const neap_input *input = &task->inputs.each[source];
         bool internal = job->sources[source].role == NEAP_STREAM_REPARTITION;
-        if (!input->reader || (internal && input->ended))
+        if (!input->reader || input->ended)
             continue;
         const neap_record *record;
         neap_read read = neap_inputs_peek(task, source, &record);
@@ -119,7 +131,7 @@ neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record)
         return NEAP_NEEDS_TIME;
     if (job->methods & NEAP_HAS_ON_TIMER && neap_watermarks_timer_is_due(task))
         return NEAP_AFTER_TIMER;
-    return NEAP_CLEARED;
+    return job->table_count > 0 && neap_table_wait_is_needed(task, head->time) ? NEAP_AFTER_TABLE : NEAP_CLEARED;
 }
 
 bool neap_task_is_caught_up(const neap_task *task)

@@ -2,6 +2,7 @@
 
 #include "chooser.h"
 #include "closing.h"
+#include "table_wait.h"
 
 #define TURN_TIMERS 512
 #define TURNS_WITHOUT_MESSAGES 3
@@ -102,15 +103,27 @@ static void fire_timers(neap_task *task)
     }
 }
 
+static neap_event_time time_of_event_timer(const neap_task *task)
+{
+    return (neap_event_time){neap_timers_next_event(task->code.timers), !task->watermarks.real};
+}
+
+/* What a batch holds came before any timer, and a timer waits for its tables as a message does. */
+static bool has_event_timer(neap_task *task)
+{
+    return task->batch.count == 0 && neap_watermarks_timer_is_due(task) &&
+           !neap_table_wait_is_needed(task, time_of_event_timer(task));
+}
+
 /* These go with the messages, since their order among those is part of the answer. Returns how many fired. */
 static int fire_event_timers(neap_task *task, int limit)
 {
     int fired = 0;
-    for (; fired < limit && !task->env->interrupted && neap_watermarks_timer_is_due(task); fired++) {
-        int64_t at_ms = neap_timers_next_event(task->code.timers);
+    for (; fired < limit && !task->env->interrupted && has_event_timer(task); fired++) {
+        neap_event_time time = time_of_event_timer(task);
         neap_call *call =
             neap_call_create(task->set, neap_timers_describe_next_event(task->code.timers), conclude_timer);
-        neap_call_set_time(call, (neap_event_time){at_ms, !task->watermarks.real}, at_ms);
+        neap_call_set_time(call, time, time.ms);
         run_call(call);
         neap_call_free(call);
     }
@@ -245,7 +258,7 @@ static inline bool begin_message(neap_call *call)
     } else if (clearance == NEAP_NEEDS_TIME) {
         neap_call_ask_time(call, admit);
     } else {
-        task->turn.supply = clearance == NEAP_AFTER_TABLE ? NEAP_SUPPLY_COMING : NEAP_SUPPLY_READY;
+        task->turn.supply = NEAP_SUPPLY_COMING;
         return false;
     }
     task->turn.quota--;
@@ -295,18 +308,13 @@ static bool takes_batches(const neap_task *task)
     return task->env->job->methods & NEAP_HAS_PUT;
 }
 
-/* What a batch holds came before any timer. */
-static bool has_event_timer(neap_task *task)
-{
-    return task->batch.count == 0 && neap_watermarks_timer_is_due(task);
-}
-
 bool neap_turn_has_messages(neap_task *task, neap_supply *supply)
 {
     if (takes_batches(task))
         return neap_batch_gather(task, supply) || has_event_timer(task);
     const neap_record *record = neap_chooser_peek(task, supply);
-    if (record && neap_chooser_clear(task, record) == NEAP_AFTER_TABLE)
+    neap_clearance clearance = record ? neap_chooser_clear(task, record) : NEAP_CLEARED;
+    if (clearance == NEAP_AFTER_TIMER || clearance == NEAP_AFTER_TABLE)
         *supply = NEAP_SUPPLY_COMING;
     return *supply == NEAP_SUPPLY_READY || has_event_timer(task);
 }
@@ -326,7 +334,7 @@ neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota)
 {
     task->turn.quota = quota;
     for (int timers = TURN_TIMERS; timers > 0 && task->turn.quota > 0 && !task->env->interrupted;) {
-        timers -= task->batch.count == 0 ? fire_event_timers(task, timers) : 0;
+        timers -= fire_event_timers(task, timers);
         neap_supply supply = takes_batches(task) ? put_batch(task) : process_messages(task);
         if (task->env->interrupted || !has_event_timer(task))
             return supply;

@@ -27,6 +27,7 @@ void neap_watermarks_init(neap_watermarks *marks, const neap_job *job)
                                .watermark_ms = NEAP_NO_TIME,
                                .held_by_source = -1,
                                .last_timer_ms = NEAP_NO_TIME,
+                               .expired_ms = NEAP_NO_TIME,
                                .store_clock = {.manual = true, .now_ms = NEAP_NO_TIME}};
     for (int i = 0; i < job->input_count; i++)
         marks->inputs[i] = fresh_input();
@@ -51,6 +52,13 @@ static neap_sender *sender_of(neap_input_time *input, size_t index)
     return &input->senders[index];
 }
 
+static void update_store_clock(neap_task *task)
+{
+    neap_watermarks *marks = &task->watermarks;
+    marks->store_clock.now_ms = marks->expired_ms =
+        neap_time_earlier(marks->watermark_ms, neap_timers_next_event(task->code.timers));
+}
+
 void neap_watermarks_restore(neap_task *task)
 {
     neap_watermarks *marks = &task->watermarks;
@@ -73,7 +81,7 @@ void neap_watermarks_restore(neap_task *task)
             neap_store_set_clock(neap_task_store(task, i), &marks->store_clock);
         marks->has_stores |= job->stores[i].ttl_in_event_time;
     }
-    marks->store_clock.now_ms = marks->watermark_ms;
+    update_store_clock(task);
     marks->looked_ms = task->env->now_ms;
     marks->gauge = neap_metrics_builtin(task->env->metrics, NEAP_GAUGE, "neap_watermark_ms",
                                         "Where a task's event time stands.", "task", task->name, NULL);
@@ -104,7 +112,7 @@ void neap_watermarks_forget(neap_task *task, int source)
 {
     neap_watermarks *marks = &task->watermarks;
     marks->inputs[source].progress = NEAP_NO_PROGRESS;
-    marks->watermark_ms = marks->store_clock.now_ms = NEAP_NO_TIME;
+    marks->watermark_ms = marks->store_clock.now_ms = marks->expired_ms = NEAP_NO_TIME;
     marks->stale = true;
 }
 
@@ -172,11 +180,12 @@ neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record,
     if (input->head.offset != record->offset) {
         marks->stale = true;
         *believed_ms = add_timestamp(task, &input->progress, record);
+        *believed_ms = neap_time_later(*believed_ms, input->progress.watermark_ms);
         return neap_time_of_timestamp(record);
     }
     input->progress = input->head.after;
     input->head.offset = NEAP_NO_OFFSET;
-    *believed_ms = input->head.believed_ms;
+    *believed_ms = neap_time_later(input->head.believed_ms, input->progress.watermark_ms);
     return input->head.time;
 }
 
@@ -190,9 +199,7 @@ void neap_watermarks_put_back(neap_task *task, const neap_record *record)
 void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms)
 {
     neap_watermarks *marks = &task->watermarks;
-    if (marks->stale)
-        neap_watermarks_update(task);
-    marks->store_clock.now_ms = neap_time_later(marks->watermark_ms, believed_ms);
+    marks->store_clock.now_ms = believed_ms == NEAP_NO_TIME ? marks->expired_ms : believed_ms;
 }
 
 static const neap_progress *progress_with_head(const neap_input_time *input)
@@ -268,8 +275,6 @@ void neap_watermarks_update(neap_task *task)
                                           marks->ended ? now.furthest_ms : now.watermark_ms);
     marks->real = now.real;
     marks->stale = false;
-    if (!task->calls.running)
-        marks->store_clock.now_ms = marks->watermark_ms;
     neap_metric_set(marks->gauge,
                     marks->watermark_ms == NEAP_NO_TIME ? NEAP_METRIC_UNKNOWN : (double)marks->watermark_ms);
 
@@ -375,8 +380,10 @@ void neap_watermarks_look(neap_task *task)
     if (!env->clock->manual && env->job->store_count > 0)
         wake_in(env, LOOK_INTERVAL_MS);
     marks->stale = true;
-    if (marks->has_stores)
+    if (marks->has_stores) {
         neap_watermarks_update(task);
+        update_store_clock(task);
+    }
 }
 
 bool neap_watermarks_timer_is_due(neap_task *task)
@@ -395,17 +402,20 @@ bool neap_watermarks_timer_is_due(neap_task *task)
     return at_ms <= marks->last_timer_ms;
 }
 
-bool neap_watermarks_must_wait(const neap_task *task, const neap_head *head, int64_t at_ms)
+neap_timer_wait neap_watermarks_wait(const neap_task *task, const neap_head *head, int64_t at_ms)
 {
+    neap_timer_wait wait = NEAP_NO_WAIT;
     if (head->after.watermark_ms < at_ms || task->watermarks.watermark_ms >= at_ms)
-        return false;
+        return wait;
     for (int source = 0; source < task->env->job->input_count; source++) {
-        const neap_input *other = &task->inputs.each[source];
-        const neap_input_time *time = &task->watermarks.inputs[source];
-        bool may_move = task->env->job->sources[source].idle_ms || silence_of(time) < NEAP_PATIENCE_MS;
-        if (other->reader && may_move && (!other->ended || !(other->end_announced || task->env->stop_at_head)) &&
-            progress_with_head(time)->watermark_ms < at_ms)
-            return true;
+        const neap_input_time *other = &task->watermarks.inputs[source];
+        bool silent = !task->env->job->sources[source].idle_ms && silence_of(other) >= NEAP_PATIENCE_MS;
+        if (!task->inputs.each[source].reader || silent || has_ended(task, source) ||
+            progress_with_head(other)->watermark_ms >= at_ms)
+            continue;
+        if (task->inputs.each[source].ended && task->env->stop_at_head)
+            return NEAP_WAIT_FOR_NEXT_RUN;
+        wait = NEAP_WAIT_FOR_OTHERS;
     }
-    return false;
+    return wait;
 }

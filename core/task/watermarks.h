@@ -44,6 +44,7 @@ typedef struct {
 
     int64_t looked_ms, trusted_from_ms; /* For silence. */
     neap_clock store_clock;             /* Of the stores whose TTL runs on event time. */
+    int64_t expired_ms;                 /* Its time between calls: no call to come is earlier. */
     bool has_stores;
     neap_metric *gauge;
     neap_buffer parts; /* Of neap_watermark, while they are combined. */
@@ -63,7 +64,8 @@ void neap_watermarks_forget_heads(neap_task *task);
 const neap_head *neap_watermarks_head(neap_task *task, const neap_record *record);
 /* What the host found; NEAP_NO_TIME for a record that has none. */
 void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms);
-/* The record, whose time is known or is its timestamp, goes to the task. Gives that time. */
+/* The record, whose time is known or is its timestamp, goes to the task. Gives that time, and the one
+ * for a TTL, which does not depend on any other partition. */
 neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms);
 /* The call for that record did not succeed, so a graph's operators are not to hear of its time. */
 void neap_watermarks_put_back(neap_task *task, const neap_record *record);
@@ -78,7 +80,8 @@ void neap_watermarks_update(neap_task *task);
 
 /* Between calls. Whether an event timer has been reached. */
 bool neap_watermarks_timer_is_due(neap_task *task);
-/* Whether a head's own partition has reached a timer at `at_ms`, for which another is still to come. */
-bool neap_watermarks_must_wait(const neap_task *task, const neap_head *head, int64_t at_ms);
+/* Whether a head's own partition has reached a timer at `at_ms`, and another has yet to. */
+typedef enum { NEAP_NO_WAIT, NEAP_WAIT_FOR_OTHERS, NEAP_WAIT_FOR_NEXT_RUN } neap_timer_wait;
+neap_timer_wait neap_watermarks_wait(const neap_task *task, const neap_head *head, int64_t at_ms);
 
 #endif

@@ -92,15 +92,18 @@ function TaskContext:table(id) end
 ---@return boolean applied # false during a reload
 function TaskContext:set_starting_offset(stream_partition, offset) end
 
+---@class neap.TimerOptions
+---@field time? "event"|"processing" # "processing" by default
+
 ---@class neap.Scheduler
 local Scheduler = {}
 
 ---Sets the timer for `key`, replacing any that it had. With a callback the timer lasts until the next reload or
 ---restart. Without one it is checkpointed, and arrives at `on_timer`.
 ---@param key string
----@param at_ms number # on the clock of `neap.now_ms`
----@param callback? fun(collector: neap.Collector, coordinator: neap.Coordinator)
-function Scheduler:schedule(key, at_ms, callback) end
+---@param at_ms number # on the clock of `neap.now_ms`, or with `{ time = "event" }` on the watermark
+---@param callback_or_options? fun(collector: neap.Collector, coordinator: neap.Coordinator)|neap.TimerOptions
+function Scheduler:schedule(key, at_ms, callback_or_options) end
 
 ---@param key string
 function Scheduler:delete(key) end

@@ -16,10 +16,15 @@
 ---@field container_context? string # a `neap.ContainerContextFactory` module
 ---@field task_context? string # a `neap.TaskContextFactory` module
 
+---@alias neap.TimeUnit "s"|"ms"|"us"|"ns"
+
 ---@class neap.InputSpec
 ---@field topic? string # default: the stream's id
 ---@field key? neap.SerdeName # default "string"
 ---@field value? neap.SerdeName # default "json"
+---@field time? string # a dotted path to the value's event time: RFC 3339 text, or a number
+---@field time_unit? neap.TimeUnit # of that number; default "ms", refusing what looks like another unit
+---@field idle_ms? integer # nothing is delayed for longer, so in a silence the watermark follows the clock
 ---@field offset_default? "oldest"|"upcoming" # where to start with no checkpoint; default "oldest"
 ---@field on_offset_gap? "fail"|"oldest"|"upcoming" # when the checkpoint has left the log; default "fail"
 ---@field priority? integer # a higher input is served first; default 0
@@ -34,6 +39,7 @@
 ---@field key? "string"|"integer" # default "string"
 ---@field value? neap.SerdeName # default "msgpack"
 ---@field ttl_ms? integer # an entry expires this long after its last put
+---@field ttl_time? "event"|"processing" # what `ttl_ms` runs on; default "processing", the clock
 
 ---Give one of `topic`, `store` and `module`.
 ---@class neap.TableSpec
@@ -41,6 +47,8 @@
 ---@field global? boolean # with `topic`: read from every partition
 ---@field key? neap.SerdeName # with `topic`; default "string"
 ---@field value? neap.SerdeName # with `topic`; default "json"
+---@field time? string # with `topic`: as for an input
+---@field time_unit? neap.TimeUnit
 ---@field store? string # this store, as a table
 ---@field module? string # a `neap.RemoteTableModule`
 ---@field cache? { size: integer?, ttl_ms: integer? } # with `module`: rows that each task remembers

@@ -5,7 +5,8 @@
 local Graph = {}
 
 ---@class neap.InputOptions
----@field timestamp? neap.StreamFunction # gives a message's event time in ms; by default, its record's timestamp
+---@field timestamp? neap.StreamFunction # gives a message's event time, in place of the input's `time`
+---@field time_unit? neap.TimeUnit # of a number that it gives
 
 ---@param id string # one of the job's inputs
 ---@param options? neap.InputOptions
@@ -29,7 +30,8 @@ function Graph:input(id, options) end
 ---@class neap.Stream
 local Stream = {}
 
----Replaces each value and keeps its key. A nil result is dropped.
+---Replaces each value and keeps its key. A nil result is dropped, unless the value was nil too: a tombstone goes on.
+---`neap.TOMBSTONE` makes one.
 ---@param fn neap.StreamFunction
 ---@return neap.Stream
 function Stream:map(fn) end
@@ -57,7 +59,7 @@ function Stream:sink(fn) end
 ---Gives each message a new key, and moves it to the task that owns that key, through an internal topic.
 ---@param id string
 ---@param key_fn neap.StreamFunction
----@param serdes? { key?: string, value?: string } # "string" and "json" by default
+---@param serdes? { key?: string, value?: string } # by default "string", and any plain data unchanged
 ---@return neap.Stream
 function Stream:partition_by(id, key_fn, serdes) end
 
@@ -65,6 +67,7 @@ function Stream:partition_by(id, key_fn, serdes) end
 ---@field ttl_ms integer # two messages match if their timestamps differ by less than this
 ---@field grace_ms? integer # how far behind the watermark a message is still sure to find its match; default ttl_ms
 ---@field idle_ms? integer # a side that is silent for this long no longer keeps the other's messages from expiring
+---@field late? string|false # the output for messages that come too late to match; default "__late"
 
 ---Joins each message with the latest one of the same key from the other side. A nil result is dropped.
 ---@param id string
@@ -74,7 +77,7 @@ function Stream:partition_by(id, key_fn, serdes) end
 ---@return neap.Stream
 function Stream:join(id, other, fn, options) end
 
----Joins each message with its key's current row, which is nil if there is none. A nil result is dropped.
+---Joins each message with its key's row as of its time, or nil. The result is treated as `map`'s is.
 ---@param table_id string
 ---@param fn (fun(value: any, row: any, key: any): any)|neap.FunctionObject
 ---@return neap.Stream
@@ -82,9 +85,9 @@ function Stream:join_table(table_id, fn) end
 
 ---@class neap.WindowOptions
 ---@field time? "event"|"processing" # "event" by default
----@field grace_ms? integer # how long after its end a window stays open; 0 by default
+---@field grace_ms? integer # how long after its end a window stays open; by default, twice the disorder so far
 ---@field idle_ms? integer # stop waiting for what has been silent this long, and close all windows if everything has
----@field late? string # the output for messages whose windows have closed
+---@field late? string|false # the output for messages whose windows have closed; default "__late"
 
 ---From `neap.tumbling`, `neap.hopping` or `neap.session`.
 ---@class neap.WindowSpec

@@ -40,7 +40,8 @@
 ---@field topic string
 ---@field partition integer
 ---@field offset integer
----@field timestamp integer # in ms since 1970
+---@field timestamp integer # the record's, in ms since 1970
+---@field time integer # its event time: what the input's `time` names, or else the timestamp
 ---@field key any # nil if the message has none
 ---@field value any # decoded when first read; nil for a tombstone
 ---@field raw_key string?
@@ -54,7 +55,7 @@ function Envelope:header(name) end
 
 ---@class neap.SendOptions
 ---@field partition? integer # default: by the key, as Java's producer chooses
----@field timestamp? integer # default: that of the message being processed, or else now
+---@field timestamp? integer # default: the time of the message or the event timer in hand, or else now
 ---@field headers? neap.Header[]|neap.Envelope # an envelope stands for its headers
 ---@field topic? string # in place of the stream's own
 
@@ -99,6 +100,9 @@ function Coordinator:flush_state() end
 
 ---@return boolean # whether the task has reached the head of all its inputs
 function Coordinator:is_caught_up() end
+
+---@return integer? # where the task's event time stands, in ms; nil until all its inputs have a time or are silent
+function Coordinator:watermark() end
 
 ---Declares that the stream of a `partition_by` has ended for this task. The streams API calls this.
 ---@param stream string
