@@ -102,11 +102,13 @@ static json_t *describe_restore(const neap_task *task)
 static json_t *with_watermark(json_t *object, const neap_task *task)
 {
     const neap_watermarks *marks = task ? &task->watermarks : NULL;
-    json_object_set_new(object, "watermark", neap_progress_pack_time(marks ? marks->watermark_ms : NEAP_NO_TIME));
+    json_object_set_new(object, "watermark",
+                        neap_progress_pack_time(marks ? marks->watermark_ms : NEAP_NO_TIME));
     json_object_set_new(object, "watermark_held_by",
                         marks && marks->held_by_source >= 0
-                            ? json_pack("{ss si}", "stream", task->env->job->sources[marks->held_by_source].id,
-                                        "partition", marks->held_by_partition)
+                            ? json_pack("{ss si}", "stream",
+                                        task->env->job->sources[marks->held_by_source].id, "partition",
+                                        marks->held_by_partition)
                             : json_null());
     return object;
 }

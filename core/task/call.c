@@ -102,8 +102,9 @@ int64_t neap_task_set_time(neap_task *task, int64_t time_ms)
     int64_t before_ms = call->set_ms;
     call->set_ms = time_ms;
     if (task->watermarks.has_stores)
-        neap_watermarks_set_store_clock(
-            task, time_ms == NEAP_NO_TIME ? call->believed_ms : neap_time_earlier(time_ms, task->env->real_ms));
+        neap_watermarks_set_store_clock(task, time_ms == NEAP_NO_TIME
+                                                  ? call->believed_ms
+                                                  : neap_time_earlier(time_ms, task->env->real_ms));
     return before_ms;
 }
 

@@ -55,7 +55,8 @@ static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t 
     neap_timer_wait wait = neap_watermarks_wait(task, head, timer_ms);
     if (wait == NEAP_WAIT_FOR_NEXT_RUN) {
         neap_log(NEAP_LOG_WARN,
-                 "%s: '%s' is left for the next run from offset %" PRId64 " on, since an event timer comes first, "
+                 "%s: '%s' is left for the next run from offset %" PRId64
+                 " on, since an event timer comes first, "
                  "and another input has not reached its time",
                  task->name, task->env->job->sources[record->source].id, record->offset);
         neap_inputs_end(task, record->source);
@@ -124,14 +125,16 @@ const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
 neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record)
 {
     const neap_job *job = task->env->job;
-    if (!job->sources[record->source].is_timed && !(job->methods & NEAP_HAS_ON_TIMER) && job->table_count == 0)
+    if (!job->sources[record->source].is_timed && !(job->methods & NEAP_HAS_ON_TIMER) &&
+        job->table_count == 0)
         return NEAP_CLEARED;
     const neap_head *head = neap_watermarks_head(task, record);
     if (!head)
         return NEAP_NEEDS_TIME;
     if (job->methods & NEAP_HAS_ON_TIMER && neap_watermarks_timer_is_due(task))
         return NEAP_AFTER_TIMER;
-    return job->table_count > 0 && neap_table_wait_is_needed(task, head->time) ? NEAP_AFTER_TABLE : NEAP_CLEARED;
+    return job->table_count > 0 && neap_table_wait_is_needed(task, head->time) ? NEAP_AFTER_TABLE
+                                                                               : NEAP_CLEARED;
 }
 
 bool neap_task_is_caught_up(const neap_task *task)

@@ -1,6 +1,6 @@
 #include "progress.h"
 
-#include "neap/clock.h"
+#define NO_PROGRESS ((neap_progress){NEAP_NO_TIME, NEAP_NO_TIME, 0, NEAP_NO_TIME, NEAP_NO_TIME, false})
 
 void neap_progress_raise(neap_progress *progress, int64_t highest_ms, int64_t watermark_ms)
 {
@@ -24,12 +24,13 @@ __attribute__((noinline)) static int64_t add_wrong_clock(neap_progress *progress
 __attribute__((noinline)) static void turn_real(neap_progress *progress, int64_t time_ms)
 {
     if (time_ms < progress->made_up_from_ms)
-        *progress = NEAP_NO_PROGRESS;
+        *progress = NO_PROGRESS;
     progress->made_up_from_ms = NEAP_NO_TIME;
     progress->real = true;
 }
 
-int64_t neap_progress_add(neap_progress *progress, int64_t time_ms, int64_t limit_ms)
+/* These return the time, or if it does not count the highest. One past `limit_ms` is a wrong clock's. */
+static int64_t add_real(neap_progress *progress, int64_t time_ms, int64_t limit_ms)
 {
     if (!progress->real)
         turn_real(progress, time_ms);
@@ -40,12 +41,13 @@ int64_t neap_progress_add(neap_progress *progress, int64_t time_ms, int64_t limi
     if (time_ms >= progress->highest_ms)
         neap_progress_raise(progress, time_ms, time_ms - progress->allowance_ms);
     else
-        progress->allowance_ms = neap_time_later(
-            progress->allowance_ms, neap_time_earlier(2 * (progress->highest_ms - time_ms), NEAP_PATIENCE_MS));
+        progress->allowance_ms =
+            neap_time_later(progress->allowance_ms,
+                            neap_time_earlier(2 * (progress->highest_ms - time_ms), NEAP_PATIENCE_MS));
     return time_ms;
 }
 
-int64_t neap_progress_add_made_up(neap_progress *progress, int64_t time_ms, int64_t limit_ms)
+static int64_t add_made_up(neap_progress *progress, int64_t time_ms, int64_t limit_ms)
 {
     if (progress->real || time_ms < 0 || time_ms > limit_ms)
         return progress->highest_ms;
@@ -55,10 +57,66 @@ int64_t neap_progress_add_made_up(neap_progress *progress, int64_t time_ms, int6
     return time_ms;
 }
 
+static inline int64_t add_timestamp(neap_progress *progress, const neap_env *env, const neap_record *record)
+{
+    const neap_stream *stream = &env->job->sources[record->source];
+    neap_event_time time = neap_time_of_timestamp(record);
+    int64_t limit_ms = env->real_ms + NEAP_PATIENCE_MS;
+    if (stream->role == NEAP_STREAM_REPARTITION) /* Its senders' notes move the watermark. */
+        return time.made_up || time.ms > limit_ms ? NEAP_NO_TIME : time.ms;
+    if (stream->is_timed) /* In a backfill the timestamp is far ahead of the values' times. */
+        return progress->highest_ms;
+    if (!time.made_up && record->value.data)
+        return add_real(progress, time.ms, limit_ms);
+    add_made_up(progress, time.ms, limit_ms);
+    return time.made_up || time.ms > limit_ms ? progress->highest_ms : time.ms;
+}
+
+void neap_reading_note_head(neap_reading *reading, const neap_env *env, const neap_record *record,
+                            int64_t time_ms)
+{
+    neap_head *head = &reading->head;
+    head->offset = record->offset;
+    head->time = neap_time_of_timestamp(record);
+    head->after = reading->taken;
+    if (time_ms == NEAP_NO_TIME) {
+        head->believed_ms = add_timestamp(&head->after, env, record);
+        return;
+    }
+    int64_t sent_ms = head->time.made_up ? env->real_ms : neap_time_earlier(head->time.ms, env->real_ms);
+    head->time = (neap_event_time){time_ms, false};
+    head->believed_ms = add_real(&head->after, time_ms, sent_ms + NEAP_PATIENCE_MS);
+}
+
+void neap_reading_forget_head(neap_reading *reading)
+{
+    reading->head.offset = NEAP_NO_OFFSET;
+}
+
+neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, const neap_record *record,
+                                  int64_t *believed_ms)
+{
+    if (env->job->streams_module)
+        reading->before = reading->taken;
+    bool is_head = reading->head.offset == record->offset;
+    if (is_head)
+        reading->taken = reading->head.after;
+    *believed_ms = is_head ? reading->head.believed_ms : add_timestamp(&reading->taken, env, record);
+    *believed_ms = neap_time_later(*believed_ms, reading->taken.watermark_ms);
+    reading->head.offset = NEAP_NO_OFFSET;
+    return is_head ? reading->head.time : neap_time_of_timestamp(record);
+}
+
+void neap_reading_put_back(neap_reading *reading, const neap_env *env)
+{
+    if (env->job->streams_module)
+        reading->taken = reading->before;
+}
+
 void neap_progress_adopt(neap_progress *progress, const neap_watermark *announced)
 {
     if (announced->real && !progress->real)
-        *progress = NEAP_NO_PROGRESS;
+        *progress = NO_PROGRESS;
     if (announced->real || !progress->real)
         neap_progress_raise(progress, announced->highest_ms, announced->watermark_ms);
     progress->real |= announced->real;
@@ -83,7 +141,8 @@ static bool holds_back(const neap_watermark *part, const neap_watermark *all, in
            part->highest_ms >= neap_time_after(all->furthest_ms, -NEAP_PATIENCE_MS);
 }
 
-neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, int64_t idle_ms, size_t *holder)
+neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, int64_t idle_ms,
+                                     size_t *holder)
 {
     neap_watermark all = {NEAP_NEVER, NEAP_NEVER, NEAP_NO_TIME, NEAP_NEVER, false};
     bool ended = true;
@@ -133,13 +192,14 @@ json_t *neap_progress_pack(const neap_progress *progress)
                      neap_progress_pack_time(progress->made_up_from_ms));
 }
 
-neap_progress neap_progress_unpack(const json_t *packed)
+void neap_progress_unpack(neap_progress *progress, const json_t *packed)
 {
     json_int_t allowance_ms = json_integer_value(json_array_get(packed, 3));
-    return (neap_progress){.highest_ms = neap_progress_unpack_time(json_array_get(packed, 0)),
-                           .watermark_ms = neap_progress_unpack_time(json_array_get(packed, 1)),
-                           .real = json_is_true(json_array_get(packed, 2)),
-                           .allowance_ms = neap_time_later(neap_time_earlier(allowance_ms, NEAP_PATIENCE_MS), 0),
-                           .ahead_from_ms = neap_progress_unpack_time(json_array_get(packed, 4)),
-                           .made_up_from_ms = neap_progress_unpack_time(json_array_get(packed, 5))};
+    *progress =
+        (neap_progress){.highest_ms = neap_progress_unpack_time(json_array_get(packed, 0)),
+                        .watermark_ms = neap_progress_unpack_time(json_array_get(packed, 1)),
+                        .real = json_is_true(json_array_get(packed, 2)),
+                        .allowance_ms = neap_time_later(neap_time_earlier(allowance_ms, NEAP_PATIENCE_MS), 0),
+                        .ahead_from_ms = neap_progress_unpack_time(json_array_get(packed, 4)),
+                        .made_up_from_ms = neap_progress_unpack_time(json_array_get(packed, 5))};
 }

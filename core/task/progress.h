@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "environment.h"
 #include "neap/task.h"
 
 /* The most that a clock may be ahead, that disorder is waited for, and that silence holds others back. */
@@ -18,12 +19,36 @@ typedef struct {
     bool real;               /* A real time has come, and so no other moves it. */
 } neap_progress;
 
-#define NEAP_NO_PROGRESS ((neap_progress){NEAP_NO_TIME, NEAP_NO_TIME, 0, NEAP_NO_TIME, NEAP_NO_TIME, false})
+/* The record that a reader has next. */
+typedef struct {
+    int64_t offset; /* NEAP_NO_OFFSET until its time is known. */
+    neap_event_time time;
+    int64_t believed_ms; /* Its time, or its partition's highest if that does not count. */
+    neap_progress after;
+} neap_head;
 
-/* Each takes in a message's time; doing that twice in a row changes nothing. A time past `limit_ms` is a wrong
- * clock's. They return the time, or if it does not count the partition's highest. */
-int64_t neap_progress_add(neap_progress *progress, int64_t time_ms, int64_t limit_ms);
-int64_t neap_progress_add_made_up(neap_progress *progress, int64_t time_ms, int64_t limit_ms);
+/* An input's partition, as a task reads it. */
+typedef struct {
+    neap_progress taken, before; /* With the record that was taken last, and if that was kept, without it. */
+    neap_head head;
+} neap_reading;
+
+/* Takes in a record's time: that which the host found, or with NEAP_NO_TIME its timestamp. Doing that again
+ * after the record was taken changes nothing. */
+void neap_reading_note_head(neap_reading *reading, const neap_env *env, const neap_record *record,
+                            int64_t time_ms);
+void neap_reading_forget_head(neap_reading *reading);
+/* A record that is not the head goes by its timestamp. Gives its time, and the one for a TTL. */
+neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, const neap_record *record,
+                                  int64_t *believed_ms);
+/* A graph's operators are not to hear of the time of a message that failed. A task's timers may have. */
+void neap_reading_put_back(neap_reading *reading, const neap_env *env);
+
+static inline const neap_progress *neap_reading_with_head(const neap_reading *reading)
+{
+    return reading->head.offset == NEAP_NO_OFFSET ? &reading->taken : &reading->head.after;
+}
+
 /* For a promise that nothing earlier will come. */
 void neap_progress_raise(neap_progress *progress, int64_t highest_ms, int64_t watermark_ms);
 /* Takes over what the sender of a repartition has announced. */
@@ -35,9 +60,9 @@ neap_watermark neap_progress_read(const neap_progress *progress, int64_t silent_
 neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, int64_t idle_ms,
                                      size_t *holder);
 
-/* For checkpoint metadata. Anything else unpacks as no progress. */
+/* For checkpoint metadata. NULL, or anything else, unpacks as no progress. */
 json_t *neap_progress_pack(const neap_progress *progress);
-neap_progress neap_progress_unpack(const json_t *packed);
+void neap_progress_unpack(neap_progress *progress, const json_t *packed);
 json_t *neap_progress_pack_time(int64_t time_ms);
 int64_t neap_progress_unpack_time(const json_t *packed);
 

@@ -196,7 +196,8 @@ bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error)
 static bool check_durable(const neap_timers *timers, neap_error *error)
 {
     return timers->store ||
-           neap_fail(error, "a timer without a callback arrives at on_timer, and the task has no such method");
+           neap_fail(error,
+                     "a timer without a callback arrives at on_timer, and the task has no such method");
 }
 
 bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, neap_error *error)
@@ -235,9 +236,10 @@ static neap_bytes seek_durable(neap_timers *timers, char tag, int64_t from_ms)
     neap_bytes key;
     neap_bytes value;
     neap_error ignored;
-    bool found = timers->store &&
-                 neap_store_seek(timers->store, (neap_bytes){from, sizeof from}, false, &key, &value, &ignored) &&
-                 key.size >= TIME_PREFIX && key.data[0] == tag;
+    bool found =
+        timers->store &&
+        neap_store_seek(timers->store, (neap_bytes){from, sizeof from}, false, &key, &value, &ignored) &&
+        key.size >= TIME_PREFIX && key.data[0] == tag;
     return found ? key : NEAP_NIL;
 }
 

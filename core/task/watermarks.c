@@ -16,11 +16,6 @@ static bool is_repartition(const neap_task *task, int source)
     return task->env->job->sources[source].role == NEAP_STREAM_REPARTITION;
 }
 
-static neap_input_time fresh_input(void)
-{
-    return (neap_input_time){.progress = NEAP_NO_PROGRESS, .head.offset = NEAP_NO_OFFSET};
-}
-
 void neap_watermarks_init(neap_watermarks *marks, const neap_job *job)
 {
     *marks = (neap_watermarks){.inputs = neap_alloc((size_t)job->input_count, sizeof *marks->inputs),
@@ -29,8 +24,10 @@ void neap_watermarks_init(neap_watermarks *marks, const neap_job *job)
                                .last_timer_ms = NEAP_NO_TIME,
                                .expired_ms = NEAP_NO_TIME,
                                .store_clock = {.manual = true, .now_ms = NEAP_NO_TIME}};
-    for (int i = 0; i < job->input_count; i++)
-        marks->inputs[i] = fresh_input();
+    for (int i = 0; i < job->input_count; i++) {
+        neap_progress_unpack(&marks->inputs[i].reading.taken, NULL);
+        neap_reading_forget_head(&marks->inputs[i].reading);
+    }
 }
 
 void neap_watermarks_free(neap_watermarks *marks, const neap_job *job)
@@ -47,8 +44,10 @@ static neap_sender *sender_of(neap_input_time *input, size_t index)
 {
     if (index >= input->sender_count)
         input->senders = neap_realloc(input->senders, (index + 1) * sizeof *input->senders);
-    while (index >= input->sender_count)
-        input->senders[input->sender_count++] = (neap_sender){.progress = NEAP_NO_PROGRESS};
+    for (; index >= input->sender_count; input->sender_count++) {
+        input->senders[input->sender_count] = (neap_sender){0};
+        neap_progress_unpack(&input->senders[input->sender_count].progress, NULL);
+    }
     return &input->senders[index];
 }
 
@@ -72,9 +71,9 @@ void neap_watermarks_restore(neap_task *task)
     for (int i = 0; i < job->input_count; i++) {
         const json_t *saved = json_object_get(json_object_get(metadata, FIELD_INPUTS), job->sources[i].topic);
         if (!is_repartition(task, i))
-            marks->inputs[i].progress = neap_progress_unpack(saved);
+            neap_progress_unpack(&marks->inputs[i].reading.taken, saved);
         for (size_t j = 0; is_repartition(task, i) && j < json_array_size(saved); j++)
-            sender_of(&marks->inputs[i], j)->progress = neap_progress_unpack(json_array_get(saved, j));
+            neap_progress_unpack(&sender_of(&marks->inputs[i], j)->progress, json_array_get(saved, j));
     }
     for (int i = 0; i < job->store_count; i++) {
         if (job->stores[i].ttl_in_event_time)
@@ -95,9 +94,10 @@ void neap_watermarks_describe(neap_task *task, json_t *metadata)
     json_t *inputs = json_object();
     for (int i = 0; i < task->env->job->input_count; i++) {
         const neap_input_time *input = &marks->inputs[i];
-        if (input->sender_count == 0 && input->progress.highest_ms == NEAP_NO_TIME && !input->progress.real)
+        if (input->sender_count == 0 && input->reading.taken.highest_ms == NEAP_NO_TIME &&
+            !input->reading.taken.real)
             continue;
-        json_t *saved = input->sender_count ? json_array() : neap_progress_pack(&input->progress);
+        json_t *saved = input->sender_count ? json_array() : neap_progress_pack(&input->reading.taken);
         for (size_t j = 0; j < input->sender_count; j++)
             json_array_append_new(saved, neap_progress_pack(&input->senders[j].progress));
         json_object_set_new(inputs, task->env->job->sources[i].topic, saved);
@@ -111,7 +111,7 @@ void neap_watermarks_describe(neap_task *task, json_t *metadata)
 void neap_watermarks_forget(neap_task *task, int source)
 {
     neap_watermarks *marks = &task->watermarks;
-    marks->inputs[source].progress = NEAP_NO_PROGRESS;
+    neap_progress_unpack(&marks->inputs[source].reading.taken, NULL);
     marks->watermark_ms = marks->store_clock.now_ms = marks->expired_ms = NEAP_NO_TIME;
     marks->stale = true;
 }
@@ -119,48 +119,21 @@ void neap_watermarks_forget(neap_task *task, int source)
 void neap_watermarks_forget_heads(neap_task *task)
 {
     for (int i = 0; i < task->env->job->input_count; i++)
-        task->watermarks.inputs[i].head.offset = NEAP_NO_OFFSET;
+        neap_reading_forget_head(&task->watermarks.inputs[i].reading);
     task->watermarks.stale = true;
-}
-
-/* Moves `progress` by a record whose time is its timestamp. */
-static inline int64_t add_timestamp(const neap_task *task, neap_progress *progress, const neap_record *record)
-{
-    const neap_stream *stream = &task->env->job->sources[record->source];
-    neap_event_time time = neap_time_of_timestamp(record);
-    int64_t limit_ms = task->env->real_ms + NEAP_PATIENCE_MS;
-    if (stream->role == NEAP_STREAM_REPARTITION) /* Its senders' notes move the watermark. */
-        return time.made_up || time.ms > limit_ms ? NEAP_NO_TIME : time.ms;
-    if (stream->is_timed) /* In a backfill the timestamp is far ahead of the values' times. */
-        return progress->highest_ms;
-    if (!time.made_up && record->value.data)
-        return neap_progress_add(progress, time.ms, limit_ms);
-    neap_progress_add_made_up(progress, time.ms, limit_ms);
-    return time.made_up || time.ms > limit_ms ? progress->highest_ms : time.ms;
 }
 
 void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms)
 {
     neap_input_time *input = &task->watermarks.inputs[record->source];
-    neap_head *head = &input->head;
-    head->offset = record->offset;
-    head->time = neap_time_of_timestamp(record);
-    head->after = input->progress;
+    neap_reading_note_head(&input->reading, task->env, record, time_ms);
     input->silent_ms = 0;
     task->watermarks.stale = true;
-    if (time_ms == NEAP_NO_TIME) {
-        head->believed_ms = add_timestamp(task, &head->after, record);
-        return;
-    }
-    int64_t sent_ms = head->time.made_up ? task->env->real_ms : head->time.ms;
-    head->time = (neap_event_time){time_ms, false};
-    head->believed_ms = neap_progress_add(&head->after, time_ms,
-                                          neap_time_earlier(sent_ms, task->env->real_ms) + NEAP_PATIENCE_MS);
 }
 
 const neap_head *neap_watermarks_head(neap_task *task, const neap_record *record)
 {
-    const neap_head *head = &task->watermarks.inputs[record->source].head;
+    const neap_head *head = &task->watermarks.inputs[record->source].reading.head;
     if (head->offset == record->offset)
         return head;
     if (task->env->job->sources[record->source].is_timed && record->value.data)
@@ -175,36 +148,19 @@ neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record,
     neap_input_time *input = &marks->inputs[record->source];
     marks->last_timer_ms = NEAP_NO_TIME;
     input->silent_ms = 0;
-    if (task->env->job->streams_module)
-        input->before = input->progress;
-    if (input->head.offset != record->offset) {
-        marks->stale = true;
-        *believed_ms = add_timestamp(task, &input->progress, record);
-        *believed_ms = neap_time_later(*believed_ms, input->progress.watermark_ms);
-        return neap_time_of_timestamp(record);
-    }
-    input->progress = input->head.after;
-    input->head.offset = NEAP_NO_OFFSET;
-    *believed_ms = neap_time_later(input->head.believed_ms, input->progress.watermark_ms);
-    return input->head.time;
+    marks->stale = true;
+    return neap_reading_take(&input->reading, task->env, record, believed_ms);
 }
 
 void neap_watermarks_put_back(neap_task *task, const neap_record *record)
 {
-    neap_input_time *input = &task->watermarks.inputs[record->source];
-    if (task->env->job->streams_module)
-        input->progress = input->before;
+    neap_reading_put_back(&task->watermarks.inputs[record->source].reading, task->env);
 }
 
 void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms)
 {
     neap_watermarks *marks = &task->watermarks;
     marks->store_clock.now_ms = believed_ms == NEAP_NO_TIME ? marks->expired_ms : believed_ms;
-}
-
-static const neap_progress *progress_with_head(const neap_input_time *input)
-{
-    return input->head.offset == NEAP_NO_OFFSET ? &input->progress : &input->head.after;
 }
 
 static int64_t silence_of(const neap_input_time *input)
@@ -238,9 +194,9 @@ static void add_parts(neap_task *task, int source, bool with_head)
                                       input->senders[i].ended);
     /* One that follows the clock is moving. */
     if (count > input->sender_count)
-        *added = neap_progress_read(with_head ? progress_with_head(input) : &input->progress,
-                                    task->env->job->sources[source].idle_ms ? 0 : silence_of(input),
-                                    has_ended(task, source));
+        *added = neap_progress_read(
+            with_head ? neap_reading_with_head(&input->reading) : &input->reading.taken,
+            task->env->job->sources[source].idle_ms ? 0 : silence_of(input), has_ended(task, source));
 }
 
 static neap_watermark combine_parts(neap_watermarks *marks, int64_t idle_ms, size_t *holder)
@@ -282,7 +238,8 @@ void neap_watermarks_update(neap_task *task)
     for (; source < count && holder >= part_count(task, source); source++)
         holder -= part_count(task, source);
     marks->held_by_source = source < count ? source : -1;
-    marks->held_by_partition = source < count && is_repartition(task, source) ? (int32_t)holder : task->partition;
+    marks->held_by_partition =
+        source < count && is_repartition(task, source) ? (int32_t)holder : task->partition;
 }
 
 int64_t neap_task_watermark(neap_task *task)
@@ -305,7 +262,7 @@ neap_watermark neap_task_input_progress(const neap_task *task, int source, bool 
 {
     const neap_input_time *input = &task->watermarks.inputs[source];
     *caught_up = input->caught_up;
-    return neap_progress_read(&input->progress, input->silent_ms, has_ended(task, source));
+    return neap_progress_read(&input->reading.taken, input->silent_ms, has_ended(task, source));
 }
 
 void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const neap_watermark *announced,
@@ -349,7 +306,7 @@ static void follow_clock(neap_env *env, neap_input_time *input, int64_t idle_ms,
     int64_t promised_ms = neap_time_earlier(env->wall_ms, NEAP_TIME_LIMIT_MS) - idle_ms;
     int64_t wait_ms = neap_time_earlier(idle_ms, LOOK_INTERVAL_MS) - input->silent_ms;
     if (wait_ms <= 0)
-        neap_progress_raise(&input->progress, promised_ms, promised_ms);
+        neap_progress_raise(&input->reading.taken, promised_ms, promised_ms);
     wake_in(env, wait_ms);
     if (timer_ms != NEAP_NEVER)
         wake_in(env, neap_time_after(timer_ms, -promised_ms));
@@ -411,7 +368,7 @@ neap_timer_wait neap_watermarks_wait(const neap_task *task, const neap_head *hea
         const neap_input_time *other = &task->watermarks.inputs[source];
         bool silent = !task->env->job->sources[source].idle_ms && silence_of(other) >= NEAP_PATIENCE_MS;
         if (!task->inputs.each[source].reader || silent || has_ended(task, source) ||
-            progress_with_head(other)->watermark_ms >= at_ms)
+            neap_reading_with_head(&other->reading)->watermark_ms >= at_ms)
             continue;
         if (task->inputs.each[source].ended && task->env->stop_at_head)
             return NEAP_WAIT_FOR_NEXT_RUN;

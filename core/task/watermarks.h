@@ -6,16 +6,7 @@
 #ifndef NEAP_WATERMARKS_H
 #define NEAP_WATERMARKS_H
 
-#include "environment.h"
 #include "progress.h"
-
-/* The record that an input's reader has next. */
-typedef struct {
-    int64_t offset; /* NEAP_NO_OFFSET until its time is known. */
-    neap_event_time time;
-    int64_t believed_ms; /* Its time, or its partition's highest if that does not count. */
-    neap_progress after;
-} neap_head;
 
 /* A task that sends to a repartition, as its notes have described it. */
 typedef struct {
@@ -25,9 +16,7 @@ typedef struct {
 } neap_sender;
 
 typedef struct {
-    neap_progress progress;
-    neap_progress before; /* A graph's: without the record that was taken last. */
-    neap_head head;
+    neap_reading reading;
     int64_t silent_ms; /* How long it has been seen caught up, since its last record. */
     bool caught_up;
     neap_sender *senders;
@@ -67,7 +56,7 @@ void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64
 /* The record, whose time is known or is its timestamp, goes to the task. Gives that time, and the one
  * for a TTL, which does not depend on any other partition. */
 neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms);
-/* The call for that record did not succeed, so a graph's operators are not to hear of its time. */
+/* The call for that record did not succeed. */
 void neap_watermarks_put_back(neap_task *task, const neap_record *record);
 /* Sets the stores' clock for a call at that time, or with NEAP_NO_TIME for between calls. */
 void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms);

@@ -72,7 +72,7 @@ typedef struct {
      * {"job", "id", "processor_id", "guarantee", "state": "starting|running|stopping|stopped|failed",
      *  "started_ms", "code_hash", "messages_in", "messages_out", "errors", "lag",
      *  "watermark", "watermark_held_by": {"stream", "partition"},
- *  "last_reload": {"at_ms", "ok", "error", "pause_ms"},
+     *  "last_reload": {"at_ms", "ok", "error", "pause_ms"},
      *  "tasks": [{"name", "partition", "state": "restoring|starting|running|retrying|held|ended|closing",
      *             "lag", "error", "watermark", "watermark_held_by", "restore": {"done", "total"},
      *             "inputs": [{"stream", "topic", "offset", "checkpoint", "lag"}]}]} */

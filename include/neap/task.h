@@ -32,7 +32,7 @@ int64_t neap_task_any_watermark(neap_task *task);
 
 /* Where time stands in a partition, or in several together. */
 typedef struct {
-    int64_t highest_ms;   /* Of the times so far: NEAP_NO_TIME for none, and NEAP_NEVER at the stream's end. */
+    int64_t highest_ms; /* Of the times so far: NEAP_NO_TIME for none, and NEAP_NEVER at the stream's end. */
     int64_t watermark_ms; /* The same, less the allowance for disorder. */
     int64_t furthest_ms;  /* The highest in any one partition, ended or not. */
     int64_t silent_ms;    /* Of the partition that was heard last. */
@@ -41,7 +41,8 @@ typedef struct {
 
 /* For a graph. Combines these inputs, the senders of these repartitions, and `others`. */
 neap_watermark neap_task_combine_watermarks(neap_task *task, const int *sources, size_t source_count,
-                                            const neap_watermark *others, size_t other_count, int64_t idle_ms);
+                                            const neap_watermark *others, size_t other_count,
+                                            int64_t idle_ms);
 /* Of one input, whose silence counts only while it is `caught_up`. */
 neap_watermark neap_task_input_progress(const neap_task *task, int source, bool *caught_up);
 /* What a task that sends to a repartition has announced. It is not undone, since it stays true. A negative

@@ -26,9 +26,9 @@ typedef enum {
     HEADER
 } field;
 
-static const char *const field_names[] = {"value",  "key", "time", "timestamp", "stream",
-                                          "offset", "raw_value", "raw_key",   "partition",
-                                          "topic",  "headers",   "header"};
+static const char *const field_names[] = {"value",     "key",    "time",      "timestamp",
+                                          "stream",    "offset", "raw_value", "raw_key",
+                                          "partition", "topic",  "headers",   "header"};
 static_assert(NEAP_COUNT(field_names) == NEAP_ENVELOPE_FIELD_COUNT, "each name is interned");
 
 /* User values, which keep what was decoded. */

@@ -24,7 +24,8 @@ static int scheduler_schedule(lua_State *L)
     int64_t at_ms = neap_check_ms(L, 3);
 
     if (!lua_isnoneornil(L, 5))
-        return luaL_error(L, "schedule takes a callback or options, not both; an event timer arrives at on_timer");
+        return luaL_error(
+            L, "schedule takes a callback or options, not both; an event timer arrives at on_timer");
     neap_error error;
     if (lua_istable(L, 4) && check_options(L, 4))
         return neap_task_schedule_event(task, key, at_ms, &error) ? 0 : luaL_error(L, "%s", error.message);

@@ -16,9 +16,10 @@ typedef enum {
     NEAP_SLOT_CALLBACKS, /* From token to function. */
     NEAP_SLOT_STORES,    /* From name to handle, like the next. */
     NEAP_SLOT_TABLES,
-    NEAP_SLOT_TIMESTAMPS, /* From an input's number to a graph's function; from its negative, to where it is. */
+    NEAP_SLOT_TIMESTAMPS, /* From an input's number to a graph's function; from its negative, to where it is.
+                           */
     NEAP_SLOT_HEADS,      /* From that number to the envelope that was made to find its next record's time. */
-    NEAP_SLOT_REMOTES, /* The remote tables that have started, in order. */
+    NEAP_SLOT_REMOTES,    /* The remote tables that have started, in order. */
     NEAP_SLOT_COUNT = NEAP_SLOT_REMOTES
 } neap_lua_slot;
 

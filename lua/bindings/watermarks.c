@@ -34,8 +34,9 @@ static int read_watermark(lua_State *L)
 {
     const neap_lua_task *owner = lua_touserdata(L, lua_upvalueindex(TASK));
     size_t count = lua_rawlen(L, lua_upvalueindex(SOURCES)) / sizeof(int);
-    return push_watermark(L, neap_task_combine_watermarks(owner->task, lua_touserdata(L, lua_upvalueindex(SOURCES)),
-                                                          count, NULL, 0, lua_tointeger(L, 1)));
+    return push_watermark(L, neap_task_combine_watermarks(owner->task,
+                                                          lua_touserdata(L, lua_upvalueindex(SOURCES)), count,
+                                                          NULL, 0, lua_tointeger(L, 1)));
 }
 
 /* (context, ids of inputs and repartitions ...) */

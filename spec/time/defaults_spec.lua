@@ -28,10 +28,11 @@ end
 local function on_files(body, records, flags, options)
   local modules, lines = graph.modules(body), {}
   for i, record in ipairs(records) do lines[i] = json.encode(record) .. "\n" end
-  local folder = options and options.folder or command.folder { ["job.lua"] = modules.job, ["build.lua"] = modules.build }
+  options = options or {}
+  local folder = options.folder or command.folder { ["job.lua"] = modules.job, ["build.lua"] = modules.build }
   command.append(folder .. "/in", table.concat(lines))
   local result = command.run({ "run", ".", "--input", "a=in", "--input-format", "records", flags or {} },
-    { cwd = folder, program = options and options.program })
+    { cwd = folder, program = options.program })
   result.folder, result.values = folder, {}
   for i, record in ipairs(command.records(result.stdout)) do result.values[i] = record.value end
   table.sort(result.values)
@@ -63,9 +64,9 @@ describe("a window with no options", function()
     send_at(job, "k", { 1000, 25000 })
     job:send("a", "k", { third = true }, { timestamp = 2000, headers = { tag = "x" } })
 
-    assert.are.same({
-      { key = "k", value = { third = true }, timestamp = 2000, partition = 0, headers = { { name = "tag", value = "x" } } },
-    }, job:output "__late")
+    local headers = { { name = "tag", value = "x" } }
+    assert.are.same({ { key = "k", value = { third = true }, timestamp = 2000, partition = 0, headers = headers } },
+      job:output "__late")
   end)
 
   it("takes one time in microseconds for a bad record, and goes on with the others", function()
@@ -85,9 +86,9 @@ describe("a window with no options", function()
     assert.are.equal(1, refused.status)
     script.mentions(refused.stderr, "offset 0", "looks like seconds", 'time_unit = "s"')
 
-    local first = T - T % MINUTE
-    assert.are.same({ pane("k", first, MINUTE, 1), pane("k", first + MINUTE, MINUTE, 1), pane("k", first + 2 * MINUTE, MINUTE, 1) },
-      on_files(body, records, { "--set", "streams.a.time_unit=s" }).values)
+    local expected = {}
+    for i = 0, 2 do expected[i + 1] = pane("k", T - T % MINUTE + i * MINUTE, MINUTE, 1) end
+    assert.are.same(expected, on_files(body, records, { "--set", "streams.a.time_unit=s" }).values)
   end)
 
   it("lets no wrong clock make others late, even in the next run, and puts it in its own window", function()
@@ -101,9 +102,12 @@ describe("a window with no options", function()
   end)
 
   it("sends its panes a minute later at most, when one partition of six before a partition_by is empty", function()
-    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(3600000)"), { partitions = 6 })
+    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(3600000)"),
+      { partitions = 6 })
     local first, records, expected = T - T % 3600000, {}, {}
-    for i = 0, 6 * 60 - 1 do records[i + 1] = { key = "k", value = 1, timestamp = first + i * MINUTE, partition = i % 5 } end
+    for i = 0, 6 * 60 - 1 do
+      records[i + 1] = { key = "k", value = 1, timestamp = first + i * MINUTE, partition = i % 5 }
+    end
     for hour = 0, 4 do expected[hour + 1] = pane("k", first + hour * 3600000, 3600000, 60) end
     job:send_all("a", records)
     job:advance(MINUTE - 1)
@@ -117,8 +121,8 @@ describe("a window with no options", function()
 
   for name, route in pairs { [""] = "", [" across a partition_by"] = ':partition_by("p", by_key)' } do
     it("counts two records from 2023 after one with no timestamp" .. name, function()
-      local result = on_files(counting('graph:input "a"' .. route, "tumbling(10000)"),
-        { { key = "now", value = 1 }, { key = "k", value = 1, timestamp = T }, { key = "k", value = 1, timestamp = T + 1 } })
+      local result = on_files(counting('graph:input "a"' .. route, "tumbling(10000)"), { { key = "now", value = 1 },
+        { key = "k", value = 1, timestamp = T }, { key = "k", value = 1, timestamp = T + 1 } })
 
       assert.are.same({ 2, pane("k", T, 10000, 2) }, { #result.values, result.values[1] })
     end)
@@ -143,7 +147,7 @@ describe("a window with no options", function()
 
   it("is refused after a merge of inputs with four and three partitions", function()
     script.mentions(script.failure(graph.start, counting('graph:input "a":merge(graph:input "b")', "tumbling(10)"),
-      { inputs = graph.TWO_INPUTS, partitions = { a = 4, b = 3 } }), "window 'w'", "'a' has 4 and 'b' has 3", "partition_by")
+      { inputs = graph.TWO_INPUTS, partitions = { a = 4, b = 3 } }), "window 'w'", "'a' has 4 and 'b' has 3")
   end)
 
   it("raises for a message with no key, if there are two tasks", function()

@@ -11,7 +11,8 @@ local TASK = [[
     if value.timer then self.scheduler:schedule(key, T + value.timer, { time = "event" }) end
     if value.drop then self.scheduler:delete(key) end
     if value.put then self.store:put(key, value.put) end
-    collector:send("out", key, ("%s %d%s"):format(key, envelope.time - T, value.get and " " .. tostring(self.store:get(key)) or ""))
+    local found = value.get and " " .. tostring(self.store:get(key)) or ""
+    collector:send("out", key, ("%s %d%s"):format(key, envelope.time - T, found))
   end
   function Task:on_timer(key, collector, coordinator)
     if key == "again" then self.scheduler:schedule(key, coordinator:watermark() + 10, { time = "event" }) end
@@ -21,7 +22,7 @@ local TASK = [[
 ]]
 local METHODS = {
   process = "Task.process = Task.handle; return Task",
-  put = "function Task:put(list, out) for _, envelope in ipairs(list) do self:handle(envelope, out) end end return Task",
+  put = "function Task:put(list, out) for _, each in ipairs(list) do self:handle(each, out) end end return Task",
 }
 
 local function start(inputs, options)

@@ -76,7 +76,7 @@ describe("a message's time", function()
     it("merges the inputs of a backfill, whatever the records' timestamps, for " .. name, function()
       local function records(times, timestamp)
         local list = {}
-        for i, time in ipairs(times) do list[i] = { value = time and { at = T + time } or {}, timestamp = timestamp } end
+        for i, at in ipairs(times) do list[i] = { value = at and { at = T + at } or {}, timestamp = timestamp } end
         return list
       end
       local job = start({ a = { time = "at" }, b = { time = "at" } }, {

@@ -85,7 +85,8 @@ function input.open(node, run)
     local boundary = NONE
     if real and not demand.every_move and highest ~= NONE and highest ~= watermark.ENDED
       and silent_ms < demand.idle_limits[1] then
-      boundary = math.min(watermark.next_boundary(demand, highest), watermark.next_boundary(demand, mark) + highest - mark)
+      local for_allowance = watermark.next_boundary(demand, mark) + highest - mark
+      boundary = math.min(watermark.next_boundary(demand, highest), for_allowance)
     end
     if boundary ~= part.boundary then run:set(part, "boundary", boundary) end
     await_silence(run, demand.idle_limits, silent_ms, caught_up)

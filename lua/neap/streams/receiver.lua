@@ -54,7 +54,7 @@ function Receiver.open(node, run, own)
     ended = false,
   }, Receiver)
   for i = 1, #self.horizons do
-    local sender = self.senders[i] or {}
+    local sender = self.senders[i] or {} --[[@as table]]
     local mark = sender.marks and sender.marks[0] -- Format 1 kept the watermark here.
     if sender.reach == notes.ENDLESS then sender.reach = nil end
     self.senders[i], sender.marks = sender, nil

@@ -155,7 +155,9 @@ end
 function Sender:advance()
   local run, demand, saved = self.run, self.node.demand, self.saved
   local marks, is_news, idle_ms = self:look()
-  local reach, changed = self:current_reach(), idle_ms ~= saved.idle_ms
+  -- The first real time may take the watermark back, which cannot wait.
+  local changed = idle_ms ~= saved.idle_ms or marks.real ~= saved.marks.real and saved.marks.highest ~= NONE
+  local reach = self:current_reach()
 
   -- An end that is in the checkpoint is not announced again, so that a resumed run writes the same records.
   if reach and (reach ~= saved.reach or run.final ~= saved.final) then
@@ -172,9 +174,9 @@ function Sender:advance()
   end
 
   if is_news or self.news then
+    local late_below = demand.slack_ms and marks.highest - demand.slack_ms or NONE
     run:set(self, "news", is_news and marks or nil)
-    run:set(self, "carry_below", not is_news and NONE
-      or math.max(demand.slack_ms and marks.highest - demand.slack_ms or NONE, demand.adapts and marks.watermark or NONE))
+    run:set(self, "carry_below", is_news and math.max(late_below, demand.adapts and marks.watermark or NONE) or NONE)
   end
   if is_news then run:continue(MS_PER_RECORD * math.max(self.partitions, 20)) end
   if self.must_repeat then run:wake(self.repeat_ms) end
@@ -196,8 +198,10 @@ function Sender:entry()
     if takes_text and key ~= nil and type(key) ~= "string" then
       -- A number turns into its text, as in any send, and so does a decimal.
       if type(key) == "userdata" and tonumber(tostring(key)) then key = tostring(key) end
-      node:refuse(type(key) ~= "string" and type(key) ~= "number"
-        and ("the key is a %s, not a string; convert it, or name another serde as in { key = \"json\" }"):format(type(key)))
+      if type(key) ~= "string" and type(key) ~= "number" then
+        node:refuse(('the key is a %s, not a string; convert it, or name another serde as in { key = "json" }')
+          :format(type(key)))
+      end
     end
     if saved.reach or saved.idle_ms then -- Receivers may have stopped waiting for this task.
       self:set_end(nil, nil)

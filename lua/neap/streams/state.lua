@@ -1,8 +1,8 @@
 -- The one ordered store that all of a task's operators share, with keys of any length.
 --
--- A key is the version that its layout dates from, the operator's id with its length, a letter for the kind of entry, and then
--- what the operator puts there. Keys too long for the store are cut short and given a hash, and the entry then
--- holds a map from each cut-off tail to its value, so keys whose hashes collide stay apart.
+-- A key is the version that its layout dates from, the operator's id with its length, a letter for the kind of entry,
+-- and then what the operator puts there. Keys too long for the store are cut short and given a hash, and the entry
+-- then holds a map from each cut-off tail to its value, so keys whose hashes collide stay apart.
 local neap = require "neap"
 
 local VERSION, KEY_VERSION = 2, 1

@@ -1,10 +1,11 @@
 -- The operators that keep nothing. Each becomes one closure, which calls the next.
 local neap = require "neap"
+local native = require "neap.native"
 local checks = require "neap.streams.checks"
 local functions = require "neap.streams.functions"
 local partitioning = require "neap.streams.partitioning"
 
-local UNREAD_KEY, TOMBSTONE = functions.UNREAD_KEY, neap.TOMBSTONE
+local UNREAD_KEY, TOMBSTONE = functions.UNREAD_KEY, native.TOMBSTONE
 
 -- Brokers refuse a record whose timestamp is more than an hour ahead.
 local FUTURE_LIMIT_MS = 30 * 60 * 1000

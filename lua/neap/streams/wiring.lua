@@ -45,9 +45,11 @@ local function open_parts(nodes, run)
       table.insert(timed[node.id], node)
     end
     if node.kind == "window" or node.kind == "join" then operators = operators + 1 end
-    run.parts[node] = openers[node.kind] and openers[node.kind](node, run)
   end
   run.has_several_operators = operators > 1
+  for _, node in ipairs(nodes) do
+    run.parts[node] = openers[node.kind] and openers[node.kind](node, run)
+  end
   for _, readings in pairs(timed) do
     input.set_timestamp(run.context, readings)
   end
