@@ -67,8 +67,9 @@ static json_t *fixed_parts(const neap_job *job)
             stream_fields(input));
     for (const neap_store_spec *store = job->stores; store < job->stores + job->store_count; store++)
         add(fixed, store_label(store),
-            json_pack("{sb ss sI sb}", "key", store->integer_keys, "value", store->value.name, "ttl_ms",
-                      (json_int_t)store->ttl_ms, "ttl_time", store->ttl_in_event_time));
+            json_pack("{ss ss sI sb}", "key", job->sources[store->source].key.name, "value",
+                      store->value.name, "ttl_ms", (json_int_t)store->ttl_ms, "ttl_time",
+                      store->ttl_in_event_time));
     for (const neap_table_spec *table = job->tables; table < job->tables + job->table_count; table++)
         add(fixed, neap_format("tables: '%s'", table->id), table_fields(job, table));
     for (const neap_setting *setting = job->settings; setting < job->settings + job->setting_count; setting++)
@@ -86,6 +87,16 @@ static const char *first_difference(json_t *fields, json_t *other)
     return NULL;
 }
 
+/* Serdes are named. A config key's value may be a secret. */
+static void describe_change(neap_buffer *changes, const char *label, const char *field, json_t *before,
+                            json_t *after)
+{
+    neap_buffer_printf(changes, "; %s changed its %s", label, field);
+    if ((strcmp(field, "key") == 0 || strcmp(field, "value") == 0) && json_object_get(before, "key"))
+        neap_buffer_printf(changes, " from '%s' to '%s'", json_string_value(json_object_get(before, field)),
+                           json_string_value(json_object_get(after, field)));
+}
+
 bool neap_job_can_reload(const neap_job *running, const neap_job *next, neap_error *error)
 {
     neap_buffer changes = {0};
@@ -94,11 +105,13 @@ bool neap_job_can_reload(const neap_job *running, const neap_job *next, neap_err
     json_t *before = fixed_parts(running), *after = fixed_parts(next);
     for (void *at = json_object_iter(after); at; at = json_object_iter_next(after, at)) {
         const char *label = json_object_iter_key(at);
-        const char *field = first_difference(json_object_iter_value(at), json_object_get(before, label));
-        if (json_object_del(before, label) != 0)
+        json_t *fields = json_object_iter_value(at), *earlier = json_object_get(before, label);
+        const char *field = first_difference(fields, earlier);
+        if (!earlier)
             neap_buffer_printf(&changes, "; %s was added", label);
         else if (field)
-            neap_buffer_printf(&changes, "; %s changed its %s", label, field);
+            describe_change(&changes, label, field, earlier, fields);
+        json_object_del(before, label);
     }
     for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
         neap_buffer_printf(&changes, "; %s was removed", json_object_iter_key(at));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define VERSION 1
+#define FIELD_SERDES "serdes"
 #define METADATA_LIMIT 4000 /* A broker's default is 4096 bytes. */
 
 static void set_number(json_t *object, const char *name, int64_t number)
@@ -61,11 +62,24 @@ void neap_metadata_add_state(json_t *metadata, const neap_env *env, neap_state *
     json_t *keys = object_in(metadata, NEAP_FIELD_KEYS);
     for (int i = 0; i < job->store_count; i++)
         set_number(keys, job->stores[i].name, neap_store_count(neap_state_store(state, i)));
+    for (const neap_store_spec *store = job->stores; store < job->stores + job->store_count; store++) {
+        const neap_stream *changelog = &job->sources[store->source];
+        if (!store->reserved)
+            json_object_set_new(object_in(metadata, FIELD_SERDES), store->name,
+                                json_pack("[ss]", changelog->key.name, changelog->value.name));
+    }
 
     json_t *partitions = object_in(metadata, NEAP_FIELD_PARTITIONS);
     for (int i = 0; i < job->input_count; i++)
         if (env->partition_counts[i] > 0)
             set_number(partitions, job->sources[i].topic, env->partition_counts[i]);
+}
+
+void neap_metadata_copy_serdes(json_t *metadata, const json_t *from, const char *store)
+{
+    json_t *serdes = json_object_get(json_object_get(from, FIELD_SERDES), store);
+    if (serdes)
+        json_object_set(object_in(metadata, FIELD_SERDES), store, serdes);
 }
 
 bool neap_metadata_parse(neap_bytes text, json_t **metadata, neap_error *error)
@@ -89,8 +103,8 @@ char *neap_metadata_for_offsets(const json_t *metadata)
 {
     json_t *brief = json_copy((json_t *)metadata);
     json_object_del(brief, NEAP_FIELD_PARTITIONS);
-    static const char *const dispensable[] = {NEAP_FIELD_OFFSETS, "records", NEAP_FIELD_FIRST_PARTITIONS,
-                                              NEAP_FIELD_KEYS};
+    static const char *const dispensable[] = {FIELD_SERDES, NEAP_FIELD_OFFSETS, "records",
+                                              NEAP_FIELD_FIRST_PARTITIONS, NEAP_FIELD_KEYS};
     for (size_t i = 0;
          i < NEAP_COUNT(dispensable) && json_dumpb(brief, NULL, 0, JSON_COMPACT) > METADATA_LIMIT; i++)
         json_object_del(brief, dispensable[i]);
@@ -99,10 +113,14 @@ char *neap_metadata_for_offsets(const json_t *metadata)
     return text;
 }
 
-char *neap_metadata_label(const json_t *metadata, const neap_job *job, const char *state_id,
-                          const int64_t *changelog_offsets, int64_t time_ms)
+char *neap_metadata_label(const json_t *metadata, const neap_job *job, const neap_state *state,
+                          const char *state_id, const int64_t *changelog_offsets, int64_t time_ms)
 {
-    json_t *label = metadata ? json_copy((json_t *)metadata) : neap_metadata_create(-1);
+    json_t *label = metadata ? json_deep_copy(metadata) : neap_metadata_create(-1), *last;
+    neap_error ignored; /* The restore has read the same label. */
+    if (neap_metadata_parse(neap_state_label(state), &last, &ignored) && json_object_get(last, FIELD_SERDES))
+        json_object_update_missing(object_in(label, FIELD_SERDES), json_object_get(last, FIELD_SERDES));
+    json_decref(last);
     json_object_set_new(label, "state", json_string(state_id));
     set_number(label, NEAP_FIELD_TIME, time_ms);
     json_t *changelogs = object_in(label, NEAP_FIELD_CHANGELOGS);
@@ -131,6 +149,12 @@ int64_t neap_metadata_sequence(const json_t *metadata)
 int64_t neap_metadata_entry(const json_t *metadata, const char *field, const char *name)
 {
     return neap_metadata_number(json_object_get(metadata, field), name);
+}
+
+const char *neap_metadata_serde(const json_t *metadata, const char *store, size_t part)
+{
+    return json_string_value(
+        json_array_get(json_object_get(json_object_get(metadata, FIELD_SERDES), store), part));
 }
 
 neap_fingerprint neap_metadata_record(const json_t *metadata, const char *topic)

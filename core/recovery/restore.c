@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "log_replay.h"
+#include "store_serdes.h"
 
 #define PROGRESS_INTERVAL_MS 5000
 
@@ -221,7 +222,8 @@ bool neap_restore_begin(neap_restore *restore, neap_stores *stores, const neap_l
     restore->report_at_ms = env->now_ms + PROGRESS_INTERVAL_MS;
 
     neap_error error;
-    bool begun = neap_stores_open(stores, partition, &error) &&
+    bool begun = neap_store_serdes_check_early(env->job, restore->checkpoint, &error) &&
+                 neap_stores_open(stores, partition, &error) &&
                  (neap_state_rewrite_bytes(stores->state) > 0 || begin_reading(restore, &error));
     if (!begun)
         fail(restore, &error);
@@ -251,7 +253,7 @@ static bool apply_change(void *argument, const neap_record *record, neap_error *
 
 static bool save(neap_restore *restore, const json_t *metadata, int64_t time_ms, neap_error *error)
 {
-    char *label = neap_metadata_label(metadata, restore->env->job, restore->state_id,
+    char *label = neap_metadata_label(metadata, restore->env->job, restore->stores->state, restore->state_id,
                                       restore->changelog_offsets, time_ms);
     bool saved = neap_save_local_copy(restore->env, restore->stores->state, label, error);
     free(label);
@@ -319,6 +321,35 @@ static bool check_key_counts(const neap_restore *restore, neap_error *error)
     return true;
 }
 
+/* A store that comes back after a time away has its serdes only in its own marker, or on files in the label.
+ */
+static bool check_serdes(const neap_restore *restore, neap_error *error)
+{
+    const neap_job *job = restore->env->job;
+    neap_state *state = restore->stores->state;
+    json_t *label;
+    bool fit = neap_metadata_parse(neap_state_label(state), &label, error);
+    for (int i = 0; fit && i < job->store_count; i++) {
+        const json_t *marker = restore->parts[i].marker;
+        fit = neap_store_serdes_check(job, &job->stores[i], neap_state_store(state, i),
+                                      marker ? marker : label, error);
+    }
+    json_decref(label);
+    return fit;
+}
+
+/* The next restore may take this label for the marker of every store. */
+static bool save_restored(neap_restore *restore, const json_t *newest, neap_error *error)
+{
+    const neap_job *job = restore->env->job;
+    json_t *metadata = json_deep_copy(newest);
+    for (int i = 0; metadata && i < job->store_count; i++)
+        neap_metadata_copy_serdes(metadata, restore->parts[i].marker, job->stores[i].name);
+    bool saved = save(restore, metadata, neap_clock_wall_ms(restore->env->clock), error);
+    json_decref(metadata);
+    return saved;
+}
+
 /* The first time, the local copy may be to blame, or a new owner may have been writing. But on files
  * the local copy is the only one, and stays. */
 static neap_restore_result mismatch(neap_restore *restore, neap_error *error)
@@ -343,10 +374,12 @@ static neap_restore_result finish(neap_restore *restore, int64_t *sequence)
 
     if (newest)
         adopt_state_id(restore, newest);
-    if (restore->records > 0 && !save(restore, newest, neap_clock_wall_ms(env->clock), &error))
+    if (restore->records > 0 && !save_restored(restore, newest, &error))
         return fail(restore, &error);
     if (!check_key_counts(restore, &error))
         return mismatch(restore, &error);
+    if (!check_serdes(restore, &error))
+        return fail(restore, &error);
 
     neap_stores_note_restored(restore->stores, restore->state_id, newest, restore->changelog_offsets);
     /* The markers are the older if these stores come back after a time away. */

@@ -130,7 +130,7 @@ void neap_stores_save(neap_stores *stores, int64_t sequence)
     bool saved = true;
     if (stores->unsaved && neap_stores_changed_bytes(stores) == 0) {
         assert(sequence == neap_metadata_sequence(stores->metadata)); /* Or it would pass the changelog. */
-        char *label = neap_metadata_label(stores->metadata, stores->env->job, stores->state_id,
+        char *label = neap_metadata_label(stores->metadata, stores->env->job, stores->state, stores->state_id,
                                           stores->changelog_offsets,
                                           neap_metadata_number(stores->metadata, NEAP_FIELD_TIME));
         saved = neap_save_local_copy(stores->env, stores->state, label, &error);
