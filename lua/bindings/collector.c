@@ -1,5 +1,6 @@
 /* The collector, through which a task sends. */
 #include "bindings.h"
+#include "kept_key.h"
 #include "neap/text.h"
 
 typedef struct {
@@ -69,7 +70,9 @@ static void read_options(lua_State *L, int index, sending *send)
 static neap_bytes encode(lua_State *L, neap_bindings *bindings, const sending *send, int index, bool is_key)
 {
     neap_bytes bytes = NEAP_NIL;
-    if (lua_isnil(L, index))
+    int type = lua_type(L, index);
+    if (type == LUA_TNIL ||
+        (type == LUA_TUSERDATA && !is_key && neap_codecs_is_tombstone(bindings->codecs, L, index)))
         return bytes;
     const neap_stream *output = &bindings->job->outputs[send->output];
     neap_serde serde = is_key ? output->key : output->value;
@@ -107,10 +110,15 @@ static int collector_send(lua_State *L)
         read_options(L, OPTIONS, &send);
 
     /* A module's serde may itself send, so it runs before the scratch buffers are filled. */
-    bool value_first = bindings->job->outputs[send.output].value.kind == NEAP_SERDE_MODULE;
+    const neap_stream *output = &bindings->job->outputs[send.output];
+    bool value_first = output->value.kind == NEAP_SERDE_MODULE;
     if (value_first)
         send.record.value = encode(L, bindings, &send, VALUE, false);
     send.record.key = encode(L, bindings, &send, KEY, true);
+    if (output->key.kind != NEAP_SERDE_STRING && output->key.kind != NEAP_SERDE_INTEGER &&
+        send.record.key.data)
+        send.record.key = neap_key_as_received(L, neap_task_cause(task), output,
+                                               send.topic ? send.topic : output->topic, KEY, send.record.key);
     if (!value_first)
         send.record.value = encode(L, bindings, &send, VALUE, false);
     return deliver(L, task, &send);

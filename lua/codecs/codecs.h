@@ -69,6 +69,10 @@ bool neap_msgpack_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_
                              neap_error *error);
 
 void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L);
+/* The first names the value on top of the stack as `neap.TOMBSTONE`, so that an error can say what that is
+ * for. */
+void neap_codecs_set_tombstone(neap_codecs *codecs, lua_State *L);
+bool neap_codecs_is_tombstone(const neap_codecs *codecs, lua_State *L, int index);
 /* Marks the table on top of the stack as an array. */
 void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L);
 

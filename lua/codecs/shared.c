@@ -16,6 +16,16 @@ void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L)
     lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->null_ref);
 }
 
+void neap_codecs_set_tombstone(neap_codecs *codecs, lua_State *L)
+{
+    codecs->tombstone = lua_touserdata(L, -1);
+}
+
+bool neap_codecs_is_tombstone(const neap_codecs *codecs, lua_State *L, int index)
+{
+    return codecs->tombstone && lua_touserdata(L, index) == codecs->tombstone;
+}
+
 void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L)
 {
     lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->array_ref);

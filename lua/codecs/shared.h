@@ -29,7 +29,7 @@ struct neap_codecs {
         keys_ref;      /* In the registry; `array` and `decimal` are metatables. */
     int decimals_ref;  /* A weak table of the decimals, by their text. */
     bool has_decimals; /* One has been made. */
-    const void *null, *array_metatable, *decimal_metatable;
+    const void *null, *tombstone, *array_metatable, *decimal_metatable;
     neap_buffer scratch; /* Never in use while Lua code can run. */
     neap_buffer members; /* Of all the tables that are being encoded. */
     neap_buffer encoded; /* For neap.json.encode. */

@@ -23,7 +23,8 @@ static void read_userdata(const neap_walk *walk, int index, neap_item *item)
     else if (lua_checkstack(L, 1) && neap_codecs_has_metatable(L, index, walk->codecs->decimal_metatable))
         *item = (neap_item){NEAP_ITEM_DECIMAL, .text = {address, lua_rawlen(L, index)}};
     else
-        *item = (neap_item){NEAP_ITEM_FOREIGN, .type_name = "userdata"};
+        *item = (neap_item){NEAP_ITEM_FOREIGN,
+                            .type_name = address == walk->codecs->tombstone ? NULL : "userdata"};
 }
 
 static inline void read_item(const neap_walk *walk, int index, neap_item *item)
@@ -312,7 +313,10 @@ static bool write_key_scalar(neap_walk *walk, const neap_item *item)
 static bool write_item(neap_walk *walk, const neap_item *item)
 {
     if (item->kind == NEAP_ITEM_FOREIGN)
-        return neap_walk_refuse(walk, "a %s is not plain data", item->type_name);
+        return item->type_name
+                   ? neap_walk_refuse(walk, "a %s is not plain data", item->type_name)
+                   : neap_walk_refuse(walk, "neap.TOMBSTONE is not plain data: it can only stand for a "
+                                            "message's whole value. A null field is neap.json.null");
     /* A long string is refused before it is copied. */
     size_t ahead = item->kind == NEAP_ITEM_STRING ? item->text.size : 0;
     if (walk->out->size + ahead <= walk->size_limit) {

@@ -26,7 +26,7 @@ typedef struct {
         double number;
         neap_bytes text;       /* STRING, DECIMAL */
         int index;             /* TABLE: on the stack. */
-        const char *type_name; /* FOREIGN */
+        const char *type_name; /* FOREIGN; NULL for neap.TOMBSTONE. */
     };
 } neap_item;
 
