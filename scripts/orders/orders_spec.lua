@@ -60,6 +60,16 @@ describe("orders", function()
     assert.are.same({ "o-2" }, unpaid())
   end)
 
+  it("does not forget a payment when the next message is days later", function()
+    job:close()
+    job = testing.start("job.lua", { now_ms = NINE_O_CLOCK + WEEK })
+    job:send_all("orders", { order(0, "o-1"), order(5000, "o-2") })
+    job:send_all("payments", { payment(1, "o-1"), payment(5001, "o-2") })
+    job:finish()
+
+    assert.are.same({}, unpaid())
+  end)
+
   it("goes by the first of two payments", function()
     job:send_all("payments", { payment(2, "o-1"), payment(12, "o-1") })
     job:send_all("orders", { order(0, "o-1") })
