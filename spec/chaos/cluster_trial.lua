@@ -175,7 +175,7 @@ function cluster_trial.run(cluster, variants, options)
   local began_ms = command.now_ms()
   local trial = setmetatable({ cluster = cluster, options = options, runs = {}, problems = {}, number = 0,
     fault = "the start", plan = cluster_faults.plan(options.faults, options.kills, options.kinds),
-    tally = tally.create(cluster, options.partitions) }, Trial)
+    tally = tally.create(cluster, options.partitions, options.repartitions) }, Trial)
   cluster:coordinator("any", "transaction") -- Makes its topic, even if no job needs it.
   for i, variant in ipairs(variants) do
     variant.options, variant.tally, variant.config = options, trial.tally, { ["task.commit.ms"] = STEP_MS }

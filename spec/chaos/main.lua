@@ -48,7 +48,8 @@ end
 -- With one broker, each job has its own faults, and time-outs are short so that many fit.
 local function run_alone(variant, broker, network, options)
   local faulty, exact = not options.reloads and not options.minutes, variant.guarantee == "exactly_once"
-  variant.options, variant.tally, variant.network = options, tally.create(broker, options.partitions), network
+  variant.options, variant.network = options, network
+  variant.tally = tally.create(broker, options.partitions, options.repartitions)
   variant.session_ms = faulty and SESSION_MS or 30000
   variant.config = { ["task.commit.ms"] = exact and 100 or 200, ["task.callback.timeout.ms"] = CALLBACK_MS,
     ["kafka.producer.transaction.timeout.ms"] = exact and CALLBACK_MS + 1000 or 5000,

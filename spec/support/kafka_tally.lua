@@ -35,19 +35,44 @@ function tally.task(edition, failing_task)
   return TASK:format(edition, failing_task or 0)
 end
 
+-- The same count in a graph. Each partition_by moves a key's records to some other task, where they stay in order.
+local GRAPH = [[
+local Count = require "count"
+return function(graph)
+  local stream = graph:input "input"
+  for hop = 1, %d do
+    stream = stream:partition_by("hop-" .. hop, function(_, key) return key .. "!" end)
+  end
+  stream:sink {
+    init = Count.init,
+    close = Count.close,
+    apply = function(self, value, key, collector)
+      Count.process(self, { key = key:match "^[^!]*", value = value }, collector)
+    end,
+  }
+end
+]]
+
 local Tally = {}
 Tally.__index = Tally
 
--- An input topic, which any number of jobs may count.
-function tally.create(broker, partitions)
+-- An input topic, which any number of jobs may count, after so many `repartitions` if that is given.
+function tally.create(broker, partitions, repartitions)
   local topic = kafka.unique "input"
   broker.admin:create_topic(topic, partitions)
-  return setmetatable({ broker = broker, topic = topic, partitions = partitions, expected = {}, fed = 0 }, Tally)
+  return setmetatable({ broker = broker, topic = topic, partitions = partitions, repartitions = repartitions or 0,
+    expected = {}, fed = 0 }, Tally)
 end
 
 function Tally:job(config)
-  return kafka.job { broker = self.broker, partitions = self.partitions, task = tally.task(0), stores = { totals = {} },
+  local job = { broker = self.broker, partitions = self.partitions, stores = { totals = {} },
     inputs = { input = { topic = self.topic } }, outputs = { output = { value = "string" } }, config = config }
+  if self.repartitions > 0 then
+    job.streams, job.files = GRAPH:format(self.repartitions), { ["count.lua"] = tally.task(0) }
+  else
+    job.task = tally.task(0)
+  end
+  return kafka.job(job)
 end
 
 -- The writer must outlast every fault, and get round a frozen broker sooner than the jobs do.
