@@ -26,6 +26,12 @@ describe("a short chaos run", function()
     assert.matches(story .. ", 0 repeated", runs.exactly_once)
   end)
 
+  it("counts exactly after two partition_bys, through kills of containers that send to one another", function()
+    for _, printed in pairs(chaos("--records", 20000, "--repartitions", 2, "--kills", 1, "--freezes", 0)) do
+      assert.matches("20000 records through 1 kills.*state exact, no output lost", printed)
+    end
+  end)
+
   it("processes each record once and in order through good and broken reloads, with no rebalance", function()
     for _, printed in pairs(chaos("--records", 50000, "--reloads", 24, "--containers", 2)) do
       assert.matches("50000 records through 24 reloads, 8 of them broken.*state exact, no output lost, 0 rep", printed)

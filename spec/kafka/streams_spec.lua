@@ -4,6 +4,12 @@ local kafka = require "spec.support.kafka"
 
 local OUTPUTS = { output = { value = "string" }, late = {} }
 
+local TWO_HOPS = [[
+  return function(graph)
+    graph:input "input":partition_by("first", function() return "a" end)
+      :partition_by("second", function() return "b" end):send_to "output"
+  end]]
+
 local function produce(job, lines)
   for i, hand in ipairs(edits.deal(lines, job.partitions.input)) do job:produce("input", hand, { "-p", i - 1 }) end
 end
@@ -118,6 +124,31 @@ describe("a graph on Kafka", function()
     job:finish()
 
     assert.are.same(command.lines(("30000\n"):rep(10)), job:values "output")
+  end)
+
+  it("passes records through two partition_bys with task.commit.ms=-1 and no idle flushes", function()
+    local job = kafka.job { partitions = 2, streams = TWO_HOPS }
+    local process = job:spawn { ["task.commit.ms"] = -1, ["task.flush.on.idle"] = false }
+    job:produce("input", { "1" })
+    assert.are.same({ "1" }, job:await_values(process, "output", 1))
+    assert.are.equal(0, process:stop().status)
+  end)
+
+  it("reads past its own transaction markers, and then takes no more checkpoints", function()
+    local job = kafka.job { partitions = 2, streams = TWO_HOPS }
+    local process = job:watch { ["task.commit.ms"] = 50 }
+    job:produce("input", { "1" })
+    job:await_values(process, "output", 1)
+    kafka.await(process, function()
+      local checkpoints = process.metric "neap_checkpoints_total"
+      command.sleep(500)
+      return checkpoints == process.metric "neap_checkpoints_total"
+    end, "an end to the checkpoints")
+    local topic = job.group .. "-second"
+    kafka.await(process, function()
+      return kafka.sum(job.admin:committed(job.group, topic, 2)) == kafka.sum(job.admin:ends(topic, 2))
+    end, "a checkpoint past the last marker")
+    assert.are.equal(0, process:stop().status)
   end)
 
   it("trims what it has read of a partition_by topic, even in runs that are short", function()

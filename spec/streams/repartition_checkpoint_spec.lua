@@ -61,18 +61,3 @@ for name, config in pairs(CONFIGS) do
     end)
   end)
 end
-
-describe("a job with partition_by that has nothing to read", function()
-  after_each(graph.clean_up)
-
-  it("stops taking checkpoints", function()
-    local job = graph.start('graph:input "a"' .. TWICE .. ':send_to "out"', { partitions = 2 })
-    job:send("a", "k", 1)
-    job:advance(10000)
-    local checkpoints = job:metric "neap_checkpoints_total"
-    job:advance(15000)
-
-    assert.is_true(checkpoints > 0)
-    assert.are.equal(checkpoints, job:metric "neap_checkpoints_total")
-  end)
-end)
