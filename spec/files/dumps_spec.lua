@@ -105,15 +105,20 @@ describe("a kcat dump of several partitions", function()
       expect(fixture.read(fixture.job(fixture.FORWARD), dump, "--input-format kcat"), 0))
   end)
 
-  it("names the line of a fault, and goes on once that is mended", function()
-    local folder, flags = fixture.job(PLACES, TEXT), KCAT .. "--state-dir state --output out=out"
-    local function dump(third)
-      return lines { line(1, 0, nil, "a"), line(0, 0, nil, "b"), third, line(2, 0, nil, "d") }
-    end
-    expect(fixture.read(folder, dump '{"partition":-2,"payload":"c"}', flags), 1, 'in.jsonl:3: "partition" must be')
-    expect(fixture.read(folder, dump(line(1, 1, nil, "c")), flags), 0)
-    assert.are.same({ "0@0=b", "1@0=a", "1@1=c", "2@0=d" }, sorted_lines(command.read(folder .. "/out")))
-  end)
+  for name, case in pairs {
+    ["in its partition"] = { '{"partition":-2,"payload":"c"}', 'in.jsonl:3: "partition" must be' },
+    ["after its partition"] = { line(0, 1, nil, "c"):sub(1, -3), "in.jsonl:3: invalid JSON" },
+  } do
+    it(("names a line with a fault %s, and loses nothing once that is mended"):format(name), function()
+      local folder, flags = fixture.job(PLACES, TEXT), KCAT .. "--state-dir state --output out=out"
+      local function dump(third)
+        return lines { line(0, 0, nil, "a"), line(1, 0, nil, "b"), third, line(0, 2, nil, "d") }
+      end
+      expect(fixture.read(folder, dump(case[1]), flags), 1, case[2])
+      expect(fixture.read(folder, dump(line(0, 1, nil, "c")), flags), 0)
+      assert.are.same({ "0@0=a", "0@1=c", "0@2=d", "1@0=b" }, sorted_lines(command.read(folder .. "/out")))
+    end)
+  end
 
   it("is one partition for each file where --input is repeated", function()
     local files = { a = lines { line(5, 70, nil, "a") }, b = lines { line(1, 9, nil, "b"), line(2, 9, nil, "c") } }

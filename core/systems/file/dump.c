@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -70,14 +71,18 @@ const neap_dump_partition *neap_dump_partition_at(const neap_dump *dump, int32_t
     return partition < dump->partition_count ? &dump->partitions[partition] : &empty;
 }
 
-int64_t neap_dump_place(const neap_dump *dump, neap_line_parser *parser, neap_bytes line, int32_t *partition)
+bool neap_dump_place(const neap_dump *dump, neap_line_parser *parser, neap_bytes line, int32_t *partition,
+                     int64_t *offset, neap_error *error)
 {
+    *offset = -1;
     if (dump->merged)
-        return -1;
-    neap_line_find_place(parser, line);
+        return true;
+    if (!neap_line_find_place(parser, line, error))
+        return false;
     if (parser->partition >= 0)
         *partition = parser->partition;
-    return parser->offset;
+    *offset = parser->offset;
+    return true;
 }
 
 static bool in_one_block(const neap_dump *dump, const neap_dump_extent *a, const neap_dump_extent *b)
@@ -114,10 +119,13 @@ static void try_key(neap_dump *dump, int32_t partition)
             dump->ruled_out[count] || neap_record_partition(record.key, count) != partition;
 }
 
-static void add_line(neap_dump *dump)
+/* A line with no known partition ends the scan: its own would go on, and miss it once it is mended. */
+static bool add_line(neap_dump *dump, neap_error *error)
 {
     neap_file_input *file = &dump->file;
-    int64_t offset = neap_dump_place(dump, &file->parser, file->line, &dump->last_partition);
+    int64_t offset;
+    if (!neap_dump_place(dump, &file->parser, file->line, &dump->last_partition, &offset, error))
+        return neap_fail(error, "%s:%" PRId64 ": %s", file->name, file->lines.mark.line, error->message);
     dump->numbered = dump->numbered || file->parser.partition >= 0;
     if (dump->last_partition >= dump->partition_count) {
         size_t count = (size_t)dump->last_partition + 1;
@@ -142,6 +150,7 @@ static void add_line(neap_dump *dump)
         try_key(dump, dump->last_partition);
     while (dump->extent_count > EXTENT_LIMIT)
         double_blocks(dump);
+    return true;
 }
 
 /* READY if anything came, be it only the end. */
@@ -170,7 +179,8 @@ neap_line_result neap_dump_scan(neap_dump *dump, neap_error *error)
     while (result == NEAP_LINE_READY && dump->file.lines.mark.byte < limit) {
         result = neap_file_input_read_line(&dump->file, error);
         if (result == NEAP_LINE_READY) {
-            add_line(dump);
+            if (!add_line(dump, error))
+                return NEAP_LINE_FAULT;
             neap_file_input_advance(&dump->file);
         } else if (result == NEAP_LINE_PENDING && dump->pipe >= 0) {
             result = copy_pipe(dump, error);

@@ -54,9 +54,10 @@ bool neap_dump_merge(neap_dump *dump, neap_error *error);
 
 /* An empty one for a partition that has no lines yet. It holds until the dump next changes. */
 const neap_dump_partition *neap_dump_partition_at(const neap_dump *dump, int32_t partition);
-/* Sets `partition` to that of `line`, unless it names none and so goes with the line before. Gives the offset
- * that it names, or -1. */
-int64_t neap_dump_place(const neap_dump *dump, neap_line_parser *parser, neap_bytes line, int32_t *partition);
+/* Sets `partition` to that of `line`, unless it names none and so goes with the line before, and `offset` to
+ * the one that it names, or -1. It fails as neap_line_find_place does. */
+bool neap_dump_place(const neap_dump *dump, neap_line_parser *parser, neap_bytes line, int32_t *partition,
+                     int64_t *offset, neap_error *error);
 /* A partition's records before `rest`, whose `end_byte` is unused, will not be read again. A pipe's copy
  * gives back the disk that no partition needs. */
 void neap_dump_release(neap_dump *dump, int32_t partition, const neap_dump_extent *rest);

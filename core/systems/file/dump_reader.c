@@ -77,7 +77,9 @@ static neap_line_result fetch_line(neap_dump_reader *reader, neap_error *error)
             neap_error_set(error, "the file was changed while it was being read");
         if (result != NEAP_LINE_READY)
             return fault_at(reader, reader->lines.mark.line + 1, error);
-        int64_t offset = neap_dump_place(reader->dump, &reader->parser, line, &reader->last_partition);
+        int64_t offset;
+        if (!neap_dump_place(reader->dump, &reader->parser, line, &reader->last_partition, &offset, error))
+            return fault_at(reader, reader->lines.mark.line, error);
         if (reader->last_partition == reader->partition) {
             reader->line = line;
             reader->line_offset = offset > reader->next.offset ? offset : reader->next.offset;

@@ -16,9 +16,9 @@ void neap_line_parser_init(neap_line_parser *parser, neap_line_format format, co
 /* Fills in the key, value and headers, which borrow from `line` and the parser, and the timestamp. With none
  * in the line, it sets `timestamp_is_local` and leaves the time to the caller. */
 bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *record, neap_error *error);
-/* Sets only the parser's `partition` and `offset`, mostly without reading all the line, which may be faulty.
- */
-void neap_line_find_place(neap_line_parser *parser, neap_bytes line);
+/* Sets only the parser's `partition` and `offset`, mostly without reading all the line. It fails only if the
+ * line is too faulty to tell its partition. */
+bool neap_line_find_place(neap_line_parser *parser, neap_bytes line, neap_error *error);
 void neap_line_parser_free(neap_line_parser *parser);
 
 typedef struct {

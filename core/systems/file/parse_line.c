@@ -391,7 +391,7 @@ static bool take_number(neap_json_cursor *cursor, int64_t limit, int64_t *number
     return first != ',' && *number < limit && neap_json_take(cursor, ',');
 }
 
-void neap_line_find_place(neap_line_parser *parser, neap_bytes line)
+bool neap_line_find_place(neap_line_parser *parser, neap_bytes line, neap_error *error)
 {
     /* This is how kcat starts every line. */
     neap_json_cursor cursor = neap_json_cursor_of(line);
@@ -401,11 +401,10 @@ void neap_line_find_place(neap_line_parser *parser, neap_bytes line)
         take_number(&cursor, NEAP_KCAT_PARTITION_LIMIT, &partition) && take_text(&cursor, "\"offset\":") &&
         take_number(&cursor, OFFSET_LIMIT, &parser->offset)) {
         parser->partition = (int32_t)partition;
-        return;
+        return true;
     }
     neap_record record;
-    neap_error ignored;
-    (void)neap_line_parse(parser, line, &record, &ignored);
+    return neap_line_parse(parser, line, &record, error) || parser->partition >= 0;
 }
 
 void neap_line_parser_free(neap_line_parser *parser)
