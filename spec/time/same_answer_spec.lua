@@ -11,7 +11,7 @@ local USUAL_SEEDS = 25
 local SEEDS = tonumber(os.getenv "NEAP_TIME_SEEDS") or USUAL_SEEDS
 local FIRST_SEED = tonumber(os.getenv "NEAP_TIME_FIRST_SEED") or 1
 
-local RUNS = { "backlog", "live", "live", "live", "disturbed", "disturbed" }
+local RUNS = { "backlog", "live", "live", "on_the_clock", "disturbed", "disturbed" }
 
 -- What the cases must have met, for the test to mean anything.
 local FEATURES = {
@@ -21,6 +21,7 @@ local FEATURES = {
     "tombstones", "growing disorder", "past rows of a global table", "past rows of a task's table", "deleted rows",
     "rows later than their message", "crashes", "crashes amid unfinished work", "reloads",
     "reloads amid unfinished work", "rebalances", "rebalances amid unfinished work", "stops", "pauses",
+    "runs on the clock",
   },
   task = {
     "timers replaced", "timers deleted", "timers set by timers", "timers fired by the watermark",

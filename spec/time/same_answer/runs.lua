@@ -26,7 +26,7 @@ local function to_send(lane, record)
   return { key = record.key, value = record.value, timestamp = record.timestamp, partition = lane.partition }
 end
 
-local function start(case, records)
+local function start(case, records, now_ms)
   local partitions = {}
   for _, list in ipairs { case.inputs, case.tables } do
     for _, source in ipairs(list) do partitions[source.id] = source.partitions end
@@ -34,7 +34,7 @@ local function start(case, records)
   return testing.start("job.lua", {
     modules = { job = case.descriptor, code = case.code, trap = TRAP },
     partitions = partitions,
-    now_ms = input.START_MS + pick { 1, 30, 400 } * DAY_MS,
+    now_ms = now_ms or input.START_MS + pick { 1, 30, 400 } * DAY_MS,
     records = records,
     run_until = records and "end",
   })
@@ -69,10 +69,10 @@ function runs.backlog(case)
   return answer_of(case, job)
 end
 
--- Gives bursts, as { lane, first, last }. Lanes go at very different speeds, but no row comes after a message that
--- could need it.
-local function interleave(case)
-  local bursts, sent, speeds, waiting, longest = {}, {}, {}, {}, pick { 1, 3, 12 }
+-- Gives bursts, as { lane, first, last }, of up to `longest` messages. The lane goes next for which `urgency(lane,
+-- record)` is highest, but no row comes after a message that could need it.
+local function interleave(case, longest, urgency)
+  local bursts, sent = {}, setmetatable({}, { __index = function() return 0 end })
   local function take(lane, last)
     if last > sent[lane] then bursts[#bursts + 1] = { lane = lane, first = sent[lane] + 1, last = last } end
     sent[lane] = math.max(sent[lane], last)
@@ -85,26 +85,27 @@ local function interleave(case)
     end
   end
 
-  for _, rows in ipairs(case.tables) do sent[rows] = 0 end
-  local skew = pick { 1, 4, 100 }
-  for _, lane in ipairs(case.lanes) do
-    sent[lane], speeds[lane] = 0, skew ^ random(3)
-    if lane.records[1] then waiting[#waiting + 1] = lane end
-  end
-  while waiting[1] do
-    local place, best = 1, -1
-    for i, lane in ipairs(waiting) do
-      local score = random() * speeds[lane]
-      if score > best then place, best = i, score end
+  while true do
+    local chosen, highest = nil, -math.huge
+    for _, lane in ipairs(case.lanes) do
+      local record = lane.records[sent[lane] + 1]
+      local score = record and urgency(lane, record) or -math.huge
+      if score > highest then chosen, highest = lane, score end
     end
-    local lane = waiting[place]
-    local last = math.min(sent[lane] + random(longest), #lane.records)
-    for i = sent[lane] + 1, last do take_rows(lane.records[i].time) end
-    take(lane, last)
-    if last == #lane.records then table.remove(waiting, place) end
+    if not chosen then break end
+    local last = math.min(sent[chosen] + random(longest), #chosen.records)
+    for i = sent[chosen] + 1, last do take_rows(chosen.records[i].time) end
+    take(chosen, last)
   end
   take_rows(math.huge)
   return bursts
+end
+
+-- Lanes may go at very different speeds, so that one is all read before another starts.
+local function shuffle(case)
+  local skew, speeds = pick { 1, 4, 100 }, {}
+  for _, lane in ipairs(case.lanes) do speeds[lane] = skew ^ random(3) end
+  return interleave(case, pick { 1, 3, 12 }, function(lane) return random() * speeds[lane] end)
 end
 
 local function send(job, burst, steps)
@@ -116,9 +117,33 @@ end
 
 function runs.live(case, steps)
   local job <close> = start(case)
-  for _, burst in ipairs(interleave(case)) do send(job, burst, steps) end
+  for _, burst in ipairs(shuffle(case)) do send(job, burst, steps) end
   -- While all partitions are silent, time stands still.
   if random(2) == 1 then job:advance(3 * CLOCK_LIMIT_MS) end
+  job:finish()
+  return answer_of(case, job)
+end
+
+-- Silence cannot matter to input in order, unless a tombstone ends it: timers have then fired that it would delete.
+local function may_be_silent(case)
+  for _, lane in ipairs(case.kind == "task" and case.lanes or {}) do
+    for _, record in ipairs(lane.records) do
+      local silent_ms = record.watermark > 0 and record.time - record.watermark or 0
+      if not record.value and silent_ms > CLOCK_LIMIT_MS then return false end
+    end
+  end
+  return case.disorder == "none"
+end
+
+-- Each message is sent when it happens, so partitions fall silent for over a minute, and come back.
+function runs.on_the_clock(case, steps, count)
+  if not may_be_silent(case) then return runs.live(case, steps) end
+  count "runs on the clock"
+  local job <close> = start(case, nil, input.START_MS)
+  for _, burst in ipairs(interleave(case, 1, function(_, record) return -record.time end)) do
+    if burst.lane.partition then job:advance(burst.lane.records[burst.first].time - job:now_ms()) end
+    send(job, burst, steps)
+  end
   job:finish()
   return answer_of(case, job)
 end
@@ -175,7 +200,7 @@ function runs.disturbed(case, steps, count)
   local run = { job = job, case = case, is_clock_free = busy_lanes == 1 }
   run.clock_limit_ms = job:now_ms() + CLOCK_LIMIT_MS
 
-  local bursts = interleave(case)
+  local bursts = shuffle(case)
   for _, burst in ipairs(bursts) do
     if not job:is_running() and random(2) == 1 then
       local run_until = random(4) == 1 and "caught-up" or "never"
