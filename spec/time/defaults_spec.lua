@@ -164,8 +164,10 @@ describe("a window with no options", function()
     send_at(job, "quiet", { 1 }, 0)
     send_at(job, "busy", { 2, 25 }, 1)
     job:advance(MINUTE)
+    assert.are.same({}, sorted(job))
 
-    assert.are.same({ "all 0-10 2" }, sorted(job))
+    send_at(job, "busy", { 35 }, 1)
+    assert.are.same({ "all 0-10 2", "all 20-30 1" }, sorted(job))
     assert.are.same({}, job:output "__late")
   end)
 

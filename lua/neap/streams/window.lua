@@ -26,6 +26,7 @@ local NONE, ENDED, PATIENCE_MS, NEVER = watermark.NONE, watermark.ENDED, waterma
 ---@field guard neap.streams.Guard
 ---@field upstream neap.streams.Read
 ---@field peers neap.streams.Read?
+---@field peers_stood_at integer? # when its own inputs had been silent for a minute
 ---@field alarm fun(time: integer)?
 ---@field draining boolean
 ---@field read neap.streams.Read # the watermark of its panes
@@ -86,8 +87,22 @@ function Window:drain(limit, plausible)
   run:set(self, "draining", false)
 end
 
----Where time stands for this window, less its grace. While its own inputs are silent, that is where the others have
----come that its panes will meet, which would otherwise wait for them for good, or find them late.
+---While its own inputs are silent, time follows the others that its panes will meet, which would otherwise wait for
+---them for good. As in the core, those count if they move meanwhile, or are a minute ahead.
+---@param highest integer
+---@param mark integer
+---@param real boolean
+---@return integer highest
+---@return integer mark
+function Window:follow_peers(highest, mark, real)
+  local lowest, lowest_mark, _, also_real, furthest = self.peers(PATIENCE_MS)
+  if not self.peers_stood_at then self.run:set(self, "peers_stood_at", furthest) end
+  if also_real ~= real or furthest <= math.min(self.peers_stood_at, highest + PATIENCE_MS) then return highest, mark end
+  local allowance = lowest_mark == NONE and 0 or lowest - lowest_mark
+  return math.max(highest, furthest), math.max(mark, furthest - allowance)
+end
+
+---Where time stands for this window, less its grace.
 ---@param highest integer
 ---@param mark integer
 ---@param silent_ms integer
@@ -97,8 +112,9 @@ function Window:limit(highest, mark, silent_ms, real)
   local spec = self.node.settings
   if spec.time == "processing" then return neap.now_ms() - (spec.grace_ms or 0) end
   if self.peers and silent_ms >= PATIENCE_MS and self.agenda.due ~= NEVER then
-    local _, _, _, also_real, furthest = self.peers(PATIENCE_MS)
-    if also_real == real then highest, mark = math.max(highest, furthest), math.max(mark, furthest) end
+    highest, mark = self:follow_peers(highest, mark, real)
+  elseif self.peers_stood_at then
+    self.run:set(self, "peers_stood_at", nil)
   end
   return spec.grace_ms and highest ~= NONE and highest - spec.grace_ms or mark
 end
