@@ -203,8 +203,9 @@ int neap_check_stream_partition(lua_State *L, int index, const neap_task *task);
 /* Once for each job, before the others. */
 void neap_envelope_prepare(lua_State *L);
 void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms);
-/* These find the time of a record that has one in its value, and return it. `task` is where the task's
- * userdata is on the stack, if a graph's function is to give it. The second decodes the key too. */
+/* These find the time of a record that has one in its value, and return it, or else NEAP_NO_TIME. `task` is
+ * where the task's userdata is on the stack, if a graph's function is to give it. The second decodes the key
+ * too. */
 int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int task);
 void neap_envelope_push_decoded(lua_State *L, const neap_record *record);
 /* NULL for any other value. Never raises. */

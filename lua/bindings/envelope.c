@@ -188,13 +188,14 @@ int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int ta
     envelope *self = lua_touserdata(L, index);
     push_decoded(L, index, record, VALUE_SLOT);
     /* A module's serde may take bytes for a tombstone. */
-    if (neap_bindings_of(L)->job->sources[record->source].is_timed && !lua_isnil(L, -1)) {
+    bool is_timed = neap_bindings_of(L)->job->sources[record->source].is_timed && !lua_isnil(L, -1);
+    if (is_timed) {
         lua_copy(L, -1, index + 1);
         lua_settop(L, index + 1);
         self->time_ms = neap_time_of_value(L, record->source, task);
     }
     lua_settop(L, index);
-    return self->time_ms;
+    return is_timed ? self->time_ms : NEAP_NO_TIME;
 }
 
 void neap_envelope_push_decoded(lua_State *L, const neap_record *record)
