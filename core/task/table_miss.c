@@ -72,14 +72,14 @@ static const char *source_id(const miss *self)
 static bool refuse(const miss *self, const char *looker, unsigned lookers, neap_error *error)
 {
     unsigned placers = self->seen.as_values ? self->seen.as_values : self->seen.written;
-    if (!self->seen.as_values && placers && (!lookers || placers & lookers))
+    if (placers & lookers)
         return neap_fail(error,
                          "its keys are spelt differently from those of %s, so %s put equal keys in different "
                          "partitions. " GLOBAL_REMEDY "write both with one spelling: Neap's has no spaces, "
                          "and its names in order",
                          looker, neap_placement_name(placers));
     return neap_fail(error,
-                     "its rows were partitioned by %s, and %s by %s, so this key's row would be in another "
+                     "its rows were partitioned by %s, and %s seemingly by %s, so this key's row would be in another "
                      "task's partition. " GLOBAL_REMEDY "write %s topic anew with the same partitioner, "
                      "as by kcat -X partitioner=%s%s",
                      neap_placement_name(placers), looker, neap_placement_name(lookers),

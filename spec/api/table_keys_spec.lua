@@ -116,7 +116,7 @@ describe("a task's table", function()
   end)
 
   it("names both partitioners when they differ, and the remedy", function()
-    mentions(join(crc32, murmur2), "table 'rows'", "rows were partitioned by CRC32", "'orders' by murmur2",
+    mentions(join(crc32, murmur2), "table 'rows'", "rows were partitioned by CRC32", "'orders' seemingly by murmur2",
       "global = true", "kcat -X partitioner=murmur2_random")
     mentions(join(murmur2, crc32), "rows were partitioned by murmur2", "partitioner=")
     mentions(join(fnv1a, murmur2), "rows were partitioned by FNV-1a")
@@ -131,7 +131,7 @@ describe("a task's table", function()
       end,
     }]]
     assert.are.same(RIGHT, join(crc32, crc32, { task = task }))
-    mentions(join(crc32, murmur2, { task = task }), "rows were partitioned by CRC32", "'orders' by murmur2")
+    mentions(join(crc32, murmur2, { task = task }), "rows were partitioned by CRC32", "'orders' seemingly by murmur2")
   end)
 
   it("says when the two sides spell their keys differently", function()

@@ -166,7 +166,7 @@ describe("a lookup in a table that is read from a topic", function()
     local job = start { time = "at" }
     mentions(script.failure(put, job, "a", { name = "x" }), "'rows'", "offset 0", "field 'at' is missing")
 
-    job = start({ time = "at" }, { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter"] = "dead" } })
+    job = start({ time = "at" }, { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter.stream"] = "dead" } })
     put(job, "a", { name = "good", at = T0 })
     put(job, "a", { name = "bad", at = T0 // 1000 })
     assert.are.equal("good", at(job, nil, "return rows:get('a').name"))

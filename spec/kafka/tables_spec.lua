@@ -125,7 +125,7 @@ describe("a table on Kafka", function()
   end)
 
   it("does not go on past a bad row until its dead letter is committed", function()
-    local job = create({}, { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter"] = "dead" } })
+    local job = create({}, { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter.stream"] = "dead" } })
     job:produce("rows", { "1", "a\t2" })
     command.write(job.folder .. "/task.lua", "return { init = function() error 'not yet' end, process = print }")
     kafka.assert_ends(1, job:run(), "not yet")
@@ -165,13 +165,12 @@ describe("a table on Kafka", function()
   end)
 
   it("lets a job go on whose own open transaction writes to it", function()
-    local job = kafka.job { tables = { rows = {} }, config = { ["job.guarantee"] = "exactly_once", ["task.commit.ms"] = -1 },
+    local job = kafka.job { tables = { rows = {} }, config = { ["job.guarantee"] = "exactly_once", ["task.commit.ms"] = 600000 },
       task = [[return { process = function(_, envelope, collector, coordinator)
         for i = 1, 200 do collector:send("output", envelope.key, i) end
         coordinator:flush_producers()
         local busy_until = os.clock() + 0.005
         repeat until os.clock() >= busy_until
-        if envelope.value == 40 then coordinator:commit() end
       end }]] }
     job.descriptor.outputs.output.topic = job.topics.rows
     job:save()
