@@ -29,28 +29,32 @@ void neap_table_copy_note_fault(neap_table_copy *copy)
         neap_env_fail(copy->env, "table '%s': %s", copy->source->id, fault);
 }
 
-/* Takes the marks from the label, unless there is a reason not to. */
-static bool resume(neap_table_copy *copy, const neap_location *logs)
+/* Goes on from the label, unless there is a reason not to. */
+static bool resume(neap_table_copy *copy)
 {
     neap_bytes text = neap_state_label(copy->state);
     if (!text.data)
         return false;
-    neap_table_label label = {.partition_count = copy->partition_count, .marks = copy->marks};
-    const char *reason =
-        neap_table_label_read(&label, text, copy->identity, logs, neap_clock_wall_ms(copy->env->clock));
+    json_t *label = json_loadb(text.data, text.size, 0, NULL);
+    const char *reason = neap_table_label_distrust(label, copy->identity, copy->logs, copy->partition_count,
+                                                   neap_clock_wall_ms(copy->env->clock));
     if (reason) {
         neap_log(NEAP_LOG_INFO, "table '%s' is read again, because %s", copy->source->id, reason);
-        return false;
+    } else {
+        neap_table_summary summary = neap_table_label_summary(label);
+        neap_key_evidence_merge(&copy->evidence, &summary.evidence);
+        neap_rows_init(&copy->rows, copy->state, summary.dropped_ms);
+        for (size_t i = 0; i < copy->partition_count; i++)
+            copy->marks[i] = neap_table_label_mark(label, i);
     }
-    copy->evidence = label.evidence;
-    neap_rows_init(&copy->rows, copy->state, label.dropped_ms);
-    return true;
+    json_decref(label);
+    return !reason;
 }
 
 static void begin_loading(neap_table_copy *copy)
 {
     neap_error error;
-    bool resumed = resume(copy, copy->logs);
+    bool resumed = resume(copy);
     if (!resumed && !neap_state_wipe(copy->state, &error)) {
         neap_table_copy_note_fault(copy);
         return;
@@ -128,8 +132,10 @@ static bool is_worth_saving(const neap_table_copy *copy)
 /* Adding a record twice is not harmless, so a save that a crash cuts short must leave no label. */
 static bool save(neap_table_copy *copy, neap_error *error)
 {
-    neap_table_label label = {copy->rows.dropped_ms, copy->evidence, copy->partition_count, copy->marks};
-    char *text = copy->identity && !copy->owes_letters ? neap_table_label_text(&label, copy->identity) : NULL;
+    neap_table_summary summary = {copy->rows.dropped_ms, copy->evidence};
+    char *text = copy->identity && !copy->owes_letters
+                     ? neap_table_label_text(copy->identity, summary, copy->marks, copy->partition_count)
+                     : NULL;
     neap_state_void_label(copy->state);
     bool saved = neap_save_local_copy(copy->env, copy->state, text ? text : "{}", error);
     copy->unsaved = !text;

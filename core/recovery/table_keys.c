@@ -36,6 +36,7 @@ void neap_key_evidence_add(neap_key_evidence *evidence, const neap_record *recor
 
 void neap_key_evidence_merge(neap_key_evidence *evidence, const neap_key_evidence *other)
 {
+    evidence->first_hash = evidence->first_hash ? evidence->first_hash : other->first_hash;
     evidence->keys += other->keys;
     evidence->strays += other->strays;
     evidence->respelt += other->respelt;

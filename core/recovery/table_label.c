@@ -1,11 +1,9 @@
 #include "table_label.h"
 
-#include <jansson.h>
-
 #include "hash.h"
 
 #define VERSION 1
-#define LABEL_FORM "{si ss sI s[IIIiiI] so}"
+#define KEYS_FORM "[IIIiiI]"
 #define MARK_FORM "[IIIII]"
 
 char *neap_table_label_identity(const neap_env *env, int source)
@@ -22,60 +20,67 @@ char *neap_table_label_identity(const neap_env *env, int source)
     return text;
 }
 
-char *neap_table_label_text(const neap_table_label *label, const char *identity)
+char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_mark *marks,
+                            size_t count)
 {
-    json_t *marks = json_array();
-    for (const neap_table_mark *mark = label->marks; mark < label->marks + label->partition_count; mark++)
-        json_array_append_new(marks, json_pack(MARK_FORM, (json_int_t)mark->oldest,
-                                               (json_int_t)mark->position, (json_int_t)mark->last.offset,
-                                               (json_int_t)mark->last.hash, (json_int_t)mark->current_ms));
-    const neap_key_evidence *seen = &label->evidence;
-    json_t *all =
-        json_pack(LABEL_FORM, "version", VERSION, "of", identity, "dropped", (json_int_t)label->dropped_ms,
-                  "keys", (json_int_t)seen->keys, (json_int_t)seen->strays, (json_int_t)seen->respelt,
-                  seen->written, seen->as_values, (json_int_t)seen->first_hash, "partitions", marks);
-    char *text = json_dumps(all, JSON_COMPACT);
-    json_decref(all);
+    json_t *partitions = json_array();
+    for (const neap_table_mark *mark = marks; mark < marks + count; mark++)
+        json_array_append_new(partitions,
+                              json_pack(MARK_FORM, (json_int_t)mark->oldest, (json_int_t)mark->position,
+                                        (json_int_t)mark->last.offset, (json_int_t)mark->last.hash,
+                                        (json_int_t)mark->current_ms));
+    const neap_key_evidence *seen = &summary.evidence;
+    json_t *label = json_pack("{si ss sI s" KEYS_FORM " so}", "version", VERSION, "of", identity, "dropped",
+                              (json_int_t)summary.dropped_ms, "keys", (json_int_t)seen->keys,
+                              (json_int_t)seen->strays, (json_int_t)seen->respelt, seen->written,
+                              seen->as_values, (json_int_t)seen->first_hash, "partitions", partitions);
+    char *text = json_dumps(label, JSON_COMPACT);
+    json_decref(label);
     return text;
 }
 
-static const char *read_mark(neap_table_mark *mark, json_t *saved, const neap_location *log, int64_t wall_ms)
+neap_table_summary neap_table_label_summary(json_t *label)
 {
-    json_int_t oldest, position, offset, hash, current_ms;
-    if (json_unpack(saved, MARK_FORM, &oldest, &position, &offset, &hash, &current_ms) != 0)
-        return "it has other partitions";
-    *mark = (neap_table_mark){oldest, position, {offset, hash}, current_ms};
-    if (position > log->end || oldest > log->oldest)
+    int written = 0, as_values = 0;
+    json_int_t dropped_ms = 0, keys = 0, strays = 0, respelt = 0, first_hash = 0;
+    json_unpack(label, "{sI s" KEYS_FORM "}", "dropped", &dropped_ms, "keys", &keys, &strays, &respelt,
+                &written, &as_values, &first_hash);
+    return (neap_table_summary){dropped_ms, {keys, strays, respelt, written, as_values, first_hash}};
+}
+
+neap_table_mark neap_table_label_mark(json_t *label, size_t index)
+{
+    json_int_t oldest = 0, position = 0, offset = NEAP_NO_OFFSET, hash = 0, current_ms = 0;
+    json_unpack(json_array_get(json_object_get(label, "partitions"), index), MARK_FORM, &oldest, &position,
+                &offset, &hash, &current_ms);
+    return (neap_table_mark){oldest, position, {offset, hash}, current_ms};
+}
+
+static const char *distrust_mark(neap_table_mark mark, const neap_location *log, int64_t wall_ms)
+{
+    if (mark.position > log->end || mark.oldest > log->oldest)
         return "its topic was made again, or truncated";
-    if (oldest < log->oldest)
+    if (mark.oldest < log->oldest)
         return "its topic has lost its oldest records";
     /* Half, since clocks differ and reading takes time. */
-    if (position < log->end && wall_ms - current_ms >= log->tombstone_retention_ms / 2)
+    if (mark.position < log->end && wall_ms - mark.current_ms >= log->tombstone_retention_ms / 2)
         return "deletes that it missed may have left its topic";
     return NULL;
 }
 
-const char *neap_table_label_read(neap_table_label *label, neap_bytes text, const char *identity,
-                                  const neap_location *logs, int64_t wall_ms)
+const char *neap_table_label_distrust(json_t *label, const char *identity, const neap_location *logs,
+                                      size_t count, int64_t wall_ms)
 {
-    json_t *all = json_loadb(text.data, text.size, 0, NULL), *marks;
-    int version, written, as_values;
+    int version;
     const char *made_of, *reason = NULL;
-    json_int_t dropped_ms, keys, strays, respelt, first_hash;
-    if (json_unpack(all, LABEL_FORM, "version", &version, "of", &made_of, "dropped", &dropped_ms, "keys",
-                    &keys, &strays, &respelt, &written, &as_values, &first_hash, "partitions", &marks) != 0) {
-        reason = "it was saved ahead of a dead letter";
-    } else if (version != VERSION) {
-        reason = "another version of Neap saved it";
-    } else if (strcmp(made_of, identity) != 0) {
-        reason = "its topic, its partition count, a serde or its `time` has changed";
-    } else {
-        label->dropped_ms = dropped_ms;
-        label->evidence = (neap_key_evidence){keys, strays, respelt, written, as_values, first_hash};
-    }
-    for (size_t i = 0; !reason && i < label->partition_count; i++)
-        reason = read_mark(&label->marks[i], json_array_get(marks, i), &logs[i], wall_ms);
-    json_decref(all);
+    if (json_unpack(label, "{si ss}", "version", &version, "of", &made_of) != 0)
+        return "it was saved ahead of a dead letter";
+    if (version != VERSION)
+        return "another version of Neap saved it";
+    if (strcmp(made_of, identity) != 0)
+        return "its topic, its partition count, a serde or its `time` has changed";
+    for (size_t i = 0; !reason && i < count; i++)
+        reason = distrust_mark(neap_table_label_mark(label, i), &logs[i], wall_ms);
     return reason;
 }
 

@@ -44,7 +44,8 @@ static bool put(neap_rows *rows, neap_store *store, neap_bytes key, neap_version
                      (version.has_older ? HAS_OLDER : 0));
     neap_int64_write(head + 1, version.time.ms);
     rows->packed.size = HEAD_BYTES;
-    neap_buffer_append(&rows->packed, version.value.data, version.value.size);
+    if (version.value.data)
+        neap_buffer_append(&rows->packed, version.value.data, version.value.size);
     return neap_store_load(store, key, neap_buffer_bytes(&rows->packed), error);
 }
 

@@ -34,7 +34,9 @@ void neap_table_expiry_advance(neap_task_set *set)
         neap_tables_note_time(&set->global_tables, NEAP_NO_TIME);
     int64_t lowest_ms = set->count == 0 ? set->global_tables.horizon_ms : NEAP_NEVER;
     NEAP_EACH_TASK (set, task) {
-        if (task->phase == TASK_RUNNING && task->batch.count == 0 && !task->calls.parked)
+        if (task->phase == TASK_RUNNING && task->batch.count == 0 && !task->calls.parked &&
+            /* On files, what was dropped before a first message could not be had again. */
+            (!set->env->system->replayable || neap_task_any_watermark(task) != NEAP_NO_TIME))
             neap_tables_note_time(&task->tables, earliest_pending(task));
         drop_from(&task->tables, task->tables.horizon_ms);
         lowest_ms = neap_time_earlier(lowest_ms, task->tables.horizon_ms);

@@ -21,10 +21,9 @@ typedef struct {
 /* False if the partitions have the same records, as when each task reads all of one file. */
 static bool gather_evidence(miss *self)
 {
-    int64_t first_hash = self->seen.first_hash;
     EACH_OTHER_COPY(self, other)
     {
-        if (first_hash && other->evidence.first_hash == first_hash)
+        if (other->evidence.first_hash && other->evidence.first_hash == self->seen.first_hash)
             return false;
         neap_key_evidence_merge(&self->seen, &other->evidence);
     }
@@ -78,13 +77,14 @@ static bool refuse(const miss *self, const char *looker, unsigned lookers, neap_
                          "partitions. " GLOBAL_REMEDY "write both with one spelling: Neap's has no spaces, "
                          "and its names in order",
                          looker, neap_placement_name(placers));
-    return neap_fail(error,
-                     "its rows were partitioned by %s, and %s seemingly by %s, so this key's row would be in another "
-                     "task's partition. " GLOBAL_REMEDY "write %s topic anew with the same partitioner, "
-                     "as by kcat -X partitioner=%s%s",
-                     neap_placement_name(placers), looker, neap_placement_name(lookers),
-                     lookers ? "its" : "the input's", neap_placement_setting(lookers ? lookers : placers),
-                     self->seen.respelt > 0 ? ", and with keys spelt as Neap spells them" : "");
+    return neap_fail(
+        error,
+        "its rows were partitioned by %s, and %s seemingly by %s, so this key's row would be in another "
+        "task's partition. " GLOBAL_REMEDY "write %s topic anew with the same partitioner, "
+        "as by kcat -X partitioner=%s%s",
+        neap_placement_name(placers), looker, neap_placement_name(lookers), lookers ? "its" : "the input's",
+        neap_placement_setting(lookers ? lookers : placers),
+        self->seen.respelt > 0 ? ", and with keys spelt as Neap spells them" : "");
 }
 
 /* partition_by is known to use murmur2, so a few rows are enough. Strays are a minority in a topic that was

@@ -1,3 +1,4 @@
+local command = require "spec.support.command"
 local script = require "spec.support.script"
 local mentions = script.mentions
 
@@ -20,7 +21,9 @@ describe("a table's keys", function()
   local function assert_groups(serde, groups)
     local job, expected = start(serde, 1), {}
     for round = 1, 3 do
-      for i, group in ipairs(groups) do job:send("rows", nil, round * 100 + i, { raw_key = group[round % #group + 1] }) end
+      for i, group in ipairs(groups) do
+        job:send("rows", nil, round * 100 + i, { raw_key = group[round % #group + 1] })
+      end
       for i, group in ipairs(groups) do
         for _, spelling in ipairs(group) do
           job:send("orders", nil, nil, { raw_key = spelling })
@@ -141,6 +144,26 @@ describe("a task's table", function()
       mentions(join(murmur2, murmur2, { key = "json", row_form = forms[1], order_form = forms[2] }),
         "spelt differently from those of the messages of 'orders'", "global = true")
     end
+  end)
+
+  it("is not refused when every task reads all of its one file", function()
+    finally(command.clean_up)
+    local rows, orders = {}, {}
+    for i = 1, 80 do
+      rows[#rows + 1] = i <= 40 and ('{"key":"customer-%d","value":1}\n'):format(i) or nil
+      orders[i] = ('"customer-%d"\n'):format(i)
+    end
+    local folder = command.folder { rows = table.concat(rows), a = table.concat(orders), b = "",
+      ["job.lua"] = [[return require("neap").application { name = "spec", streams = "build",
+        inputs = { orders = {} }, tables = { rows = { topic = "rows" } }, outputs = { out = {} } }]],
+      ["build.lua"] = [[return function(graph)
+        graph:input("orders"):partition_by("by-customer", function(customer) return customer end)
+          :join_table("rows", function(_, row) return row end):send_to "out"
+      end]] }
+    local result = command.run { "run", folder, "--input", "orders=" .. folder .. "/a",
+      "--input", "orders=" .. folder .. "/b", "--input", "rows=" .. folder .. "/rows" }
+    assert.are.equal(0, result.status, result.stderr)
+    assert.are.equal(40, #command.lines(result.stdout))
   end)
 
   it("says when the input that looks it up has another number of partitions", function()

@@ -149,7 +149,8 @@ describe("a lookup in a table that is read from a topic", function()
 
   it("refuses options that it does not know, and a time where there are no versions", function()
     local job = script.start { modules = { crm = "return { get = function(_, key) return key end }" }, job = {
-      stores = { kept = {} }, tables = { rows = { topic = "rows" }, own = { store = "kept" }, far = { module = "crm" } },
+      stores = { kept = {} },
+      tables = { rows = { topic = "rows" }, own = { store = "kept" }, far = { module = "crm" } },
     } }
     mentions(refusal(job, "task:table('rows'):get('a', { asof = 'now' })"), "unknown option 'asof'")
     mentions(refusal(job, "task:table('rows'):get('a', { as_of = 'then' })"), 'must be "now" or a time')
@@ -166,7 +167,8 @@ describe("a lookup in a table that is read from a topic", function()
     local job = start { time = "at" }
     mentions(script.failure(put, job, "a", { name = "x" }), "'rows'", "offset 0", "field 'at' is missing")
 
-    job = start({ time = "at" }, { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter.stream"] = "dead" } })
+    job = start({ time = "at" },
+      { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter.stream"] = "dead" } })
     put(job, "a", { name = "good", at = T0 })
     put(job, "a", { name = "bad", at = T0 // 1000 })
     assert.are.equal("good", at(job, nil, "return rows:get('a').name"))
@@ -219,7 +221,10 @@ describe("a lookup in a table that is read from a topic", function()
 
     it("keeps what an event timer needs, though the watermark leaps past it", function()
       local job = start({}, { methods = [[
-        function Task:on_timer() self.seen = self.seen or {}; self.seen[self.context.task:table("rows"):get "tea"] = 1 end
+        function Task:on_timer()
+          self.seen = self.seen or {}
+          self.seen[self.context.task:table("rows"):get "tea"] = 1
+        end
       ]] })
       for i, price in ipairs { "low", "mid", "high" } do put(job, "tea", price, T0 + i * 100) end
       at(job, T0, ("for i = 1, 3000 do task.scheduler:schedule('t' .. i, %d, { time = 'event' }) end"):format(T0 + 200))

@@ -33,9 +33,9 @@ describe("a table on Kafka", function()
   end
 
   -- Runs the job for one more message. Returns the row that it found, and the log.
-  local function look_up(job, key, settings)
+  local function look_up(job, key)
     job:produce("input", { key .. "\t0" })
-    local log = job:finish(settings).stderr
+    local log = job:finish().stderr
     local found = job:values "output"
     return found[#found], log
   end
@@ -49,11 +49,11 @@ describe("a table on Kafka", function()
   end
 
   -- A record with no key is reported each time that it is read.
-  local SKIP = { ["task.on.error"] = "skip" }
+  local CONFIG = { ["task.on.error"] = "skip", ["processor.id"] = "only" }
   local function was_read_from_start(log) return log:find("a table's records need keys", 1, true) ~= nil end
 
   it("goes on from its copy after a stop or a kill, until the job changes or drops it", function()
-    local job = create({ global = true, partitions = 2 }, { config = SKIP })
+    local job = create({ global = true, partitions = 2 }, { config = CONFIG })
     job:produce("rows", { "keyless", "a\t1", "b\t2" })
     local process = job:spawn()
     kafka.await(process, function() return process:count_log "need keys" > 0 end, "the load")
@@ -63,7 +63,7 @@ describe("a table on Kafka", function()
 
     job:produce("rows", { "a\t", "b\t3" }, { "-Z" })
     for _, case in ipairs { { "a", "miss" }, { "b", "3" } } do
-      local row, log = look_up(job, case[1], { ["kafka.consumer.session.timeout.ms"] = 3000 })
+      local row, log = look_up(job, case[1])
       assert.are.equal(case[2], row)
       assert.is_false(was_read_from_start(log), log)
     end
@@ -143,16 +143,17 @@ describe("a table on Kafka", function()
 
   it("shows that a message waits for its rows", function()
     local job = create({ value = "slow", time = "at" }, { files = { ["slow.lua"] = [[
+      local gate
       return { decode = function(bytes)
-        local gate = io.open(os.getenv "GATE")
-        local busy_until = gate and gate:close() and 0 or os.clock() + 0.0002
-        repeat until os.clock() >= busy_until
+        gate = gate or io.open(os.getenv "GATE")
+        local busy_until = not gate and os.clock() + 0.0001
+        while busy_until and os.clock() < busy_until do end
         return { at = 0, bytes }
       end }]] }, outputs = { output = {} } })
     job.env = { GATE = job.folder .. "/gate" }
     local process = job:watch()
     kafka.await_ready(process)
-    job:produce("rows", lines("a\t%d", 100000))
+    job:produce("rows", lines("a\t%d", 300000))
     kafka.await(process, function()
       job:produce("input", { "a\t0" })
       local wait = process.report().tasks[1].waiting_for
@@ -160,12 +161,13 @@ describe("a table on Kafka", function()
     end, "a wait for the table")
     command.write(job.env.GATE, "")
     job:await_checkpoint(process)
-    mentions(table.remove(job:values "output"), "100000")
+    mentions(table.remove(job:values "output"), "300000")
     process:stop()
   end)
 
   it("lets a job go on whose own open transaction writes to it", function()
-    local job = kafka.job { tables = { rows = {} }, config = { ["job.guarantee"] = "exactly_once", ["task.commit.ms"] = 600000 },
+    local job = kafka.job { tables = { rows = {} },
+      config = { ["job.guarantee"] = "exactly_once", ["task.commit.ms"] = 600000 },
       task = [[return { process = function(_, envelope, collector, coordinator)
         for i = 1, 200 do collector:send("output", envelope.key, i) end
         coordinator:flush_producers()
@@ -183,7 +185,8 @@ describe("a table on Kafka", function()
     local function create_join(source)
       local job = kafka.job { partitions = 4, tables = { rows = {} }, streams = ([[
         return function(graph)
-          graph:input("input")%s:join_table("rows", function(_, row) return row and "hit" or "miss" end):send_to "output"
+          graph:input("input")%s
+            :join_table("rows", function(_, row) return row and "hit" or "miss" end):send_to "output"
         end]]):format(source) }
       job:produce("rows", lines("customer-%d\t%d", 40), CRC32)
       job:produce("input", lines('customer-%d\t"customer-%d"', 50), CRC32)

@@ -174,10 +174,9 @@ static void a_full_disk_during_a_check_keeps_the_copy(void **shared)
     neap_buffer_free(&good);
 }
 
-static void a_large_save_that_stops_midway_keeps_the_old_label(void **shared)
+static void stop_a_large_save_midway(fixture *self, bool void_label)
 {
     enum { COUNT = 400 };
-    fixture *self = *shared;
     checkpoint(self, "old");
     char *value = neap_format("%65536d", 1);
     for (int i = 0; i < COUNT; i++) {
@@ -186,10 +185,25 @@ static void a_large_save_that_stops_midway_keeps_the_old_label(void **shared)
         write_text(self, PLAIN, key, value);
     }
     free(value);
+    if (void_label)
+        neap_state_void_label(self->state);
     assert_false(save_within(self, 24 * NEAP_MIB));
     reopen(self);
-    assert_true(neap_bytes_equal(neap_state_label(self->state), neap_bytes_of("old")));
     assert_in_range(neap_store_count(store_of(self, PLAIN)), 1, COUNT - 1);
+}
+
+static void a_large_save_that_stops_midway_keeps_the_old_label(void **shared)
+{
+    fixture *self = *shared;
+    stop_a_large_save_midway(self, false);
+    assert_true(neap_bytes_equal(neap_state_label(self->state), neap_bytes_of("old")));
+}
+
+static void a_large_save_that_stops_midway_leaves_no_label_if_that_was_voided(void **shared)
+{
+    fixture *self = *shared;
+    stop_a_large_save_midway(self, true);
+    assert_null(neap_state_label(self->state).data);
 }
 
 static bool open_many_within(fixture *self, rlim_t extra_bytes)
@@ -230,6 +244,7 @@ int run_fault_tests(void)
         STATE_TEST(a_full_disk_is_a_clear_fault_and_loses_nothing),
         STATE_TEST(a_full_disk_during_a_check_keeps_the_copy),
         STATE_TEST(a_large_save_that_stops_midway_keeps_the_old_label),
+        STATE_TEST(a_large_save_that_stops_midway_leaves_no_label_if_that_was_voided),
         STATE_TEST(copies_open_where_addresses_are_scarce),
     };
     return cmocka_run_group_tests_name("faults", tests, NULL, NULL);
