@@ -267,7 +267,7 @@ static bool copy_packed_table(neap_bytes *in, uint64_t count, bool is_map, neap_
 
 static bool copy_packed_number(neap_bytes *in, unsigned tag, neap_buffer *out)
 {
-    unsigned size = 1U << (tag & 3), spare_bits = 64 - 8 * size;
+    unsigned size = 1U << (tag & 3), spare_bits = (64 - 8 * size) % 64;
     uint64_t bits;
     if (!take_unsigned(in, size, &bits))
         return false;
