@@ -21,7 +21,7 @@ local FEATURES = {
     "tombstones", "growing disorder", "past rows of a global table", "past rows of a task's table", "deleted rows",
     "rows later than their message", "crashes", "crashes amid unfinished work", "reloads",
     "reloads amid unfinished work", "rebalances", "rebalances amid unfinished work", "stops", "pauses",
-    "runs on the clock",
+    "runs on the clock", "rows of the same time as their message",
   },
   task = {
     "timers replaced", "timers deleted", "timers set by timers", "timers fired by the watermark",

@@ -128,6 +128,16 @@ local function add_input(case, id, partitions, share)
   end
 end
 
+-- Many rows change at the very time of a message with their key, or just after it.
+local function draw_change(case, clock, from)
+  local lane, grid = pick(case.lanes), clock.grid or 1
+  local message = lane.records[1] and pick(lane.records)
+  if message and message.time >= from and message.key ~= "k" .. input.KEYS and random(2) == 1 then
+    return { key = message.key, time = message.time + -message.time % grid + random(0, 1) * grid }
+  end
+  return { key = "k" .. random(input.KEYS - 1), time = draw_time(from, input.START_MS + SPAN_MS + 20000, clock) }
+end
+
 -- Each key's earliest row comes first, since it also stands for the time before it. The last key has no row. A table
 -- has either deletes or rows out of order: around a delete, the log's order decides and not the times.
 local function add_table(case, id, global)
@@ -137,15 +147,15 @@ local function add_table(case, id, global)
     rows[number] = new_record(clock, "k" .. number, draw_time(input.START_MS - 10000, latest_first, clock))
     rows[number].is_first = true
   end
-  for i = 1, 30 do changes[i] = draw_time(latest_first + 1, input.START_MS + SPAN_MS + 20000, clock) end
-  table.sort(changes)
+  for i = 1, 30 do changes[i] = draw_change(case, clock, latest_first + 1) end
+  table.sort(changes, function(a, b) return a.time < b.time or a.time == b.time and a.key < b.key end)
   local is_in_order = random(3) > 1
   for _ = 1, is_in_order and 0 or 6 do
     local i = random(#changes - 5)
     changes[i], changes[i + 5] = changes[i + 5], changes[i]
   end
-  for _, time in ipairs(changes) do
-    rows[#rows + 1] = new_record(clock, "k" .. random(input.KEYS - 1), time, is_in_order and random(8) == 1)
+  for _, change in ipairs(changes) do
+    rows[#rows + 1] = new_record(clock, change.key, change.time, is_in_order and random(8) == 1)
   end
   table.insert(case.tables, { id = id, stream = id, global = global, clock = clock, records = rows,
     partitions = global and random(4) or case.tasks })

@@ -24,6 +24,7 @@ local function look_up(rows, key, time, count)
     count(rows.global and "past rows of a global table" or "past rows of a task's table")
     if not found.value then count "deleted rows" end
   end
+  if found and found.time == time then count "rows of the same time as their message" end
   if earliest and not found then count "rows later than their message" end
   return (found or earliest or {}).value
 end
