@@ -55,7 +55,7 @@ static bool float_by_integers(decimal exact, double *number)
     return true;
 }
 
-static double float_by_library(neap_bytes text)
+__attribute__((noinline)) static double float_by_library(neap_bytes text)
 {
     char *terminated = memcpy(neap_alloc(text.size + 1, 1), text.data, text.size);
     locale_t standard = newlocale(LC_ALL_MASK, "C", NULL);
@@ -175,6 +175,20 @@ static bool is_same(decimal a, decimal b)
     return a.digits == b.digits && a.exponent == b.exponent;
 }
 
+/* A long double decides all but the near ties, and is much quicker than printing. */
+__attribute__((noinline)) static bool rounds_to_at_any_scale(double number, decimal written, int count)
+{
+    long double scaled = number, doubt = 0;
+    for (int left = abs(written.exponent); left > 0; left -= HIGHEST_POWER_OF_FIVE) {
+        int step = left < HIGHEST_POWER_OF_FIVE ? left : HIGHEST_POWER_OF_FIVE;
+        long double tens = (long double)power_of_five(step) * (1 << step);
+        scaled = written.exponent < 0 ? scaled * tens : scaled / tens;
+        doubt += LDBL_EPSILON * (long double)written.digits;
+    }
+    return (LDBL_MANT_DIG >= 64 && fabsl(scaled - (long double)written.digits) + doubt < 0.5L) ||
+           is_same(rounded_by_library(number, count - 1), written);
+}
+
 /* Whether `number`, the nearest float, is within half a unit of the last of the `count` written digits. */
 static bool rounds_to(double number, decimal written, int count)
 {
@@ -182,7 +196,7 @@ static bool rounds_to(double number, decimal written, int count)
     memcpy(&bits, &number, sizeof bits);
     int shift = 1075 - (int)(bits >> 52) + written.exponent;
     if (written.exponent > 0 || written.exponent < -HIGHEST_POWER_OF_FIVE || shift < 0)
-        return is_same(rounded_by_library(number, count - 1), written);
+        return rounds_to_at_any_scale(number, written, count);
     uint64_t mantissa = (bits & ((UINT64_C(1) << 52) - 1)) | UINT64_C(1) << 52;
     __int128_t error = (__int128_t)((__uint128_t)mantissa * power_of_five(-written.exponent) -
                                     ((__uint128_t)written.digits << shift));
@@ -211,27 +225,31 @@ bool neap_float_parse(neap_bytes text, double *number)
     bool negative = *text.data == '-';
     const char *at = text.data + negative, *end = text.data + text.size, *point = NULL;
     uint64_t digits = 0;
-    size_t significant = 0;
-    for (; at < end && (is_digit(*at) || *at == '.'); at++) {
-        if (*at == '.') {
-            point = at;
-        } else {
+    for (; at < end && (*at == '0' || *at == '.'); at++)
+        point = *at == '.' ? at : point;
+    const char *first = at;
+    for (; at < end; at++) {
+        if (is_digit(*at))
             digits = digits * 10 + (uint64_t)(*at - '0');
-            significant += significant > 0 || *at != '0';
-        }
+        else if (*at == '.')
+            point = at;
+        else
+            break;
     }
-    int64_t exponent =
-        neap_exponent_read((neap_bytes){at, (size_t)(end - at)}) - (point ? at - point - 1 : 0);
+    size_t significant = (size_t)(at - first) - (point && point > first);
+    int64_t exponent = (at < end ? neap_exponent_read((neap_bytes){at, (size_t)(end - at)}) : 0) -
+                       (point ? at - point - 1 : 0);
 
     double magnitude = 0;
     bool small = significant <= 19 && exponent > -1000 && exponent < 1000;
     if (significant > 0 && !(small && float_by_integers((decimal){digits, (int)exponent}, &magnitude)))
         magnitude = fabs(float_by_library(text));
     *number = negative ? -magnitude : magnitude;
+    if (significant <= DBL_DIG && magnitude >= DBL_MIN && magnitude <= DBL_MAX)
+        return true;
     if (magnitude == 0 || magnitude > DBL_MAX)
         return significant == 0;
-    return (significant <= DBL_DIG && magnitude >= DBL_MIN) ||
-           (significant <= DBL_DECIMAL_DIG &&
+    return (significant <= DBL_DECIMAL_DIG &&
             rounds_to(magnitude, (decimal){digits, (int)exponent}, (int)significant)) ||
            is_shortest(magnitude, (neap_bytes){text.data, (size_t)(at - text.data)}, significant, exponent);
 }

@@ -300,7 +300,7 @@ static neap_item simplest_decimal(neap_bytes text)
     return (neap_item){NEAP_ITEM_DECIMAL, .text = text};
 }
 
-static bool write_key_scalar(neap_walk *walk, const neap_item *item)
+__attribute__((noinline)) static bool write_key_scalar(neap_walk *walk, const neap_item *item)
 {
     neap_item simplest = item->kind == NEAP_ITEM_DECIMAL ? simplest_decimal(item->text) : *item;
     lua_Integer whole;
