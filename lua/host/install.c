@@ -1,4 +1,5 @@
 /* Offers Neap's modules to `require`: those embedded as Lua source, and neap.native, their part in C. */
+#include "helpers.h"
 #include "lua_host.h"
 
 #define NATIVE_MODULE "neap.native"
@@ -26,10 +27,12 @@ static int open_native(lua_State *L)
     neap_lua_add_watermarks(L);
     neap_json_open(L);
     lua_setfield(L, -2, "json");
+    neap_helpers_open(L);
     neap_lua_push_log(L);
     lua_setfield(L, -2, "log");
     static const neap_handle_type tombstone_type = {.name = "neap.TOMBSTONE"};
     neap_handle_push(L, &tombstone_type, sizeof(neap_handle), NULL);
+    neap_codecs_set_tombstone(neap_codecs_open(L), L);
     lua_setfield(L, -2, "TOMBSTONE");
     lua_pushliteral(L, NEAP_SCOPE_TASK);
     lua_setfield(L, -2, "CURRENT_TASK");
@@ -88,6 +91,7 @@ void neap_lua_install(lua_State *L, const neap_clock *clock)
         lua_pushlightuserdata(L, (void *)(clock ? clock : &machine_clock));
         lua_pushcclosure(L, open_native, 1);
         lua_setfield(L, preload, NATIVE_MODULE);
+        neap_decimal_extend_library(neap_codecs_open(L), L);
     }
     lua_settop(L, preload - 1);
 }

@@ -6,11 +6,14 @@ end
 local native = require "neap.native"
 
 local neap = {
+  decimal = native.decimal,
+  get = native.get,
   json = native.json,
   log = native.log,
   now_ms = native.now_ms,
   retry = native.retry,
   TOMBSTONE = native.TOMBSTONE,
+  time = native.time,
   CURRENT_TASK = native.CURRENT_TASK,
   ALL_TASKS_IN_CONTAINER = native.ALL_TASKS_IN_CONTAINER,
 }

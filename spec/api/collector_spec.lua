@@ -20,6 +20,15 @@ describe("a collector", function()
     mentions(refusal(job, "collector:send('out', 'meant as the value')"), "a stream, a key and a value")
   end)
 
+  it("takes neap.TOMBSTONE for a whole value, and nowhere else", function()
+    local job = script.start { job = { stores = { kept = {} } } }
+    run(job, "collector:send('out', 'gone', neap.TOMBSTONE)")
+    local record = job:output("out")[1]
+    assert.are.same({ "gone" }, { record.key, record.raw_value })
+    mentions(refusal(job, "collector:send('out', 'k', { row = neap.TOMBSTONE })"), "value.row", "neap.TOMBSTONE is not")
+    mentions(refusal(job, "task:store('kept'):put('k', neap.TOMBSTONE)"), "neap.TOMBSTONE is not plain data")
+  end)
+
   it("stamps a record with the message's time, or else with now", function()
     local job = script.start { now_ms = 9000 }
     job:send("commands", nil, [[

@@ -26,6 +26,39 @@ function json.array(items) end
 ---@field warn fun(...: any)
 ---@field error fun(...: any)
 
+---An exact decimal number. `+`, `-`, `*`, `//`, `%`, `<` and `<=` are exact, and take Lua's numbers too; `/` and `^`
+---give floats. `==` is true only between two decimals.
+---@class neap.Decimal
+---@operator add(neap.Decimal|number): neap.Decimal
+---@operator sub(neap.Decimal|number): neap.Decimal
+---@operator mul(neap.Decimal|number): neap.Decimal
+---@operator div(neap.Decimal|number): number
+---@operator pow(neap.Decimal|number): number
+---@operator idiv(neap.Decimal|number): neap.Decimal|integer
+---@operator mod(neap.Decimal|number): neap.Decimal|integer
+---@operator unm: neap.Decimal
+---@operator concat(string): string
+local Decimal = {}
+
+---Divides, and rounds half to even.
+---@param divisor neap.Decimal|number|string
+---@param places integer # after the point
+---@return neap.Decimal
+function Decimal:div(divisor, places) end
+
+---Rounds half to even, or adds zeros.
+---@param places? integer # after the point; 0 by default, and -2 for hundreds
+---@return neap.Decimal
+function Decimal:round(places) end
+
+---@class neap.Time
+local time = {}
+
+---Reads RFC 3339 text, such as "2024-01-31T12:00:00.5+01:00". Raises for anything else.
+---@param text string
+---@return integer # ms since 1970, rounded down
+function time.parse(text) end
+
 ---@class neap.Retry
 ---@field delay_ms integer
 ---@field reason string?
@@ -46,6 +79,7 @@ function Application:with_application_task_context_factory(module) end
 ---@class neap
 ---@field json neap.Json
 ---@field log neap.Log
+---@field time neap.Time
 ---@field CURRENT_TASK neap.Scope
 ---@field ALL_TASKS_IN_CONTAINER neap.Scope
 local neap = {}
@@ -54,6 +88,17 @@ local neap = {}
 ---@param descriptor neap.Descriptor
 ---@return neap.Application
 function neap.application(descriptor) end
+
+---A float stands for the digits that it prints as, so 0.1 is a tenth.
+---@param number string|number|neap.Decimal
+---@return neap.Decimal
+function neap.decimal(number) end
+
+---The field at a dotted path, or nil if anything on the way is missing, null or no table.
+---@param value any
+---@param path string # such as "user.name", or "items.1.price" for a list's first item
+---@return any
+function neap.get(value, path) end
 
 ---The runtime's clock. In a spec it is the manual one.
 ---@return integer # ms since 1970

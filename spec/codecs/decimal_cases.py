@@ -1,0 +1,28 @@
+"""Prints seeded operands, and what Python's decimal makes of them, for decimal_spec.lua."""
+
+import decimal
+import random
+from decimal import Decimal
+
+
+def operand(dice: random.Random) -> Decimal:
+    digits = dice.randrange(1, 10 ** dice.choice([1, 1, 2, 3, 19, 20, 45]))
+    return Decimal(digits * dice.choice([1, -1])).scaleb(dice.choice([0, -1, -2, -3, -18, -30, 4]))
+
+
+def plain(number: Decimal) -> str:
+    return f"{number if number else abs(number):f}"
+
+
+def main() -> None:
+    decimal.getcontext().prec = 500
+    dice = random.Random(1)
+    for _ in range(3000):
+        a, b, places = operand(dice), operand(dice), dice.choice([-2, 0, 1, 2, 25])
+        unit = Decimal(1).scaleb(-places)
+        floor = (a / b).quantize(Decimal(1), decimal.ROUND_FLOOR)
+        results = [a + b, a - b, a * b, (a / b).quantize(unit), a.quantize(unit), floor, a - b * floor]
+        print(a, b, places, *map(plain, results), str(a < b).lower())
+
+
+main()
