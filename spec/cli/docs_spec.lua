@@ -116,6 +116,23 @@ describe("the examples in", function()
   end
 end)
 
+describe("the filter example in docs/streams.md", function()
+  it("counts a view whose `bot` is null, and neither a bot's view nor a tombstone", function()
+    local modules = {}
+    for _, block in ipairs(blocks_of "docs/streams.md") do
+      local name = block.language == "lua" and block[1]:match "^%-%- ([%w_]+)%.lua"
+      if name then modules[name] = table.concat(block, "\n") end
+    end
+    local job <close> = require("neap.testing").start("job.lua", { modules = modules })
+    for _, bot in ipairs { "null", "false", "true" } do
+      job:send("views", "ann", nil, { raw_value = ('{"page":"home","time":1000,"bot":%s}'):format(bot) })
+    end
+    job:send("views", "ann", nil)
+    job:send("views", "ann", { page = "docs", time = 200000 })
+    assert.are.same({ from = 0, views = 2 }, job:output("counts")[1].value)
+  end)
+end)
+
 describe("the source files that the docs name", function()
   it("exist", function()
     local named = 0
