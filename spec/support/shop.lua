@@ -10,6 +10,8 @@ local ORDERS_PER_MINUTE = 30
 local PAY_WITHIN_S = 600
 -- Each partition has shown most of this disorder by the time that the first order is due.
 local MOST_DELAY_S = 20
+-- Rows are sent this long before they hold, as one that reaches a container after its order cannot count for it.
+local NOTICE_S = 600
 
 local random = math.random
 
@@ -26,10 +28,9 @@ local function plan(shop, stream, sent_s, event, value)
   table.insert(shop.planned[stream], event)
 end
 
--- Rows are sent two minutes before they hold, as one that comes after its order cannot count for it.
 local function plan_discount(shop, customer, time_s)
   local row = { customer = customer, time_s = time_s, percent = random(0, 8) * 5 }
-  plan(shop, "customers", time_s - 120, row, { since = rfc3339(time_s), discount_percent = row.percent })
+  plan(shop, "customers", time_s - NOTICE_S, row, { since = rfc3339(time_s), discount_percent = row.percent })
 end
 
 -- Half of the payments come within seconds, or just around the deadline, where the order of reading could matter.
@@ -56,7 +57,7 @@ end
 -- Calls `send(stream, lines)` with what is due in the next minute, as lines for `Broker:produce`.
 function Shop:run_a_minute(send)
   for i = 1, ORDERS_PER_MINUTE do plan_order(self, self.now_s + (i - 1) * 60 // ORDERS_PER_MINUTE) end
-  for i = 0, 2 do plan_discount(self, any_customer(), self.now_s + 120 + 20 * i) end
+  for i = 0, 2 do plan_discount(self, any_customer(), self.now_s + NOTICE_S + 20 * i) end
   self.now_s = self.now_s + 60
 
   for _, stream in ipairs { "customers", "payments", "orders" } do
