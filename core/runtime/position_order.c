@@ -1,5 +1,21 @@
 #include "position_order.h"
 
+/* In turns. A dump's partitions start at any offsets. A task that has repartition records waiting goes first,
+ * since those are held in memory. */
+static int64_t rank_of(const neap_task *task, int64_t turn_messages)
+{
+    const neap_env *env = task->env;
+    int64_t progress = neap_inputs_progress(task), start = 0;
+    for (int i = 0; i < env->job->input_count; i++) {
+        const neap_input *input = &task->inputs.each[i];
+        if (input->present && env->job->sources[i].role == NEAP_STREAM_INPUT)
+            start += task->located.logs[i].oldest;
+        else if (input->reader && env->io->lag(input->reader) > 0)
+            return -1;
+    }
+    return progress / turn_messages - start / turn_messages;
+}
+
 /* The task that has come least far, in turns. NULL if none has a message, or if that is not known yet. */
 static neap_task *choose_laggard(neap_task_set *set, int64_t turn_messages, neap_supply *supply)
 {
@@ -18,8 +34,7 @@ static neap_task *choose_laggard(neap_task_set *set, int64_t turn_messages, neap
             neap_turn_serve_events(task);
         if (set->env->interrupted)
             return NULL;
-        if (ready && (!laggard || neap_inputs_progress(task) / turn_messages <
-                                      neap_inputs_progress(laggard) / turn_messages))
+        if (ready && (!laggard || rank_of(task, turn_messages) < rank_of(laggard, turn_messages)))
             laggard = task;
     }
     NEAP_EACH_TASK (set, task)
