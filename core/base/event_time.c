@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <time.h>
 
 #define YEAR_MS ((int64_t)366 * 24 * 3600 * 1000)
 /* As seconds these are the years 2001 to 2286, and as milliseconds some weeks of early 1970. */
@@ -54,6 +53,14 @@ static bool take_offset(neap_bytes *text, int *minutes)
     return true;
 }
 
+/* From 1970 to the first of a month, up to 13. timegm would count leap seconds under some values of TZ. Years
+ * are taken to start in March, so that a leap day is their last, and one cycle of 400 early. */
+static int64_t days_before(int year, int month)
+{
+    int64_t years = year + 400 - (month < 3), months = month < 3 ? month + 9 : month - 3;
+    return years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 - 719468 - 146097;
+}
+
 /* strptime knows no fractions, and takes digits that are missing. */
 bool neap_time_from_text(neap_bytes rfc3339, int64_t *ms, neap_error *error)
 {
@@ -68,9 +75,8 @@ bool neap_time_from_text(neap_bytes rfc3339, int64_t *ms, neap_error *error)
         return neap_fail(error, "has no offset from UTC, such as Z or +01:00");
     if (!has_time || !take_offset(text, &offset_minutes) || text->size > 0)
         return neap_fail(error, "is not RFC 3339 text, such as 2024-01-31T12:00:00Z");
-    struct tm date = {.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
-    int64_t midnight = timegm(&date);
-    if (date.tm_mday != day)
+    int64_t midnight = (days_before(year, month) + day - 1) * 86400;
+    if (day > days_before(year, month + 1) - days_before(year, month))
         return neap_fail(error, "names a day that its month does not have");
     /* A leap second is the last millisecond of the second before, which keeps it in its own day. */
     *ms = (midnight + (int64_t)(hour * 60 + minute - offset_minutes) * 60) * 1000 +

@@ -23,7 +23,7 @@ static json_t *stream_fields(const neap_stream *stream)
 {
     bool is_table = stream->role == NEAP_STREAM_TABLE || stream->role == NEAP_STREAM_GLOBAL_TABLE;
     return json_pack(
-        "{so si si sb ss so so si si sI sb}", "time", TEXT(is_table && stream->time ? stream->time : ""),
+        "{sb so si si sb ss so so si si sI sb}", "unwrap", stream->value.unwraps, "time", TEXT(is_table && stream->time ? stream->time : ""),
         "time_unit", is_table ? stream->time_unit : 0, "kind", NEAP_TABLE_TOPIC, "global",
         stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
         neap_stream_is_internal(stream) ? "" : stream->topic, "key", TEXT(stream->key.name), "value",

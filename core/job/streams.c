@@ -6,7 +6,7 @@
 #define STREAM_KEY_PREFIX "streams."
 #define OUTPUT_FIELDS "topic", "key", "value"
 #define REPARTITION_OVERRIDES "on_offset_gap"
-#define TABLE_FIELDS OUTPUT_FIELDS, "time", "time_unit"
+#define TABLE_FIELDS OUTPUT_FIELDS, "time", "time_unit", "unwrap"
 #define INPUT_FIELDS TABLE_FIELDS, "idle_ms", "offset_default", "on_offset_gap", "priority", "bootstrap"
 #define SECTION_LIMIT 1000 /* Four such sections still fit a record's 16-bit source. */
 #define LONGEST_TTL_MS ((int64_t)1 << 53)
@@ -72,7 +72,7 @@ static neap_serde read_serde(neap_fields fields, const char *name, const char *f
 {
     const char *serde = neap_fields_text(fields, name, fallback);
     int kind = neap_names_find(NEAP_NAMES("string", "json", "msgpack", "integer", "__plain"), serde);
-    return (neap_serde){kind < 0 ? NEAP_SERDE_MODULE : (neap_serde_kind)kind, serde};
+    return (neap_serde){.kind = kind < 0 ? NEAP_SERDE_MODULE : (neap_serde_kind)kind, .name = serde};
 }
 
 static neap_time_unit read_time_unit(neap_fields fields, neap_time_unit fallback)
@@ -115,6 +115,7 @@ static neap_stream read_stream(neap_fields fields, neap_stream_role role, const 
     }
     stream.key = read_serde(fields, "key", "string");
     stream.value = read_serde(fields, "value", "json");
+    stream.value.unwraps = neap_fields_choice(fields, "unwrap", -1, NEAP_NAMES("debezium")) == 0;
     stream.offset_default = neap_fields_choice(fields, "offset_default", 0, NEAP_NAMES("oldest", "upcoming"))
                                 ? NEAP_RESET_UPCOMING
                                 : NEAP_RESET_OLDEST;
@@ -153,6 +154,8 @@ static neap_stream read_output(const layout *plan, const char *id)
     const char *topic = neap_draft_keep(plan->draft, neap_format("%s-%s", plan->job->group, id));
     neap_stream stream = read_stream(fields, NEAP_STREAM_OUTPUT, id, topic);
     stream.takes_late = true;
+    if (!json_object_get(fields.object, "value")) /* So that no late message is refused. */
+        stream.value = (neap_serde){.kind = NEAP_SERDE_PLAIN, .name = "__plain"};
     if (!stream.topic)
         neap_draft_fail(plan->draft, "%s needs a topic; to drop late messages, give the window late = false",
                         fields.owner);
@@ -209,7 +212,7 @@ static int compare_stores(const void *a, const void *b)
 
 static void read_stores(layout *plan)
 {
-    static const neap_serde string = {NEAP_SERDE_STRING, "string"}, integer = {NEAP_SERDE_INTEGER, "integer"};
+    static const neap_serde string = {.kind = NEAP_SERDE_STRING, .name = "string"}, integer = {.kind = NEAP_SERDE_INTEGER, .name = "integer"};
     neap_draft *draft = plan->draft;
     neap_store_spec *stores = neap_draft_keep(draft, neap_alloc(plan->stores.ids.count + 2, sizeof *stores));
     size_t count = 0;
@@ -221,7 +224,7 @@ static void read_stores(layout *plan)
         stores[count++] = (neap_store_spec){.name = NEAP_TIMER_STORE, .reserved = true, .value = string};
     if (plan->operator_state)
         stores[count++] = (neap_store_spec){
-            .name = NEAP_OPERATOR_STORE, .reserved = true, .value = {NEAP_SERDE_MSGPACK, "msgpack"}};
+            .name = NEAP_OPERATOR_STORE, .reserved = true, .value = {.kind = NEAP_SERDE_MSGPACK, .name = "msgpack"}};
     qsort(stores, count, sizeof *stores, compare_stores);
 
     for (neap_store_spec *store = stores; store < stores + count; store++) {

@@ -224,7 +224,7 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     neap_table_copy *copy = load->copy;
     neap_event_time time = neap_time_of_timestamp(record);
     neap_row_fate fate = NEAP_ROW_TAKEN;
-    if (record->key.data && record->value.data && copy->source->is_timed)
+    if (record->key.data && record->value.data && (copy->source->is_timed || copy->source->value.unwraps))
         fate = load->judge(load->argument, copy, record, NULL, &time);
     neap_bytes key = record->key.data ? neap_table_copy_spell(copy, record->key) : NEAP_NIL;
     if (fate == NEAP_ROW_TAKEN && !check_key(copy, key, error))
@@ -232,15 +232,17 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     if (fate != NEAP_ROW_TAKEN)
         return fate == NEAP_ROW_SKIPPED;
 
+    neap_bytes value = time.ms == NEAP_NO_TIME ? NEAP_NIL : record->value;
+    time = value.data ? time : neap_time_of_timestamp(record);
     char room[sizeof(int64_t)];
     bool is_new;
-    if (!neap_rows_add(&copy->rows, neap_table_keys_flip(copy->source->key, key, room), time, record->value,
+    if (!neap_rows_add(&copy->rows, neap_table_keys_flip(copy->source->key, key, room), time, value,
                        &is_new, error)) {
         neap_table_copy_note_fault(copy);
         return false;
     }
     int32_t count = copy->env->partition_counts[record->source];
-    if (is_new && record->value.data && count > 1 && copy->source->role == NEAP_STREAM_TABLE)
+    if (is_new && value.data && count > 1 && copy->source->role == NEAP_STREAM_TABLE)
         neap_key_evidence_add(&copy->evidence, record, key, count);
     return true;
 }

@@ -10,8 +10,8 @@ char *neap_table_label_identity(const neap_env *env, int source)
 {
     const neap_stream *stream = &env->job->sources[source];
     bool code_finds_times = stream->is_timed && stream->value.kind == NEAP_SERDE_MODULE;
-    json_t *parts = json_pack("[siss s?is?]", stream->topic, env->partition_counts[source], stream->key.name,
-                              stream->value.name, stream->time, stream->time_unit,
+    json_t *parts = json_pack("[sissb s?is?]", stream->topic, env->partition_counts[source], stream->key.name,
+                              stream->value.name, stream->value.unwraps, stream->time, stream->time_unit,
                               code_finds_times ? env->host->methods->code_hash(env->host) : NULL);
     char *text = json_dumps(parts, JSON_COMPACT);
     json_decref(parts);

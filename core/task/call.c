@@ -55,8 +55,7 @@ void neap_call_ask_time(neap_call *call, bool (*admit)(const neap_call_args *cal
 
 static bool keep_time(const neap_call_args *args, int64_t time_ms)
 {
-    if (time_ms != NEAP_NO_TIME)
-        ((neap_call *)args)->args.time = (neap_event_time){time_ms, false};
+    ((neap_call *)args)->args.time = (neap_event_time){time_ms, false};
     return false;
 }
 

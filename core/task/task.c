@@ -148,8 +148,3 @@ neap_table_copy *neap_task_table_copy(const neap_task *task, int table)
 {
     return task->tables.copies[table] ? task->tables.copies[table] : task->set->global_tables.copies[table];
 }
-
-neap_store *neap_task_table(neap_task *task, int table)
-{
-    return neap_state_store(neap_task_table_copy(task, table)->state, 0);
-}

@@ -32,6 +32,7 @@ typedef enum {
 typedef struct {
     neap_serde_kind kind;
     const char *name; /* "json", or the module's name. */
+    bool unwraps;     /* What it decodes is a Debezium change event, which stands for its row. */
 } neap_serde;
 
 typedef enum { NEAP_RESET_FAIL, NEAP_RESET_OLDEST, NEAP_RESET_UPCOMING } neap_reset;

@@ -50,10 +50,8 @@ neap_watermark neap_task_input_progress(const neap_task *task, int source, bool 
 void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const neap_watermark *announced,
                            bool ended);
 
-/* By index in the job's stores, and for a table read from a topic, in its tables. Such a table's keys are in
- * its key serde's form, except integers, which are as in stores. Valid until the host forgets the task. */
+/* By index in the job's stores. Valid until the host forgets the task. */
 neap_store *neap_task_store(neap_task *task, int store);
-neap_store *neap_task_table(neap_task *task, int table);
 
 #define NEAP_START_OLDEST ((int64_t)-2)
 #define NEAP_START_UPCOMING ((int64_t)-3)

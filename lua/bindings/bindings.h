@@ -181,6 +181,9 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
 bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
                        neap_error *error);
 
+/* Replaces the change event on top of the stack with its row, or nil for a delete. A failure pops it. */
+bool neap_debezium_unwrap(lua_State *L, neap_error *error);
+
 /* Headers, as a list of { name = , value = }. Packing runs no script. */
 
 void neap_headers_push(lua_State *L, neap_bytes headers);
@@ -216,8 +219,9 @@ const neap_record *neap_envelope_check(lua_State *L, int index);
 
 /* Pops the decoded value of the envelope below it, and gives its time. */
 int64_t neap_time_of_value(lua_State *L, int source, int task);
-/* Adds the functions that the streams API needs to the table on top of the stack. */
+/* These add functions that the streams API needs to the table on top of the stack. */
 void neap_lua_add_watermarks(lua_State *L);
+void neap_lua_add_placement(lua_State *L);
 
 /* Retries */
 

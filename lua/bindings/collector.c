@@ -76,6 +76,8 @@ static neap_bytes encode(lua_State *L, neap_bindings *bindings, const sending *s
         return bytes;
     const neap_stream *output = &bindings->job->outputs[send->output];
     neap_serde serde = is_key ? output->key : output->value;
+    if (is_key && output->takes_late && serde.kind == NEAP_SERDE_STRING && type != LUA_TSTRING)
+        serde = (neap_serde){.kind = NEAP_SERDE_JSON, .name = "json"};
     neap_error error;
     if (!neap_serde_encode(L, serde, send->topic ? send->topic : output->topic, index, is_key, &bytes,
                            &error))

@@ -3,7 +3,8 @@
 
 enum { INTEGER_SIZE = 8 };
 
-/* Starts neither JSON nor MessagePack, so it tells plain data from JSON in the same repartition topic. */
+/* Plain data is JSON where that loses nothing, so that kcat and older containers can read it. Otherwise it is
+ * MessagePack after this byte, which starts neither. */
 #define PLAIN_MARK '\xC1'
 
 /* Pushes a function of the serde's module. */
@@ -85,14 +86,14 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
     neap_codecs *codecs = bindings->codecs;
     neap_buffer *scratch = is_key ? &bindings->encoded.key : &bindings->encoded.value;
     scratch->size = 0;
-    if (serde.kind == NEAP_SERDE_PLAIN)
+    bool encoded = serde.kind == NEAP_SERDE_PLAIN && neap_json_encode_exactly(codecs, L, index, scratch, error);
+    if (serde.kind == NEAP_SERDE_PLAIN && !encoded)
         neap_buffer_append_byte(scratch, PLAIN_MARK);
-    bool encoded;
     if (serde.kind == NEAP_SERDE_INTEGER)
         encoded = encode_integer(L, index, scratch, error);
     else if (serde.kind == NEAP_SERDE_JSON)
         encoded = (is_key ? neap_json_encode_key : neap_json_encode)(codecs, L, index, scratch, error);
-    else
+    else if (!encoded)
         encoded = (is_key ? neap_msgpack_encode_key : neap_msgpack_encode)(codecs, L, index, scratch, error);
     *bytes = neap_buffer_bytes(scratch);
     return encoded;
@@ -118,7 +119,7 @@ static bool decode_by_module(lua_State *L, neap_serde serde, const char *topic, 
     return false;
 }
 
-bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
+static inline bool decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
 {
     switch (serde.kind) {
     case NEAP_SERDE_PLAIN:
@@ -141,4 +142,9 @@ bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_b
         lua_pushlstring(L, bytes.data, bytes.size);
         return true;
     }
+}
+
+bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
+{
+    return decode(L, serde, topic, bytes, error) && (!serde.unwraps || neap_debezium_unwrap(L, error));
 }

@@ -253,8 +253,8 @@ void neap_store_push(lua_State *L, neap_lua_task *task, int store)
     self->store = neap_task_store(task->task, store);
     self->name = spec->name;
     self->topic = job->sources[spec->source].topic;
-    self->key = spec->integer_keys ? (neap_serde){NEAP_SERDE_INTEGER, "integer"}
-                                   : (neap_serde){NEAP_SERDE_STRING, "string"};
+    self->key = spec->integer_keys ? (neap_serde){.kind = NEAP_SERDE_INTEGER, .name = "integer"}
+                                   : (neap_serde){.kind = NEAP_SERDE_STRING, .name = "string"};
     self->value = spec->value;
     self->key_limit = spec->reserved ? NEAP_RESERVED_KEY_LIMIT : NEAP_KEY_LIMIT;
 }

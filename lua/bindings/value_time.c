@@ -1,29 +1,6 @@
 /* Finds a message's event time in its decoded value: by the stream's `time`, or by a graph's function. */
 #include "bindings.h"
-#include "neap/log.h"
-
-/* Replaces the value on top of the stack with what is at the path. A name of digits may be a list's index. */
-static void follow_path(lua_State *L, const char *path)
-{
-    for (const char *name = path;; name++) {
-        size_t size = strcspn(name, ".");
-        int holder = lua_gettop(L);
-        if (!lua_istable(L, holder)) {
-            lua_pushnil(L);
-        } else {
-            lua_pushlstring(L, name, size);
-            if (lua_gettable(L, holder) == LUA_TNIL && lua_stringtonumber(L, lua_pushlstring(L, name, size)))
-                lua_gettable(L, holder);
-            else
-                lua_settop(L, holder + 1);
-        }
-        lua_copy(L, -1, holder);
-        lua_settop(L, holder);
-        name += size;
-        if (!*name)
-            return;
-    }
-}
+#include "helpers.h"
 
 static bool read_time(lua_State *L, int index, neap_time_unit unit, int64_t *ms, neap_error *error)
 {
@@ -72,7 +49,7 @@ int64_t neap_time_of_value(lua_State *L, int source, int task)
     const neap_stream *stream = &neap_bindings_of(L)->job->sources[source];
     int value = lua_gettop(L);
     if (stream->time) {
-        follow_path(L, stream->time);
+        neap_follow_path(L, neap_bytes_of(stream->time));
     } else {
         lua_getiuservalue(L, task, NEAP_SLOT_TIMESTAMPS);
         lua_rawgeti(L, -1, source + 1);

@@ -217,6 +217,9 @@ static int open_system(run *self, const neap_job *job)
     }
     bool needs_folder =
         options->brokers ? job->store_count > 0 || job->exactly_once : options->state_dir != NULL;
+    bool has_topic_tables = job->source_count > job->input_count + job->store_count;
+    if (!needs_folder && options->brokers && has_topic_tables && !claim_folder(self, job))
+        neap_log(NEAP_LOG_WARN, "%s. Until then, tables are read afresh at each start", self->error.message);
     if (needs_folder && !claim_folder(self, job))
         return log_failure(self);
 

@@ -62,6 +62,9 @@ bool neap_json_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
 bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
+/* Also refuses what would not decode as it was. */
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
+
 /* For a message's key, where equal values must give equal bytes: a number is written as the simplest that has
  * its value, so 42.0 as 42. */
 bool neap_json_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
@@ -73,6 +76,7 @@ void neap_codecs_push_null(const neap_codecs *codecs, lua_State *L);
  * for. */
 void neap_codecs_set_tombstone(neap_codecs *codecs, lua_State *L);
 bool neap_codecs_is_tombstone(const neap_codecs *codecs, lua_State *L, int index);
+bool neap_codecs_is_null(const neap_codecs *codecs, lua_State *L, int index);
 /* Marks the table on top of the stack as an array. */
 void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L);
 

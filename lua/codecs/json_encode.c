@@ -69,3 +69,27 @@ bool neap_json_encode_key(neap_codecs *codecs, lua_State *L, int index, neap_buf
 {
     return neap_walk_value(&writer, codecs, L, index, true, out, error);
 }
+
+/* A shorter decimal may come back as an integer or a float. */
+static bool write_exact_scalar(neap_walk *walk, const neap_item *item)
+{
+    if (item->kind == NEAP_ITEM_DECIMAL &&
+        (item->text.size < 20U + (*item->text.data == '-') || memchr(item->text.data, '.', item->text.size) ||
+         memchr(item->text.data, 'e', item->text.size) || memchr(item->text.data, 'E', item->text.size)))
+        return neap_walk_refuse(walk, "JSON does not tell a decimal from a float");
+    return write_scalar(walk, item);
+}
+
+static bool write_exact_member(neap_walk *walk, size_t position, const neap_item *key)
+{
+    if (key && key->kind != NEAP_ITEM_STRING)
+        return neap_walk_refuse(walk, "JSON has only strings for keys");
+    return write_member(walk, position, key);
+}
+
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    static const neap_format_writer exact = {"JSON", false, write_exact_scalar, write_exact_member, open_table,
+                                             close_table};
+    return neap_walk_value(&exact, codecs, L, index, false, out, error);
+}

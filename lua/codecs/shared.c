@@ -21,6 +21,11 @@ void neap_codecs_set_tombstone(neap_codecs *codecs, lua_State *L)
     codecs->tombstone = lua_touserdata(L, -1);
 }
 
+bool neap_codecs_is_null(const neap_codecs *codecs, lua_State *L, int index)
+{
+    return lua_topointer(L, index) == codecs->null;
+}
+
 bool neap_codecs_is_tombstone(const neap_codecs *codecs, lua_State *L, int index)
 {
     return codecs->tombstone && lua_touserdata(L, index) == codecs->tombstone;

@@ -257,6 +257,13 @@ static void call_task(lua_State *L, neap_lua_host *host, const neap_call_args *c
     }
 }
 
+static void find_time(lua_State *L, const neap_call_args *call)
+{
+    int64_t time_ms = neap_envelope_push_timed(L, call->records[0], 0);
+    if (time_ms != NEAP_NO_TIME || lua_getfield(L, -1, "value") == LUA_TNIL)
+        call->admit(call, time_ms);
+}
+
 static int dispatch(lua_State *L)
 {
     neap_lua_host *host = neap_lua_host_of(L);
@@ -267,7 +274,7 @@ static int dispatch(lua_State *L)
     }
 
     if (call->kind == NEAP_CALL_TIME) {
-        call->admit(call, neap_envelope_push_timed(L, call->records[0], 0));
+        find_time(L, call);
     } else if (call->kind > NEAP_CALL_CREATE) {
         call_task(L, host, call);
     } else if (call->kind == NEAP_CALL_CREATE) {

@@ -25,6 +25,7 @@ static int open_native(lua_State *L)
     lua_pushvalue(L, lua_upvalueindex(1)); /* The clock. */
     luaL_setfuncs(L, functions, 1);
     neap_lua_add_watermarks(L);
+    neap_lua_add_placement(L);
     neap_json_open(L);
     lua_setfield(L, -2, "json");
     neap_helpers_open(L);

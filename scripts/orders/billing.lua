@@ -1,5 +1,7 @@
 -- Orders and payments are two topics, so either of a pair may be read first. Each is only noted when it comes, and the
 -- order's timer compares them, once both topics have passed its deadline.
+local neap = require "neap"
+
 local PAY_WITHIN_MS = 10 * 60 * 1000
 
 local Billing = {}
@@ -19,7 +21,7 @@ end
 ---@param collector neap.Collector
 function Billing:take_order(customer, order, placed_ms, collector)
   local row = self.customers:get(customer) -- As it was when the order was placed.
-  local cents = order.cents * (100 - (row and row.discount_percent or 0)) // 100
+  local cents = order.cents * (100 - (neap.get(row, "discount_percent") or 0)) // 100
 
   local total = self.totals:get(customer) or { orders = 0, cents = 0 }
   total.orders, total.cents = total.orders + 1, total.cents + cents

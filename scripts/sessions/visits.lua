@@ -39,7 +39,7 @@ end
 local function describe_visit(pane, profile, user)
   return {
     user = user,
-    plan = profile and profile.plan or "none",
+    plan = neap.get(profile, "plan") or "none",
     started_ms = pane.start_ms,
     lasted_ms = pane.end_ms - GAP_MS - pane.start_ms,
     views = pane.value.views,

@@ -213,6 +213,15 @@ describe("a late message", function()
     assert.are.same({ {}, 1 }, { job:output "__late", job:metric "neap_streams_late_messages_total" })
   end)
 
+  it("is kept in __late whatever its key and value are", function()
+    local job = graph.start(counting('graph:input "a":map(function() return { [7] = "\\255" } end)', "tumbling(10)"),
+      { inputs = '{ a = { key = "json" } }' })
+    send_at(job, { id = 1 }, { 50, 1 })
+
+    local late = job:output("__late")[1]
+    assert.are.same({ '{"id":1}', { [7] = "\255" } }, { late.key, late.value })
+  end)
+
   it("of a join is set aside too, and names its operator where there are several", function()
     local job = graph.start([[
       graph:input "a":join("j", graph:input "b", add, { ttl_ms = 10 })
@@ -235,6 +244,42 @@ describe("keys, values and deletes in a graph", function()
     local job = graph.start('graph:input "a":join_table("names", same):send_to "out"', TABLE)
 
     script.mentions(script.failure(job.send, job, "a", nil, 1), "join_table 'names'", "has no key", "partition_by")
+  end)
+
+  local JOIN = 'graph:input "a":join("j", graph:input "b"%s, add, { ttl_ms = 10 }):send_to "out"'
+
+  it("are refused at a join whose sides spell their keys differently", function()
+    script.mentions(script.failure(graph.start, JOIN:format "", { inputs = '{ a = {}, b = { key = "integer" } }' }),
+      "join 'j'", "'a' has the key serde string and 'b' has integer")
+  end)
+
+  -- FNV-1a, as Sarama places keys.
+  local function by_sarama(from, to)
+    local records = {}
+    for n = from, to do
+      local key, hash = "key" .. n, 0x811c9dc5
+      for i = 1, #key do hash = (hash ~ key:byte(i)) * 0x01000193 & 0xffffffff end
+      local signed = hash >= 1 << 31 and hash - (1 << 32) or hash
+      table.insert(records, { key = key, value = 1, partition = math.abs(signed) % 4 })
+    end
+    return records
+  end
+
+  for name, route in pairs { ["an input"] = "", ["a partition_by"] = ':partition_by("p", by_key)' } do
+    it("raise at a join of a stream from another partitioner with " .. name, function()
+      local job = graph.start(JOIN:format(route), { inputs = graph.TWO_INPUTS, partitions = 4 })
+      for n = 1, 20 do job:send("b", "key" .. n, 1) end
+
+      script.mentions(script.failure(job.send_all, job, "a", by_sarama(1, 20)), "join 'j'",
+        "'a' was partitioned by FNV-1a", "by murmur2", "partition_by")
+    end)
+  end
+
+  it("meet in a join of two streams from the same other partitioner", function()
+    local job = graph.start(JOIN:format "", { inputs = graph.TWO_INPUTS, partitions = 4 })
+    for _, stream in ipairs { "a", "b" } do job:send_all(stream, by_sarama(1, 40)) end
+
+    assert.are.equal(40, #job:output "out")
   end)
 
   it("give partition_by a nil key for null, and a whole number's digits for 42.0", function()

@@ -29,7 +29,7 @@ static bool append_readable(neap_buffer *out, neap_serde_kind serde, neap_bytes 
 {
     if (serde == NEAP_SERDE_STRING)
         return neap_json_append_string(out, bytes);
-    if (serde == NEAP_SERDE_JSON)
+    if (serde == NEAP_SERDE_JSON || serde == NEAP_SERDE_PLAIN)
         return append_json(out, bytes);
     if (serde != NEAP_SERDE_INTEGER || bytes.size != sizeof(int64_t))
         return false;

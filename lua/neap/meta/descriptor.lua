@@ -24,6 +24,7 @@
 ---@field value? neap.SerdeName # default "json"
 ---@field time? string # a dotted path to the value's event time: RFC 3339 text, or a number
 ---@field time_unit? neap.TimeUnit # of that number; default "ms", refusing what looks like another unit
+---@field unwrap? "debezium" # a value is a change event, and stands for its row or a tombstone
 ---@field idle_ms? integer # nothing is delayed for longer, so in a silence the watermark follows the clock
 ---@field offset_default? "oldest"|"upcoming" # where to start with no checkpoint; default "oldest"
 ---@field on_offset_gap? "fail"|"oldest"|"upcoming" # when the checkpoint has left the log; default "fail"
@@ -49,6 +50,7 @@
 ---@field value? neap.SerdeName # with `topic`; default "json"
 ---@field time? string # with `topic`: as for an input
 ---@field time_unit? neap.TimeUnit
+---@field unwrap? "debezium"
 ---@field store? string # this store, as a table
 ---@field module? string # a `neap.RemoteTableModule`
 ---@field cache? { size: integer?, ttl_ms: integer? } # with `module`: rows that each task remembers

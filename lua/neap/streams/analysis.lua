@@ -36,12 +36,17 @@ end
 
 ---@param node neap.streams.Node
 local function look_upstream(node)
-  node.time_sources, node.sources, node.lead_ms = {}, {}, 0
+  node.time_sources, node.sources, node.partners, node.lead_ms = {}, {}, {}, 0
   for _, parent in ipairs(node.parents) do
     add_missing(node.sources, STARTS_A_STAGE[parent.kind] and { parent } or parent.sources)
     local has_watermark = STARTS_A_STAGE[parent.kind] or parent.kind == "window"
     add_missing(node.time_sources, has_watermark and { parent } or parent.time_sources)
     node.lead_ms = math.max(node.lead_ms, parent.lead_ms)
+  end
+  for _, source in ipairs((node.kind == "window" or node.kind == "join") and node.sources or {}) do
+    for _, other in ipairs(node.sources) do
+      if other.id ~= source.id then table.insert(source.partners, { source = other, operator = node }) end
+    end
   end
   if node.kind == "window" then node.lead_ms = node.lead_ms + node.settings.length_ms end
 end
@@ -91,7 +96,7 @@ local function add_needs(demand, child)
   demand.adapts, demand.closes = demand.adapts or adapts, demand.closes or is_timed or after.closes
 end
 
----Fills in each node's time_sources, sources, lead_ms, demand and peers.
+---Fills in each node's time_sources, sources, partners, lead_ms, demand and peers.
 ---@param nodes neap.streams.Node[]
 function analysis.annotate(nodes)
   for _, node in ipairs(nodes) do

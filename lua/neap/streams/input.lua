@@ -3,6 +3,7 @@
 local neap = require "neap"
 local native = require "neap.native"
 local functions = require "neap.streams.functions"
+local partitioning = require "neap.streams.partitioning"
 local watermark = require "neap.streams.watermark"
 
 local input = {}
@@ -93,8 +94,10 @@ function input.open(node, run)
   end)
 
   function part.connect(push)
+    local guard = partitioning.guard(node, run)
     return function(envelope)
       local time = envelope.time
+      if guard then guard(envelope) end
       if time >= part.boundary or run.must_advance then run:advance(envelope) end
       return push(envelope.value, envelope.key, time, envelope)
     end

@@ -17,6 +17,7 @@ local NONE, ENDED, TOMBSTONE = watermark.NONE, watermark.ENDED, native.TOMBSTONE
 ---@return neap.streams.Part
 function join.open(node, run)
   partitioning.expect_equal_counts(node, run)
+  partitioning.expect_equal_serdes(node, run)
   local ttl_ms, idle_ms = node.settings.ttl_ms, node.settings.idle_ms or watermark.PATIENCE_MS
   local grace_ms = node.settings.grace_ms or ttl_ms
   local keep_ms = ttl_ms + grace_ms

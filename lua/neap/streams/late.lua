@@ -1,5 +1,4 @@
 -- What becomes of a message that comes too late for a window or a join.
-local neap = require "neap"
 local functions = require "neap.streams.functions"
 
 local late = {}
@@ -17,7 +16,6 @@ function late.open(node, run)
   local origin = output == DEFAULT_OUTPUT and run.has_several_operators and { name = "__neap.late", value = node.id }
 
   local function set_aside(value, key, time, headers, why)
-    if output == DEFAULT_OUTPUT and key ~= nil and type(key) ~= "string" then key = neap.json.encode(key) end
     if output then
       run.collector:send(output, key, value, { headers = origin and functions.with_header(headers, origin) or headers })
     end

@@ -1,6 +1,13 @@
 -- An operator that works on keys is right only if each key comes to one task.
+local native = require "neap.native"
 
 local partitioning = {}
+
+local MURMUR2, ANY = 1, -1
+
+---What all of a container's tasks have seen of an input's keys: the set of partitioners that explain them.
+---@type table<string, { placed_by: integer, is_certain: boolean, keys: table<string, true>, count: integer }>
+local evidence = {}
 
 ---Equal keys meet only if all sources are spread over equally many partitions.
 ---@param node neap.streams.Node
@@ -14,6 +21,58 @@ function partitioning.expect_equal_counts(node, run)
       node:refuse(("its streams must have equal partition counts, but '%s' has %d and '%s' has %d; "
         .. "put partition_by before the %s, on the side with fewer")
         :format(first, first_count, source.id, count, node.kind))
+    end
+  end
+end
+
+---Equal keys hash alike only if they are spelt alike, and a number never equals a string.
+---@param node neap.streams.Node
+---@param run neap.streams.Run
+function partitioning.expect_equal_serdes(node, run)
+  local first, first_serde
+  for _, source in ipairs(node.sources) do
+    local serde, count = native.key_serde(source.id), run.context.container.model:partition_count(source.id)
+    if serde and not first then first, first_serde = source.id, serde end
+    local types_differ = serde == "string" and first_serde == "integer" or serde == "integer" and first_serde == "string"
+    if serde and serde ~= first_serde and (count > 1 or types_differ) then
+      node:refuse(("equal keys cannot meet, since '%s' has the key serde %s and '%s' has %s; put partition_by before "
+        .. "the join, with the other side's serde as in { key = \"%s\" }")
+        :format(first, first_serde, source.id, serde, first_serde))
+    end
+  end
+end
+
+---For an input whose messages meet another stream's, a function that raises for one which is in another task than its
+---key is there. That is only once enough keys have shown which partitioner wrote each.
+---@param node neap.streams.Node
+---@param run neap.streams.Run
+---@return fun(envelope: neap.Envelope)?
+function partitioning.guard(node, run)
+  local count = run.context.container.model:partition_count(node.id)
+  if #node.partners == 0 or count < 2 then return nil end
+  local own = evidence[node.id] or { placed_by = ANY, is_certain = false, keys = {}, count = 0 }
+  local partition = run.context.task.model.changelog_partition
+  evidence[node.id] = own
+
+  return function(envelope)
+    local key = not own.is_certain and envelope.raw_key
+    if key and not own.keys[key] then
+      own.keys[key], own.count = true, own.count + 1
+      own.placed_by = own.placed_by & native.placed_by(key, partition, count)
+      own.is_certain = own.placed_by == 0 or native.placement_is_certain(own.count, count)
+    end
+    if not own.is_certain or own.placed_by == 0 then return end
+    for _, partner in ipairs(node.partners) do
+      local other = evidence[partner.source.id]
+      local placed_by = partner.source.kind == "partition_by" and MURMUR2
+        or other and other.is_certain and other.placed_by or 0
+      if placed_by ~= 0 and placed_by & own.placed_by == 0 and envelope.raw_key
+        and placed_by & native.placed_by(envelope.raw_key, partition, count) == 0 then
+        partner.operator:refuse(("equal keys are in different tasks, since '%s' was partitioned by %s, and '%s' by %s; "
+          .. "put partition_by before the %s, on each side that is an input"):format(node.id,
+          native.partitioner_name(own.placed_by), partner.source.id, native.partitioner_name(placed_by),
+          partner.operator.kind))
+      end
     end
   end
 end

@@ -195,13 +195,10 @@ function Sender:entry()
   return function(value, old_key, timestamp, headers)
     local key = key_of(value, old_key, meta and meta(timestamp, headers))
     if key == NULL then key = nil end
-    if takes_text and key ~= nil and type(key) ~= "string" then
-      -- A number turns into its text, as in any send, and so does a decimal.
-      if type(key) == "userdata" and tonumber(tostring(key)) then key = tostring(key) end
-      if type(key) ~= "string" and type(key) ~= "number" then
-        node:refuse(('the key is a %s, not a string; convert it, or name another serde as in { key = "json" }')
-          :format(type(key)))
-      end
+    -- A number turns into its text, as in any send.
+    if takes_text and key ~= nil and type(key) ~= "string" and not math.type(key) then
+      node:refuse(('the key is a %s, not a string; convert it, or name another serde as in { key = "json" }')
+        :format(type(key)))
     end
     if saved.reach or saved.idle_ms then -- Receivers may have stopped waiting for this task.
       self:set_end(nil, nil)
