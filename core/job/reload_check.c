@@ -23,9 +23,9 @@ static json_t *stream_fields(const neap_stream *stream)
 {
     bool is_table = stream->role == NEAP_STREAM_TABLE || stream->role == NEAP_STREAM_GLOBAL_TABLE;
     return json_pack(
-        "{sb so si si sb ss so so si si sI sb}", "unwrap", stream->value.unwraps, "time", TEXT(is_table && stream->time ? stream->time : ""),
-        "time_unit", is_table ? stream->time_unit : 0, "kind", NEAP_TABLE_TOPIC, "global",
-        stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
+        "{sb so si si sb ss so so si si sI sb}", "unwrap", stream->value.unwraps, "time",
+        TEXT(is_table && stream->time ? stream->time : ""), "time_unit", is_table ? stream->time_unit : 0,
+        "kind", NEAP_TABLE_TOPIC, "global", stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
         neap_stream_is_internal(stream) ? "" : stream->topic, "key", TEXT(stream->key.name), "value",
         TEXT(stream->value.name), "offset_default", stream->offset_default, "on_offset_gap",
         stream->on_offset_gap, "priority", (json_int_t)stream->priority, "bootstrap", stream->bootstrap);

@@ -212,7 +212,8 @@ static int compare_stores(const void *a, const void *b)
 
 static void read_stores(layout *plan)
 {
-    static const neap_serde string = {.kind = NEAP_SERDE_STRING, .name = "string"}, integer = {.kind = NEAP_SERDE_INTEGER, .name = "integer"};
+    static const neap_serde string = {.kind = NEAP_SERDE_STRING, .name = "string"},
+                            integer = {.kind = NEAP_SERDE_INTEGER, .name = "integer"};
     neap_draft *draft = plan->draft;
     neap_store_spec *stores = neap_draft_keep(draft, neap_alloc(plan->stores.ids.count + 2, sizeof *stores));
     size_t count = 0;
@@ -223,8 +224,9 @@ static void read_stores(layout *plan)
     if (plan->job->methods & NEAP_HAS_ON_TIMER)
         stores[count++] = (neap_store_spec){.name = NEAP_TIMER_STORE, .reserved = true, .value = string};
     if (plan->operator_state)
-        stores[count++] = (neap_store_spec){
-            .name = NEAP_OPERATOR_STORE, .reserved = true, .value = {.kind = NEAP_SERDE_MSGPACK, .name = "msgpack"}};
+        stores[count++] = (neap_store_spec){.name = NEAP_OPERATOR_STORE,
+                                            .reserved = true,
+                                            .value = {.kind = NEAP_SERDE_MSGPACK, .name = "msgpack"}};
     qsort(stores, count, sizeof *stores, compare_stores);
 
     for (neap_store_spec *store = stores; store < stores + count; store++) {

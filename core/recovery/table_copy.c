@@ -236,8 +236,8 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     time = value.data ? time : neap_time_of_timestamp(record);
     char room[sizeof(int64_t)];
     bool is_new;
-    if (!neap_rows_add(&copy->rows, neap_table_keys_flip(copy->source->key, key, room), time, value,
-                       &is_new, error)) {
+    if (!neap_rows_add(&copy->rows, neap_table_keys_flip(copy->source->key, key, room), time, value, &is_new,
+                       error)) {
         neap_table_copy_note_fault(copy);
         return false;
     }

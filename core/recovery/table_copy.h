@@ -42,7 +42,8 @@ typedef struct {
 typedef enum { NEAP_ROW_TAKEN, NEAP_ROW_SKIPPED, NEAP_ROW_STOPS } neap_row_fate;
 
 /* Decides on a record that cannot be a row, for the `problem`. With none, it is to find the time of a record
- * in a table that has a `time` or an `unwrap`: NEAP_NO_TIME for a delete. After STOPS, the record comes again at the next poll. */
+ * in a table that has a `time` or an `unwrap`: NEAP_NO_TIME for a delete. After STOPS, the record comes again
+ * at the next poll. */
 typedef neap_row_fate neap_row_judge(void *argument, neap_table_copy *copy, const neap_record *record,
                                      const char *problem, neap_event_time *time);
 

@@ -46,8 +46,9 @@ neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_c
 /* A DECODE of `record`: one to run, or with a `problem` one that has raised already. */
 neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const neap_record *record,
                                    const char *problem);
-/* Has the host find the time of a record with a value, which is NEAP_NO_TIME if that decodes as a tombstone. Gives NULL, or the call
- * that did not succeed, for the caller to free. `task` may be NULL, and need not have started. */
+/* Has the host find the time of a record with a value, which is NEAP_NO_TIME if that decodes as a tombstone.
+ * Gives NULL, or the call that did not succeed, for the caller to free. `task` may be NULL, and need not have
+ * started. */
 neap_call *neap_call_find_time(neap_task_set *set, neap_task *task, const neap_record *record,
                                neap_event_time *time);
 /* Takes NULL, and leaves a parked call alone. */

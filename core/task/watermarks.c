@@ -5,7 +5,6 @@
 #include "start_offset.h"
 #include "task.h"
 
-#define FIELD_INPUTS "progress"
 #define FIELD_TASK "watermark"
 #define LOOK_INTERVAL_MS 1000
 /* After a longer gap the process may have been frozen, and what its readers say is old. */
@@ -69,7 +68,8 @@ void neap_watermarks_restore(neap_task *task)
     marks->real = json_is_true(json_array_get(own, 1));
     marks->last_timer_ms = neap_progress_unpack_time(json_array_get(own, 2));
     for (int i = 0; i < job->input_count; i++) {
-        const json_t *saved = json_object_get(json_object_get(metadata, FIELD_INPUTS), job->sources[i].topic);
+        const json_t *saved =
+            json_object_get(json_object_get(metadata, NEAP_FIELD_PROGRESS), job->sources[i].topic);
         if (!is_repartition(task, i))
             neap_progress_unpack(&marks->inputs[i].reading.taken, saved);
         for (size_t j = 0; is_repartition(task, i) && j < json_array_size(saved); j++)
@@ -102,7 +102,7 @@ void neap_watermarks_describe(neap_task *task, json_t *metadata)
             json_array_append_new(saved, neap_progress_pack(&input->senders[j].progress));
         json_object_set_new(inputs, task->env->job->sources[i].topic, saved);
     }
-    json_object_set_new(metadata, FIELD_INPUTS, inputs);
+    json_object_set_new(metadata, NEAP_FIELD_PROGRESS, inputs);
     json_object_set_new(metadata, FIELD_TASK,
                         json_pack("[obo]", neap_progress_pack_time(marks->watermark_ms), marks->real,
                                   neap_progress_pack_time(marks->last_timer_ms)));

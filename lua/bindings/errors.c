@@ -64,8 +64,8 @@ static const char *push_error_text(lua_State *L)
 
     neap_bytes json;
     neap_error ignored;
-    if (lua_istable(L, 1) &&
-        neap_serde_encode(L, (neap_serde){.kind = NEAP_SERDE_JSON, .name = "json"}, NULL, 1, false, &json, &ignored))
+    if (lua_istable(L, 1) && neap_serde_encode(L, (neap_serde){.kind = NEAP_SERDE_JSON, .name = "json"}, NULL,
+                                               1, false, &json, &ignored))
         return lua_pushlstring(L, json.data, json.size);
     return lua_pushfstring(L, "an error was raised with a %s value", luaL_typename(L, 1));
 }

@@ -86,7 +86,8 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
     neap_codecs *codecs = bindings->codecs;
     neap_buffer *scratch = is_key ? &bindings->encoded.key : &bindings->encoded.value;
     scratch->size = 0;
-    bool encoded = serde.kind == NEAP_SERDE_PLAIN && neap_json_encode_exactly(codecs, L, index, scratch, error);
+    bool encoded =
+        serde.kind == NEAP_SERDE_PLAIN && neap_json_encode_exactly(codecs, L, index, scratch, error);
     if (serde.kind == NEAP_SERDE_PLAIN && !encoded)
         neap_buffer_append_byte(scratch, PLAIN_MARK);
     if (serde.kind == NEAP_SERDE_INTEGER)
@@ -119,7 +120,8 @@ static bool decode_by_module(lua_State *L, neap_serde serde, const char *topic, 
     return false;
 }
 
-static inline bool decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
+static inline bool decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
+                          neap_error *error)
 {
     switch (serde.kind) {
     case NEAP_SERDE_PLAIN:

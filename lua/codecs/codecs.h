@@ -63,7 +63,8 @@ bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buff
 bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
 /* Also refuses what would not decode as it was. */
-bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                              neap_error *error);
 
 /* For a message's key, where equal values must give equal bytes: a number is written as the simplest that has
  * its value, so 42.0 as 42. */

@@ -87,9 +87,10 @@ static bool write_exact_member(neap_walk *walk, size_t position, const neap_item
     return write_member(walk, position, key);
 }
 
-bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                              neap_error *error)
 {
-    static const neap_format_writer exact = {"JSON", false, write_exact_scalar, write_exact_member, open_table,
-                                             close_table};
+    static const neap_format_writer exact = {"JSON",     false,      write_exact_scalar, write_exact_member,
+                                             open_table, close_table};
     return neap_walk_value(&exact, codecs, L, index, false, out, error);
 }

@@ -95,7 +95,8 @@ static int rig_exchange(lua_State *L)
     if (work.action != NEAP_EVALUATE) {
         lua_getfield(L, 4, "kind");
         lua_getfield(L, 4, "name");
-        work.serde = (neap_serde){(neap_serde_kind)luaL_checkinteger(L, -2), lua_tostring(L, -1)};
+        work.serde =
+            (neap_serde){.kind = (neap_serde_kind)luaL_checkinteger(L, -2), .name = lua_tostring(L, -1)};
     }
     neap_codecs *codecs = neap_codecs_open(L);
     neap_error error;

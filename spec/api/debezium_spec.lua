@@ -39,7 +39,7 @@ describe('unwrap = "debezium"', function()
   it("makes a bad record of what is no change of a row", function()
     for value, problem in pairs { [{ at = T }] = "it has no 'op'", [change "t"] = "as for a truncate" } do
       local job = start()
-      script.mentions(script.failure(job.send, job, "rows", "k", value), "stream 'rows', partition 0, offset 0", problem)
+      script.mentions(script.failure(job.send, job, "rows", "k", value), "'rows', partition 0, offset 0", problem)
     end
   end)
 

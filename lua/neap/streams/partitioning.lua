@@ -4,6 +4,7 @@ local native = require "neap.native"
 local partitioning = {}
 
 local MURMUR2, ANY = 1, -1
+local ONE_TYPE = { string = true, integer = true }
 
 ---What all of a container's tasks have seen of an input's keys: the set of partitioners that explain them.
 ---@type table<string, { placed_by: integer, is_certain: boolean, keys: table<string, true>, count: integer }>
@@ -33,7 +34,7 @@ function partitioning.expect_equal_serdes(node, run)
   for _, source in ipairs(node.sources) do
     local serde, count = native.key_serde(source.id), run.context.container.model:partition_count(source.id)
     if serde and not first then first, first_serde = source.id, serde end
-    local types_differ = serde == "string" and first_serde == "integer" or serde == "integer" and first_serde == "string"
+    local types_differ = ONE_TYPE[serde] and ONE_TYPE[first_serde]
     if serde and serde ~= first_serde and (count > 1 or types_differ) then
       node:refuse(("equal keys cannot meet, since '%s' has the key serde %s and '%s' has %s; put partition_by before "
         .. "the join, with the other side's serde as in { key = \"%s\" }")
