@@ -11,7 +11,7 @@ local PARTITIONS = 4
 local SOURCES, OUTPUTS = { "customers", "orders", "payments" }, { "revenue", "unpaid" }
 local MINUTE_TAKES_MS = 400
 
--- After a kill the group waits out the session, 10 s, so most rounds kill the second container within that wait.
+-- After a kill the group waits out the session, 10 s, so most rounds kill both containers, one after the other.
 local ROUNDS = {
   { 1, after_checkpoint = true }, { 2, 1 }, { 1, 2, after_checkpoint = true }, { 2 }, { 1, 2 }, { 2, 1 },
 }
@@ -62,8 +62,8 @@ describe("the orders example", function()
       containers[number] = spawn("live", { "--state-dir", folders[number], "--admin", "0" })
     end
     local function trade_until(condition, what)
-      kafka.await(containers[1], function()
-        assert(containers[2]:is_running(), containers[2]:stderr())
+      kafka.await(select(2, next(containers)), function()
+        for _, container in pairs(containers) do assert(container:is_running(), container:stderr()) end
         if command.now_ms() < next_minute_ms then return false end
         next_minute_ms = command.now_ms() + MINUTE_TAKES_MS
         shop:run_a_minute(function(id, lines) broker:produce(topic(id), lines) end)
@@ -88,9 +88,9 @@ describe("the orders example", function()
       for _, number in ipairs(round) do
         trade_until(function() return true end, "more input")
         assert.are.equal(128 + 9, containers[number]:kill().status)
-        kills = kills + 1
-        start(number)
+        containers[number], kills = nil, kills + 1
       end
+      for _, number in ipairs(round) do start(number) end
     end
     await_both_at_work()
     for _, container in ipairs(containers) do container:signal "TERM" end
