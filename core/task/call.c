@@ -80,6 +80,8 @@ neap_event_time neap_task_time(const neap_task *task)
         return (neap_event_time){call->set_ms, false};
     if (call && call->args.time.ms != NEAP_NO_TIME)
         return call->args.time;
+    if (call && call->cause)
+        return neap_time_of_timestamp(call->cause);
     return (neap_event_time){neap_clock_wall_ms(task->env->clock), true};
 }
 

@@ -93,10 +93,36 @@ void neap_reading_forget_head(neap_reading *reading)
     reading->head.offset = NEAP_NO_OFFSET;
 }
 
+static bool has_operators(const neap_job *job)
+{
+    return job->streams_module && job->store_count > 0;
+}
+
+__attribute__((noinline)) static void take_unusual(neap_reading *reading, const neap_env *env,
+                                                   const neap_record *record)
+{
+    add_timestamp(&reading->taken, env, record);
+}
+
+/* Most jobs' messages come only here, so the usual case is add_real in short. */
+void neap_reading_take_plain(neap_reading *reading, const neap_env *env, const neap_record *record)
+{
+    neap_progress *progress = &reading->taken;
+    int64_t time_ms = record->timestamp_ms;
+    if (time_ms < progress->highest_ms || time_ms <= 0 || time_ms > env->real_ms ||
+        record->timestamp_is_local || !record->value.data || !progress->real ||
+        progress->ahead_from_ms != NEAP_NO_TIME) {
+        take_unusual(reading, env, record);
+        return;
+    }
+    progress->highest_ms = time_ms;
+    progress->watermark_ms = neap_time_later(progress->watermark_ms, time_ms - progress->allowance_ms);
+}
+
 neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, const neap_record *record,
                                   int64_t *believed_ms)
 {
-    if (env->job->streams_module)
+    if (has_operators(env->job))
         reading->before = reading->taken;
     bool is_head = reading->head.offset == record->offset;
     if (is_head)
@@ -109,7 +135,7 @@ neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, co
 
 void neap_reading_put_back(neap_reading *reading, const neap_env *env)
 {
-    if (env->job->streams_module)
+    if (has_operators(env->job))
         reading->taken = reading->before;
 }
 

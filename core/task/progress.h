@@ -41,6 +41,8 @@ void neap_reading_forget_head(neap_reading *reading);
 /* A record that is not the head goes by its timestamp. Gives its time, and the one for a TTL. */
 neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, const neap_record *record,
                                   int64_t *believed_ms);
+/* The same for a task that needs neither. */
+void neap_reading_take_plain(neap_reading *reading, const neap_env *env, const neap_record *record);
 /* A graph's operators are not to hear of the time of a message that failed. A task's timers may have. */
 void neap_reading_put_back(neap_reading *reading, const neap_env *env);
 

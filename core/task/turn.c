@@ -244,6 +244,18 @@ __attribute__((flatten)) static bool admit(const neap_call_args *args, int64_t t
     return true;
 }
 
+__attribute__((noinline)) static bool prepare_message(neap_call *call, const neap_record *record)
+{
+    neap_clearance clearance = neap_chooser_clear(call->args.task, record);
+    if (clearance == NEAP_CLEARED)
+        take_message(call, record);
+    else if (clearance == NEAP_NEEDS_TIME)
+        neap_call_ask_time(call, admit);
+    else
+        call->args.task->turn.supply = NEAP_SUPPLY_COMING;
+    return clearance == NEAP_CLEARED || clearance == NEAP_NEEDS_TIME;
+}
+
 static inline bool begin_message(neap_call *call)
 {
     neap_task *task = call->args.task;
@@ -252,13 +264,10 @@ static inline bool begin_message(neap_call *call)
     const neap_record *record = neap_chooser_peek(task, &task->turn.supply);
     if (!record || task->env->interrupted)
         return false;
-    neap_clearance clearance = neap_chooser_clear(task, record);
-    if (clearance == NEAP_CLEARED) {
-        take_message(call, record);
-    } else if (clearance == NEAP_NEEDS_TIME) {
-        neap_call_ask_time(call, admit);
-    } else {
-        task->turn.supply = NEAP_SUPPLY_COMING;
+    if (task->watermarks.is_plain) {
+        neap_watermarks_take_plain(task, record);
+        neap_inputs_note_given(task);
+    } else if (!prepare_message(call, record)) {
         return false;
     }
     task->turn.quota--;

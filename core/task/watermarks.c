@@ -120,6 +120,10 @@ void neap_watermarks_forget_heads(neap_task *task)
 {
     for (int i = 0; i < task->env->job->input_count; i++)
         neap_reading_forget_head(&task->watermarks.inputs[i].reading);
+    const neap_job *job = task->env->job;
+    task->watermarks.is_plain = job->input_count == 1 && !job->sources[0].is_timed && job->table_count == 0 &&
+                                !task->watermarks.has_stores && !(job->methods & NEAP_HAS_ON_TIMER) &&
+                                !(job->streams_module && job->store_count > 0);
     task->watermarks.stale = true;
 }
 
@@ -150,6 +154,11 @@ neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record,
     input->silent_ms = 0;
     marks->stale = true;
     return neap_reading_take(&input->reading, task->env, record, believed_ms);
+}
+
+void neap_watermarks_take_plain(neap_task *task, const neap_record *record)
+{
+    neap_reading_take_plain(&task->watermarks.inputs->reading, task->env, record);
 }
 
 void neap_watermarks_put_back(neap_task *task, const neap_record *record)
@@ -252,7 +261,7 @@ int64_t neap_task_watermark(neap_task *task)
 int64_t neap_task_any_watermark(neap_task *task)
 {
     const neap_call *call = task->calls.running;
-    if (task->watermarks.stale)
+    if (task->watermarks.stale || task->watermarks.is_plain)
         neap_watermarks_update(task);
     return neap_time_later(task->watermarks.watermark_ms,
                            call && call->args.kind == NEAP_CALL_TIMER ? call->believed_ms : NEAP_NO_TIME);

@@ -35,6 +35,7 @@ typedef struct {
     neap_clock store_clock;             /* Of the stores whose TTL runs on event time. */
     int64_t expired_ms;                 /* Its time between calls: no call to come is earlier. */
     bool has_stores;
+    bool is_plain; /* One input, whose time is its timestamp, and nothing depends on it between messages. */
     neap_metric *gauge;
     neap_buffer parts; /* Of neap_watermark, while they are combined. */
 } neap_watermarks;
@@ -46,7 +47,7 @@ void neap_watermarks_restore(neap_task *task);
 void neap_watermarks_describe(neap_task *task, json_t *metadata);
 /* For an input whose offset was moved back. */
 void neap_watermarks_forget(neap_task *task, int source);
-/* For new readers, or new code that may find other times. */
+/* For new readers, and for new code, which may find other times. */
 void neap_watermarks_forget_heads(neap_task *task);
 
 /* The head that `record` is, or NULL until the host has found its time. */
@@ -56,6 +57,8 @@ void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64
 /* The record, whose time is known or is its timestamp, goes to the task. Gives that time, and the one
  * for a TTL, which does not depend on any other partition. */
 neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms);
+/* All that a message needs if the task `is_plain`. */
+void neap_watermarks_take_plain(neap_task *task, const neap_record *record);
 /* The call for that record did not succeed. */
 void neap_watermarks_put_back(neap_task *task, const neap_record *record);
 /* Sets the stores' clock for a call at that time, or with NEAP_NO_TIME for between calls. */

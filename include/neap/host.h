@@ -51,7 +51,7 @@ typedef struct neap_call_args {
 
     const neap_record *const *records; /* PROCESS, DECODE, TIME: one. PUT: one or more. */
     size_t record_count;
-    neap_event_time time; /* PROCESS: the message's, unless there is an `admit`. */
+    neap_event_time time; /* PROCESS: the message's, if its stream `is_timed` and there is no `admit`. */
     /* TIME, and a PROCESS whose message's time is not known yet: the host finds it, and tells this, or
      * NEAP_NO_TIME if the value is a tombstone after all. On false
      * another call comes first, so the host succeeds without the script, and may keep what it has decoded. */

@@ -127,11 +127,11 @@ static bool push_kept_envelope(lua_State *L, const neap_record *record)
 }
 
 /* False if the message is not the next after all. Its envelope is then kept, so that it is decoded once. */
-static bool push_message(lua_State *L, const neap_lua_host *host, const neap_call_args *call)
+__attribute__((noinline)) static bool push_timed_message(lua_State *L, const neap_call_args *call)
 {
     const neap_record *record = call->records[0];
     if (!call->admit) {
-        if (!host->bindings.job->sources[record->source].is_timed || !push_kept_envelope(L, record))
+        if (!push_kept_envelope(L, record))
             neap_envelope_push(L, record, call->time.ms);
         return true;
     }
@@ -148,12 +148,16 @@ static bool push_message(lua_State *L, const neap_lua_host *host, const neap_cal
 static void process_messages(lua_State *L, neap_lua_host *host, const neap_call_args *call)
 {
     enum { METHOD = TASK_INDEX + 1, SELF, COLLECTOR, COORDINATOR };
+    const neap_stream *sources = host->bindings.job->sources;
     push_handles(L);
     do {
         lua_settop(L, COORDINATOR);
         lua_pushvalue(L, METHOD);
         lua_pushvalue(L, SELF);
-        if (!push_message(L, host, call))
+        const neap_record *record = call->records[0];
+        if (!sources[record->source].is_timed)
+            neap_envelope_push(L, record, record->timestamp_ms);
+        else if (!push_timed_message(L, call))
             continue;
         lua_pushvalue(L, COLLECTOR);
         lua_pushvalue(L, COORDINATOR);
