@@ -45,7 +45,6 @@ static void update_gauges(neap_container *container)
     int64_t to_restore = 0;
     NEAP_EACH_TASK (&container->set, task) {
         held += task->hold.error != NULL;
-        neap_watermarks_update(task);
         neap_status_add_restore_progress(task, &restored, &to_restore);
         for (int source = 0; source < container->env.job->input_count; source++) {
             int64_t lag = neap_status_lag(task, source);
@@ -88,6 +87,8 @@ static void publish(neap_publisher *publisher)
 {
     neap_container *container = publisher->container;
     pthread_mutex_lock(&publisher->lock);
+    NEAP_EACH_TASK (&container->set, task)
+        neap_watermarks_update(task);
     neap_stalls_update(&container->set);
     neap_metric_set(publisher->stalled, (double)container->set.stalls.waited_ms / 1000);
     update_gauges(container);

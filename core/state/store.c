@@ -170,6 +170,7 @@ static void change(neap_store *store, neap_ref ref, neap_bytes head, neap_bytes 
     else
         neap_refs_push(&store->changed, ref);
     entry->flags.changed = true;
+    store->writes++;
     assign(store, ref, head, body);
     store->changed_bytes += pair_bytes(entry);
 }

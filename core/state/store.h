@@ -31,6 +31,7 @@ struct neap_store {
     size_t changed_bytes;
     size_t spilled_bytes; /* Of the changed keys that are listed in the scratch section instead. */
     int64_t count;
+    uint32_t writes;  /* Rises with each put and delete. */
     uint32_t flushes; /* Rises whenever entries stop being dirty. */
 
     size_t swept_dirty;   /* How far expiry has come in `dirty`. */

@@ -52,7 +52,7 @@ static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t 
     const neap_head *head = timer_ms == NEAP_NEVER ? NULL : neap_watermarks_head(task, record);
     if (!head || task->inputs.each[record->source].bootstrapping)
         return false;
-    neap_timer_wait wait = neap_watermarks_wait(task, head, timer_ms);
+    neap_timer_wait wait = neap_watermarks_wait(task, record->source, timer_ms);
     if (wait == NEAP_WAIT_FOR_NEXT_RUN) {
         neap_log(NEAP_LOG_WARN,
                  "%s: '%s' is left for the next run from offset %" PRId64
@@ -131,7 +131,7 @@ neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record)
     const neap_head *head = neap_watermarks_head(task, record);
     if (!head)
         return NEAP_NEEDS_TIME;
-    if (job->methods & NEAP_HAS_ON_TIMER && neap_watermarks_timer_is_due(task))
+    if (job->methods & NEAP_HAS_ON_TIMER && neap_event_timers_are_due(task))
         return NEAP_AFTER_TIMER;
     return job->table_count > 0 && neap_table_wait_is_needed(task, head->time) ? NEAP_AFTER_TABLE
                                                                                : NEAP_CLEARED;

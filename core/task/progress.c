@@ -157,14 +157,12 @@ neap_watermark neap_progress_read(const neap_progress *progress, int64_t silent_
                             .real = progress->real};
 }
 
-/* When all are silent, time stands where those that were moving last left it. Their times tell which those
- * were, whichever of them a backlog happened to end with. */
+/* When all are silent, time stands still; but a partition that has no time at all has no place to stand. */
 static bool holds_back(const neap_watermark *part, const neap_watermark *all, int64_t idle_ms)
 {
     if (all->silent_ms < idle_ms)
         return part->silent_ms < idle_ms;
-    return part->highest_ms != NEAP_NEVER &&
-           part->highest_ms >= neap_time_after(all->furthest_ms, -NEAP_PATIENCE_MS);
+    return part->highest_ms != NEAP_NEVER && part->highest_ms != NEAP_NO_TIME;
 }
 
 neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, int64_t idle_ms,

@@ -18,6 +18,7 @@ const char *neap_wait_name(neap_wait_cause cause)
                                                         [NEAP_WAIT_TRANSACTION] = "transaction",
                                                         [NEAP_WAIT_REBALANCE] = "rebalance",
                                                         [NEAP_WAIT_RESTORE] = "restore",
+                                                        [NEAP_WAIT_WATERMARK] = "watermark",
                                                         [NEAP_WAIT_RETRY] = "retry",
                                                         [NEAP_WAIT_RELOAD] = "reload",
                                                         [NEAP_WAIT_SCRIPT] = "script",
@@ -88,6 +89,23 @@ static bool has_unsafe_work(const neap_task *task)
     return neap_snapshot_is_under_way(task) || neap_snapshot_is_outdated(task);
 }
 
+static bool waits_for_watermark(const neap_task *task, neap_obstacle *obstacle)
+{
+    const neap_watermarks *marks = &task->watermarks;
+    int64_t since_ms = NEAP_NEVER;
+    for (int source = 0; source < task->env->job->input_count; source++)
+        since_ms = neap_time_earlier(since_ms, marks->inputs[source].waits_since_ms);
+    if (since_ms > task->env->now_ms - SHORTEST_MS || marks->held_by_source < 0)
+        return false;
+    *obstacle = (neap_obstacle){NEAP_WAIT_WATERMARK, task->env->now_ms - since_ms, ""};
+    (void)snprintf(
+        obstacle->detail, sizeof obstacle->detail,
+        "the input '%s' to reach an event timer that comes before its next message, or to be silent for "
+        "a minute; idle_ms on that input shortens this",
+        task->env->job->sources[marks->held_by_source].id);
+    return true;
+}
+
 /* `writing` is what holds up the container's output or its commit, or NULL. */
 static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_obstacle *obstacle)
 {
@@ -103,7 +121,8 @@ static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_ob
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;
-    return task->phase == TASK_RUNNING ? waits_for_table(task, obstacle) || cannot_read(task, obstacle)
+    return task->phase == TASK_RUNNING ? waits_for_table(task, obstacle) || cannot_read(task, obstacle) ||
+                                             waits_for_watermark(task, obstacle)
                                        : cannot_start(task, obstacle);
 }
 

@@ -8,6 +8,7 @@
 #include "checkpoint_limit.h"
 #include "destinations.h"
 #include "error_policy.h"
+#include "event_timers.h"
 #include "inputs.h"
 #include "lifecycle.h"
 #include "neap/task.h"
@@ -52,6 +53,7 @@ struct neap_task {
     neap_bad_rows bad_rows;
     neap_inputs inputs;
     neap_watermarks watermarks;
+    neap_timer_rounds timer_rounds;
     neap_batch batch;
     neap_lifecycle code;
     neap_turn turn;

@@ -44,6 +44,7 @@ struct neap_timers {
 
     neap_store *store; /* NULL if the task has no on_timer. */
     earliest by_clock, by_event;
+    uint32_t other_events_set;
     neap_buffer described_key;
 };
 
@@ -204,6 +205,8 @@ bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, ne
 {
     neap_timers *timers = task->code.timers;
     at_ms = neap_time_later(neap_time_earlier(at_ms, NEAP_TIME_LIMIT_MS), -NEAP_TIME_LIMIT_MS);
+    neap_bytes own = task->calls.running->args.key;
+    timers->other_events_set += !own.data || !neap_bytes_equal(own, key);
     return check_durable(timers, error) && neap_task_unschedule(task, key, error) &&
            put_durable(timers, &timers->by_event, key, at_ms, error);
 }
@@ -277,6 +280,11 @@ int64_t neap_timers_last_event(neap_timers *timers)
         *(seek_durable(timers, EVENT_TAG, middle_ms).data ? &last_ms : &beyond_ms) = middle_ms;
     }
     return last_ms;
+}
+
+uint32_t neap_timers_other_events_set(const neap_timers *timers)
+{
+    return timers->other_events_set;
 }
 
 static neap_call_args describe(neap_timers *timers, neap_bytes key, int64_t token)

@@ -31,5 +31,7 @@ neap_call_args neap_timers_describe_next(neap_timers *timers);
 int64_t neap_timers_next_event(neap_timers *timers);
 neap_call_args neap_timers_describe_next_event(neap_timers *timers);
 int64_t neap_timers_last_event(neap_timers *timers);
+/* Rises when a call sets an event timer, other than the one that it is for. */
+uint32_t neap_timers_other_events_set(const neap_timers *timers);
 
 #endif

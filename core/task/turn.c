@@ -111,7 +111,7 @@ static neap_event_time time_of_event_timer(const neap_task *task)
 /* What a batch holds came before any timer, and a timer waits for its tables as a message does. */
 static bool has_event_timer(neap_task *task)
 {
-    return task->batch.count == 0 && neap_watermarks_timer_is_due(task) &&
+    return task->batch.count == 0 && neap_event_timers_are_due(task) &&
            !neap_table_wait_is_needed(task, time_of_event_timer(task));
 }
 
@@ -124,8 +124,10 @@ static int fire_event_timers(neap_task *task, int limit)
         neap_call *call =
             neap_call_create(task->set, neap_timers_describe_next_event(task->code.timers), conclude_timer);
         neap_call_set_time(call, time, time.ms);
+        uint32_t effects = neap_event_timers_count_effects(task);
         run_call(call);
         neap_call_free(call);
+        neap_event_timers_note_fired(task, effects);
     }
     return fired;
 }
@@ -164,6 +166,7 @@ static void conclude_input_end(const neap_call *call)
 
 static void conclude_end_of_stream(const neap_call *call)
 {
+    neap_event_timers_warn_if_left(call->args.task);
     neap_inputs_note_all_ended(call->args.task, true);
 }
 
@@ -184,7 +187,7 @@ static void announce_ends(neap_task *task)
         all &= input->end_announced;
     }
     if (!all || env->interrupted || neap_timers_next(task->code.timers) <= neap_clock_wall_ms(env->clock) ||
-        neap_watermarks_timer_is_due(task))
+        neap_event_timers_are_due(task))
         return;
 
     if (task->inputs.ended_ms < 0 && !env->stop_at_head)

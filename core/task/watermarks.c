@@ -9,6 +9,8 @@
 #define LOOK_INTERVAL_MS 1000
 /* After a longer gap the process may have been frozen, and what its readers say is old. */
 #define LONGEST_GAP_MS 3000
+#define LULL_MS 10000
+#define AFTER_LULL_MS 2000
 
 static bool is_repartition(const neap_task *task, int source)
 {
@@ -20,12 +22,12 @@ void neap_watermarks_init(neap_watermarks *marks, const neap_job *job)
     *marks = (neap_watermarks){.inputs = neap_alloc((size_t)job->input_count, sizeof *marks->inputs),
                                .watermark_ms = NEAP_NO_TIME,
                                .held_by_source = -1,
-                               .last_timer_ms = NEAP_NO_TIME,
                                .expired_ms = NEAP_NO_TIME,
                                .store_clock = {.manual = true, .now_ms = NEAP_NO_TIME}};
     for (int i = 0; i < job->input_count; i++) {
         neap_progress_unpack(&marks->inputs[i].reading.taken, NULL);
         neap_reading_forget_head(&marks->inputs[i].reading);
+        marks->inputs[i].waits_since_ms = NEAP_NEVER;
     }
 }
 
@@ -66,7 +68,7 @@ void neap_watermarks_restore(neap_task *task)
     neap_watermarks_init(marks, job);
     marks->watermark_ms = neap_progress_unpack_time(json_array_get(own, 0));
     marks->real = json_is_true(json_array_get(own, 1));
-    marks->last_timer_ms = neap_progress_unpack_time(json_array_get(own, 2));
+    neap_event_timers_restore(task, metadata);
     for (int i = 0; i < job->input_count; i++) {
         const json_t *saved =
             json_object_get(json_object_get(metadata, NEAP_FIELD_PROGRESS), job->sources[i].topic);
@@ -81,7 +83,7 @@ void neap_watermarks_restore(neap_task *task)
         marks->has_stores |= job->stores[i].ttl_in_event_time;
     }
     update_store_clock(task);
-    marks->looked_ms = task->env->now_ms;
+    marks->looked_ms = marks->heard_ms = task->env->now_ms;
     marks->gauge = neap_metrics_builtin(task->env->metrics, NEAP_GAUGE, "neap_watermark_ms",
                                         "Where a task's event time stands.", "task", task->name, NULL);
     neap_metric_set(marks->gauge, NEAP_METRIC_UNKNOWN);
@@ -104,8 +106,8 @@ void neap_watermarks_describe(neap_task *task, json_t *metadata)
     }
     json_object_set_new(metadata, NEAP_FIELD_PROGRESS, inputs);
     json_object_set_new(metadata, FIELD_TASK,
-                        json_pack("[obo]", neap_progress_pack_time(marks->watermark_ms), marks->real,
-                                  neap_progress_pack_time(marks->last_timer_ms)));
+                        json_pack("[ob]", neap_progress_pack_time(marks->watermark_ms), marks->real));
+    neap_event_timers_describe(task, metadata);
 }
 
 void neap_watermarks_forget(neap_task *task, int source)
@@ -127,11 +129,37 @@ void neap_watermarks_forget_heads(neap_task *task)
     task->watermarks.stale = true;
 }
 
+/* What ends a lull is likely to reach the other partitions too, in a moment. */
+static void hear(neap_task *task)
+{
+    neap_watermarks *marks = &task->watermarks;
+    const neap_env *env = task->env;
+    if (env->now_ms - marks->heard_ms >= LULL_MS && !env->clock->manual) {
+        marks->trusted_from_ms = env->now_ms + AFTER_LULL_MS;
+        for (int i = 0; i < env->job->input_count; i++)
+            marks->inputs[i].caught_up = false;
+    }
+    marks->heard_ms = env->now_ms;
+}
+
+/* A record that cannot move the watermark ends no silence, or a trickle of them would hold it for good. */
+static void hear_record(neap_task *task, const neap_record *record, int64_t time_ms)
+{
+    neap_input_time *input = &task->watermarks.inputs[record->source];
+    const neap_stream *stream = &task->env->job->sources[record->source];
+    bool by_timestamp = stream->role == NEAP_STREAM_INPUT && !stream->is_timed &&
+                        (!input->reading.taken.real || (record->value.data && !neap_time_of_timestamp(record).made_up));
+    if (time_ms == NEAP_NO_TIME && !by_timestamp)
+        return;
+    input->silent_ms = 0;
+    hear(task);
+}
+
 void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms)
 {
     neap_input_time *input = &task->watermarks.inputs[record->source];
     neap_reading_note_head(&input->reading, task->env, record, time_ms);
-    input->silent_ms = 0;
+    hear_record(task, record, time_ms);
     task->watermarks.stale = true;
 }
 
@@ -150,8 +178,10 @@ neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record,
 {
     neap_watermarks *marks = &task->watermarks;
     neap_input_time *input = &marks->inputs[record->source];
-    marks->last_timer_ms = NEAP_NO_TIME;
-    input->silent_ms = 0;
+    neap_event_timers_note_message(task);
+    input->waits_since_ms = NEAP_NEVER;
+    if (input->reading.head.offset != record->offset)
+        hear_record(task, record, NEAP_NO_TIME);
     marks->stale = true;
     return neap_reading_take(&input->reading, task->env, record, believed_ms);
 }
@@ -278,6 +308,8 @@ void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const ne
                            bool ended)
 {
     neap_sender *known = sender_of(&task->watermarks.inputs[source], (size_t)sender);
+    if (announced->highest_ms > known->progress.highest_ms)
+        hear(task);
     neap_progress_adopt(&known->progress, announced);
     known->silent_ms = announced->silent_ms < 0 ? known->silent_ms : announced->silent_ms;
     known->ended = ended;
@@ -295,10 +327,7 @@ static bool is_at_head(neap_task *task, int source)
     neap_env *env = task->env;
     const neap_record *record;
     neap_obstacle obstacle;
-    neap_read read = neap_inputs_peek(task, source, &record);
-    if (read == NEAP_READ_RECORD)
-        task->watermarks.inputs[source].silent_ms = 0;
-    return read == NEAP_READ_HEAD &&
+    return neap_inputs_peek(task, source, &record) == NEAP_READ_HEAD &&
            !(env->io->obstacle &&
              env->io->obstacle(env->system, NEAP_WORK_READ, source, task->partition, &obstacle));
 }
@@ -352,23 +381,7 @@ void neap_watermarks_look(neap_task *task)
     }
 }
 
-bool neap_watermarks_timer_is_due(neap_task *task)
-{
-    neap_watermarks *marks = &task->watermarks;
-    int64_t at_ms = neap_timers_next_event(task->code.timers);
-    if (at_ms == NEAP_NEVER)
-        return false;
-    if (marks->stale)
-        neap_watermarks_update(task);
-    if (at_ms <= marks->watermark_ms || !marks->ended)
-        return at_ms <= marks->watermark_ms;
-    /* Only those that are left, or a timer that sets itself again would never let the stream end. */
-    if (marks->last_timer_ms == NEAP_NO_TIME)
-        marks->last_timer_ms = neap_timers_last_event(task->code.timers);
-    return at_ms <= marks->last_timer_ms;
-}
-
-neap_timer_wait neap_watermarks_wait(const neap_task *task, const neap_head *head, int64_t at_ms)
+static neap_timer_wait find_wait(const neap_task *task, const neap_head *head, int64_t at_ms)
 {
     neap_timer_wait wait = NEAP_NO_WAIT;
     if (head->after.watermark_ms < at_ms || task->watermarks.watermark_ms >= at_ms)
@@ -383,5 +396,14 @@ neap_timer_wait neap_watermarks_wait(const neap_task *task, const neap_head *hea
             return NEAP_WAIT_FOR_NEXT_RUN;
         wait = NEAP_WAIT_FOR_OTHERS;
     }
+    return wait;
+}
+
+neap_timer_wait neap_watermarks_wait(neap_task *task, int waiter, int64_t at_ms)
+{
+    neap_input_time *input = &task->watermarks.inputs[waiter];
+    neap_timer_wait wait = find_wait(task, &input->reading.head, at_ms);
+    input->waits_since_ms =
+        wait == NEAP_WAIT_FOR_OTHERS ? neap_time_earlier(input->waits_since_ms, task->env->now_ms) : NEAP_NEVER;
     return wait;
 }

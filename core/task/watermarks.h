@@ -17,7 +17,8 @@ typedef struct {
 
 typedef struct {
     neap_reading reading;
-    int64_t silent_ms; /* How long it has been seen caught up, since its last record. */
+    int64_t silent_ms; /* How long it has been seen caught up, since the last record whose time counts. */
+    int64_t waits_since_ms; /* Since when its head has waited for a timer, or NEAP_NEVER. */
     bool caught_up;
     neap_sender *senders;
     size_t sender_count;
@@ -29,9 +30,8 @@ typedef struct {
     bool real, ended, stale;
     int held_by_source; /* -1 for none. */
     int32_t held_by_partition;
-    int64_t last_timer_ms; /* At the end of the stream, timers fire up to this. */
 
-    int64_t looked_ms, trusted_from_ms; /* For silence. */
+    int64_t looked_ms, heard_ms, trusted_from_ms; /* For silence. */
     neap_clock store_clock;             /* Of the stores whose TTL runs on event time. */
     int64_t expired_ms;                 /* Its time between calls: no call to come is earlier. */
     bool has_stores;
@@ -70,10 +70,8 @@ void neap_watermarks_note_end(neap_task *task);
 /* Brings the watermark, its holder and its gauge up to date. */
 void neap_watermarks_update(neap_task *task);
 
-/* Between calls. Whether an event timer has been reached. */
-bool neap_watermarks_timer_is_due(neap_task *task);
-/* Whether a head's own partition has reached a timer at `at_ms`, and another has yet to. */
+/* Whether an input's head has taken its partition to a timer at `at_ms`, and another has yet to. */
 typedef enum { NEAP_NO_WAIT, NEAP_WAIT_FOR_OTHERS, NEAP_WAIT_FOR_NEXT_RUN } neap_timer_wait;
-neap_timer_wait neap_watermarks_wait(const neap_task *task, const neap_head *head, int64_t at_ms);
+neap_timer_wait neap_watermarks_wait(neap_task *task, int waiter, int64_t at_ms);
 
 #endif

@@ -151,6 +151,7 @@ typedef enum {
     NEAP_WAIT_REBALANCE,
     /* The runtime's own. */
     NEAP_WAIT_RESTORE,
+    NEAP_WAIT_WATERMARK,
     NEAP_WAIT_RETRY,
     NEAP_WAIT_RELOAD,
     NEAP_WAIT_SCRIPT,

@@ -40,7 +40,8 @@ typedef struct {
     struct {
         int metatable;
         neap_lua_name fields[NEAP_ENVELOPE_FIELD_COUNT];
-    } envelopes; /* envelope.c */
+        neap_task *batch_task; /* While its `put` runs: reading an envelope takes that message in hand. */
+    } envelopes;               /* envelope.c */
     struct {
         bool occurred;  /* For the message in hand. */
         bool was_fatal; /* The last error that no script caught was one of them. */
@@ -211,6 +212,8 @@ void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms
  * too. */
 int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int task);
 void neap_envelope_push_decoded(lua_State *L, const neap_record *record);
+/* With the task whose `put` is to run, and after the call with NULL. Never raises. */
+void neap_envelope_set_batch_task(neap_bindings *bindings, neap_task *task);
 /* NULL for any other value. Never raises. */
 const neap_record *neap_envelope_test(lua_State *L, int index);
 const neap_record *neap_envelope_check(lua_State *L, int index);

@@ -93,6 +93,20 @@ static int envelope_header(lua_State *L)
     return 1;
 }
 
+void neap_envelope_set_batch_task(neap_bindings *bindings, neap_task *task)
+{
+    bindings->envelopes.batch_task = task;
+}
+
+/* So that a lookup for a record does not depend on which others share its batch. */
+__attribute__((noinline)) static void take_in_hand(const neap_bindings *bindings, const envelope *self)
+{
+    const neap_record *record = &self->record;
+    bool is_real = (bindings->job->sources[record->source].is_timed && record->value.data) ||
+                   !neap_time_of_timestamp(record).made_up;
+    neap_task_set_time(bindings->envelopes.batch_task, is_real ? self->time_ms : NEAP_NO_TIME);
+}
+
 static int envelope_index(lua_State *L)
 {
     const neap_bindings *bindings = neap_bindings_of(L);
@@ -101,6 +115,8 @@ static int envelope_index(lua_State *L)
     field wanted = VALUE;
     while (wanted <= HEADER && bindings->envelopes.fields[wanted].text != name)
         wanted++;
+    if (bindings->envelopes.batch_task)
+        take_in_hand(bindings, lua_touserdata(L, 1));
 
     switch (wanted) {
     case VALUE:

@@ -200,6 +200,7 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args 
         break;
     case NEAP_CALL_PUT:
         push_batch(L, call);
+        neap_envelope_set_batch_task(&host->bindings, call->task);
         call_with_handles(L, 2);
         break;
     case NEAP_CALL_TIMER:

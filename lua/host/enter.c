@@ -76,6 +76,7 @@ neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, const void 
     neap_watchdog_begin(&host->limit, host->L, call);
     int status = lua_pcall(host->L, 1, 0, HANDLER_INDEX);
     neap_watchdog_end();
+    neap_envelope_set_batch_task(&host->bindings, NULL);
     if (status == LUA_OK && !host->limit.late)
         return NEAP_OK;
     return recover(host, status, raised);

@@ -180,7 +180,7 @@ describe("the log of a job on Kafka", function()
     local process = job:spawn()
     process:wait_for_log "is held here"
     local log = process:stop().stderr
-    assert.matches("partition 0, offset 0: .*the timestamp must be a number", log)
+    assert.matches("partition 0, offset 0: .*the timestamp, %[private%], is not RFC 3339", log)
     assert.not_matches("ann@", log)
     assert.not_matches("4111%-", log)
   end)

@@ -128,6 +128,53 @@ describe("a window with no options", function()
     end)
   end
 
+  it("stays open across a partition_by while all partitions are silent, until one moves", function()
+    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(10)"), { partitions = 2 })
+    send_at(job, "k", { 1 }, 0)
+    send_at(job, "k", { 500000 }, 1)
+    job:advance(10 * MINUTE)
+    assert.are.same({}, sorted(job))
+
+    send_at(job, "k", { 500010 }, 1)
+    assert.are.same({ "k 0-10 1", "k 500000-500010 1" }, sorted(job))
+  end)
+
+  it("finds nothing late in a backlog that all partitions get after a quiet minute", function()
+    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(10000)"), { partitions = 3 })
+    local records, expected = {}, {}
+    for i = 0, 5999 do records[i + 1] = { key = "k", value = 1, timestamp = T + i * 100, partition = i % 3 } end
+    for i = 0, 59 do expected[i + 1] = pane("k", T + i * 10000, 10000, 100) end
+    job:advance(2 * MINUTE)
+    job:send_all("a", records)
+    job:finish()
+
+    assert.are.same(expected, sorted(job))
+  end)
+
+  it("waits for a task that was silent and no longer runs", function()
+    local job = graph.start(counting('graph:input "a":partition_by("p", function() end)', "tumbling(10)"),
+      { partitions = 2 })
+    job:advance(2 * MINUTE)
+    job:assign { 0 }
+    send_at(job, "k", { 1, 50 }, 0)
+    send_at(job, "k", { 2, 50 }, 1)
+    job:assign { 0, 1 }
+
+    assert.are.same({ "nil 0-10 2" }, sorted(job))
+  end)
+
+  it("is not held open by a silent side's partition_by, nor by a partition that has only tombstones", function()
+    local job = graph.start(counting('graph:input "a":partition_by("p", by_key):merge(graph:input("b", '
+      .. '{ timestamp = same }):partition_by("q", by_key))', "tumbling(10)"), { inputs = graph.TWO_INPUTS, partitions = 2 })
+    for second = 1, 7 do
+      job:advance(10000)
+      job:send("b", "k", nil)
+      send_at(job, "k", { second == 7 and 10 or 1 })
+    end
+
+    assert.are.same({ "k 0-10 6" }, sorted(job))
+  end)
+
   it("makes no pane of a tombstone in a backfill", function()
     local records = timed { T, T + 1 }
     table.insert(records, 2, { key = "k", timestamp = os.time() * 1000 })

@@ -16,6 +16,11 @@ local TASK = [[
   end
   function Task:on_timer(key, collector, coordinator)
     if key == "again" then self.scheduler:schedule(key, coordinator:watermark() + 10, { time = "event" }) end
+    if key == "remind" then self.scheduler:schedule("cancel", coordinator:watermark() + 10, { time = "event" }) end
+    if key == "count" then
+      self.store:put("counted", true)
+      self.scheduler:schedule(key, coordinator:watermark() + 10, { time = "event" })
+    end
     collector:send("out", key, ("timer %s%s"):format(key, self.store:get(key) and " " .. self.store:get(key) or ""))
   end
   function Task:on_end_of_stream(collector) collector:send("out", nil, "end") end
@@ -103,9 +108,12 @@ describe("an event timer", function()
     job:send_all("a", { record("x", 0, { timer = 50 }), record("y", 60) })
     job:advance(MINUTE - 1)
     assert.are.same({ "x 0" }, script.sent(job))
+    local wait = job:status().tasks[1].waiting_for
+    script.mentions(wait.cause .. " " .. wait.detail, "watermark the input 'b'")
 
     job:advance(1)
     assert.are.same({ "timer x", "y 60" }, script.sent(job))
+    assert.is_nil(job:status().tasks[1].waiting_for)
   end)
 
   it("leaves that message for the next run, in one that only catches up", function()
@@ -124,6 +132,18 @@ describe("an event timer", function()
     job:finish()
 
     assert.are.same({ "x 0", "again 1", "timer again", "timer again", "timer x", "end" }, script.sent(job))
+  end)
+
+  it("that another sets at the end of the stream fires too, for a hundred rounds", function()
+    local chain, endless = start { a = {} }, start { a = {} }
+    send(chain, "a", "remind", 0, { timer = 10 })
+    send(endless, "a", "count", 0, { timer = 10 })
+    chain:finish()
+    endless:finish()
+
+    assert.are.same({ "remind 0", "timer remind", "timer cancel", "end" }, script.sent(chain))
+    assert.are.equal(1 + 100 + 1, #script.sent(endless))
+    script.mentions(script.log(endless), "after 100 rounds")
   end)
 
   it("fires in a silence if idle_ms lets the watermark follow the clock", function()
@@ -210,12 +230,12 @@ describe("a task's watermark", function()
   it("stands still when all inputs are silent", function()
     local job = watermarks { a = {}, b = {} }
     job:send("a", "k", 1, { timestamp = T })
-    job:send("b", "k", 1, { timestamp = T + 5000 })
+    job:send("b", "k", 1, { timestamp = T + 500000 })
     job:advance(10 * MINUTE)
     assert.are.equal(T, job:status().watermark)
 
-    job:send("b", "k", 1, { timestamp = T + 6000 })
-    assert.are.equal(T + 6000, job:status().watermark)
+    job:send("b", "k", 1, { timestamp = T + 600000 })
+    assert.are.equal(T + 600000, job:status().watermark)
   end)
 
   it("is not moved by a tombstone, a made-up time or a time ahead of the real clock", function()

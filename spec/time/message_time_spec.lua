@@ -100,6 +100,23 @@ describe("a message's time", function()
     assert.are.same({ "a", "a", "a", "b" }, script.sent(job))
   end)
 
+  it("picks the row for each record of a batch", function()
+    local job = script.start {
+      job = { inputs = { a = {} }, tables = { rates = { topic = "rates" } } },
+      modules = { task = [[return {
+        init = function(self, context) self.rates = context.task:table "rates" end,
+        put = function(self, records)
+          for _, record in ipairs(records) do note(#records .. " " .. self.rates:get(record.key)) end
+        end }]] },
+      records = {
+        rates = { { key = "k", value = "old", timestamp = T }, { key = "k", value = "new", timestamp = T + 20 } },
+        a = { { key = "k", value = 1, timestamp = T + 10 }, { key = "k", value = 1, timestamp = T + 30 } },
+      },
+    }
+
+    assert.are.same({ "2 old", "2 new" }, script.notes(job))
+  end)
+
   it("is found with one decoding of each value", function()
     local serde = 'return { decode = function(bytes) note "decoded"; return neap.json.decode(bytes) end }'
     local records = { { raw_value = '{"at":1}' }, { raw_value = '{"at":2}' } }

@@ -8,11 +8,12 @@ local analysis = {}
 ---@class neap.streams.Demand
 ---@field idle_limits integer[] # how long each waits for a silent partition, ascending; empty if none needs a watermark
 ---@field grids { step_ms: integer, offset_ms: integer }[] # the watermarks at which something can close
+---@field flush_limits table<integer, true> # those that are an idle_ms, and so close all windows
 ---@field patience_ms integer? # the longest that the next windows and joins wait for one
 ---@field slack_ms integer? # the least grace_ms of the next windows
 ---@field adapts boolean? # one of those has none, and waits for the disorder that has been seen
 ---@field closes boolean? # there is a window or a join, for which a pane could be late
----@field meets neap.streams.Node[] # the inputs and repartitions whose messages its own meet there
+---@field meets neap.streams.Node[] # the repartitions that its messages pass, and the sources of those that they meet
 ---@field every_move boolean? # something before the next partition_by depends on each millisecond of it
 ---@field arguments integer # how many of value, key and meta a message must bring with it
 
@@ -63,7 +64,7 @@ end
 ---@param child neap.streams.Node
 local function add_needs(demand, child)
   local settings, after = child.settings, child.demand
-  local grids, slack_ms, adapts, meets = after.grids, after.slack_ms, after.adapts, after.meets
+  local grids, slack_ms, adapts = after.grids, after.slack_ms, after.adapts
   local is_timed = child.kind == "join" or child.kind == "window"
   demand.arguments = math.max(demand.arguments, arguments_needed(child))
   demand.every_move = demand.every_move or child.kind == "join" or settings.kind == "session"
@@ -72,13 +73,15 @@ local function add_needs(demand, child)
   if is_timed or child.kind == "partition_by" then
     add_missing(demand.idle_limits, { watermark.PATIENCE_MS, settings.idle_ms })
   end
+  for idle_ms in pairs(after.flush_limits) do demand.flush_limits[idle_ms] = true end
+  if settings.idle_ms then demand.flush_limits[settings.idle_ms] = true end
   local patience_ms = is_timed and (settings.idle_ms or watermark.PATIENCE_MS) or after.patience_ms
   if patience_ms then demand.patience_ms = math.max(patience_ms, demand.patience_ms or 0) end
   if settings.time == "processing" then return end
 
   if child.kind == "partition_by" then
     add_missing(demand.grids, { ANNOUNCE_EVERY })
-    meets = after.closes and { child } or {}
+    add_missing(demand.meets, { child })
   elseif child.kind == "join" then
     table.insert(demand.grids, { step_ms = settings.ttl_ms, offset_ms = 0 })
   elseif child.kind == "window" then
@@ -90,7 +93,7 @@ local function add_needs(demand, child)
     end
   end
   add_missing(demand.grids, grids)
-  add_missing(demand.meets, meets)
+  add_missing(demand.meets, after.meets)
   if is_timed then add_missing(demand.meets, child.sources) end
   if slack_ms then demand.slack_ms = math.min(slack_ms, demand.slack_ms or slack_ms) end
   demand.adapts, demand.closes = demand.adapts or adapts, demand.closes or is_timed or after.closes
@@ -103,13 +106,14 @@ function analysis.annotate(nodes)
     look_upstream(node)
   end
   for i = #nodes, 1, -1 do
-    local node, demand = nodes[i], { idle_limits = {}, grids = {}, meets = {}, arguments = 1 }
+    local node, demand = nodes[i], { idle_limits = {}, flush_limits = {}, grids = {}, meets = {}, arguments = 1 }
     for _, child in ipairs(node.children) do
       add_needs(demand, child.node)
     end
     table.sort(demand.idle_limits)
     local all = table.move(node.sources, 1, #node.sources, 1, {})
     add_missing(all, demand.meets)
+    if node.kind == "partition_by" then add_missing(all, { node }) end
     node.demand, node.peers = demand, table.move(all, #node.sources + 1, #all, 1, {})
   end
 end

@@ -85,7 +85,7 @@ function input.open(node, run)
     local highest, mark, silent_ms, real, _, caught_up = native.input_progress(context, node.id)
     local boundary = NONE
     if real and not demand.every_move and highest ~= NONE and highest ~= watermark.ENDED
-      and silent_ms < demand.idle_limits[1] then
+      and silent_ms < math.min(demand.idle_limits[1], watermark.PAUSE_MS) then
       local for_allowance = watermark.next_boundary(demand, mark) + highest - mark
       boundary = math.min(watermark.next_boundary(demand, highest), for_allowance)
     end

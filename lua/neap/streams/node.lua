@@ -12,7 +12,7 @@
 ---@field time_sources neap.streams.Node[] # the nearest inputs, windows and repartitions upstream
 ---@field sources neap.streams.Node[] # the nearest inputs and repartitions upstream
 ---@field partners { source: neap.streams.Node, operator: neap.streams.Node }[] # an input's: where its keys meet others
----@field peers neap.streams.Node[] # other inputs and repartitions, whose messages its own meet in a window or a join
+---@field peers neap.streams.Node[] # its demand's `meets`, less its own sources
 ---@field lead_ms integer # how far windows may have moved its messages' timestamps ahead
 ---@field demand neap.streams.Demand
 local Node = {}

@@ -12,7 +12,6 @@ local neap = require "neap"
 ---@field made_up boolean? # only made-up times drive those
 ---@field idle_ms integer? # the sender has been silent for this long
 ---@field sent_ms integer? # with `idle_ms`: the sender's clock
----@field again boolean? # with `idle_ms`: it has said so before
 ---@field reach integer? # the sender has ended, having sent all that came from this far into the inputs
 ---@field final boolean? # with `reach`: the stream has ended, and not only the run
 

@@ -11,7 +11,6 @@ local watermark = require "neap.streams.watermark"
 ---@class neap.streams.Receiver: neap.streams.Part
 ---@field node neap.streams.Node
 ---@field run neap.streams.Run
----@field sender neap.streams.Sender # this task's own
 ---@field senders { reach: integer?, final: boolean? }[] # from partition 0 on
 ---@field started_ms integer # what was idle before may have a backlog by now
 ---@field horizons integer[] # by sender: the reach that ends it in this run
@@ -41,13 +40,11 @@ end
 
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
----@param own neap.streams.Sender
 ---@return neap.streams.Receiver
-function Receiver.open(node, run, own)
+function Receiver.open(node, run)
   local self = setmetatable({
     node = node,
     run = run,
-    sender = own,
     senders = run:keep(State.prefix(node.id, "R"), {}),
     started_ms = neap.now_ms(),
     horizons = horizons_of(node, run.context.container.model),
@@ -120,7 +117,6 @@ function Receiver:heed(note)
     run:set(sender, "final", note.final)
   end
   self:tell_core(i, note, note.idle_ms and note.sent_ms >= self.started_ms and note.idle_ms or 0)
-  if not note.again and note.sender ~= run.context.task.model.changelog_partition then self.sender:hear_other() end
   self:check_end()
   run:advance()
 end

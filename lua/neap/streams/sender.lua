@@ -15,7 +15,7 @@ local NONE, ENDED = watermark.NONE, watermark.ENDED
 local MESSAGES_PER_RECORD = 64
 local MS_PER_RECORD = 5
 local BURST_MS = 10000
--- A receiver forgets who is idle when it starts, so an idle sender says so again while others have news.
+-- A receiver forgets who is idle when it starts, so an idle sender says so again.
 local REPEAT_IDLE_MS = 30000
 local CLOCK_POLL_MS = 1000
 
@@ -25,6 +25,7 @@ local CLOCK_POLL_MS = 1000
 ---@field node neap.streams.Node
 ---@field run neap.streams.Run
 ---@field upstream neap.streams.Read
+---@field follow function
 ---@field alarm fun(time: integer)?
 ---@field partitions integer
 ---@field saved { marks: neap.streams.Marks, idle_ms: integer?, reach: integer?, final: boolean? } # as last announced
@@ -32,7 +33,6 @@ local CLOCK_POLL_MS = 1000
 ---@field carry_below integer # a message earlier than this carries the news
 ---@field rested_ms integer # when the announcements so far will have been paid for
 ---@field repeat_ms integer
----@field must_repeat boolean
 local Sender = {}
 Sender.__index = Sender
 
@@ -47,13 +47,13 @@ function Sender.open(node, run)
     node = node,
     run = run,
     upstream = watermark.of(run, node.time_sources),
+    follow = watermark.follower(run, node),
     alarm = watermark.alarm(run, node, CLOCK_POLL_MS),
     partitions = run.context.container.model:partition_count(node.id),
     saved = saved,
     carry_below = NONE,
     rested_ms = 0,
     repeat_ms = 0,
-    must_repeat = saved.idle_ms ~= nil,
   }, Sender)
 end
 
@@ -68,24 +68,17 @@ function Sender:progress(marks)
 end
 
 ---Tells every receiver all that is saved.
----@param again boolean?
-function Sender:announce(again)
+function Sender:announce()
   local run, saved, now_ms = self.run, self.saved, neap.now_ms()
   local note = self:progress(saved.marks)
-  if saved.idle_ms then note.idle_ms, note.sent_ms, note.again = saved.idle_ms, now_ms, again end
+  if saved.idle_ms then note.idle_ms, note.sent_ms = saved.idle_ms, now_ms end
   note.reach, note.final = saved.reach, saved.final
   run:set(self, "repeat_ms", now_ms + REPEAT_IDLE_MS)
-  run:set(self, "must_repeat", false)
   local options = { headers = { notes.to_header(note) }, timestamp = now_ms }
   for partition = 0, self.partitions - 1 do
     options.partition = partition
     run.collector:send(self.node.id, nil, nil, options)
   end
-end
-
----Another sender has news.
-function Sender:hear_other()
-  if self.saved.idle_ms and not self.must_repeat then self.run:set(self, "must_repeat", true) end
 end
 
 ---@param reach integer?
@@ -137,13 +130,16 @@ end
 ---Reads the watermark upstream.
 ---@return neap.streams.Marks marks
 ---@return boolean is_news # something downstream may close by it
----@return integer? idle_ms # the longest for which all upstream is idle
+---@return integer? idle_ms # the longest idle_ms downstream for which all upstream has been silent
 function Sender:look()
   local demand, told, longest_idle_ms = self.node.demand, self.saved.marks, nil
-  local highest, mark, silent_ms, real, furthest = self.upstream(demand.patience_ms or watermark.PATIENCE_MS)
+  local patience_ms = demand.patience_ms or watermark.PATIENCE_MS
+  local highest, mark, silent_ms, real, furthest = self.upstream(patience_ms)
   for _, idle_ms in ipairs(demand.idle_limits) do
-    if silent_ms >= idle_ms and highest ~= ENDED then longest_idle_ms = idle_ms end
+    if silent_ms >= idle_ms and demand.flush_limits[idle_ms] and highest ~= ENDED then longest_idle_ms = idle_ms end
   end
+  local followed, _, are_real = self.follow(highest, silent_ms, real, patience_ms)
+  if followed then highest, mark, real = followed, followed, are_real end
   if highest == ENDED then highest, mark = furthest, furthest end
   if highest == NONE or told.real and not real then return told, false, longest_idle_ms end
   if told.real == real then highest, mark = math.max(highest, told.highest), math.max(mark, told.watermark) end
@@ -169,8 +165,8 @@ function Sender:advance()
     run:set(saved, "idle_ms", idle_ms)
     self:announce()
     is_news = false
-  elseif self.must_repeat and neap.now_ms() >= self.repeat_ms then
-    self:announce(true)
+  elseif idle_ms and neap.now_ms() >= self.repeat_ms then
+    self:announce()
   end
 
   if is_news or self.news then
@@ -179,7 +175,7 @@ function Sender:advance()
     run:set(self, "carry_below", is_news and math.max(late_below, demand.adapts and marks.watermark or NONE) or NONE)
   end
   if is_news then run:continue(MS_PER_RECORD * math.max(self.partitions, 20)) end
-  if self.must_repeat then run:wake(self.repeat_ms) end
+  if idle_ms then run:wake(self.repeat_ms) end
   if self.alarm then
     self.alarm(math.max(watermark.next_boundary(demand, marks.watermark), marks.watermark + run.POLL_MS))
   end

@@ -6,6 +6,7 @@ local watermark = {
   NONE = math.mininteger, -- Nothing has been seen yet, so nothing may close.
   ENDED = math.maxinteger,
   PATIENCE_MS = 60000, -- How long silence holds others back by default, and how far a clock may be ahead.
+  PAUSE_MS = 1000, -- A silence has begun after this.
 }
 
 ---Given how long a silent partition is waited for, gives the fields of the core's `neap_watermark`: the highest time,
@@ -48,6 +49,23 @@ function watermark.next_boundary(demand, mark)
     if following < boundary then boundary = following end
   end
   return boundary
+end
+
+---A silent partition must not hold others back. Were they to stop waiting for it, its next backlog would be late before
+---they heard of that. So it follows them instead, step by step, for as long as it finds itself silent: if they have
+---moved in its silence, or it has no time of its own.
+---@param run neap.streams.Run
+---@param node neap.streams.Node
+---@return fun(highest: integer, silent_ms: integer, real: boolean, patience_ms: integer): integer?, integer, boolean
+function watermark.follower(run, node)
+  local peers, stood = watermark.of(run, node.peers), {}
+  return function(highest, silent_ms, real, patience_ms)
+    local lowest, lowest_mark, _, are_real, furthest = peers(patience_ms)
+    if furthest ~= stood.at and (silent_ms < watermark.PAUSE_MS or not stood.at) then run:set(stood, "at", furthest) end
+    local follows = silent_ms >= patience_ms and furthest > highest and (are_real or not real)
+      and (furthest ~= stood.at or highest == watermark.NONE)
+    return follows and furthest or nil, lowest_mark == watermark.NONE and 0 or lowest - lowest_mark, are_real
+  end
 end
 
 ---If inputs of `node` follow the clock, a function that asks for an advance when they reach a time.

@@ -25,8 +25,7 @@ local NONE, ENDED, PATIENCE_MS, NEVER = watermark.NONE, watermark.ENDED, waterma
 ---@field layout neap.streams.Layout
 ---@field guard neap.streams.Guard
 ---@field upstream neap.streams.Read
----@field peers neap.streams.Read?
----@field peers_stood_at integer? # when its own inputs had been silent for a minute
+---@field follow function?
 ---@field alarm fun(time: integer)?
 ---@field draining boolean
 ---@field read neap.streams.Read # the watermark of its panes
@@ -87,21 +86,6 @@ function Window:drain(limit, plausible)
   run:set(self, "draining", false)
 end
 
----While its own inputs are silent, time follows the others that its panes will meet, which would otherwise wait for
----them for good. As in the core, those count if they move meanwhile, or are a minute ahead.
----@param highest integer
----@param mark integer
----@param real boolean
----@return integer highest
----@return integer mark
-function Window:follow_peers(highest, mark, real)
-  local lowest, lowest_mark, _, also_real, furthest = self.peers(PATIENCE_MS)
-  if not self.peers_stood_at then self.run:set(self, "peers_stood_at", furthest) end
-  if also_real ~= real or furthest <= math.min(self.peers_stood_at, highest + PATIENCE_MS) then return highest, mark end
-  local allowance = lowest_mark == NONE and 0 or lowest - lowest_mark
-  return math.max(highest, furthest), math.max(mark, furthest - allowance)
-end
-
 ---Where time stands for this window, less its grace.
 ---@param highest integer
 ---@param mark integer
@@ -111,10 +95,12 @@ end
 function Window:limit(highest, mark, silent_ms, real)
   local spec = self.node.settings
   if spec.time == "processing" then return neap.now_ms() - (spec.grace_ms or 0) end
-  if self.peers and silent_ms >= PATIENCE_MS and self.agenda.due ~= NEVER then
-    highest, mark = self:follow_peers(highest, mark, real)
-  elseif self.peers_stood_at then
-    self.run:set(self, "peers_stood_at", nil)
+  -- The window after this one waits for its panes.
+  if self.follow then
+    local furthest, allowance, are_real = self.follow(highest, silent_ms, real, spec.idle_ms or PATIENCE_MS)
+    if furthest and are_real == real and self.agenda.due ~= NEVER then
+      highest, mark = furthest, math.max(mark, furthest - allowance)
+    end
   end
   return spec.grace_ms and highest ~= NONE and highest - spec.grace_ms or mark
 end
@@ -182,7 +168,7 @@ function Window.open(node, run)
     saved = saved,
     layout = (spec.kind == "session" and panes.sessions or panes.aligned)(node, run.state, agenda, saved),
     upstream = watermark.of(run, node.time_sources),
-    peers = #node.peers > 0 and watermark.of(run, node.peers) or nil,
+    follow = node.demand.closes and #node.peers > 0 and watermark.follower(run, node) or nil,
     alarm = spec.time == "processing" and function(time) run:wake(time) end or watermark.alarm(run, node, run.POLL_MS),
     draining = false,
   }, Window)

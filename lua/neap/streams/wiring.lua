@@ -12,8 +12,7 @@ local wiring = {}
 ---@param run neap.streams.Run
 ---@return neap.streams.Part
 local function open_repartition(node, run)
-  local sender = Sender.open(node, run)
-  local receiver = Receiver.open(node, run, sender)
+  local sender, receiver = Sender.open(node, run), Receiver.open(node, run)
   -- A task with no partition of anything upstream has nothing to tell, and nobody waits for it.
   if run.context.task.model.changelog_partition < #receiver.horizons then
     run:follow(function() sender:advance() end)
