@@ -104,7 +104,7 @@ char *neap_metadata_for_offsets(const json_t *metadata)
     json_t *brief = json_copy((json_t *)metadata);
     json_object_del(brief, NEAP_FIELD_PARTITIONS);
     static const char *const dispensable[] = {
-        FIELD_SERDES,        NEAP_FIELD_OFFSETS,          "records",
+        FIELD_SERDES,        NEAP_FIELD_OFFSETS,          "records",      NEAP_FIELD_HEARD,
         NEAP_FIELD_PROGRESS, NEAP_FIELD_FIRST_PARTITIONS, NEAP_FIELD_KEYS};
     for (size_t i = 0;
          i < NEAP_COUNT(dispensable) && json_dumpb(brief, NULL, 0, JSON_COMPACT) > METADATA_LIMIT; i++)

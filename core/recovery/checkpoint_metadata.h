@@ -23,6 +23,7 @@
     "keys" /* These two have an entry for each store, and the rest for each input topic. */
 #define NEAP_FIELD_CHANGELOGS "changelogs"
 #define NEAP_FIELD_OFFSETS "offsets"
+#define NEAP_FIELD_HEARD "heard"
 #define NEAP_FIELD_PROGRESS "progress"
 #define NEAP_FIELD_PARTITIONS "partitions"
 #define NEAP_FIELD_FIRST_PARTITIONS "first_partitions" /* Only task 0's has it. */

@@ -10,7 +10,7 @@ typedef struct neap_batch_entry {
     const neap_record *record;
     char *rejection; /* Why it cannot be decoded. */
     neap_event_time time;
-    int64_t believed_ms;
+    int64_t plausible_ms;
 } batch_entry;
 
 static void add_record(neap_task *task, const neap_record *record)
@@ -23,11 +23,13 @@ static void add_record(neap_task *task, const neap_record *record)
         batch->offered =
             (const neap_record **)neap_realloc((void *)batch->offered, batch->capacity * sizeof(void *));
     }
-    if (task->batch.count == 0)
+    if (task->batch.count == 0) {
         batch->due_at_ms = neap_time_after(env->now_ms, env->job->batch_linger_ms);
+        neap_watermarks_begin_batch(task);
+    }
     batch_entry *entry = &batch->entries[task->batch.count++];
     *entry = (batch_entry){.record = neap_queue_push(&batch->records, record)};
-    entry->time = neap_watermarks_take(task, record, &entry->believed_ms);
+    entry->time = neap_watermarks_take(task, record, &entry->plausible_ms);
     batch->bytes += neap_record_size(record);
     neap_inputs_note_given(task);
     neap_inputs_pop(task, record);
@@ -86,7 +88,8 @@ bool neap_batch_gather(neap_task *task, neap_supply *supply)
     }
     if (!batch->closed && task->batch.count > 0 &&
         !(env->system->replayable && *supply == NEAP_SUPPLY_COMING))
-        batch->closed = inputs_have_ended(task) || neap_is_due(env, batch->due_at_ms);
+        batch->closed = inputs_have_ended(task) || neap_watermarks_waits_since(task) != NEAP_NEVER ||
+                        neap_is_due(env, batch->due_at_ms);
     return batch->closed;
 }
 
@@ -224,7 +227,7 @@ void neap_batch_deliver(neap_task *task)
     neap_call *call =
         batch->span > 0 ? neap_call_create(task->set, args, conclude_put) : create_decode(task, entries);
     if (batch->span > 0) {
-        neap_call_set_time(call, entries[batch->span - 1].time, entries[batch->span - 1].believed_ms);
+        neap_call_give_time(call, entries[batch->span - 1].time, entries[batch->span - 1].plausible_ms);
         neap_batch_offer(call);
     } else {
         neap_policy_apply(call);
@@ -236,6 +239,8 @@ void neap_batch_deliver(neap_task *task)
 void neap_batch_discard(neap_task *task)
 {
     neap_batch *batch = &task->batch;
+    if (batch->count > 0)
+        neap_watermarks_drop_batch(task);
     forget_rejections(task);
     neap_queue_clear(&batch->records);
     free(batch->entries);

@@ -13,7 +13,7 @@ neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_c
     call->set = set;
     call->conclude = conclude;
     call->cause = NULL;
-    call->args.time.ms = call->believed_ms = call->set_ms = NEAP_NO_TIME;
+    call->args.time.ms = call->plausible_ms = call->set_ms = NEAP_NO_TIME;
     call->refusal_is_owed = false;
     call->outcome = NEAP_OK;
     return call;
@@ -38,18 +38,18 @@ neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const ne
     return call;
 }
 
-void neap_call_set_time(neap_call *call, neap_event_time time, int64_t believed_ms)
+void neap_call_give_time(neap_call *call, neap_event_time time, int64_t plausible_ms)
 {
     call->args.time = time;
     call->args.admit = NULL;
-    call->believed_ms = believed_ms;
+    call->plausible_ms = plausible_ms;
     if (call->args.task->watermarks.has_stores && call->args.task->calls.running)
-        neap_watermarks_set_store_clock(call->args.task, believed_ms);
+        neap_watermarks_set_store_clock(call->args.task, plausible_ms);
 }
 
 void neap_call_ask_time(neap_call *call, bool (*admit)(const neap_call_args *call, int64_t time_ms))
 {
-    call->args.time.ms = call->believed_ms = NEAP_NO_TIME;
+    call->args.time.ms = call->plausible_ms = NEAP_NO_TIME;
     call->args.admit = admit;
 }
 
@@ -85,13 +85,6 @@ neap_event_time neap_task_time(const neap_task *task)
     return (neap_event_time){neap_clock_wall_ms(task->env->clock), true};
 }
 
-neap_event_time neap_calls_time(const neap_task *task)
-{
-    if (task->calls.running && task->calls.running->args.kind == NEAP_CALL_PUT)
-        return (neap_event_time){neap_clock_wall_ms(task->env->clock), true};
-    return neap_task_time(task);
-}
-
 const neap_record *neap_task_cause(const neap_task *task)
 {
     const neap_call *call = task->calls.running;
@@ -105,7 +98,7 @@ int64_t neap_task_set_time(neap_task *task, int64_t time_ms)
     call->set_ms = time_ms;
     if (task->watermarks.has_stores)
         neap_watermarks_set_store_clock(task, time_ms == NEAP_NO_TIME
-                                                  ? call->believed_ms
+                                                  ? call->plausible_ms
                                                   : neap_time_earlier(time_ms, task->env->real_ms));
     return before_ms;
 }
@@ -138,7 +131,7 @@ void neap_call_begin(neap_call *call, const neap_record *cause)
     task->calls.running = call;
     call->set_ms = NEAP_NO_TIME;
     if (task->watermarks.has_stores)
-        neap_watermarks_set_store_clock(task, call->believed_ms);
+        neap_watermarks_set_store_clock(task, call->plausible_ms);
     neap_timing_begin_call(&call->set->timing);
 }
 

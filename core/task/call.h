@@ -22,7 +22,7 @@ struct neap_call {
     neap_task_set *set;
     neap_call_conclusion *conclude; /* NULL for a step of the lifecycle. */
     const neap_record *cause;       /* The message of a PROCESS or a DECODE. */
-    int64_t believed_ms;            /* The time in hand, where it counts for a TTL; else NEAP_NO_TIME. */
+    int64_t plausible_ms;           /* The time in hand, where it counts for a TTL; else NEAP_NO_TIME. */
     int64_t set_ms;                 /* By neap_task_set_time. */
     neap_effects effects;
     bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
@@ -56,11 +56,9 @@ void neap_call_free(neap_call *call);
 void neap_call_free_pool(neap_call_pool *pool);
 
 /* Before a call for a message, a batch or an event timer runs, or from `admit`. */
-void neap_call_set_time(neap_call *call, neap_event_time time, int64_t believed_ms);
+void neap_call_give_time(neap_call *call, neap_event_time time, int64_t plausible_ms);
 /* Before a PROCESS whose message's time is not known. Unless that is then set, it has processed nothing. */
 void neap_call_ask_time(neap_call *call, bool (*admit)(const neap_call_args *call, int64_t time_ms));
-/* The default timestamp of a send: the time in hand, but in a batch the clock's. */
-neap_event_time neap_calls_time(const neap_task *task);
 
 neap_outcome neap_call_run(neap_call *call);
 /* The three parts of that, for a run of messages: a call that has ended may begin again for the next. */

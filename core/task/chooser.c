@@ -19,7 +19,7 @@ static int compare_ranks(const neap_task *task, int a, int b)
 /* Where a resumed run must repeat the order, a made-up time says nothing. */
 static bool is_earlier(neap_task *task, const neap_record *a, const neap_record *b)
 {
-    const neap_head *first = neap_watermarks_head(task, a), *second = neap_watermarks_head(task, b);
+    const neap_next_record *first = neap_watermarks_next(task, a), *second = neap_watermarks_next(task, b);
     if (!first || !second)
         return second;
     const neap_stream *sources = task->env->job->sources;
@@ -29,7 +29,7 @@ static bool is_earlier(neap_task *task, const neap_record *a, const neap_record 
         return a->offset < b->offset;
     if (made_up || sources[a->source].role == NEAP_STREAM_REPARTITION)
         return first->time.ms < second->time.ms;
-    return first->believed_ms < second->believed_ms;
+    return first->plausible_ms < second->plausible_ms;
 }
 
 /* The time of the next event timer, once the watermark has taken in all the records that are next. */
@@ -41,7 +41,7 @@ static int64_t look_ahead(neap_task *task)
     const neap_record *record;
     for (int source = 0; source < task->env->job->input_count; source++)
         if (task->inputs.each[source].reader && neap_inputs_peek(task, source, &record) == NEAP_READ_RECORD)
-            neap_watermarks_head(task, record);
+            neap_watermarks_next(task, record);
     if (task->watermarks.stale)
         neap_watermarks_update(task);
     return timer_ms;
@@ -49,8 +49,8 @@ static int64_t look_ahead(neap_task *task)
 
 static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t timer_ms)
 {
-    const neap_head *head = timer_ms == NEAP_NEVER ? NULL : neap_watermarks_head(task, record);
-    if (!head || task->inputs.each[record->source].bootstrapping)
+    const neap_next_record *next = timer_ms == NEAP_NEVER ? NULL : neap_watermarks_next(task, record);
+    if (!next || task->inputs.each[record->source].bootstrapping)
         return false;
     neap_timer_wait wait = neap_watermarks_wait(task, record->source, timer_ms);
     if (wait == NEAP_WAIT_FOR_NEXT_RUN) {
@@ -128,12 +128,12 @@ neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record)
     if (!job->sources[record->source].is_timed && !(job->methods & NEAP_HAS_ON_TIMER) &&
         job->table_count == 0)
         return NEAP_CLEARED;
-    const neap_head *head = neap_watermarks_head(task, record);
-    if (!head)
+    const neap_next_record *next = neap_watermarks_next(task, record);
+    if (!next)
         return NEAP_NEEDS_TIME;
     if (job->methods & NEAP_HAS_ON_TIMER && neap_event_timers_are_due(task))
         return NEAP_AFTER_TIMER;
-    return job->table_count > 0 && neap_table_wait_is_needed(task, head->time) ? NEAP_AFTER_TABLE
+    return job->table_count > 0 && neap_table_wait_is_needed(task, next->time) ? NEAP_AFTER_TABLE
                                                                                : NEAP_CLEARED;
 }
 

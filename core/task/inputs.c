@@ -91,7 +91,7 @@ static void open_reader(neap_task *task, int source, int64_t offset)
     input->position = input->committable =
         offset == NEAP_UNKNOWN_END ? env->io->position(input->reader) : offset;
     input->ended = input->end_announced = false;
-    neap_watermarks_forget_heads(task);
+    neap_watermarks_forget_next(task);
 }
 
 static bool open_input(neap_task *task, int source)

@@ -48,7 +48,7 @@ neap_call *neap_lifecycle_start(neap_task *task)
     neap_lifecycle *code = &task->code;
     if (!code->timers) {
         code->timers = neap_timers_create(task);
-        (task->inputs.positioned ? neap_watermarks_forget_heads : neap_watermarks_restore)(task);
+        (task->inputs.positioned ? neap_watermarks_forget_next : neap_watermarks_restore)(task);
     }
     for (; code->step < NEAP_STEP_STARTED; code->step++) {
         neap_call_args args = {.kind = next_call[code->step], .task = task, .saved = &code->saved};

@@ -1,6 +1,13 @@
 #include "progress.h"
 
+#define CLOCK_SKEW_MS 60000 /* A time that is further ahead is a wrong clock's. */
+#define MOST_ALLOWANCE_MS 60000
 #define NO_PROGRESS ((neap_progress){NEAP_NO_TIME, NEAP_NO_TIME, 0, NEAP_NO_TIME, NEAP_NO_TIME, false})
+
+void neap_progress_reset(neap_progress *progress)
+{
+    *progress = NO_PROGRESS;
+}
 
 void neap_progress_raise(neap_progress *progress, int64_t highest_ms, int64_t watermark_ms)
 {
@@ -14,9 +21,9 @@ __attribute__((noinline)) static int64_t add_wrong_clock(neap_progress *progress
 {
     if (progress->ahead_from_ms == NEAP_NO_TIME)
         progress->ahead_from_ms = limit_ms;
-    else if (limit_ms > progress->ahead_from_ms + NEAP_PATIENCE_MS)
-        neap_progress_raise(progress, limit_ms - NEAP_PATIENCE_MS,
-                            limit_ms - NEAP_PATIENCE_MS - progress->allowance_ms);
+    else if (limit_ms > progress->ahead_from_ms + CLOCK_SKEW_MS)
+        neap_progress_raise(progress, limit_ms - CLOCK_SKEW_MS,
+                            limit_ms - CLOCK_SKEW_MS - progress->allowance_ms);
     return progress->highest_ms;
 }
 
@@ -43,7 +50,7 @@ static int64_t add_real(neap_progress *progress, int64_t time_ms, int64_t limit_
     else
         progress->allowance_ms =
             neap_time_later(progress->allowance_ms,
-                            neap_time_earlier(2 * (progress->highest_ms - time_ms), NEAP_PATIENCE_MS));
+                            neap_time_earlier(2 * (progress->highest_ms - time_ms), MOST_ALLOWANCE_MS));
     return time_ms;
 }
 
@@ -61,7 +68,7 @@ static inline int64_t add_timestamp(neap_progress *progress, const neap_env *env
 {
     const neap_stream *stream = &env->job->sources[record->source];
     neap_event_time time = neap_time_of_timestamp(record);
-    int64_t limit_ms = env->real_ms + NEAP_PATIENCE_MS;
+    int64_t limit_ms = env->real_ms + CLOCK_SKEW_MS;
     if (stream->role == NEAP_STREAM_REPARTITION) /* Its senders' notes move the watermark. */
         return time.made_up || time.ms > limit_ms ? NEAP_NO_TIME : time.ms;
     if (stream->is_timed) /* In a backfill the timestamp is far ahead of the values' times. */
@@ -72,30 +79,25 @@ static inline int64_t add_timestamp(neap_progress *progress, const neap_env *env
     return time.made_up || time.ms > limit_ms ? progress->highest_ms : time.ms;
 }
 
-void neap_reading_note_head(neap_reading *reading, const neap_env *env, const neap_record *record,
+void neap_reading_note_next(neap_reading *reading, const neap_env *env, const neap_record *record,
                             int64_t time_ms)
 {
-    neap_head *head = &reading->head;
-    head->offset = record->offset;
-    head->time = neap_time_of_timestamp(record);
-    head->after = reading->taken;
+    neap_next_record *next = &reading->next;
+    next->offset = record->offset;
+    next->time = neap_time_of_timestamp(record);
+    next->after = reading->taken;
     if (time_ms == NEAP_NO_TIME) {
-        head->believed_ms = add_timestamp(&head->after, env, record);
+        next->plausible_ms = add_timestamp(&next->after, env, record);
         return;
     }
-    int64_t sent_ms = head->time.made_up ? env->real_ms : neap_time_earlier(head->time.ms, env->real_ms);
-    head->time = (neap_event_time){time_ms, false};
-    head->believed_ms = add_real(&head->after, time_ms, sent_ms + NEAP_PATIENCE_MS);
+    int64_t sent_ms = next->time.made_up ? env->real_ms : neap_time_earlier(next->time.ms, env->real_ms);
+    next->time = (neap_event_time){time_ms, false};
+    next->plausible_ms = add_real(&next->after, time_ms, sent_ms + CLOCK_SKEW_MS);
 }
 
-void neap_reading_forget_head(neap_reading *reading)
+void neap_reading_forget_next(neap_reading *reading)
 {
-    reading->head.offset = NEAP_NO_OFFSET;
-}
-
-static bool has_operators(const neap_job *job)
-{
-    return job->streams_module && job->store_count > 0;
+    reading->next.offset = NEAP_NO_OFFSET;
 }
 
 __attribute__((noinline)) static void take_unusual(neap_reading *reading, const neap_env *env,
@@ -120,23 +122,25 @@ void neap_reading_take_plain(neap_reading *reading, const neap_env *env, const n
 }
 
 neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, const neap_record *record,
-                                  int64_t *believed_ms)
+                                  int64_t *plausible_ms)
 {
-    if (has_operators(env->job))
-        reading->before = reading->taken;
-    bool is_head = reading->head.offset == record->offset;
-    if (is_head)
-        reading->taken = reading->head.after;
-    *believed_ms = is_head ? reading->head.believed_ms : add_timestamp(&reading->taken, env, record);
-    *believed_ms = neap_time_later(*believed_ms, reading->taken.watermark_ms);
-    reading->head.offset = NEAP_NO_OFFSET;
-    return is_head ? reading->head.time : neap_time_of_timestamp(record);
+    bool is_next = reading->next.offset == record->offset;
+    if (is_next)
+        reading->taken = reading->next.after;
+    *plausible_ms = is_next ? reading->next.plausible_ms : add_timestamp(&reading->taken, env, record);
+    *plausible_ms = neap_time_later(*plausible_ms, reading->taken.watermark_ms);
+    reading->next.offset = NEAP_NO_OFFSET;
+    return is_next ? reading->next.time : neap_time_of_timestamp(record);
 }
 
-void neap_reading_put_back(neap_reading *reading, const neap_env *env)
+void neap_reading_keep(neap_reading *reading)
 {
-    if (has_operators(env->job))
-        reading->taken = reading->before;
+    reading->before = reading->taken;
+}
+
+void neap_reading_put_back(neap_reading *reading)
+{
+    reading->taken = reading->before;
 }
 
 void neap_progress_adopt(neap_progress *progress, const neap_watermark *announced)
@@ -168,7 +172,7 @@ static bool holds_back(const neap_watermark *part, const neap_watermark *all, in
 neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, int64_t idle_ms,
                                      size_t *holder)
 {
-    neap_watermark all = {NEAP_NEVER, NEAP_NEVER, NEAP_NO_TIME, NEAP_NEVER, false};
+    neap_watermark all = {NEAP_NEVER, NEAP_NEVER, NEAP_NO_TIME, NEAP_NEVER, false, false};
     bool ended = true;
     for (size_t i = 0; i < count; i++) {
         all.real |= parts[i].real;
@@ -176,7 +180,7 @@ neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, 
         ended &= parts[i].highest_ms == NEAP_NEVER;
     }
     for (size_t i = 0; i < count; i++)
-        if (parts[i].real == all.real)
+        if (parts[i].real == all.real || parts[i].follows_clock)
             all.furthest_ms = neap_time_later(all.furthest_ms, parts[i].furthest_ms);
     *holder = count;
     if (ended)
@@ -219,11 +223,11 @@ json_t *neap_progress_pack(const neap_progress *progress)
 void neap_progress_unpack(neap_progress *progress, const json_t *packed)
 {
     json_int_t allowance_ms = json_integer_value(json_array_get(packed, 3));
-    *progress =
-        (neap_progress){.highest_ms = neap_progress_unpack_time(json_array_get(packed, 0)),
-                        .watermark_ms = neap_progress_unpack_time(json_array_get(packed, 1)),
-                        .real = json_is_true(json_array_get(packed, 2)),
-                        .allowance_ms = neap_time_later(neap_time_earlier(allowance_ms, NEAP_PATIENCE_MS), 0),
-                        .ahead_from_ms = neap_progress_unpack_time(json_array_get(packed, 4)),
-                        .made_up_from_ms = neap_progress_unpack_time(json_array_get(packed, 5))};
+    *progress = (neap_progress){.highest_ms = neap_progress_unpack_time(json_array_get(packed, 0)),
+                                .watermark_ms = neap_progress_unpack_time(json_array_get(packed, 1)),
+                                .real = json_is_true(json_array_get(packed, 2)),
+                                .allowance_ms =
+                                    neap_time_later(neap_time_earlier(allowance_ms, MOST_ALLOWANCE_MS), 0),
+                                .ahead_from_ms = neap_progress_unpack_time(json_array_get(packed, 4)),
+                                .made_up_from_ms = neap_progress_unpack_time(json_array_get(packed, 5))};
 }

@@ -8,9 +8,6 @@
 #include "environment.h"
 #include "neap/task.h"
 
-/* The most that a clock may be ahead, that disorder is waited for, and that silence holds others back. */
-#define NEAP_PATIENCE_MS 60000
-
 typedef struct {
     int64_t highest_ms, watermark_ms;
     int64_t allowance_ms;    /* Twice the greatest disorder. */
@@ -23,34 +20,36 @@ typedef struct {
 typedef struct {
     int64_t offset; /* NEAP_NO_OFFSET until its time is known. */
     neap_event_time time;
-    int64_t believed_ms; /* Its time, or its partition's highest if that does not count. */
+    int64_t plausible_ms; /* Its time, or its partition's highest if that does not count. */
     neap_progress after;
-} neap_head;
+} neap_next_record;
 
 /* An input's partition, as a task reads it. */
 typedef struct {
-    neap_progress taken, before; /* With the record that was taken last, and if that was kept, without it. */
-    neap_head head;
+    neap_progress taken, before; /* With the records taken so far, and as it was when last kept. */
+    neap_next_record next;
 } neap_reading;
 
 /* Takes in a record's time: that which the host found, or with NEAP_NO_TIME its timestamp. Doing that again
  * after the record was taken changes nothing. */
-void neap_reading_note_head(neap_reading *reading, const neap_env *env, const neap_record *record,
+void neap_reading_note_next(neap_reading *reading, const neap_env *env, const neap_record *record,
                             int64_t time_ms);
-void neap_reading_forget_head(neap_reading *reading);
-/* A record that is not the head goes by its timestamp. Gives its time, and the one for a TTL. */
+void neap_reading_forget_next(neap_reading *reading);
+/* A record whose time was not noted goes by its timestamp. Gives its time, and the one for a TTL. */
 neap_event_time neap_reading_take(neap_reading *reading, const neap_env *env, const neap_record *record,
-                                  int64_t *believed_ms);
+                                  int64_t *plausible_ms);
 /* The same for a task that needs neither. */
 void neap_reading_take_plain(neap_reading *reading, const neap_env *env, const neap_record *record);
-/* A graph's operators are not to hear of the time of a message that failed. A task's timers may have. */
-void neap_reading_put_back(neap_reading *reading, const neap_env *env);
+/* Keeps how far it has come, and goes back to that. */
+void neap_reading_keep(neap_reading *reading);
+void neap_reading_put_back(neap_reading *reading);
 
-static inline const neap_progress *neap_reading_with_head(const neap_reading *reading)
+static inline const neap_progress *neap_reading_with_next(const neap_reading *reading)
 {
-    return reading->head.offset == NEAP_NO_OFFSET ? &reading->taken : &reading->head.after;
+    return reading->next.offset == NEAP_NO_OFFSET ? &reading->taken : &reading->next.after;
 }
 
+void neap_progress_reset(neap_progress *progress);
 /* For a promise that nothing earlier will come. */
 void neap_progress_raise(neap_progress *progress, int64_t highest_ms, int64_t watermark_ms);
 /* Takes over what the sender of a repartition has announced. */
@@ -62,7 +61,7 @@ neap_watermark neap_progress_read(const neap_progress *progress, int64_t silent_
 neap_watermark neap_progress_combine(const neap_watermark *parts, size_t count, int64_t idle_ms,
                                      size_t *holder);
 
-/* For checkpoint metadata. NULL, or anything else, unpacks as no progress. */
+/* For checkpoint metadata. Anything else unpacks as no progress. */
 json_t *neap_progress_pack(const neap_progress *progress);
 void neap_progress_unpack(neap_progress *progress, const json_t *packed);
 json_t *neap_progress_pack_time(int64_t time_ms);

@@ -2,6 +2,13 @@
 
 #include "task.h"
 
+static neap_event_time default_time(const neap_task *task)
+{
+    if (task->calls.running && task->calls.running->args.kind == NEAP_CALL_PUT)
+        return (neap_event_time){neap_clock_wall_ms(task->env->clock), true};
+    return neap_task_time(task);
+}
+
 static neap_send describe_send(neap_task *task, int output, const neap_record *record)
 {
     const neap_record *cause = task->calls.running ? task->calls.running->cause : NULL;
@@ -10,12 +17,12 @@ static neap_send describe_send(neap_task *task, int output, const neap_record *r
                       .timestamp_ms = record->timestamp_ms,
                       .timestamp_is_local = record->timestamp_is_local};
     if (record->timestamp_ms == NEAP_DEFAULT_TIMESTAMP) {
-        neap_event_time time = neap_calls_time(task);
+        neap_event_time time = default_time(task);
         send.timestamp_ms = time.ms;
         send.timestamp_is_local = time.made_up;
     } else if (record->timestamp_is_chosen && !task->env->job->streams_module) {
         bool passed_on = cause && (cause->timestamp_ms == record->timestamp_ms ||
-                                   neap_calls_time(task).ms == record->timestamp_ms);
+                                   default_time(task).ms == record->timestamp_ms);
         send.time_origin = passed_on ? NEAP_TIME_PASSED_ON : NEAP_TIME_CHOSEN;
     }
     if (!record->key.data)

@@ -92,9 +92,7 @@ static bool has_unsafe_work(const neap_task *task)
 static bool waits_for_watermark(const neap_task *task, neap_obstacle *obstacle)
 {
     const neap_watermarks *marks = &task->watermarks;
-    int64_t since_ms = NEAP_NEVER;
-    for (int source = 0; source < task->env->job->input_count; source++)
-        since_ms = neap_time_earlier(since_ms, marks->inputs[source].waits_since_ms);
+    int64_t since_ms = neap_watermarks_waits_since(task);
     if (since_ms > task->env->now_ms - SHORTEST_MS || marks->held_by_source < 0)
         return false;
     *obstacle = (neap_obstacle){NEAP_WAIT_WATERMARK, task->env->now_ms - since_ms, ""};

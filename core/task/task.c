@@ -80,6 +80,7 @@ void neap_tasks_add(neap_task_set *set, int32_t partition)
     neap_stores_init(&task->stores, set->env);
     neap_tables_init(&task->tables, set->env);
     neap_inputs_init(&task->inputs, set->env->job);
+    neap_silence_init(&task->silence, set->env->job);
     neap_watermarks_init(&task->watermarks, set->env->job);
     neap_snapshots_init(&task->snapshots, set->env->job);
 
@@ -100,6 +101,7 @@ void neap_tasks_remove(neap_task_set *set, size_t index)
     neap_missing_topics_forget(&task->missing_topics, true);
     neap_parking_discard(&task->parking);
     neap_hold_lift(&task->hold);
+    neap_silence_free(&task->silence);
     neap_watermarks_free(&task->watermarks, set->env->job);
     neap_inputs_free(&task->inputs, set->env->job);
     neap_tables_free(&task->tables);

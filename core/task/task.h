@@ -16,6 +16,7 @@
 #include "parking.h"
 #include "restore.h"
 #include "retry.h"
+#include "silence.h"
 #include "snapshot.h"
 #include "stalls.h"
 #include "tables.h"
@@ -52,6 +53,7 @@ struct neap_task {
     neap_tables tables;
     neap_bad_rows bad_rows;
     neap_inputs inputs;
+    neap_silence silence;
     neap_watermarks watermarks;
     neap_timer_rounds timer_rounds;
     neap_batch batch;

@@ -123,7 +123,7 @@ static int fire_event_timers(neap_task *task, int limit)
         neap_event_time time = time_of_event_timer(task);
         neap_call *call =
             neap_call_create(task->set, neap_timers_describe_next_event(task->code.timers), conclude_timer);
-        neap_call_set_time(call, time, time.ms);
+        neap_call_give_time(call, time, time.ms);
         uint32_t effects = neap_event_timers_count_effects(task);
         run_call(call);
         neap_call_free(call);
@@ -203,7 +203,7 @@ void neap_turn_serve_events(neap_task *task)
 {
     neap_env *env = task->env;
     neap_bad_rows_send(task);
-    neap_watermarks_look(task);
+    neap_watermarks_begin_turn(task);
     if (task->turn.cut_turns < TURNS_WITHOUT_MESSAGES) {
         fire_timers(task);
         if (!env->interrupted && neap_is_due(env, task->turn.window_at_ms))
@@ -227,9 +227,9 @@ void neap_turn_note_messages_next(neap_task *task)
 
 static inline void take_message(neap_call *call, const neap_record *record)
 {
-    int64_t believed_ms;
-    neap_event_time time = neap_watermarks_take(call->args.task, record, &believed_ms);
-    neap_call_set_time(call, time, believed_ms);
+    int64_t plausible_ms;
+    neap_event_time time = neap_watermarks_take(call->args.task, record, &plausible_ms);
+    neap_call_give_time(call, time, plausible_ms);
     neap_inputs_note_given(call->args.task);
 }
 

@@ -1,16 +1,13 @@
 #include "watermarks.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "start_offset.h"
 #include "task.h"
 
 #define FIELD_TASK "watermark"
-#define LOOK_INTERVAL_MS 1000
-/* After a longer gap the process may have been frozen, and what its readers say is old. */
-#define LONGEST_GAP_MS 3000
-#define LULL_MS 10000
-#define AFTER_LULL_MS 2000
+#define PAUSE_MS 1000 /* In the middle of a producer's burst, this is no silence. */
 
 static bool is_repartition(const neap_task *task, int source)
 {
@@ -22,11 +19,13 @@ void neap_watermarks_init(neap_watermarks *marks, const neap_job *job)
     *marks = (neap_watermarks){.inputs = neap_alloc((size_t)job->input_count, sizeof *marks->inputs),
                                .watermark_ms = NEAP_NO_TIME,
                                .held_by_source = -1,
+                               .held_ms = NEAP_NEVER,
+                               .has_operators = job->streams_module && job->store_count > 0,
                                .expired_ms = NEAP_NO_TIME,
                                .store_clock = {.manual = true, .now_ms = NEAP_NO_TIME}};
     for (int i = 0; i < job->input_count; i++) {
-        neap_progress_unpack(&marks->inputs[i].reading.taken, NULL);
-        neap_reading_forget_head(&marks->inputs[i].reading);
+        neap_progress_reset(&marks->inputs[i].reading.taken);
+        neap_reading_forget_next(&marks->inputs[i].reading);
         marks->inputs[i].waits_since_ms = NEAP_NEVER;
     }
 }
@@ -47,16 +46,28 @@ static neap_sender *sender_of(neap_input_time *input, size_t index)
         input->senders = neap_realloc(input->senders, (index + 1) * sizeof *input->senders);
     for (; index >= input->sender_count; input->sender_count++) {
         input->senders[input->sender_count] = (neap_sender){0};
-        neap_progress_unpack(&input->senders[input->sender_count].progress, NULL);
+        neap_progress_reset(&input->senders[input->sender_count].progress);
     }
     return &input->senders[index];
 }
 
+int64_t neap_watermarks_earliest_due(neap_task *task)
+{
+    const neap_watermarks *marks = &task->watermarks;
+    return neap_time_earlier(
+        neap_time_earlier(task->batch.count ? marks->before_batch_ms : marks->watermark_ms, marks->held_ms),
+        neap_timers_next_event(task->code.timers));
+}
+
 static void update_store_clock(neap_task *task)
 {
-    neap_watermarks *marks = &task->watermarks;
-    marks->store_clock.now_ms = marks->expired_ms =
-        neap_time_earlier(marks->watermark_ms, neap_timers_next_event(task->code.timers));
+    task->watermarks.store_clock.now_ms = task->watermarks.expired_ms = neap_watermarks_earliest_due(task);
+}
+
+void neap_task_hold_expiry(neap_task *task, int64_t time_ms)
+{
+    task->watermarks.held_ms = time_ms;
+    task->watermarks.expired_ms = neap_time_earlier(task->watermarks.expired_ms, time_ms);
 }
 
 void neap_watermarks_restore(neap_task *task)
@@ -83,7 +94,7 @@ void neap_watermarks_restore(neap_task *task)
         marks->has_stores |= job->stores[i].ttl_in_event_time;
     }
     update_store_clock(task);
-    marks->looked_ms = marks->heard_ms = task->env->now_ms;
+    neap_silence_restore(task, metadata);
     marks->gauge = neap_metrics_builtin(task->env->metrics, NEAP_GAUGE, "neap_watermark_ms",
                                         "Where a task's event time stands.", "task", task->name, NULL);
     neap_metric_set(marks->gauge, NEAP_METRIC_UNKNOWN);
@@ -96,94 +107,100 @@ void neap_watermarks_describe(neap_task *task, json_t *metadata)
     json_t *inputs = json_object();
     for (int i = 0; i < task->env->job->input_count; i++) {
         const neap_input_time *input = &marks->inputs[i];
-        if (input->sender_count == 0 && input->reading.taken.highest_ms == NEAP_NO_TIME &&
-            !input->reading.taken.real)
+        const neap_progress *own = task->batch.count ? &input->reading.before : &input->reading.taken;
+        if (input->sender_count == 0 && own->highest_ms == NEAP_NO_TIME && !own->real)
             continue;
-        json_t *saved = input->sender_count ? json_array() : neap_progress_pack(&input->reading.taken);
+        json_t *saved = input->sender_count ? json_array() : neap_progress_pack(own);
         for (size_t j = 0; j < input->sender_count; j++)
             json_array_append_new(saved, neap_progress_pack(&input->senders[j].progress));
         json_object_set_new(inputs, task->env->job->sources[i].topic, saved);
     }
     json_object_set_new(metadata, NEAP_FIELD_PROGRESS, inputs);
+    int64_t watermark_ms = task->batch.count ? marks->before_batch_ms : marks->watermark_ms;
     json_object_set_new(metadata, FIELD_TASK,
-                        json_pack("[ob]", neap_progress_pack_time(marks->watermark_ms), marks->real));
+                        json_pack("[ob]", neap_progress_pack_time(watermark_ms), marks->real));
+    neap_silence_describe(task, metadata);
     neap_event_timers_describe(task, metadata);
 }
 
 void neap_watermarks_forget(neap_task *task, int source)
 {
     neap_watermarks *marks = &task->watermarks;
-    neap_progress_unpack(&marks->inputs[source].reading.taken, NULL);
+    neap_progress_reset(&marks->inputs[source].reading.taken);
     marks->watermark_ms = marks->store_clock.now_ms = marks->expired_ms = NEAP_NO_TIME;
     marks->stale = true;
 }
 
-void neap_watermarks_forget_heads(neap_task *task)
+void neap_watermarks_forget_next(neap_task *task)
 {
     for (int i = 0; i < task->env->job->input_count; i++)
-        neap_reading_forget_head(&task->watermarks.inputs[i].reading);
+        neap_reading_forget_next(&task->watermarks.inputs[i].reading);
     const neap_job *job = task->env->job;
     task->watermarks.is_plain = job->input_count == 1 && !job->sources[0].is_timed && job->table_count == 0 &&
                                 !task->watermarks.has_stores && !(job->methods & NEAP_HAS_ON_TIMER) &&
-                                !(job->streams_module && job->store_count > 0);
+                                !task->watermarks.has_operators;
     task->watermarks.stale = true;
-}
-
-/* What ends a lull is likely to reach the other partitions too, in a moment. */
-static void hear(neap_task *task)
-{
-    neap_watermarks *marks = &task->watermarks;
-    const neap_env *env = task->env;
-    if (env->now_ms - marks->heard_ms >= LULL_MS && !env->clock->manual) {
-        marks->trusted_from_ms = env->now_ms + AFTER_LULL_MS;
-        for (int i = 0; i < env->job->input_count; i++)
-            marks->inputs[i].caught_up = false;
-    }
-    marks->heard_ms = env->now_ms;
 }
 
 /* A record that cannot move the watermark ends no silence, or a trickle of them would hold it for good. */
 static void hear_record(neap_task *task, const neap_record *record, int64_t time_ms)
 {
-    neap_input_time *input = &task->watermarks.inputs[record->source];
     const neap_stream *stream = &task->env->job->sources[record->source];
-    bool by_timestamp = stream->role == NEAP_STREAM_INPUT && !stream->is_timed &&
-                        (!input->reading.taken.real || (record->value.data && !neap_time_of_timestamp(record).made_up));
-    if (time_ms == NEAP_NO_TIME && !by_timestamp)
-        return;
-    input->silent_ms = 0;
-    hear(task);
+    bool real = task->watermarks.inputs[record->source].reading.taken.real;
+    if (time_ms != NEAP_NO_TIME ||
+        (stream->role == NEAP_STREAM_INPUT && !stream->is_timed &&
+         (!real || (record->value.data && !neap_time_of_timestamp(record).made_up))))
+        neap_silence_break(task, record->source);
 }
 
 void neap_watermarks_note_time(neap_task *task, const neap_record *record, int64_t time_ms)
 {
-    neap_input_time *input = &task->watermarks.inputs[record->source];
-    neap_reading_note_head(&input->reading, task->env, record, time_ms);
+    neap_reading_note_next(&task->watermarks.inputs[record->source].reading, task->env, record, time_ms);
     hear_record(task, record, time_ms);
     task->watermarks.stale = true;
 }
 
-const neap_head *neap_watermarks_head(neap_task *task, const neap_record *record)
+const neap_next_record *neap_watermarks_next(neap_task *task, const neap_record *record)
 {
-    const neap_head *head = &task->watermarks.inputs[record->source].reading.head;
-    if (head->offset == record->offset)
-        return head;
+    const neap_next_record *next = &task->watermarks.inputs[record->source].reading.next;
+    if (next->offset == record->offset)
+        return next;
     if (task->env->job->sources[record->source].is_timed && record->value.data)
         return NULL;
     neap_watermarks_note_time(task, record, NEAP_NO_TIME);
-    return head;
+    return next;
 }
 
-neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *believed_ms)
+__attribute__((cold)) static void report_wrong_clock(neap_task *task, const neap_record *record)
+{
+    neap_env *env = task->env;
+    const char *id = env->job->sources[record->source].id;
+    neap_metric_add(neap_metrics_builtin(env->metrics, NEAP_COUNTER, "neap_wrong_clocks_total",
+                                         "Messages whose time was too far ahead to move the watermark.",
+                                         "stream", id, NULL),
+                    1);
+    neap_log_limited(&task->watermarks.log, env->now_ms, NEAP_LOG_WARN,
+                     "stream '%s', partition %d, offset %" PRId64
+                     ": the message's time is over a minute past its "
+                     "record's timestamp or the clock, so it does not move the watermark",
+                     id, record->partition, record->offset);
+}
+
+neap_event_time neap_watermarks_take(neap_task *task, const neap_record *record, int64_t *plausible_ms)
 {
     neap_watermarks *marks = &task->watermarks;
     neap_input_time *input = &marks->inputs[record->source];
     neap_event_timers_note_message(task);
     input->waits_since_ms = NEAP_NEVER;
-    if (input->reading.head.offset != record->offset)
+    if (input->reading.next.offset != record->offset)
         hear_record(task, record, NEAP_NO_TIME);
     marks->stale = true;
-    return neap_reading_take(&input->reading, task->env, record, believed_ms);
+    if (marks->has_operators)
+        neap_reading_keep(&input->reading);
+    neap_event_time time = neap_reading_take(&input->reading, task->env, record, plausible_ms);
+    if (input->reading.taken.ahead_from_ms != NEAP_NO_TIME && record->value.data && !time.made_up)
+        report_wrong_clock(task, record);
+    return time;
 }
 
 void neap_watermarks_take_plain(neap_task *task, const neap_record *record)
@@ -193,18 +210,36 @@ void neap_watermarks_take_plain(neap_task *task, const neap_record *record)
 
 void neap_watermarks_put_back(neap_task *task, const neap_record *record)
 {
-    neap_reading_put_back(&task->watermarks.inputs[record->source].reading, task->env);
+    if (task->watermarks.has_operators)
+        neap_reading_put_back(&task->watermarks.inputs[record->source].reading);
 }
 
-void neap_watermarks_set_store_clock(neap_task *task, int64_t believed_ms)
+void neap_watermarks_begin_batch(neap_task *task)
+{
+    neap_watermarks_update(task);
+    task->watermarks.before_batch_ms = task->watermarks.watermark_ms;
+    for (int i = 0; i < task->env->job->input_count; i++)
+        neap_reading_keep(&task->watermarks.inputs[i].reading);
+}
+
+void neap_watermarks_drop_batch(neap_task *task)
+{
+    task->watermarks.watermark_ms = task->watermarks.before_batch_ms;
+    for (int i = 0; i < task->env->job->input_count; i++)
+        neap_reading_put_back(&task->watermarks.inputs[i].reading);
+    neap_watermarks_forget_next(task);
+}
+
+void neap_watermarks_set_store_clock(neap_task *task, int64_t plausible_ms)
 {
     neap_watermarks *marks = &task->watermarks;
-    marks->store_clock.now_ms = believed_ms == NEAP_NO_TIME ? marks->expired_ms : believed_ms;
+    marks->store_clock.now_ms = plausible_ms == NEAP_NO_TIME ? marks->expired_ms : plausible_ms;
 }
 
-static int64_t silence_of(const neap_input_time *input)
+/* One that follows the clock is moving. */
+static int64_t silence_of(const neap_task *task, int source)
 {
-    return input->caught_up ? input->silent_ms : 0;
+    return task->env->job->sources[source].idle_ms ? 0 : neap_silence_of(&task->silence, source);
 }
 
 static bool has_ended(const neap_task *task, int source)
@@ -221,7 +256,7 @@ static size_t part_count(const neap_task *task, int source)
                                         : neap_task_reads(task, source);
 }
 
-static void add_parts(neap_task *task, int source, bool with_head)
+static void add_parts(neap_task *task, int source, bool with_next)
 {
     const neap_input_time *input = &task->watermarks.inputs[source];
     size_t count = part_count(task, source);
@@ -231,11 +266,12 @@ static void add_parts(neap_task *task, int source, bool with_head)
     for (size_t i = 0; i < input->sender_count; i++)
         added[i] = neap_progress_read(&input->senders[i].progress, input->senders[i].silent_ms,
                                       input->senders[i].ended);
-    /* One that follows the clock is moving. */
-    if (count > input->sender_count)
-        *added = neap_progress_read(
-            with_head ? neap_reading_with_head(&input->reading) : &input->reading.taken,
-            task->env->job->sources[source].idle_ms ? 0 : silence_of(input), has_ended(task, source));
+    if (count == input->sender_count)
+        return;
+    *added = neap_progress_read(with_next ? neap_reading_with_next(&input->reading) : &input->reading.taken,
+                                silence_of(task, source), has_ended(task, source));
+    added->follows_clock =
+        task->env->job->sources[source].idle_ms && input->reading.taken.made_up_from_ms == NEAP_NO_TIME;
 }
 
 static neap_watermark combine_parts(neap_watermarks *marks, int64_t idle_ms, size_t *holder)
@@ -264,7 +300,7 @@ void neap_watermarks_update(neap_task *task)
     size_t holder;
     for (int source = 0; source < count; source++)
         add_parts(task, source, true);
-    neap_watermark now = combine_parts(marks, NEAP_PATIENCE_MS, &holder);
+    neap_watermark now = combine_parts(marks, NEAP_IDLE_MS, &holder);
     marks->ended = now.watermark_ms == NEAP_NEVER;
     marks->watermark_ms = neap_time_later(now.real && !marks->real ? NEAP_NO_TIME : marks->watermark_ms,
                                           marks->ended ? now.furthest_ms : now.watermark_ms);
@@ -281,27 +317,28 @@ void neap_watermarks_update(neap_task *task)
         source < count && is_repartition(task, source) ? (int32_t)holder : task->partition;
 }
 
-int64_t neap_task_watermark(neap_task *task)
+int64_t neap_task_real_watermark(neap_task *task)
 {
     if (task->watermarks.stale)
         neap_watermarks_update(task);
     return task->watermarks.real ? task->watermarks.watermark_ms : NEAP_NO_TIME;
 }
 
-int64_t neap_task_any_watermark(neap_task *task)
+int64_t neap_task_watermark(neap_task *task)
 {
     const neap_call *call = task->calls.running;
     if (task->watermarks.stale || task->watermarks.is_plain)
         neap_watermarks_update(task);
     return neap_time_later(task->watermarks.watermark_ms,
-                           call && call->args.kind == NEAP_CALL_TIMER ? call->believed_ms : NEAP_NO_TIME);
+                           call && call->args.kind == NEAP_CALL_TIMER ? call->plausible_ms : NEAP_NO_TIME);
 }
 
 neap_watermark neap_task_input_progress(const neap_task *task, int source, bool *caught_up)
 {
-    const neap_input_time *input = &task->watermarks.inputs[source];
+    const neap_input_silence *input = &task->silence.inputs[source];
     *caught_up = input->caught_up;
-    return neap_progress_read(&input->reading.taken, input->silent_ms, has_ended(task, source));
+    return neap_progress_read(&task->watermarks.inputs[source].reading.taken, input->silent_ms,
+                              has_ended(task, source));
 }
 
 void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const neap_watermark *announced,
@@ -309,7 +346,7 @@ void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const ne
 {
     neap_sender *known = sender_of(&task->watermarks.inputs[source], (size_t)sender);
     if (announced->highest_ms > known->progress.highest_ms)
-        hear(task);
+        neap_silence_break(task, source);
     neap_progress_adopt(&known->progress, announced);
     known->silent_ms = announced->silent_ms < 0 ? known->silent_ms : announced->silent_ms;
     known->ended = ended;
@@ -321,59 +358,42 @@ void neap_watermarks_note_end(neap_task *task)
     task->watermarks.stale = true;
 }
 
-/* A reader whose broker is away is at the last head that it heard of. */
-static bool is_at_head(neap_task *task, int source)
-{
-    neap_env *env = task->env;
-    const neap_record *record;
-    neap_obstacle obstacle;
-    return neap_inputs_peek(task, source, &record) == NEAP_READ_HEAD &&
-           !(env->io->obstacle &&
-             env->io->obstacle(env->system, NEAP_WORK_READ, source, task->partition, &obstacle));
-}
-
 static void wake_in(neap_env *env, int64_t delay_ms)
 {
     if (delay_ms > 0)
         neap_wake_at(env, neap_time_after(env->now_ms, delay_ms));
 }
 
-/* A pause in the middle of a producer's burst is no silence. */
-static void follow_clock(neap_env *env, neap_input_time *input, int64_t idle_ms, int64_t timer_ms)
+/* A run that only catches up has read what there was when it started. */
+static void follow_clock(neap_task *task, int source, int64_t timer_ms)
 {
-    int64_t promised_ms = neap_time_earlier(env->wall_ms, NEAP_TIME_LIMIT_MS) - idle_ms;
-    int64_t wait_ms = neap_time_earlier(idle_ms, LOOK_INTERVAL_MS) - input->silent_ms;
+    neap_env *env = task->env;
+    bool ended = task->inputs.each[source].ended;
+    int64_t idle_ms = env->job->sources[source].idle_ms;
+    int64_t promised_ms =
+        neap_time_earlier(ended ? env->started_ms : env->wall_ms, NEAP_TIME_LIMIT_MS) - idle_ms;
+    int64_t wait_ms =
+        ended ? 0 : neap_time_earlier(idle_ms, PAUSE_MS) - neap_silence_of(&task->silence, source);
     if (wait_ms <= 0)
-        neap_progress_raise(&input->reading.taken, promised_ms, promised_ms);
+        neap_progress_raise(&task->watermarks.inputs[source].reading.taken, promised_ms, promised_ms);
     wake_in(env, wait_ms);
     if (timer_ms != NEAP_NEVER)
         wake_in(env, neap_time_after(timer_ms, -promised_ms));
 }
 
-void neap_watermarks_look(neap_task *task)
+void neap_watermarks_begin_turn(neap_task *task)
 {
     neap_watermarks *marks = &task->watermarks;
     neap_env *env = task->env;
-    int64_t passed_ms = env->now_ms - marks->looked_ms, timer_ms = neap_timers_next_event(task->code.timers);
-    marks->looked_ms = env->now_ms;
-    if (!env->clock->manual && passed_ms > LONGEST_GAP_MS) {
-        passed_ms = LONGEST_GAP_MS;
-        marks->trusted_from_ms = env->now_ms + LOOK_INTERVAL_MS;
-    }
+    int64_t timer_ms = neap_timers_next_event(task->code.timers);
+    neap_silence_count(task);
     for (int source = 0; source < env->job->input_count; source++) {
-        neap_input_time *input = &marks->inputs[source];
-        if (is_repartition(task, source) || !task->inputs.each[source].reader)
-            continue;
-        bool at_head = is_at_head(task, source);
-        input->silent_ms = neap_time_after(input->silent_ms, at_head ? passed_ms : 0);
-        input->caught_up = at_head && (env->clock->manual || env->now_ms >= marks->trusted_from_ms);
+        const neap_input_silence *input = &task->silence.inputs[source];
         if (input->caught_up && env->job->sources[source].idle_ms)
-            follow_clock(env, input, env->job->sources[source].idle_ms, timer_ms);
-        if (timer_ms != NEAP_NEVER)
-            wake_in(env, NEAP_PATIENCE_MS - input->silent_ms);
+            follow_clock(task, source, timer_ms);
+        if (timer_ms != NEAP_NEVER && input->caught_up)
+            wake_in(env, NEAP_IDLE_MS - input->silent_ms);
     }
-    if (!env->clock->manual && env->job->store_count > 0)
-        wake_in(env, LOOK_INTERVAL_MS);
     marks->stale = true;
     if (marks->has_stores) {
         neap_watermarks_update(task);
@@ -381,18 +401,17 @@ void neap_watermarks_look(neap_task *task)
     }
 }
 
-static neap_timer_wait find_wait(const neap_task *task, const neap_head *head, int64_t at_ms)
+static neap_timer_wait find_wait(const neap_task *task, const neap_next_record *next, int64_t at_ms)
 {
     neap_timer_wait wait = NEAP_NO_WAIT;
-    if (head->after.watermark_ms < at_ms || task->watermarks.watermark_ms >= at_ms)
+    if (next->after.watermark_ms < at_ms || task->watermarks.watermark_ms >= at_ms)
         return wait;
     for (int source = 0; source < task->env->job->input_count; source++) {
         const neap_input_time *other = &task->watermarks.inputs[source];
-        bool silent = !task->env->job->sources[source].idle_ms && silence_of(other) >= NEAP_PATIENCE_MS;
-        if (!task->inputs.each[source].reader || silent || has_ended(task, source) ||
-            neap_reading_with_head(&other->reading)->watermark_ms >= at_ms)
+        if (!task->inputs.each[source].reader || silence_of(task, source) >= NEAP_IDLE_MS ||
+            has_ended(task, source) || neap_reading_with_next(&other->reading)->watermark_ms >= at_ms)
             continue;
-        if (task->inputs.each[source].ended && task->env->stop_at_head)
+        if (task->inputs.each[source].end_announced)
             return NEAP_WAIT_FOR_NEXT_RUN;
         wait = NEAP_WAIT_FOR_OTHERS;
     }
@@ -402,8 +421,17 @@ static neap_timer_wait find_wait(const neap_task *task, const neap_head *head, i
 neap_timer_wait neap_watermarks_wait(neap_task *task, int waiter, int64_t at_ms)
 {
     neap_input_time *input = &task->watermarks.inputs[waiter];
-    neap_timer_wait wait = find_wait(task, &input->reading.head, at_ms);
-    input->waits_since_ms =
-        wait == NEAP_WAIT_FOR_OTHERS ? neap_time_earlier(input->waits_since_ms, task->env->now_ms) : NEAP_NEVER;
+    neap_timer_wait wait = find_wait(task, &input->reading.next, at_ms);
+    input->waits_since_ms = wait == NEAP_WAIT_FOR_OTHERS
+                                ? neap_time_earlier(input->waits_since_ms, task->env->now_ms)
+                                : NEAP_NEVER;
     return wait;
+}
+
+int64_t neap_watermarks_waits_since(const neap_task *task)
+{
+    int64_t since_ms = NEAP_NEVER;
+    for (int source = 0; source < task->env->job->input_count; source++)
+        since_ms = neap_time_earlier(since_ms, task->watermarks.inputs[source].waits_since_ms);
+    return since_ms;
 }

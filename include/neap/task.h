@@ -28,8 +28,8 @@ const neap_record *neap_task_cause(const neap_task *task);
  * had set before. */
 int64_t neap_task_set_time(neap_task *task, int64_t time_ms);
 /* NEAP_NO_TIME if there is none; the first also if only made-up times drive it. */
+int64_t neap_task_real_watermark(neap_task *task);
 int64_t neap_task_watermark(neap_task *task);
-int64_t neap_task_any_watermark(neap_task *task);
 
 /* Where time stands in a partition, or in several together. */
 typedef struct {
@@ -38,6 +38,7 @@ typedef struct {
     int64_t furthest_ms;  /* The highest in any one partition, ended or not. */
     int64_t silent_ms;    /* Of the partition that was heard last. */
     bool real;            /* False while only made-up times drive it. It may go back as that ends. */
+    bool follows_clock;   /* It is one partition's, which idle_ms moves. */
 } neap_watermark;
 
 /* For a graph. Combines these inputs, the senders of these repartitions, and `others`. */
@@ -46,6 +47,8 @@ neap_watermark neap_task_combine_watermarks(neap_task *task, const int *sources,
                                             int64_t idle_ms);
 /* Of one input, whose silence counts only while it is `caught_up`. */
 neap_watermark neap_task_input_progress(const neap_task *task, int source, bool *caught_up);
+/* No pane to come is earlier than this, so entries and rows must last until then. */
+void neap_task_hold_expiry(neap_task *task, int64_t time_ms);
 /* What a task that sends to a repartition has announced. It is not undone, since it stays true. A negative
  * silence leaves that as it was. */
 void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const neap_watermark *announced,

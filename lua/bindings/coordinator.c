@@ -49,7 +49,7 @@ static int coordinator_watermark(lua_State *L)
 {
     const neap_handle *handle = neap_handle_check(L, &neap_coordinator_type);
     neap_handle_refuse_in_finalizer(L, handle);
-    int64_t watermark_ms = neap_task_any_watermark(handle->owner->task);
+    int64_t watermark_ms = neap_task_watermark(handle->owner->task);
     if (watermark_ms == NEAP_NO_TIME)
         lua_pushnil(L);
     else

@@ -74,7 +74,7 @@ static int input_progress(lua_State *L)
 }
 
 /* (context, id, sender, ended, highest, watermark, silent_ms, real) */
-static int hear_sender(lua_State *L)
+static int note_sender(lua_State *L)
 {
     neap_watermark announced = to_watermark(L, 5);
     neap_task_hear_sender(owner_of(L)->task, neap_check_name(L, 2, NEAP_NAME_INPUT),
@@ -87,6 +87,13 @@ static int set_time(lua_State *L)
 {
     lua_pushinteger(L, neap_task_set_time(owner_of(L)->task, lua_tointeger(L, 2)));
     return 1;
+}
+
+/* (context, time) */
+static int hold_expiry(lua_State *L)
+{
+    neap_task_hold_expiry(owner_of(L)->task, lua_tointeger(L, 2));
+    return 0;
 }
 
 /* (context, id, function(value, envelope), what to call its result) */
@@ -111,8 +118,9 @@ void neap_lua_add_watermarks(lua_State *L)
     static const luaL_Reg functions[] = {{"watch", watch},
                                          {"combine", combine},
                                          {"input_progress", input_progress},
-                                         {"hear_sender", hear_sender},
+                                         {"note_sender", note_sender},
                                          {"set_time", set_time},
+                                         {"hold_expiry", hold_expiry},
                                          {"set_timestamp", set_timestamp},
                                          {"real_ms", real_ms},
                                          {NULL, NULL}};

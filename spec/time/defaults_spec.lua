@@ -99,6 +99,7 @@ describe("a window with no options", function()
 
     assert.are.same({ pane("k", T, 10000, 2), pane("k", T + 10000, 10000, 1), pane("k", T + 3600000, 10000, 1) },
       sorted(job))
+    script.mentions(script.log(job), "offset 1: the message's time is over a minute past")
   end)
 
   it("sends its panes a minute later at most, when one partition of six before a partition_by is empty", function()
@@ -140,7 +141,8 @@ describe("a window with no options", function()
   end)
 
   it("finds nothing late in a backlog that all partitions get after a quiet minute", function()
-    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(10000)"), { partitions = 3 })
+    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(10000)"),
+      { partitions = 3 })
     local records, expected = {}, {}
     for i = 0, 5999 do records[i + 1] = { key = "k", value = 1, timestamp = T + i * 100, partition = i % 3 } end
     for i = 0, 59 do expected[i + 1] = pane("k", T + i * 10000, 10000, 100) end
@@ -149,6 +151,33 @@ describe("a window with no options", function()
     job:finish()
 
     assert.are.same(expected, sorted(job))
+  end)
+
+  it("closes in a run that only catches up, once a partition has been empty for a minute of such runs", function()
+    local job = graph.start(counting('graph:input "a":partition_by("p", by_key)', "tumbling(10)"),
+      { partitions = 2, run_until = "caught-up", records = { a = graph.records_at("k", { 1, 12 }, 0) } })
+    job:advance(MINUTE)
+    assert.are.same({}, sorted(job))
+    job:restart { run_until = "caught-up", records = { a = graph.records_at("k", { 23 }, 0) } }
+
+    assert.are.same({ "k 0-10 1", "k 10-20 1" }, sorted(job))
+  end)
+
+  it("keeps an entry with a TTL in event time for the pane that can still see it", function()
+    local job = graph.start([[
+      local function with_store(apply)
+        return { init = function(self, context) self.store = context.task:store "seen" end, apply = apply }
+      end
+      graph:input "a":filter(with_store(function(self, _, key) self.store:put(key, "there") return true end))
+        :window("w", neap.tumbling(1000, { grace_ms = 5000 })):aggregate(zero, count)
+        :map(with_store(function(self, _, key) return self.store:get(key) or "gone" end)):send_to "out"
+    ]], { declare = 'stores = { seen = { ttl_ms = 2000, ttl_time = "event" } }' })
+    for time, key in ipairs { "k", "other", "other", "other", "other", "other", "other" } do
+      send_at(job, key, { time * 1000 - 1 })
+      job:advance(2000)
+    end
+
+    assert.are.same({ "there" }, graph.values(job))
   end)
 
   it("waits for a task that was silent and no longer runs", function()
@@ -165,7 +194,8 @@ describe("a window with no options", function()
 
   it("is not held open by a silent side's partition_by, nor by a partition that has only tombstones", function()
     local job = graph.start(counting('graph:input "a":partition_by("p", by_key):merge(graph:input("b", '
-      .. '{ timestamp = same }):partition_by("q", by_key))', "tumbling(10)"), { inputs = graph.TWO_INPUTS, partitions = 2 })
+      .. '{ timestamp = same }):partition_by("q", by_key))', "tumbling(10)"),
+      { inputs = graph.TWO_INPUTS, partitions = 2 })
     for second = 1, 7 do
       job:advance(10000)
       job:send("b", "k", nil)

@@ -8,6 +8,7 @@ local TASK = [[
   function Task:init(context) self.scheduler, self.store = context.task.scheduler, context.task:store "recent" end
   function Task:handle(envelope, collector)
     local key, value = envelope.key, envelope.value
+    if RETRY then error(neap.retry(60000)) end
     if value.timer then self.scheduler:schedule(key, T + value.timer, { time = "event" }) end
     if value.drop then self.scheduler:delete(key) end
     if value.put then self.store:put(key, value.put) end
@@ -124,6 +125,38 @@ describe("an event timer", function()
     job:restart { run_until = "caught-up", records = { b = { record("y", 70) } } }
 
     assert.are.same({ "x 0", "y 10", "timer x", "x 60", "y 70" }, script.sent(job))
+  end)
+
+  it("does not wait there for an input that no run has heard from for a minute", function()
+    local job = start({ a = {}, b = {} }, { run_until = "caught-up",
+      records = { a = { record("x", 0, { timer = 50 }), record("y", 60) } } })
+    job:advance(MINUTE)
+    assert.are.same({ "x 0" }, script.sent(job))
+    job:restart { run_until = "caught-up", records = { a = { record("z", 70) } } }
+
+    assert.are.same({ "timer x", "y 60", "z 70" }, script.sent(job))
+  end)
+
+  it("does not fire before a batch that a restart has to read again", function()
+    local job = start({ a = {} }, { method = "put" })
+    send(job, "a", "x", 0, { timer = 50 })
+    job:eval "RETRY = true"
+    job:send_all("a", { record("x", 10, { drop = true }), record("y", 60) })
+    job:advance(5000)
+    job:restart()
+
+    assert.are.same({ "x 0", "x 10", "y 60" }, script.sent(job))
+  end)
+
+  it("fires by an input's idle_ms, though that has never had a message", function()
+    local job = start({ a = { idle_ms = 1000 }, b = { idle_ms = 1000 } }, { now_ms = T })
+    send(job, "a", "x", 0, { timer = 5000 })
+    local other = start({ a = {}, b = { idle_ms = 1000 } }, { now_ms = T })
+    send(other, "a", "x", 0, { timer = 5000 })
+    job:advance(6000)
+    other:advance(MINUTE)
+
+    assert.are.same({ { "x 0", "timer x" }, { "x 0", "timer x" } }, { script.sent(job), script.sent(other) })
   end)
 
   it("fires at the end of the stream, where one that sets itself again does not go on for ever", function()

@@ -20,7 +20,7 @@ function partitioning.expect_equal_counts(node, run)
     if count > 0 and not first then first, first_count = source.id, count end
     if count > 0 and count ~= first_count then
       node:refuse(("its streams must have equal partition counts, but '%s' has %d and '%s' has %d; "
-        .. "put partition_by before the %s, on the side with fewer (on both, unless Java's partitioner wrote the other)")
+        .. "put partition_by before the %s, on each side")
         :format(first, first_count, source.id, count, node.kind))
     end
   end

@@ -11,7 +11,7 @@ local watermark = require "neap.streams.watermark"
 ---@class neap.streams.Receiver: neap.streams.Part
 ---@field node neap.streams.Node
 ---@field run neap.streams.Run
----@field senders { reach: integer?, final: boolean? }[] # from partition 0 on
+---@field senders { reach: integer?, final: boolean?, ended_ms: integer? }[] # from partition 0 on
 ---@field started_ms integer # what was idle before may have a backlog by now
 ---@field horizons integer[] # by sender: the reach that ends it in this run
 ---@field reach integer? # the senders' together, once each has one
@@ -71,7 +71,7 @@ function Receiver:tell_core(i, note, silent_ms)
   if not highest or highest > native.real_ms() + 2 * watermark.PATIENCE_MS + self.node.lead_ms then
     highest, mark = watermark.NONE, watermark.NONE
   end
-  native.hear_sender(self.run.context, self.node.id, i - 1, ended, highest, mark, silent_ms or -1,
+  native.note_sender(self.run.context, self.node.id, i - 1, ended, highest, mark, silent_ms or -1,
     highest ~= watermark.NONE and not note.made_up)
 end
 
@@ -100,8 +100,11 @@ end
 ---To call when one of the job's inputs has ended, as only then are the horizons sure to be known.
 function Receiver:review()
   self.run:set(self, "horizons", horizons_of(self.node, self.run.context.container.model))
-  for i = 1, #self.horizons do
-    self:tell_core(i, { marks = {} })
+  for i, horizon in ipairs(self.horizons) do
+    -- One that has had nothing to read since an earlier run need not speak in this one, and is silent since then.
+    local sender = self.senders[i]
+    local is_unchanged = sender.ended_ms and sender.ended_ms < self.started_ms and sender.reach == horizon
+    self:tell_core(i, { marks = {} }, is_unchanged and self.started_ms - sender.ended_ms or nil)
   end
   self:check_end()
 end
@@ -113,6 +116,7 @@ function Receiver:heed(note)
   if not sender then return end
   -- A note with no reach means that the sender is at work again.
   if not note.reach or not sender.reach or note.reach > sender.reach or note.reach == sender.reach and note.final then
+    if note.reach ~= sender.reach then run:set(sender, "ended_ms", note.reach and neap.now_ms()) end
     run:set(sender, "reach", note.reach)
     run:set(sender, "final", note.final)
   end

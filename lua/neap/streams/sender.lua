@@ -74,7 +74,7 @@ function Sender:announce()
   if saved.idle_ms then note.idle_ms, note.sent_ms = saved.idle_ms, now_ms end
   note.reach, note.final = saved.reach, saved.final
   run:set(self, "repeat_ms", now_ms + REPEAT_IDLE_MS)
-  local options = { headers = { notes.to_header(note) }, timestamp = now_ms }
+  local options = { headers = { notes.to_header(note) } }
   for partition = 0, self.partitions - 1 do
     options.partition = partition
     run.collector:send(self.node.id, nil, nil, options)
@@ -140,6 +140,8 @@ function Sender:look()
   end
   local followed, _, are_real = self.follow(highest, silent_ms, real, patience_ms)
   if followed then highest, mark, real = followed, followed, are_real end
+  -- One that ends before the others can follow them no further, but nothing more will come from it in this run.
+  if self.run.final == false and silent_ms >= patience_ms and not longest_idle_ms then longest_idle_ms = patience_ms end
   if highest == ENDED then highest, mark = furthest, furthest end
   if highest == NONE or told.real and not real then return told, false, longest_idle_ms end
   if told.real == real then highest, mark = math.max(highest, told.highest), math.max(mark, told.watermark) end

@@ -190,4 +190,24 @@ function Window.open(node, run)
   return self
 end
 
+---Functions after a window see tables and stores as of a pane's time, which the task's watermark has long passed.
+---@param run neap.streams.Run
+function Window.hold_expiry(run)
+  local windows = {}
+  for node, part in pairs(run.parts) do
+    if node.kind == "window" and node.settings.time == "event" then table.insert(windows, part) end
+  end
+  if #windows == 0 then return end
+  local function hold()
+    local earliest = ENDED
+    for _, window in ipairs(windows) do
+      local closed, due = window.saved.closed, window.agenda.due
+      if closed ~= NONE or due ~= NEVER then earliest = math.min(earliest, closed, due - 1) end
+    end
+    native.hold_expiry(run.context, earliest)
+  end
+  hold()
+  run:follow(hold)
+end
+
 return Window

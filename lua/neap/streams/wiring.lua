@@ -49,6 +49,7 @@ local function open_parts(nodes, run)
   for _, node in ipairs(nodes) do
     run.parts[node] = openers[node.kind] and openers[node.kind](node, run)
   end
+  Window.hold_expiry(run)
   for _, readings in pairs(timed) do
     input.set_timestamp(run.context, readings)
   end

@@ -112,17 +112,13 @@ local function run_task(case, partition, answer, count)
     end
   end
 
-  local latest = -math.huge
   for _, message in ipairs(messages_of_task(case, partition)) do
-    if message.value then latest = math.max(latest, message.time) end
     fire_up_to(message.watermark, "timers fired by the watermark")
     now.time, now.clock, in_timer = message.time, math.max(message.time, message.watermark), false
     task:process(message, collector)
   end
-  -- The end takes time to the latest message, and from there to the latest timer that is then pending.
-  fire_up_to(latest, "timers fired by the end")
-  for _, at_ms in pairs(timers) do latest = math.max(latest, at_ms) end
-  fire_up_to(latest, "timers fired by the end")
+  -- The generated timers write to a store whenever they set another, so the end fires them all.
+  fire_up_to(math.huge, "timers fired by the end")
   return stores
 end
 
