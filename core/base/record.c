@@ -119,6 +119,12 @@ const neap_record *neap_queue_front(const neap_queue *queue)
     return queue->count ? record_at(queue->first, queue->first->head) : NULL;
 }
 
+bool neap_queue_front_outlasts_pop(const neap_queue *queue)
+{
+    chunk *first = queue->first;
+    return first->head + slot_size(record_at(first, first->head)) < first->tail;
+}
+
 void neap_queue_pop(neap_queue *queue)
 {
     chunk *first = queue->first;

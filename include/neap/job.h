@@ -31,8 +31,8 @@ typedef enum {
 
 typedef struct {
     neap_serde_kind kind;
-    const char *name; /* "json", or the module's name. */
     bool unwraps;     /* What it decodes is a Debezium change event, which stands for its row. */
+    const char *name; /* "json", or the module's name. */
 } neap_serde;
 
 typedef enum { NEAP_RESET_FAIL, NEAP_RESET_OLDEST, NEAP_RESET_UPCOMING } neap_reset;

@@ -52,6 +52,8 @@ typedef struct {
 neap_record *neap_queue_push(neap_queue *queue, const neap_record *record);
 /* NULL when empty. */
 const neap_record *neap_queue_front(const neap_queue *queue);
+/* Whether the front record can still be read after its pop, until the next pop or a clear. */
+bool neap_queue_front_outlasts_pop(const neap_queue *queue);
 void neap_queue_pop(neap_queue *queue);
 /* Empties it and frees its memory. */
 void neap_queue_clear(neap_queue *queue);

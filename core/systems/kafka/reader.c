@@ -12,7 +12,7 @@
 /* An assignment may itself cause a request for metadata. */
 #define FRESH_CHECK_MS 1000
 
-/* docs/formats.md describes the hash. It looks at so little that it can be taken of every record. */
+/* docs/formats.md describes the hash. It looks at little, since a quiet reader takes it of every record. */
 static neap_fingerprint fingerprint_of(const neap_record *record)
 {
     uint64_t hash = (uint64_t)record->timestamp_ms;
@@ -31,6 +31,13 @@ static neap_fingerprint fingerprint_of(const neap_record *record)
             hash = ((hash ^ hash >> 32) + words[j]) * 0x9E3779B97F4A7C15;
     }
     return (neap_fingerprint){record->offset, (int64_t)(hash >> 16)};
+}
+
+static void fingerprint_popped(kafka_reader *reader)
+{
+    if (reader->popped)
+        reader->known->read.popped = fingerprint_of(reader->popped);
+    reader->popped = NULL;
 }
 
 /* The last record that the reader had, or was told to expect. */
@@ -64,6 +71,7 @@ void kafka_reader_init(kafka_reader *reader, const kafka_consumer *consumer, con
 
 void kafka_reader_free(kafka_reader *reader)
 {
+    fingerprint_popped(reader);
     reader->known->read.reader = NULL;
     reader->known->read.stuck = false;
     neap_queue_clear(&reader->queue);
@@ -290,7 +298,9 @@ neap_read kafka_reader_peek(neap_reader *opaque, const neap_record **record)
 void kafka_reader_pop(neap_reader *opaque)
 {
     kafka_reader *reader = (kafka_reader *)opaque;
-    reader->known->read.popped = fingerprint_of(neap_queue_front(&reader->queue));
+    reader->popped = neap_queue_front(&reader->queue);
+    if (!neap_queue_front_outlasts_pop(&reader->queue))
+        fingerprint_popped(reader);
     neap_queue_pop(&reader->queue);
     reader->pops++;
 }
@@ -328,6 +338,8 @@ void kafka_reader_expect(neap_reader *opaque, neap_fingerprint record)
  * one. */
 neap_fingerprint kafka_reader_fingerprint(kafka_partition *known, int64_t offset)
 {
+    if (known->read.reader)
+        fingerprint_popped(known->read.reader);
     if (known->read.popped.offset < offset)
         return known->read.given = known->read.popped;
     if (known->read.ahead.offset < offset) {

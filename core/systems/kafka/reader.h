@@ -44,6 +44,7 @@ typedef struct kafka_reader {
     int64_t delivered; /* After the last record that arrived. Up to `fetched`, librdkafka reported markers. */
     int64_t distrusted;        /* librdkafka's position is believed only beyond this. */
     const neap_record *newest; /* In the queue, unless that is empty. */
+    const neap_record *popped; /* The last, unless its fingerprint has been taken. */
     neap_fingerprint latest;   /* The record that `check` is about. */
     kafka_check check;
     uint64_t checked_requests;              /* The consumer's `metadata_requests`, at the last check. */
