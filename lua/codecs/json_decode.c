@@ -1,3 +1,4 @@
+#include <float.h>
 #include <lauxlib.h>
 
 #include "decimal.h"
@@ -124,6 +125,23 @@ static bool continues_number(char byte)
     return byte == '.' || byte == 'e' || byte == 'E';
 }
 
+/* Goes on from the point of a number such as a price, if it has so few digits that it is surely a float. Both
+ * operands are then exact, so the division rounds correctly. */
+static inline bool read_short_fraction(decoder *json, const char *first, const char *point, uint64_t digits)
+{
+    const char *at = point + 1, *end = json->cursor.end;
+    uint64_t scale = 1;
+    for (; at < end && *at >= '0' && *at <= '9'; at++, scale *= 10)
+        digits = digits * 10 + (uint64_t)(*at - '0');
+    if (FLT_EVAL_METHOD != 0 || at == point + 1 || at - first - 1 > DBL_DIG ||
+        (at < end && continues_number(*at)))
+        return false;
+    double magnitude = (double)(int64_t)digits / (double)(int64_t)scale;
+    lua_pushnumber(json->L, first == json->cursor.at ? magnitude : -magnitude);
+    json->cursor.at = at;
+    return true;
+}
+
 static bool read_number(decoder *json)
 {
     neap_json_cursor *cursor = &json->cursor;
@@ -141,6 +159,8 @@ static bool read_number(decoder *json)
         cursor->at = at;
         return true;
     }
+    if (!whole && well_formed && *at == '.' && read_short_fraction(json, first, at, magnitude))
+        return true;
 
     if (!neap_json_skip_number(cursor))
         return false;
