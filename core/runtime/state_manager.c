@@ -116,11 +116,18 @@ static void expire_entries(neap_state_manager *manager, neap_task_set *set)
 {
     neap_env *env = set->env;
     int64_t shortest_ms = NEAP_NEVER;
-    for (int i = 0; i < env->job->store_count; i++)
+    bool in_event_time = false;
+    for (int i = 0; i < env->job->store_count; i++) {
         if (env->job->stores[i].ttl_ms > 0)
             shortest_ms = neap_time_earlier(shortest_ms, env->job->stores[i].ttl_ms);
+        in_event_time |= env->job->stores[i].ttl_in_event_time;
+    }
+    /* A backfill can pass any TTL in a second. That needs no wake, as only messages bring it about. */
+    if (in_event_time && env->now_ms - manager->expired_ms >= SHORTEST_EXPIRY_INTERVAL_MS)
+        manager->expire_at_ms = env->now_ms;
     if (shortest_ms == NEAP_NEVER || !neap_is_due(env, manager->expire_at_ms))
         return;
+    manager->expired_ms = env->now_ms;
 
     bool more = false;
     NEAP_EACH_TASK (set, task) {

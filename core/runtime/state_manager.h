@@ -7,6 +7,7 @@
 
 typedef struct {
     int64_t expire_at_ms;
+    int64_t expired_ms; /* When it last did. */
     size_t cached_bytes; /* In all stores and tables, as of the last step. */
 } neap_state_manager;
 

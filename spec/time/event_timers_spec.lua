@@ -214,6 +214,22 @@ describe('a store with ttl_time = "event"', function()
     assert.is_nil(job:store "recent":get "x")
   end)
 
+  it("removes what a backfill has passed within a second, however long the TTL", function()
+    local function with_ttl(minutes)
+      return { modules = { job = ([[return require("neap").application { name = "spec", task = "task",
+        inputs = { a = { time = "at" } }, outputs = { out = {} },
+        stores = { recent = { ttl_ms = %d, ttl_time = "event" } } }]]):format(minutes * MINUTE) } }
+    end
+    local job = start { a = {} }
+    job:restart(with_ttl(600))
+    job:send_all("a", { record("x", 0, { put = "old" }), record("y", 700 * MINUTE, { put = "new" }) })
+    job:advance(1000)
+    job:send_all("a", { record("z", 700 * MINUTE) })
+    job:restart(with_ttl(6000)) -- This would show an entry that was only hidden.
+
+    assert.are.same({ y = "new" }, { x = job:store "recent":get "x", y = job:store "recent":get "y" })
+  end)
+
   it("shows a timer what there was at its own time, however far the next message is", function()
     local job = start { a = {} }
     job:send_all("a", { record("x", 0, { put = "kept", timer = 99 }), record("y", 5000) })
