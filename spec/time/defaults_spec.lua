@@ -180,6 +180,21 @@ describe("a window with no options", function()
     assert.are.same({ "there" }, graph.values(job))
   end)
 
+  it("is not held open by a silent task while that works off what the others sent it", function()
+    local job = graph.start([[
+      graph:input "a":partition_by("p", by_key):map(function(ready_ms)
+        if neap.now_ms() < ready_ms then error(neap.retry(ready_ms - neap.now_ms())) end
+        return ready_ms
+      end):window("w", neap.tumbling(1000)):aggregate(zero, count):map(brief):send_to "out"
+    ]], { partitions = 2 })
+    job:send("a", "d", 0, { timestamp = T, partition = 1 })
+    -- "b" goes to task 0, whose own input is empty, and takes it ten seconds each.
+    for i = 1, 20 do job:send("a", "b", i * 10000, { timestamp = T + i * 1000, partition = 1 }) end
+    job:advance(2 * MINUTE)
+
+    assert.are.same({ pane("d", T, 1000, 1) }, sorted(job))
+  end)
+
   it("waits for a task that was silent and no longer runs", function()
     local job = graph.start(counting('graph:input "a":partition_by("p", function() end)', "tumbling(10)"),
       { partitions = 2 })

@@ -109,8 +109,9 @@ function Sender:current_reach()
 end
 
 ---Whether a watermark that is worth announcing may go now.
+---@param follows_others boolean
 ---@return boolean
-function Sender:may_announce()
+function Sender:may_announce(follows_others)
   local run, follows_input = self.run, false
   for _, source in ipairs(self.node.sources) do
     local part = run.parts[source] --[[@as neap.streams.Input]]
@@ -120,7 +121,8 @@ function Sender:may_announce()
   if not follows_input then return true end
   -- The offset makes the choice repeatable. The divisor is odd, since transactions can leave only odd offsets.
   if run.envelope and run.envelope.offset % (MESSAGES_PER_RECORD * self.partitions + 1) == 0 then return true end
-  if not run.coordinator:is_caught_up() then return false end
+  -- A silent task's backlog is what the others sent it, which brings no such offset.
+  if not follows_others and not run.coordinator:is_caught_up() then return false end
   local now_ms = neap.now_ms()
   if self.rested_ms > now_ms + BURST_MS then return false end
   run:set(self, "rested_ms", math.max(self.rested_ms, now_ms) + MS_PER_RECORD * self.partitions)
@@ -131,6 +133,7 @@ end
 ---@return neap.streams.Marks marks
 ---@return boolean is_news # something downstream may close by it
 ---@return integer? idle_ms # the longest idle_ms downstream for which all upstream has been silent
+---@return boolean follows_others
 function Sender:look()
   local demand, told, longest_idle_ms = self.node.demand, self.saved.marks, nil
   local patience_ms = demand.patience_ms or watermark.PATIENCE_MS
@@ -143,16 +146,16 @@ function Sender:look()
   -- One that ends before the others can follow them no further, but nothing more will come from it in this run.
   if self.run.final == false and silent_ms >= patience_ms and not longest_idle_ms then longest_idle_ms = patience_ms end
   if highest == ENDED then highest, mark = furthest, furthest end
-  if highest == NONE or told.real and not real then return told, false, longest_idle_ms end
+  if highest == NONE or told.real and not real then return told, false, longest_idle_ms, false end
   if told.real == real then highest, mark = math.max(highest, told.highest), math.max(mark, told.watermark) end
   local is_news = told.real ~= real or highest >= watermark.next_boundary(demand, told.highest)
     or demand.adapts == true and mark >= watermark.next_boundary(demand, told.watermark)
-  return { highest = highest, watermark = mark, real = real }, is_news, longest_idle_ms
+  return { highest = highest, watermark = mark, real = real }, is_news, longest_idle_ms, followed ~= nil
 end
 
 function Sender:advance()
   local run, demand, saved = self.run, self.node.demand, self.saved
-  local marks, is_news, idle_ms = self:look()
+  local marks, is_news, idle_ms, follows_others = self:look()
   -- The first real time may take the watermark back, which cannot wait.
   local changed = idle_ms ~= saved.idle_ms or marks.real ~= saved.marks.real and saved.marks.highest ~= NONE
   local reach = self:current_reach()
@@ -162,7 +165,7 @@ function Sender:advance()
     self:set_end(reach, run.final)
     changed = true
   end
-  if changed or is_news and self:may_announce() then
+  if changed or is_news and self:may_announce(follows_others) then
     run:set(saved, "marks", marks)
     run:set(saved, "idle_ms", idle_ms)
     self:announce()
