@@ -123,11 +123,11 @@ static void expire_entries(neap_state_manager *manager, neap_task_set *set)
         in_event_time |= env->job->stores[i].ttl_in_event_time;
     }
     /* A backfill can pass any TTL in a second. That needs no wake, as only messages bring it about. */
-    if (in_event_time && env->now_ms - manager->expired_ms >= SHORTEST_EXPIRY_INTERVAL_MS)
+    if (in_event_time && env->now_ms - manager->swept_ms >= SHORTEST_EXPIRY_INTERVAL_MS)
         manager->expire_at_ms = env->now_ms;
     if (shortest_ms == NEAP_NEVER || !neap_is_due(env, manager->expire_at_ms))
         return;
-    manager->expired_ms = env->now_ms;
+    manager->swept_ms = env->now_ms;
 
     bool more = false;
     NEAP_EACH_TASK (set, task) {

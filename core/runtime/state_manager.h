@@ -7,7 +7,7 @@
 
 typedef struct {
     int64_t expire_at_ms;
-    int64_t expired_ms; /* When it last did. */
+    int64_t swept_ms;    /* When it last looked for expired entries. */
     size_t cached_bytes; /* In all stores and tables, as of the last step. */
 } neap_state_manager;
 
