@@ -14,4 +14,6 @@ return neap.application {
   outputs = { results = { topic = os.getenv "BENCH_OUTPUT", value = value } },
   stores = has_store and { counts = { value = "integer" } } or nil,
   tables = module == "lookup" and { users = { topic = os.getenv "BENCH_TABLE", value = value } } or nil,
+  -- An audit reads all state in `close`, perhaps from a cold disk.
+  config = os.getenv "BENCH_AUDIT" and { ["task.shutdown.ms"] = 300000 } or nil,
 }
