@@ -82,6 +82,55 @@ describe("a table on Kafka", function()
     assert.are.same({}, copies(job))
   end)
 
+  it("has every version once, after kills while it was loaded and saved", function()
+    local KEYS, config = 60000, { ["state.cache.mb"] = 1, ["processor.id"] = "only" }
+    local job = create({ value = "json", time = "at" }, { config = config, task = [[return {
+      init = function(self, context) self.rows = context.task:table "rows"; print "loaded" end,
+      process = function(self, envelope, collector)
+        local right = 0
+        for key, row in self.rows:all { as_of = envelope.value } do
+          if row.at == envelope.value and row.key == key then right = right + 1 end
+        end
+        collector:send("output", nil, tostring(right))
+      end,
+    }]] })
+    local now = os.time() * 1000
+    for _, at in ipairs { now - 3000, now - 1000, now - 2000 } do
+      job:produce("rows", lines('k%d\t{"key":"k%d","at":' .. at .. "}", KEYS))
+    end
+
+    local function size()
+      local found, paths = pcall(copies, job)
+      return found and paths[1] and (uv.fs_stat(paths[1]) or {}).size or 0
+    end
+    local cut_short = 0
+    for _ = 1, 4 do
+      local before, process = size(), job:spawn()
+      process:wait_until(function() return size() > before + 1000000 or process:count_log "loaded" > 0 end, "a save")
+      process:kill()
+      if process:count_log "loaded" == 0 then cut_short = cut_short + 1 end
+    end
+    assert.is_true(cut_short > 0)
+
+    job:produce("input", { "k\t" .. now - 3000, "k\t" .. now - 2000, "k\t" .. now - 1000 })
+    job:finish()
+    assert.are.same({ tostring(KEYS), tostring(KEYS), tostring(KEYS) }, job:values "output")
+  end)
+
+  it("is right after its topic was compacted while the job was away", function()
+    local job = create { topic_config = { ["cleanup.policy"] = "compact", ["segment.ms"] = "100",
+      ["min.cleanable.dirty.ratio"] = "0" } }
+    job:produce("rows", { "a\told", "b\told" })
+    assert.are.equal("old", (look_up(job, "a")))
+    job:produce("rows", { "a\t", "b\tnew" }, { "-Z" })
+    command.wait_until(function()
+      job:produce("rows", { "filler\t0" }) -- The broker compacts only segments that it has finished.
+      return not table.concat(job:values "rows"):find "old"
+    end, "compaction")
+
+    assert.are.same({ "miss", "new" }, { (look_up(job, "a")), (look_up(job, "b")) })
+  end)
+
   it("is read again when its topic was made again, or has lost its oldest records", function()
     local compacted = { ["cleanup.policy"] = "compact,delete" }
     local job = create { topic_config = compacted }
