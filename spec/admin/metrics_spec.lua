@@ -65,8 +65,14 @@ describe("/metrics", function()
       end
       return number "count", number 'bucket{le="0.05"}'
     end
-    job:wait_until_ready():send "slow"
-    local count, quick = histogram(job:wait_for_metric 'neap_messages_out_total{stream="results"} 1\n')
+    -- Only the first call after a sleep is sure to be timed, and a scrape is not of one instant.
+    job:wait_until_ready().process:wait_until(function()
+      local busy = tonumber(job:get("/metrics").body:match "\nneap_busy_ratio (%S+)")
+      return busy > 0 and busy < 1
+    end, "a sleep")
+    job:send "slow"
+    job:wait_for_metric 'neap_messages_out_total{stream="results"} 1\n'
+    local count, quick = histogram(job:get("/metrics").body)
     assert.is_true(quick < count)
 
     command.append(job.folder .. "/events.jsonl", ("1\n"):rep(10000))
