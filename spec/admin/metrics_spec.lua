@@ -31,6 +31,13 @@ local function assert_lines(text, lines)
   end
 end
 
+local function await_ratio(job, test, what)
+  job.process:wait_until(function()
+    local ratio = tonumber(job:get("/metrics").body:match "\nneap_busy_ratio (%S+)" or "")
+    return ratio and test(ratio)
+  end, what)
+end
+
 describe("/metrics", function()
   after_each(command.clean_up)
 
@@ -66,10 +73,7 @@ describe("/metrics", function()
       return number "count", number 'bucket{le="0.05"}'
     end
     -- Only the first call after a sleep is sure to be timed, and a scrape is not of one instant.
-    job:wait_until_ready().process:wait_until(function()
-      local busy = tonumber(job:get("/metrics").body:match "\nneap_busy_ratio (%S+)")
-      return busy > 0 and busy < 1
-    end, "a sleep")
+    await_ratio(job:wait_until_ready(), function(ratio) return ratio > 0 and ratio < 1 end, "a sleep")
     job:send "slow"
     job:wait_for_metric 'neap_messages_out_total{stream="results"} 1\n'
     local count, quick = histogram(job:get("/metrics").body)
@@ -82,15 +86,9 @@ describe("/metrics", function()
 
   it("tells how busy the loop is", function()
     local job = endpoint.start 'return { process = function() os.execute "sleep 2.1" end }'
-    local function await_ratio(test, what)
-      job.process:wait_until(function()
-        local ratio = tonumber(job:get("/metrics").body:match "\nneap_busy_ratio (%S+)" or "")
-        return ratio and test(ratio)
-      end, what)
-    end
     job:wait_until_ready():send(1)
-    await_ratio(function(ratio) return ratio > 0.3 and ratio <= 1 end, "a busy loop")
-    await_ratio(function(ratio) return ratio >= 0 and ratio < 0.1 end, "an idle loop")
+    await_ratio(job, function(ratio) return ratio > 0.3 and ratio <= 1 end, "a busy loop")
+    await_ratio(job, function(ratio) return ratio >= 0 and ratio < 0.1 end, "an idle loop")
     job:stop()
   end)
 
