@@ -3,6 +3,7 @@ local neap = require "neap"
 local analysis = require "neap.streams.analysis"
 local functions = require "neap.streams.functions"
 local graph = require "neap.streams.graph"
+local metrics = require "neap.streams.metrics"
 local Run = require "neap.streams.run"
 local State = require "neap.streams.state"
 local wiring = require "neap.streams.wiring"
@@ -12,6 +13,7 @@ local streams = {}
 ---@class neap.streams.Plan
 ---@field repartitions { id: string, key: string, value: string }[]
 ---@field operator_state boolean
+---@field operators table[] # for the status
 ---@field timestamps table<string, { time_unit: string? }> # by input, those that have a function
 
 ---@class neap.streams.Task
@@ -86,6 +88,7 @@ local function make_plan(nodes, descriptor)
       neap.log.warn(("the graph does not read the input '%s', so its messages are ignored"):format(id))
     end
   end
+  plan.operators = metrics.describe(nodes)
   return plan, count == 1 and #plan.repartitions == 0 and next(read) or nil
 end
 

@@ -1,6 +1,7 @@
 -- Turns a graph into one task's chain of closures.
 local input = require "neap.streams.input"
 local join = require "neap.streams.join"
+local metrics = require "neap.streams.metrics"
 local Receiver = require "neap.streams.receiver"
 local Sender = require "neap.streams.sender"
 local stateless = require "neap.streams.stateless"
@@ -60,13 +61,13 @@ end
 ---@return table<string, fun(envelope: neap.Envelope)> # by the id of an input or a repartition
 function wiring.connect(nodes, run)
   open_parts(nodes, run)
-  local entries, readers = {}, {}
+  local entries, readers, counted = {}, {}, metrics.open(nodes, run)
   for i = #nodes, 1, -1 do
     local node, targets = nodes[i], {}
     for j, child in ipairs(node.children) do
       targets[j] = entries[child.node][child.node.kind == "join" and child.side or 1]
     end
-    local part, push = run.parts[node], fan_out(targets)
+    local part, push = run.parts[node], counted(node, fan_out(targets))
     entries[node] = part and { part.connect(push) } or { stateless[node.kind](node, run, push) }
     if node.kind == "input" or node.kind == "partition_by" then
       readers[node.id] = readers[node.id] or {}
