@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(neap VERSION 2.0.0 DESCRIPTION "A stream processor for Kafka, with tasks in Lua" LANGUAGES C)
+project(neap VERSION 2.0.0 DESCRIPTION "A stream processor for Kafka, with tasks in Lua" LANGUAGES C CXX)
 
 option(NEAP_WERROR "Treat warnings as errors" OFF)
 option(NEAP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -23,7 +23,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE NEAP_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(NEAP_WERROR)
   add_compile_options(-Werror)

@@ -10,6 +10,7 @@ pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET GLOBAL lmdb)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # Only its header is used.
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
+find_library(CCTZ cctz REQUIRED)
 # The one that librdkafka loads.
 find_library(CRYPTO crypto HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)
 
@@ -49,6 +50,13 @@ endfunction()
 neap_publish(bytes canonical_key clock embedded error event_time json_text log metrics placement record text)
 neap_layer(neap_base base Threads::Threads PkgConfig::ZLIB m)
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
+neap_publish(calendar)
+neap_layer(neap_calendar zones neap_base ${CMAKE_DL_LIBS})
+add_library(neap_zones SHARED zones/zones.cc)
+set_target_properties(neap_zones PROPERTIES OUTPUT_NAME neap-zones CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden
+                                            LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/neap)
+target_include_directories(neap_zones PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(neap_zones PRIVATE ${CCTZ})
 neap_publish(job)
 neap_layer(neap_job job neap_base PkgConfig::JANSSON)
 neap_publish(store state_folder)
@@ -72,7 +80,7 @@ neap_embed(neap_admin neap_admin_files admin/status_page.html)
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)
 target_include_directories(neap_core INTERFACE ${PROJECT_SOURCE_DIR}/include)
-foreach(layer runtime task memory state job base)
+foreach(layer runtime task memory state job calendar base)
   target_link_libraries(neap_core INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()
 

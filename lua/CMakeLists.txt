@@ -62,4 +62,16 @@ if(MIMALLOC AND NOT NEAP_SANITIZED)
   target_link_libraries(neap PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
 endif()
 
+# Both products find libneap-zones.so on their run path, when a zone is first used. The sanitizers' dlopen ignores that
+# path, so under them it is loaded at the start.
+set_property(TARGET neap APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib/neap)
+set_property(TARGET neap_module APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../../neap)
+foreach(product neap neap_module)
+  add_dependencies(${product} neap_zones)
+  set_property(TARGET ${product} APPEND PROPERTY BUILD_RPATH ${PROJECT_BINARY_DIR}/lib/neap)
+  if(NEAP_SANITIZED)
+    target_link_libraries(${product} PRIVATE -Wl,--push-state,--no-as-needed neap_zones -Wl,--pop-state)
+  endif()
+endforeach()
+
 include(cli/install.cmake)

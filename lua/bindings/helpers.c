@@ -62,8 +62,12 @@ void neap_helpers_open(lua_State *L)
     neap_codecs_push_null(codecs, L);
     lua_pushcclosure(L, get, 1);
     lua_setfield(L, -2, "get");
-    lua_createtable(L, 0, 1);
+    lua_createtable(L, 0, 2);
+    lua_pushcfunction(L, neap_time_floor);
+    lua_setfield(L, -2, "floor");
     lua_pushcfunction(L, time_parse);
     lua_setfield(L, -2, "parse");
     lua_setfield(L, -2, "time");
+    lua_pushcfunction(L, neap_calendar_create);
+    lua_setfield(L, -2, "calendar");
 }

@@ -1,6 +1,7 @@
 # What `cmake --install` lays out, and the Debian package that `cpack` makes of it.
 set(share ${CMAKE_CURRENT_LIST_DIR}/share)
 install(TARGETS neap RUNTIME DESTINATION bin)
+install(TARGETS neap_zones LIBRARY DESTINATION lib/neap)
 install(FILES ${share}/neap.1 DESTINATION share/man/man1)
 install(FILES ${share}/neap.bash DESTINATION share/bash-completion/completions RENAME neap)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/neap)
@@ -38,6 +39,6 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXE
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "lua5.4, lua-busted")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "lua5.4, lua-busted, tzdata")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS kcat)
 include(CPack)

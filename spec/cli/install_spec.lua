@@ -1,6 +1,12 @@
 local command = require "spec.support.command"
 local expect = require("spec.cli.fixture").expect
 
+-- Time zones are in a library of their own, which must be found too.
+local NEW_JOB = [[
+  neap new shop; cd shop
+  echo 'it("zones", function() assert(require("neap").time.floor(0, "day", "Asia/Tokyo") < 0) end)' >spec/tz_spec.lua
+]]
+
 describe("an installation under a prefix", function()
   local prefix, advice
 
@@ -17,18 +23,18 @@ describe("an installation under a prefix", function()
   end
 
   it("makes, tests and runs a job", function()
-    local output = shell "neap new shop; cd shop; neap test; neap run . --input orders=orders.jsonl"
-    assert.matches("2 successes / 0 failures.*\"total\":11", output)
+    local output = shell(NEW_JOB .. "neap test; neap run . --input orders=orders.jsonl")
+    assert.matches("3 successes / 0 failures.*\"total\":11", output)
   end)
 
   it("serves plain busted, with the paths that it advises", function()
-    local script = { "neap new shop; cd shop" }
+    local script = { NEW_JOB }
     for line in advice:gmatch "export [^\n]+" do script[#script + 1] = line end
     -- A module that was built with AddressSanitizer needs its runtime loaded first.
     script[#script + 1] = [[
       LD_PRELOAD=$(ldd "$PREFIX/lib/lua/5.4/neap/core.so" | awk '/libasan/ { print $3 }') \
       ASAN_OPTIONS=detect_leaks=0 busted]]
-    assert.matches("2 successes / 0 failures", shell(table.concat(script, "\n")))
+    assert.matches("3 successes / 0 failures", shell(table.concat(script, "\n")))
   end)
 
   it("takes busted from its own lib/neap/lua if the system has none, also through a symlink", function()

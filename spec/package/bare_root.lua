@@ -7,8 +7,11 @@ local uv = require "luv"
 
 local TARBALL, DEB = assert(os.getenv "NEAP_TARBALL"), assert(os.getenv "NEAP_DEB")
 local NOBODY, ROOT = "65534:65534", "0:0"
-local TRY_A_JOB = "neap new shop; cd shop; neap test; neap run . --input orders=orders.jsonl"
-local IT_WORKED = '2 successes / 0 failures.*"total":11'
+local TRY_A_JOB = [[
+  neap new shop; cd shop
+  echo 'it("has zones", function() require("neap").time.floor(0, "day", "Asia/Tokyo") end)' >spec/zone_spec.lua
+  neap test; neap run . --input orders=orders.jsonl]]
+local IT_WORKED = '3 successes / 0 failures.*"total":11'
 
 local function succeed(result)
   assert(result.status == 0, result.stdout .. result.stderr)

@@ -59,6 +59,13 @@ local time = {}
 ---@return integer # ms since 1970, rounded down
 function time.parse(text) end
 
+---The start of the period that holds a time. Weeks start on Monday.
+---@param ms number # since 1970
+---@param unit "second"|"minute"|"hour"|"day"|"week"|"month"|"year"
+---@param zone? string # an IANA name, such as "Europe/Berlin"; UTC by default, whatever `TZ` is
+---@return integer # ms since 1970
+function time.floor(ms, unit, zone) end
+
 ---@class neap.Retry
 ---@field delay_ms integer
 ---@field reason string?
@@ -128,5 +135,20 @@ function neap.hopping(ms, step_ms, options) end
 ---@param options? neap.WindowOptions
 ---@return neap.WindowSpec
 function neap.session(gap_ms, options) end
+
+---One window for each distinct set of a key's messages that are at most `difference_ms` apart. Both ends are inclusive.
+---@param difference_ms integer
+---@param options? neap.WindowOptions
+---@return neap.WindowSpec
+function neap.sliding(difference_ms, options) end
+
+---@class neap.CalendarOptions: neap.WindowOptions
+---@field zone? string # an IANA name, such as "Europe/Berlin"; UTC by default
+
+---Windows that follow a zone's calendar, so a day may have 23 or 25 hours. Weeks start on Monday.
+---@param unit "hour"|"day"|"week"|"month"
+---@param options? neap.CalendarOptions
+---@return neap.WindowSpec
+function neap.calendar(unit, options) end
 
 return neap

@@ -3,7 +3,8 @@
 
 declare -A PACKAGES=(
     [build]="build-essential cmake pkg-config liblua5.4-dev librdkafka-dev libjansson-dev liblmdb-dev
-             libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev"
+             libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev
+             libcctz-dev tzdata"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
             curl openssl chromium git python3"
     [kafka]="default-jre-headless maven"

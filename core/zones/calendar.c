@@ -1,0 +1,115 @@
+/* Finds zones by their names, and loads the library that reads them. */
+#include "neap/calendar.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <uthash.h>
+
+#include "neap/text.h"
+#include "zones.h"
+
+#define DATABASE "/usr/share/zoneinfo/"
+#define LONGEST_NAME 63
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+struct neap_zone {
+    char name[LONGEST_NAME + 1];
+    const void *rules;
+    UT_hash_handle hh;
+};
+
+static const neap_zones_library *library;
+static neap_zone *zones;
+
+static bool load_library(neap_error *error)
+{
+    void *handle = dlopen("libneap-zones.so", RTLD_NOW);
+    library = handle ? dlsym(handle, "neap_zones") : NULL;
+    return library || neap_fail(error, "cannot load Neap's library for time zones: %s", dlerror());
+}
+
+/* Keeps out paths, and the database's files that differ between machines, such as "localtime". */
+static bool is_zone_name(const char *name)
+{
+    size_t size = strspn(name, CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789+-_/");
+    return size <= LONGEST_NAME && !name[size] && strspn(name, CAPITALS) > 0;
+}
+
+/* Appends the zone whose name or city is nearest to `name`, if the database lists its zones. */
+static void suggest(neap_buffer *out, const char *name)
+{
+    FILE *list = fopen(DATABASE "tzdata.zi", "re");
+    if (!list) {
+        neap_buffer_printf(out, "; is the package tzdata installed?");
+        return;
+    }
+    char line[256], zone[LONGEST_NAME + 1], nearest[LONGEST_NAME + 1] = "UTC";
+    while (fgets(line, sizeof line, list)) {
+        if (sscanf(line, "Z %63s", zone) != 1 && sscanf(line, "L %*s %63s", zone) != 1)
+            continue;
+        const char *city = strrchr(zone, '/'), *pair[] = {nearest, zone};
+        bool is_city = city && strcasecmp(city + 1, name) == 0;
+        if (is_city || neap_text_nearest(name, pair, 2) == zone)
+            memcpy(nearest, zone, sizeof zone);
+        if (is_city)
+            break;
+    }
+    (void)fclose(list);
+    neap_buffer_printf(out, "; the nearest IANA name is \"%s\"", nearest);
+}
+
+static void refuse(const char *name, neap_error *error)
+{
+    neap_buffer text = {0};
+    neap_text_preview(&text, neap_bytes_of(name));
+    if (strlen(name) <= LONGEST_NAME)
+        suggest(&text, name);
+    neap_error_set(error, "there is no time zone %.*s", (int)text.size, text.data);
+    neap_buffer_free(&text);
+}
+
+static const void *read_rules(const char *name)
+{
+    if (strcmp(name, "UTC") == 0)
+        return library->read_rules(name);
+    if (!is_zone_name(name))
+        return NULL;
+    char path[sizeof DATABASE + LONGEST_NAME];
+    (void)snprintf(path, sizeof path, DATABASE "%s", name);
+    /* cctz remembers each name that it failed to load, and a message may supply any number of them. */
+    struct stat file;
+    return !strstr(name, "//") && stat(path, &file) == 0 && S_ISREG(file.st_mode) ? library->read_rules(path)
+                                                                                  : NULL;
+}
+
+const neap_zone *neap_zone_find(const char *name, neap_error *error)
+{
+    neap_zone *zone;
+    HASH_FIND_STR(zones, name, zone);
+    if (zone || (!library && !load_library(error)))
+        return zone;
+    const void *rules = read_rules(name);
+    if (!rules) {
+        refuse(name, error);
+        return NULL;
+    }
+    zone = neap_alloc(1, sizeof *zone);
+    memcpy(zone->name, name, strlen(name) + 1);
+    zone->rules = rules;
+    HASH_ADD_STR(zones, name, zone);
+    return zone;
+}
+
+static int64_t to_ms(int64_t second)
+{
+    return second > INT64_MAX / 1000 ? INT64_MAX : second < INT64_MIN / 1000 ? INT64_MIN : second * 1000;
+}
+
+neap_period neap_calendar_period_ms(const neap_zone *zone, neap_calendar_unit unit, int64_t ms)
+{
+    neap_period seconds = library->period_s(zone->rules, unit, ms / 1000 - (ms % 1000 < 0));
+    return (neap_period){to_ms(seconds.start), to_ms(seconds.end)};
+}

@@ -1,0 +1,79 @@
+#include <cctz/civil_time.h>
+#include <cctz/time_zone.h>
+
+extern "C" {
+#include "zones.h"
+}
+
+using instant = cctz::time_point<cctz::seconds>;
+
+static cctz::time_zone::absolute_lookup local_time(const cctz::time_zone &zone, int64_t second)
+{
+    return zone.lookup(instant(cctz::seconds(second)));
+}
+
+/* When the zone's clocks first show this time, or jump past it. */
+static int64_t first_reached(const cctz::time_zone &zone, cctz::civil_second time)
+{
+    return cctz::convert(time, zone).time_since_epoch().count();
+}
+
+template <typename Date>
+static neap_period date_period(const cctz::time_zone &zone, Date date, int step, int64_t second)
+{
+    neap_period period = {first_reached(zone, date), first_reached(zone, date + step)};
+    /* Clocks that go back just after midnight show the old date again, within the new day. */
+    return second < period.end ? period : date_period(zone, date + step, step, second);
+}
+
+/* The furthest second from `from` towards `to` that has the same offset. cctz's own search for transitions
+ * ends 400 years after the last one listed. */
+static int64_t same_offset_until(const cctz::time_zone &zone, int offset, int64_t from, int64_t to)
+{
+    while (local_time(zone, to).offset != offset) {
+        int64_t middle = to + (from - to) / 2;
+        if (middle == to)
+            return from;
+        (local_time(zone, middle).offset == offset ? from : to) = middle;
+    }
+    return to;
+}
+
+static neap_period clock_period(const cctz::time_zone &zone, int offset, int length_s, int64_t second)
+{
+    int64_t start = second - ((second + offset) % length_s + length_s) % length_s;
+    return {same_offset_until(zone, offset, second, start),
+            same_offset_until(zone, offset, second, start + length_s - 1) + 1};
+}
+
+static neap_period period_s(const void *rules, neap_calendar_unit unit, int64_t second)
+{
+    const auto &zone = *static_cast<const cctz::time_zone *>(rules);
+    const auto local = local_time(zone, second);
+    const cctz::civil_day day(local.cs);
+    switch (unit) {
+    case NEAP_CALENDAR_SECOND:
+        break;
+    case NEAP_CALENDAR_MINUTE:
+        return clock_period(zone, local.offset, 60, second);
+    case NEAP_CALENDAR_HOUR:
+        return clock_period(zone, local.offset, 3600, second);
+    case NEAP_CALENDAR_DAY:
+        return date_period(zone, day, 1, second);
+    case NEAP_CALENDAR_WEEK:
+        return date_period(zone, cctz::prev_weekday(day + 1, cctz::weekday::monday), 7, second);
+    case NEAP_CALENDAR_MONTH:
+        return date_period(zone, cctz::civil_month(day), 1, second);
+    case NEAP_CALENDAR_YEAR:
+        return date_period(zone, cctz::civil_year(day), 1, second);
+    }
+    return {second, second + 1};
+}
+
+static const void *read_rules(const char *path)
+{
+    cctz::time_zone zone;
+    return cctz::load_time_zone(path, &zone) ? new cctz::time_zone(zone) : nullptr;
+}
+
+const neap_zones_library neap_zones = {read_rules, period_s};
