@@ -75,7 +75,7 @@ neap_publish(container)
 neap_layer(neap_runtime runtime ${below} neap_recovery neap_task)
 neap_publish(admin)
 neap_layer(neap_admin admin neap_base neap_runtime PkgConfig::MICROHTTPD)
-neap_embed(neap_admin neap_admin_files admin/status_page.html)
+neap_embed(neap_admin neap_admin_files admin/status_page.html admin/status_graph.js)
 
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)

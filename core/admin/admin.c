@@ -11,7 +11,6 @@
 
 #define TEXT_TYPE "text/plain; charset=utf-8"
 #define REUSE_FACTOR 10
-#define NONCE_MARK "{{nonce}}"
 
 extern const neap_embedded_file neap_admin_files[];
 
@@ -67,6 +66,16 @@ static enum MHD_Result answer_metrics(neap_admin *admin, struct MHD_Connection *
     return MHD_queue_response(connection, MHD_HTTP_OK, admin->metrics);
 }
 
+/* The caller frees the result. */
+static char *replace_all(const char *text, const char *mark, const char *with)
+{
+    neap_buffer result = {0};
+    for (const char *found; (found = strstr(text, mark)); text = found + strlen(mark))
+        neap_buffer_printf(&result, "%.*s%s", (int)(found - text), text, with);
+    neap_buffer_printf(&result, "%s", text);
+    return result.data;
+}
+
 /* status_page.html holds no data: its script asks for /status. */
 static enum MHD_Result answer_page(struct MHD_Connection *connection)
 {
@@ -74,12 +83,10 @@ static enum MHD_Result answer_page(struct MHD_Connection *connection)
     neap_text_random_id(nonce);
     neap_text_random_id(nonce + NEAP_ID_SIZE - 1);
 
-    neap_buffer page = {0};
-    const char *rest = neap_admin_files[0].text;
-    for (const char *mark; (mark = strstr(rest, NONCE_MARK)); rest = mark + strlen(NONCE_MARK))
-        neap_buffer_printf(&page, "%.*s%s", (int)(mark - rest), rest, nonce);
-    neap_buffer_printf(&page, "%s", rest);
-    struct MHD_Response *response = make_response("text/html; charset=utf-8", page.data);
+    char *page = replace_all(neap_admin_files[0].text, "{{status_graph.js}}", neap_admin_files[1].text);
+    struct MHD_Response *response =
+        make_response("text/html; charset=utf-8", replace_all(page, "{{nonce}}", nonce));
+    free(page);
     char *policy =
         neap_format("default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; connect-src 'self'; "
                     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "

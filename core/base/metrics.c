@@ -186,6 +186,22 @@ neap_metric *neap_metrics_builtin(neap_metrics *metrics, neap_metric_kind kind, 
     return find_or_add(metrics, &wanted, true);
 }
 
+neap_operator_metrics neap_metrics_of_operator(neap_metrics *metrics, const char *name)
+{
+    neap_operator_metrics found = {
+        .in = neap_metrics_builtin(metrics, NEAP_COUNTER, STREAMS_PREFIX "messages_in_total",
+                                   "Messages that an operator was given.", "operator", name, NULL),
+        .out = neap_metrics_builtin(metrics, NEAP_COUNTER, STREAMS_PREFIX "messages_out_total",
+                                    "Messages that an operator passed on.", "operator", name, NULL)};
+    size_t count = metrics->count;
+    found.entries = neap_metrics_builtin(metrics, NEAP_GAUGE, STREAMS_PREFIX "stored_entries",
+                                         "Rows, panes, messages and timers that an operator keeps.",
+                                         "operator", name, NULL);
+    if (metrics->count > count)
+        neap_metric_set(found.entries, NEAP_METRIC_UNKNOWN);
+    return found;
+}
+
 void neap_metrics_each(neap_metrics *metrics, void (*visit)(void *argument, const neap_metric *metric),
                        void *argument)
 {

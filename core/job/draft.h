@@ -72,6 +72,7 @@ json_t *neap_fields_list(neap_fields fields, const char *name);
 void neap_draft_layer_config(neap_draft *draft, const neap_job_options *options);
 void neap_draft_read_config(neap_draft *draft, neap_job *job, bool hold_by_default);
 void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plan);
+void neap_draft_read_operators(neap_draft *draft, neap_job *job, neap_fields plan);
 
 /* Whether the key is under a prefix whose keys Neap defines. */
 bool neap_config_is_builtin(const char *key);

@@ -99,6 +99,7 @@ neap_job *neap_job_parse(neap_bytes descriptor_json, const neap_job_options *opt
     neap_fields plan = {draft, neap_fields_map(top, "plan", "{}"), "the job's plan"};
     read_methods(plan, &job);
     neap_draft_read_streams(draft, &job, plan);
+    neap_draft_read_operators(draft, &job, plan);
     if (!draft->failed) {
         read_dead_letters(draft, &job);
         check_checkpoints(draft, &job);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "status_operators.h"
+
 json_t *neap_status_text(const char *text)
 {
     if (!text)
@@ -218,5 +220,6 @@ json_t *neap_status_describe(const neap_container *container, json_t *last_reloa
         "messages_in", (json_int_t)sums.messages_in, "messages_out", (json_int_t)sums.messages_out, "errors",
         (json_int_t)sums.errors, "lag", number_if_known(lag), "last_reload", last_reload, "waiting_for",
         neap_status_wait(&container->set.stalls.longest, env->now_ms, env->wall_ms), "tasks", tasks);
+    json_object_set_new(status, "operators", neap_status_operators(env));
     return with_watermark(status, last);
 }

@@ -100,6 +100,15 @@ typedef enum {
     NEAP_HAS_ON_INPUT_END = 1 << 5
 } neap_method;
 
+/* One call in the function that builds a graph. */
+typedef struct {
+    const char *name;   /* Unique in the job: the label of its metrics. */
+    const char *kind;   /* The method that was called. */
+    const char *where;  /* FILE:LINE */
+    const int *parents; /* Earlier operators, by index. One that feeds two of its sides is there twice. */
+    int parent_count;
+} neap_operator;
+
 typedef struct {
     const char *key, *value; /* Numbers and booleans as text; a list with commas between its items. */
 } neap_setting;
@@ -120,6 +129,8 @@ typedef struct {
     int store_count;
     const neap_table_spec *tables;
     int table_count;
+    const neap_operator *operators; /* None unless it is a graph. */
+    int operator_count;
 
     const neap_setting *settings; /* Every key that is set or has a default, sorted. */
     size_t setting_count;

@@ -45,6 +45,14 @@ neap_metric *neap_metrics_get(neap_metrics *metrics, neap_metric_kind kind, neap
 __attribute__((sentinel)) neap_metric *neap_metrics_builtin(neap_metrics *metrics, neap_metric_kind kind,
                                                             const char *name, const char *help, ...);
 
+/* Those of a graph's operator. Each is the sum over the container's tasks. */
+typedef struct {
+    neap_metric *in, *out;
+    neap_metric *entries; /* NEAP_METRIC_UNKNOWN while no task has a number for it. */
+} neap_operator_metrics;
+
+neap_operator_metrics neap_metrics_of_operator(neap_metrics *metrics, const char *name);
+
 /* Visits every metric, those of one name together. The visitor must not create any. */
 void neap_metrics_each(neap_metrics *metrics, void (*visit)(void *argument, const neap_metric *metric),
                        void *argument);

@@ -1,6 +1,8 @@
 /* Sets the bindings up in a Lua state, for a job and for each of its tasks. */
 #include "bindings.h"
 
+#include <stdlib.h>
+
 void neap_bindings_open(neap_bindings *bindings, lua_State *L)
 {
     *(neap_bindings **)lua_getextraspace(L) = bindings;
@@ -56,4 +58,5 @@ void neap_bindings_close(neap_bindings *bindings)
     neap_buffer_free(&bindings->encoded.key);
     neap_buffer_free(&bindings->encoded.value);
     neap_buffer_free(&bindings->headers);
+    free(bindings->tallies.metrics);
 }

@@ -50,6 +50,10 @@ typedef struct {
         neap_buffer key, value;
     } encoded;           /* serde.c: of the record or entry that is being written. */
     neap_buffer headers; /* headers.c: likewise. */
+    struct {
+        neap_operator_metrics *metrics; /* By operator; NULL until a task has tallies. */
+        int task_count;                 /* Of those that have them. */
+    } tallies;                          /* tallies.c */
 } neap_bindings;
 
 /* Only for a host's own state and its coroutines. */

@@ -13,6 +13,7 @@ typedef enum {
     NEAP_SLOT_COORDINATOR,
     NEAP_SLOT_CONTEXT,
     NEAP_SLOT_APPLICATION,
+    NEAP_SLOT_TALLIES,   /* A graph's; see tallies.h. */
     NEAP_SLOT_CALLBACKS, /* From token to function. */
     NEAP_SLOT_STORES,    /* From name to handle, like the next. */
     NEAP_SLOT_TABLES,

@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "lua_host.h"
+#include "tallies.h"
 
 /* A call into a task has the task's userdata just above its argument. */
 enum { TASK_INDEX = 2 };
@@ -295,5 +296,9 @@ static int dispatch(lua_State *L)
 
 neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised)
 {
-    return neap_lua_enter((neap_lua_host *)base, dispatch, call, call, raised);
+    neap_lua_host *host = (neap_lua_host *)base;
+    neap_outcome outcome = neap_lua_enter(host, dispatch, call, call, raised);
+    if (call->kind > NEAP_CALL_CREATE && call->kind != NEAP_CALL_TIME)
+        neap_tallies_report(&host->bindings, call->task);
+    return outcome;
 }

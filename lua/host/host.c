@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "lua_host.h"
+#include "tallies.h"
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_MEMORY_MB = 1024 };
 
@@ -32,6 +33,7 @@ static void forget_callback(neap_host *base, neap_task *task, int64_t token)
 
 static void forget_task(neap_host *base, neap_task *task)
 {
+    neap_tallies_withdraw(&((neap_lua_host *)base)->bindings, task);
     neap_lua_forget_task(&((neap_lua_host *)base)->bindings.tasks, task);
 }
 

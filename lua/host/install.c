@@ -1,6 +1,7 @@
 /* Offers Neap's modules to `require`: those embedded as Lua source, and neap.native, their part in C. */
 #include "helpers.h"
 #include "lua_host.h"
+#include "tallies.h"
 
 #define NATIVE_MODULE "neap.native"
 
@@ -18,6 +19,7 @@ static int open_native(lua_State *L)
                                          {"retry", neap_retry_create},
                                          {"send_dead_letter", neap_collector_send_dead_letter},
                                          {"set_journal", neap_context_set_journal},
+                                         {"set_tallies", neap_tallies_set},
                                          {"private", neap_lua_private},
                                          {"private_path", neap_lua_private_path},
                                          {NULL, NULL}};

@@ -166,6 +166,7 @@ local function plan(descriptor)
     return {
       methods = adopt_task(module, streams),
       repartitions = json.array(needs.repartitions or {}),
+      operators = needs.operators,
       operator_state = needs.operator_state,
       timestamps = needs.timestamps,
     }

@@ -86,6 +86,7 @@ describe("the status page", function()
     end
     assert.not_matches("<img", page)
     assert.not_matches("<script", page)
+    assert.matches('id="graph%-section" hidden', page)
     job:stop()
   end)
 
@@ -104,6 +105,44 @@ describe("the status page", function()
     assert.matches('<td>2023-11-14 22:14:20 UTC\n<span class="note">held by events, partition 0<', page, 1, true)
     assert.not_matches('id="late%-tile" hidden', page)
     assert.not_matches('<canvas id="time%-plot"[^>]* hidden', page)
+    assert.are.same({ "seconds", "window · task.lua:3", "2 in, 0 out", "1 late" },
+      { page:match 'class="name"[^>]*>(seconds)<.-"where"[^>]*>(.-)<.-"counts"[^>]*>(.-)<.-"late some"[^>]*>(.-)<' })
+  end)
+
+  it("draws each operator below its parents and clear of the others, with any name as text", function()
+    if not browser then return pending "Chromium is not installed" end
+    local job = endpoint.start(endpoint.ECHO):wait_until_ready()
+    local status, edges = job:status(), 0
+    for i = 1, 30 do
+      local parents = neap.json.array {}
+      if i > 3 then parents[1] = status.operators[i - 1 - i * 7 % 3].name end
+      if i % 4 == 0 then parents[2] = status.operators[i // 4].name end
+      status.operators[i] = { name = i == 9 and MARKUP or "step-" .. i, kind = "map", where = "/jobs/<img>.lua:" .. i,
+        parents = parents, ["in"] = i, out = 2 * i, entries = i % 5 == 0 and 1234567 or nil }
+      edges = edges + #parents
+    end
+
+    local page, boxes = render(browser, serve_with_status(job, status)), {}
+    local BOX = 'translate%((.-),(.-)%)"><title>(.-)\n.-width="(%d+)" height="(%d+)"'
+    for x, y, name, width, height in page:gmatch(BOX) do
+      local box = { left = tonumber(x), top = tonumber(y), right = x + width, bottom = y + height }
+      for other, placed in pairs(boxes) do
+        assert(box.left > placed.right or placed.left > box.right or box.top > placed.bottom or placed.top > box.bottom,
+          name .. " overlaps " .. other)
+      end
+      boxes[name:gsub("&lt;", "<"):gsub("&gt;", ">")] = box
+    end
+    local width, height = page:match 'viewBox="0 0 (%S+) (%S+)"'
+    for _, operator in ipairs(status.operators) do
+      local box = boxes[operator.name]
+      assert(box.left >= 0 and box.right <= tonumber(width) and box.bottom <= tonumber(height), operator.name)
+      for _, parent in ipairs(operator.parents) do assert.is_true(boxes[parent].bottom < box.top) end
+    end
+    assert.are.equal(edges, select(2, page:gsub('class="edge"', "")))
+    assert.matches('class="name"[^>]*>&lt;/pre&gt;[^<]*…[^<]*script&gt;<', page)
+    assert.matches("<title>step%-5\nmap at /jobs/&lt;img&gt;.lua:5\n5 in, 10 out\n1,234,567 stored</title>", page)
+    assert.matches('class="entries"[^>]*>1.23M stored<', page)
+    assert.not_matches("<img", page)
   end)
 
   it("plots a live watermark by its distance from the clock, and names what a task with none waits for", function()

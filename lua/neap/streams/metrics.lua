@@ -1,29 +1,100 @@
--- What passes through each operator: the graph for the plan, and each task's counts.
+-- The graph as its author wrote it, and what passes through each of its operators.
+--
+-- Only outputs are counted, in plain tables. The host reads those whenever it leaves Lua, and works out the inputs.
+local native = require "neap.native"
+
 local metrics = {}
 
+-- The id of these is one of the job's inputs, outputs or tables, which several operators may use.
+local BORROWS_ID = { input = true, send_to = true, join_table = true }
+-- All that comes in goes out, so these need no count of their own.
+local PASSES_ALL = { merge = true, send_to = true, sink = true }
+
+---@class neap.streams.Tally
+---@field count integer # messages that the operator has passed on in this task
+
+---An id or a path may hold any bytes, and JSON may not.
+---@param text string
+---@return string
+local function printable(text)
+  local unfit = utf8.len(text) and "\0" or "[\0\128-\255]"
+  return (text:gsub(unfit, function(byte) return ("\\x%02X"):format(byte:byte()) end))
+end
+
 ---@param nodes neap.streams.Node[]
----@return table[]
-function metrics.describe(nodes)
+---@return neap.streams.Node[] # the last node of each call, in order
+local function operators_of(nodes)
   local operators = {}
-  for i, node in ipairs(nodes) do
-    operators[i] = { kind = node.kind, where = node.where }
+  for _, node in ipairs(nodes) do
+    if (node.owner or node) == node then operators[#operators + 1] = node end
   end
   return operators
 end
 
+---@param operators neap.streams.Node[]
+---@return string[] # unique
+local function names_of(operators)
+  local names, taken, numbers = {}, {}, {}
+  local function give(i, stem, is_numbered)
+    repeat
+      numbers[stem] = (numbers[stem] or 0) + 1
+      names[i] = (is_numbered or numbers[stem] > 1) and ("%s-%d"):format(stem, numbers[stem]) or stem
+    until not taken[names[i]]
+    taken[names[i]] = true
+  end
+  -- These go first, so that no made-up name takes an operator's id.
+  for i, node in ipairs(operators) do
+    if node.id and not BORROWS_ID[node.kind] then give(i, printable(node.id), false) end
+  end
+  for i, node in ipairs(operators) do
+    if not names[i] then give(i, node.id and node.kind .. ":" .. printable(node.id) or node.kind, not node.id) end
+  end
+  return names
+end
+
+---@param nodes neap.streams.Node[]
+---@return { name: string, kind: string, where: string, parents: integer[]? }[] # parents are counted from 0
+function metrics.describe(nodes)
+  local operators, described, places = operators_of(nodes), {}, {}
+  for i, name in ipairs(names_of(operators)) do
+    described[i] = { name = name, kind = operators[i].kind, where = printable(operators[i].where) }
+    places[operators[i]] = i
+  end
+  -- A stream that is joined with itself comes in twice, but one that feeds two nodes of one call does not.
+  local fed = {}
+  for _, node in ipairs(nodes) do
+    local place, here = places[node.owner or node], {}
+    fed[place] = fed[place] or {}
+    for _, parent in ipairs(node.parents) do
+      local from = places[parent.owner or parent]
+      here[from] = (here[from] or 0) + 1
+      if from ~= place and here[from] > (fed[place][from] or 0) then
+        fed[place][from] = here[from]
+        described[place].parents = described[place].parents or {}
+        table.insert(described[place].parents, from - 1)
+      end
+    end
+  end
+  return described
+end
+
+---Has the host report a task's counts.
 ---@param nodes neap.streams.Node[]
 ---@param run neap.streams.Run
----@return fun(node: neap.streams.Node, push: neap.streams.Push): neap.streams.Push
+---@return fun(node: neap.streams.Node, push: neap.streams.Push): neap.streams.Push # counts what `node` passes on
 function metrics.open(nodes, run)
-  local counts = {}
-  for _, node in ipairs(nodes) do
-    counts[node.index] = 0
+  local tallies, in_order, ids = {}, {}, {}
+  for i, node in ipairs(operators_of(nodes)) do
+    tallies[node] = not PASSES_ALL[node.kind] and { count = 0 }
+    in_order[i], ids[i] = tallies[node], not BORROWS_ID[node.kind] and node.id or false
   end
-  run.counts = counts
+  native.set_tallies(run.context, in_order, ids, run.entries or {})
+
   return function(node, push)
-    local index = node.index
+    local tally = tallies[node]
+    if not tally then return push end
     return function(a, b, c, d, e)
-      counts[index] = counts[index] + 1
+      tally.count = tally.count + 1
       return push(a, b, c, d, e)
     end
   end
