@@ -1,6 +1,7 @@
 local command = require "spec.support.command"
 local handover = require "spec.upgrade.handover"
 local kafka = require "spec.support.kafka"
+local stored_join = require "spec.upgrade.stored_join"
 
 local function on_kafka(description)
   local job = kafka.job { task = description.task, streams = description.streams, outputs = description.outputs,
@@ -24,6 +25,19 @@ end
 
 local function delete_state_folders(runs)
   for _, site in pairs(runs.sites) do command.remove(site.state) end
+end
+
+-- How many of the values that a job's operators would restore hold this text.
+local function count_stored(job, text)
+  local log = job.broker:kcat { "-C", "-e", "-q", "-t", job:changelog "__operators", "-f", "%p %K %S %k%s" }
+  local latest, count, position = {}, 0, 1
+  while position <= #log do
+    local partition, key_size, size, key_at = log:match("^(%d+) (%d+) (%S+) ()", position)
+    position = key_at + key_size + math.max(tonumber(size), 0)
+    latest[partition .. " " .. log:sub(key_at, key_at + key_size - 1)] = log:sub(key_at + key_size, position - 1)
+  end
+  for _, value in pairs(latest) do count = count + (value:find(text, 1, true) and 1 or 0) end
+  return count
 end
 
 -- After a kill, only exactly_once promises that no output is repeated.
@@ -59,6 +73,15 @@ describe("a job on Kafka", function()
       assert.are.same({}, runs:faults())
     end)
   end
+
+  it("joins with the entries that the release stored in its changelog, and then deletes them there", function()
+    local site = on_kafka(stored_join.descriptor)
+    stored_join.check(site, builds, function()
+      assert.are.equal(stored_join.KEYS, count_stored(site.job, "stored-"))
+      command.remove(site.state)
+    end)
+    assert.are.equal(0, count_stored(site.job, "stored-"))
+  end)
 
   it("is exact through a rolling restart, in which a task also moves back to the release", function()
     local runs = handover.prepare(on_kafka, "exactly_once")

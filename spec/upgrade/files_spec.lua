@@ -1,6 +1,7 @@
 local command = require "spec.support.command"
 local handover = require "spec.upgrade.handover"
 local json = require("neap").json
+local stored_join = require "spec.upgrade.stored_join"
 
 local function on_files(description)
   local code = description.task and "task" or "streams"
@@ -46,6 +47,10 @@ describe("a run on files", function()
       assert.are.same({}, runs:faults())
     end)
   end
+
+  it("joins with the entries that the release stored, until they expire", function()
+    stored_join.check(on_files(stored_join.descriptor), builds)
+  end)
 
   it("that the release has ended is not ended again", function()
     local runs = handover.prepare(on_files, "at_least_once")

@@ -1,6 +1,6 @@
 -- Two jobs that between them store every format in docs/formats.md, and what they must give. They are written as for
 -- the release, and stay so. Both read `jobs.events`, and send lines of text.
-local model = require "spec.support.window_model"
+local model = require "spec.streams.model.model"
 
 local jobs = { events = {} }
 
@@ -118,20 +118,29 @@ jobs.graph = {
   },
 }
 
+local WINDOWS = [[
+  local neap = require "neap"
+  return function(graph)
+    local specs = { tumbling = neap.tumbling(500), hopping = neap.hopping(900, 300), session = neap.session(100) }
+    for id, spec in pairs(specs) do
+      graph:input "input":window(id, spec)
+        :aggregate(function() return {} end, function(ids, event) ids[#ids + 1] = event.id return ids end):send_to(id)
+    end
+  end]]
+
 function jobs.graph.expected()
-  local lines, messages = {}, {}
+  local lines, windows = {}, model.start(WINDOWS, 1)
   for id, event in ipairs(jobs.events) do
-    messages[id] = { id = id, feed = event.partition, key = event.user or "nobody", time = event.time }
+    local key = event.user or "nobody"
+    windows.read { stream = "input", partition = 0, key = key, value = event, timestamp = event.time }
     if id % 2 == 1 and id > 101 then lines[#lines + 1] = ("pair %d+%d at %d"):format(id - 101, id, event.time) end
   end
-  for id, spec in pairs {
-    tumbling = { length = 500, step = 500, grace = 0 },
-    hopping = { length = 900, step = 300, grace = 0 },
-    session = { gap = 100, grace = 0 },
-  } do
-    for _, pane in ipairs((model.windows(messages, { 0, 1 }, spec))) do
-      lines[#lines + 1] = ("%s %s at %d"):format(id, pane, pane:match "%-(%d+)" - 1)
-    end
+  windows.finish()
+  for _, record in ipairs(windows.sent) do
+    local pane = record.value
+    table.sort(pane.value)
+    lines[#lines + 1] = ("%s %s %d-%d %s at %d"):format(record.output, record.key, pane.start_ms, pane.end_ms,
+      table.concat(pane.value, ","), record.timestamp)
   end
   return lines
 end
