@@ -5,6 +5,7 @@ run, and never by turning a local time into an instant.
 """
 
 import sys
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -35,11 +36,12 @@ def changes(read: Callable[[int], object], start: int, end: int, step: int) -> I
 class Zone:
     def __init__(self, name: str) -> None:
         self.info = ZoneInfo(name)
+        self.transitions = list(self.find_transitions())
 
     def clock(self, second: int) -> datetime:
         return datetime.fromtimestamp(second, self.info)
 
-    def transitions(self) -> Iterator[int]:
+    def find_transitions(self) -> Iterator[int]:
         for years in YEARS:
             start, end = (int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) for year in years)
             yield from changes(lambda second: self.clock(second).utcoffset(), start, end, 6 * DAY)
@@ -56,8 +58,8 @@ class Zone:
 
         def period(second: int) -> date:
             highest = self.clock(second).date()
-            if second >= transition:
-                highest = max(highest, self.clock(transition - 1).date())
+            if passed := bisect(self.transitions, second):
+                highest = max(highest, self.clock(self.transitions[passed - 1] - 1).date())
             return FIRST_DAY[unit](highest)
 
         return list(changes(period, transition - SPAN[unit], transition + SPAN[unit], SPAN[unit]))
@@ -65,7 +67,7 @@ class Zone:
 
 for name in sys.argv[1:]:
     zone = Zone(name)
-    for transition in zone.transitions():
+    for transition in zone.transitions:
         print(name, "hour", *zone.hours(transition))
         for unit in FIRST_DAY:
             print(name, unit, *zone.dates(unit, transition))
