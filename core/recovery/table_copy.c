@@ -226,7 +226,7 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     neap_row_fate fate = NEAP_ROW_TAKEN;
     if (record->key.data && record->value.data && (copy->source->is_timed || copy->source->value.unwraps))
         fate = load->judge(load->argument, copy, record, NULL, &time);
-    neap_bytes key = record->key.data ? neap_table_copy_spell(copy, record->key) : NEAP_NIL;
+    neap_bytes key = neap_table_keys_of_record(copy->source, copy->source->key, record, &copy->spelling);
     if (fate == NEAP_ROW_TAKEN && !check_key(copy, key, error))
         fate = load->judge(load->argument, copy, record, error->message, NULL);
     if (fate != NEAP_ROW_TAKEN)

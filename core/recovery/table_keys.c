@@ -10,6 +10,14 @@ neap_bytes neap_table_keys_spell(neap_serde serde, neap_bytes key, neap_buffer *
                                               : key;
 }
 
+neap_bytes neap_table_keys_of_record(const neap_stream *stream, neap_serde serde, const neap_record *record,
+                                     neap_buffer *room)
+{
+    neap_bytes key = neap_stream_key(stream, record->key, room);
+    bool is_spelt = stream->value.unwraps && stream->key.kind == NEAP_SERDE_STRING;
+    return !key.data || is_spelt ? key : neap_table_keys_spell(serde, key, room);
+}
+
 neap_bytes neap_table_keys_flip(neap_serde serde, neap_bytes key, char room[sizeof(int64_t)])
 {
     if (serde.kind != NEAP_SERDE_INTEGER || key.size != sizeof(int64_t))

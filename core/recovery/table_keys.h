@@ -21,6 +21,9 @@ typedef struct {
 
 /* A key's canonical spelling in this serde, which is the key itself or the contents of `room`. */
 neap_bytes neap_table_keys_spell(neap_serde serde, neap_bytes key, neap_buffer *room);
+/* The same for the key of a record of `stream`, which is unwrapped first. Nil if it has none. */
+neap_bytes neap_table_keys_of_record(const neap_stream *stream, neap_serde serde, const neap_record *record,
+                                     neap_buffer *room);
 /* Turns an integer key of a record into one of a store, and back. Other keys stay as they are. */
 neap_bytes neap_table_keys_flip(neap_serde serde, neap_bytes key, char room[sizeof(int64_t)]);
 

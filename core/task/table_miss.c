@@ -49,6 +49,16 @@ static unsigned explain(const miss *self, neap_bytes key, unsigned candidates)
     return neap_placement_explain(key, self->task->partition, self->count, candidates);
 }
 
+/* Debezium's schema wrapper names the message's topic, so no other topic has such a key. */
+static bool is_wrapped(const miss *self)
+{
+    neap_buffer room = {0};
+    bool wrapped = self->task->env->job->sources[self->cause->source].value.unwraps &&
+                   neap_debezium_key(self->cause->key, false, &room).size != self->cause->key.size;
+    neap_buffer_free(&room);
+    return wrapped;
+}
+
 /* Whether the partitioner that placed the rows would put this key in the task's partition. */
 static bool belongs_here(const miss *self, bool is_own_key)
 {
@@ -56,9 +66,10 @@ static bool belongs_here(const miss *self, bool is_own_key)
         return explain(self, self->canonical, self->seen.as_values);
     if (!is_own_key || !self->cause)
         return false;
-    bool spelt_apart = self->seen.respelt == self->seen.keys && self->canonical.size > 0 &&
-                       strchr("{[", self->canonical.data[0]) &&
-                       neap_bytes_equal(self->cause->key, self->canonical);
+    bool has_spellings = self->copy->source->value.unwraps ||
+                         (self->canonical.size > 0 && strchr("{[", self->canonical.data[0]));
+    bool spelt_apart = self->seen.respelt == self->seen.keys && has_spellings &&
+                       (neap_bytes_equal(self->cause->key, self->canonical) || is_wrapped(self));
     return !spelt_apart && explain(self, self->cause->key, self->seen.written);
 }
 
@@ -71,6 +82,11 @@ static const char *source_id(const miss *self)
 static bool refuse(const miss *self, const char *looker, unsigned lookers, neap_error *error)
 {
     unsigned placers = self->seen.as_values ? self->seen.as_values : self->seen.written;
+    if ((placers & lookers) && self->copy->source->value.unwraps && self->seen.respelt > 0)
+        return neap_fail(error,
+                         "Debezium has partitioned its rows by keys that are spelt differently from those of "
+                         "%s. " GLOBAL_REMEDY "read it as an input, with partition_by and to_table",
+                         looker);
     if (placers & lookers)
         return neap_fail(error,
                          "its keys are spelt differently from those of %s, so %s put equal keys in different "
@@ -127,9 +143,9 @@ static bool is_key_of_message(const miss *self)
     if (!self->cause) /* A graph looks up the key of its pane. */
         return self->task->env->job->streams_module != NULL;
     neap_buffer room = {0};
-    bool same = self->cause->key.data &&
-                neap_bytes_equal(neap_table_keys_spell(self->copy->source->key, self->cause->key, &room),
-                                 self->canonical);
+    neap_bytes key = neap_table_keys_of_record(&self->task->env->job->sources[self->cause->source],
+                                               self->copy->source->key, self->cause, &room);
+    bool same = key.data && neap_bytes_equal(key, self->canonical);
     neap_buffer_free(&room);
     return same;
 }

@@ -12,4 +12,9 @@ neap_bytes neap_canonical_json(neap_bytes key, neap_buffer *room);
 /* The shortest form of each item, whole floats as integers, and a map's entries in order of key. */
 neap_bytes neap_canonical_msgpack(neap_bytes key, neap_buffer *room);
 
+/* The JSON in the key of a Debezium change event, without its schema wrapper. `as_text` gives a key of one
+ * column as that column's text, and one of several in its canonical spelling. The result may also be a part
+ * of `key`, and is nil if the wrapper holds null. */
+neap_bytes neap_debezium_key(neap_bytes key, bool as_text, neap_buffer *room);
+
 #endif

@@ -12,6 +12,7 @@
 #define NEAP_JOB_H
 
 #include "neap/bytes.h"
+#include "neap/canonical_key.h"
 #include "neap/error.h"
 #include "neap/event_time.h"
 #include "neap/log.h"
@@ -60,6 +61,14 @@ typedef struct {
     neap_time_unit time_unit;
     int64_t idle_ms; /* Nothing is delayed for longer; 0 for no such promise. */
 } neap_stream;
+
+/* A record's key as the stream's key serde is to read it. The result may be in `room`. */
+static inline neap_bytes neap_stream_key(const neap_stream *stream, neap_bytes key, neap_buffer *room)
+{
+    bool is_text = stream->key.kind == NEAP_SERDE_STRING;
+    bool unwraps = stream->value.unwraps && (is_text || stream->key.kind == NEAP_SERDE_JSON);
+    return unwraps ? neap_debezium_key(key, is_text, room) : key;
+}
 
 /* Whether its topic is one that Neap makes for the job. */
 static inline bool neap_stream_is_internal(const neap_stream *stream)

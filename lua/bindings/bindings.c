@@ -59,4 +59,5 @@ void neap_bindings_close(neap_bindings *bindings)
     neap_buffer_free(&bindings->encoded.value);
     neap_buffer_free(&bindings->headers);
     free(bindings->tallies.metrics);
+    neap_buffer_free(&bindings->envelopes.unwrapped_key);
 }

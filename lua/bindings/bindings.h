@@ -39,6 +39,7 @@ typedef struct {
     neap_site site;       /* trace.c: where the last error was raised. */
     struct {
         int metatable;
+        neap_buffer unwrapped_key;
         neap_lua_name fields[NEAP_ENVELOPE_FIELD_COUNT];
         neap_task *batch_task; /* While its `put` runs: reading an envelope takes that message in hand. */
     } envelopes;               /* envelope.c */
@@ -186,7 +187,8 @@ bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int in
 bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
                        neap_error *error);
 
-/* Replaces the change event on top of the stack with its row, or nil for a delete. A failure pops it. */
+/* Takes the schema wrapper off the change event on top of the stack, and pushes its row, or nil for a delete.
+ * A failure pops the event. */
 bool neap_debezium_unwrap(lua_State *L, neap_error *error);
 
 /* Headers, as a list of { name = , value = }. Packing runs no script. */

@@ -29,9 +29,12 @@ bool neap_debezium_unwrap(lua_State *L, neap_error *error)
         lua_pushnil(L);
     else if (lua_type(L, op) != LUA_TSTRING)
         problem = "it has no 'op', so it is no change event; is it unwrapped already?";
+    else if (neap_string_is(L, op, "t"))
+        problem = "it is a truncate, which does not say which rows to delete; Debezium leaves those out if "
+                  "its skipped.operations has t";
     else if (is_null(L, after))
-        problem = "its change event has no row, as for a truncate; have Debezium skip those operations";
-    lua_copy(L, -1, event);
-    lua_settop(L, problem ? event - 1 : event);
+        problem = "its change event has no row in 'after'";
+    lua_copy(L, -1, op);
+    lua_settop(L, problem ? event - 1 : op);
     return !problem || neap_fail(error, "unwrap is \"debezium\", but %s", problem);
 }

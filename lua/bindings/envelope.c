@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "bindings.h"
+#include "helpers.h"
 
 typedef struct {
     neap_handle handle; /* It has no owner, since it stays valid after its task. */
@@ -62,11 +63,14 @@ static bool is_simple(neap_serde serde)
 static void push_decoded(lua_State *L, int index, const neap_record *record, int slot)
 {
     neap_bytes bytes = slot == KEY_SLOT ? record->key : record->value;
+    neap_bindings *bindings = neap_bindings_of(L);
+    const neap_stream *stream = &bindings->job->sources[record->source];
+    if (slot == KEY_SLOT)
+        bytes = neap_stream_key(stream, bytes, &bindings->envelopes.unwrapped_key);
     if (!bytes.data) {
         lua_pushnil(L);
         return;
     }
-    const neap_stream *stream = &neap_bindings_of(L)->job->sources[record->source];
     neap_serde serde = slot == KEY_SLOT ? stream->key : stream->value;
     bool kept = slot == VALUE_SLOT || !is_simple(serde);
     if (kept && lua_getiuservalue(L, index, slot) != LUA_TNIL)
@@ -197,14 +201,34 @@ void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms
     lua_setmetatable(L, -2);
 }
 
+/* Decodes the change event of the envelope at `index`, and pushes what holds its time: the row, or the event
+ * if the row has no such field. Nil for a delete. */
+static void push_timed_change(lua_State *L, int index, const neap_stream *stream, neap_bytes bytes)
+{
+    neap_serde serde = {.kind = stream->value.kind, .name = stream->value.name};
+    neap_error error;
+    if (!neap_serde_decode(L, serde, stream->topic, bytes, &error) || !neap_debezium_unwrap(L, &error))
+        neap_decode_failure_raise(L, "value", serde, error.message);
+    const int row = lua_gettop(L);
+    lua_pushvalue(L, row);
+    lua_setiuservalue(L, index, VALUE_SLOT);
+    lua_pushvalue(L, row);
+    neap_follow_path(L, neap_bytes_of(stream->time));
+    lua_settop(L, lua_isnil(L, -1) && !lua_isnil(L, row) ? row - 1 : row);
+}
+
 int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int task)
 {
     neap_envelope_push(L, record, record->timestamp_ms);
     int index = lua_gettop(L);
     envelope *self = lua_touserdata(L, index);
-    push_decoded(L, index, record, VALUE_SLOT);
+    const neap_stream *stream = &neap_bindings_of(L)->job->sources[record->source];
+    if (stream->value.unwraps && stream->time && record->value.data)
+        push_timed_change(L, index, stream, record->value);
+    else
+        push_decoded(L, index, record, VALUE_SLOT);
     /* A module's serde may take bytes for a tombstone. */
-    bool is_timed = neap_bindings_of(L)->job->sources[record->source].is_timed && !lua_isnil(L, -1);
+    bool is_timed = stream->is_timed && !lua_isnil(L, -1);
     if (is_timed) {
         lua_copy(L, -1, index + 1);
         lua_settop(L, index + 1);

@@ -24,12 +24,13 @@ static int partitioner_name(lua_State *L)
     return 1;
 }
 
-/* Of an input or a repartition; nil for a module. */
+/* Of an input or a repartition; nil for a module. And whether the stream is Debezium's. */
 static int key_serde(lua_State *L)
 {
-    neap_serde serde = neap_bindings_of(L)->job->sources[neap_check_name(L, 1, NEAP_NAME_INPUT)].key;
-    lua_pushstring(L, serde.kind == NEAP_SERDE_MODULE ? NULL : serde.name);
-    return 1;
+    const neap_stream *stream = &neap_bindings_of(L)->job->sources[neap_check_name(L, 1, NEAP_NAME_INPUT)];
+    lua_pushstring(L, stream->key.kind == NEAP_SERDE_MODULE ? NULL : stream->key.name);
+    lua_pushboolean(L, stream->value.unwraps);
+    return 2;
 }
 
 void neap_lua_add_placement(lua_State *L)

@@ -148,5 +148,9 @@ static inline bool decode(lua_State *L, neap_serde serde, const char *topic, nea
 
 bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes, neap_error *error)
 {
-    return decode(L, serde, topic, bytes, error) && (!serde.unwraps || neap_debezium_unwrap(L, error));
+    if (!decode(L, serde, topic, bytes, error) || (serde.unwraps && !neap_debezium_unwrap(L, error)))
+        return false;
+    if (serde.unwraps)
+        lua_replace(L, -2);
+    return true;
 }

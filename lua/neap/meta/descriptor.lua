@@ -24,7 +24,7 @@
 ---@field value? neap.SerdeName # default "json"
 ---@field time? string # a dotted path to the value's event time: RFC 3339 text, or a number
 ---@field time_unit? neap.TimeUnit # of that number; default "ms", refusing what looks like another unit
----@field unwrap? "debezium" # a value is a change event, and stands for its row or a tombstone
+---@field unwrap? "debezium" # a change event stands for its row or a tombstone, and its key for the primary key
 ---@field idle_ms? integer # nothing is delayed for longer, so in a silence the watermark follows the clock
 ---@field offset_default? "oldest"|"upcoming" # where to start with no checkpoint; default "oldest"
 ---@field on_offset_gap? "fail"|"oldest"|"upcoming" # when the checkpoint has left the log; default "fail"
