@@ -124,12 +124,24 @@ bool neap_save_local_copy(neap_env *env, neap_state *state, const char *label, n
     return saved;
 }
 
-void neap_stores_save(neap_stores *stores, int64_t sequence)
+/* Returns whether there is more to do. A failure comes up again in the save itself. */
+static bool save_slice(neap_stores *stores, size_t *budget)
+{
+    neap_error error;
+    neap_env_note_saving(stores->env, true);
+    bool written = neap_state_save_slice(stores->state, budget, &error);
+    neap_env_note_saving(stores->env, false);
+    return written && *budget == 0;
+}
+
+void neap_stores_save(neap_stores *stores, int64_t sequence, size_t *budget)
 {
     neap_error error;
     bool saved = true;
     if (stores->unsaved && neap_stores_changed_bytes(stores) == 0) {
         assert(sequence == neap_metadata_sequence(stores->metadata)); /* Or it would pass the changelog. */
+        if (budget && save_slice(stores, budget))
+            return;
         char *label = neap_metadata_label(stores->metadata, stores->env->job, stores->state, stores->state_id,
                                           stores->changelog_offsets,
                                           neap_metadata_number(stores->metadata, NEAP_FIELD_TIME));

@@ -5,6 +5,7 @@
 
 #define SMALLEST_WORTH_SHRINKING (128 * NEAP_KIB)
 #define SAVES_PER_STEP 4
+#define ENTRIES_PER_STEP 8192 /* That saves write, or flushes: a few milliseconds. */
 #define EXPIRY_SLICE 1024
 #define SHORTEST_EXPIRY_INTERVAL_MS 1000
 
@@ -176,11 +177,13 @@ void neap_state_manager_inspect(neap_state_manager *manager, neap_task_set *set)
  * the next commit replaces the changes that it lacks; nor at a stop, where nothing else waits. */
 void neap_state_manager_save(neap_task_set *set)
 {
-    size_t left = set->env->system->short_changelogs || set->env->stopping ? SIZE_MAX : SAVES_PER_STEP;
+    bool at_once = set->env->system->short_changelogs || set->env->stopping;
+    size_t left = at_once ? SIZE_MAX : SAVES_PER_STEP, budget = ENTRIES_PER_STEP;
     NEAP_EACH_TASK (set, task) {
-        if (left == 0 || task->stores.save == NEAP_SAVE_UNWANTED || neap_snapshot_is_under_way(task))
+        if (left == 0 || budget == 0 || task->stores.save == NEAP_SAVE_UNWANTED ||
+            neap_snapshot_is_under_way(task))
             continue;
-        neap_stores_save(&task->stores, task->snapshots.sequence);
+        neap_stores_save(&task->stores, task->snapshots.sequence, at_once ? NULL : &budget);
         handle_fault(task);
         neap_wake_at_once(set->env);
         left--;
@@ -192,10 +195,11 @@ void neap_state_manager_flush(const neap_state_manager *manager, neap_task_set *
     /* The engine's copies count against the budget too, and must not be what forces a checkpoint. */
     if (manager->cached_bytes > cache_budget(set->env) / 2)
         return;
+    size_t budget = ENTRIES_PER_STEP;
     NEAP_EACH_TASK (set, task) {
         neap_error error;
         if (task->stores.state && task->phase == TASK_RUNNING && !task->calls.parked &&
-            !neap_state_flush(task->stores.state, &error))
+            !neap_state_flush(task->stores.state, &budget, &error))
             handle_fault(task);
     }
 }

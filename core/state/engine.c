@@ -270,9 +270,9 @@ static int commit(neap_engine *engine, neap_bytes label, bool durable)
     return begin(engine);
 }
 
-bool neap_engine_make_room(neap_engine *engine, neap_error *error)
+bool neap_engine_make_room(neap_engine *engine, size_t limit_bytes, neap_error *error)
 {
-    return engine->cursor.open_bytes < NEAP_TRANSACTION_BYTES ||
+    return engine->cursor.open_bytes < limit_bytes ||
            (enter(engine, error) && leave(engine, commit(engine, engine->catalog.label, false), error));
 }
 

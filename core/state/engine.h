@@ -11,6 +11,8 @@
 
 /* LMDB keeps what a transaction has touched on the heap, so large writes are split at this size. */
 #define NEAP_TRANSACTION_BYTES (16 * NEAP_MIB)
+/* The same, where other tasks wait while a commit writes those pages. */
+#define NEAP_SLICE_BYTES (4 * NEAP_MIB)
 
 #define NEAP_SECTION_LIMIT 30000
 /* Each section has a second one as scratch space, which must be empty at a commit. */
@@ -35,8 +37,8 @@ bool neap_engine_seek(neap_engine *engine, int section, neap_bytes from, bool af
 /* A nil value deletes. Writes in the order of their keys are the fastest. */
 bool neap_engine_write(neap_engine *engine, int section, neap_bytes key, neap_bytes value, neap_error *error);
 
-/* Commits under the old label, if the transaction has reached NEAP_TRANSACTION_BYTES. */
-bool neap_engine_make_room(neap_engine *engine, neap_error *error);
+/* Commits under the old label, if the transaction has reached `limit_bytes`. */
+bool neap_engine_make_room(neap_engine *engine, size_t limit_bytes, neap_error *error);
 /* Commits under a new label, durably. */
 bool neap_engine_commit(neap_engine *engine, neap_bytes label, neap_error *error);
 

@@ -25,8 +25,9 @@ void neap_entry_index_add(neap_entry_index *index, const neap_entry *entry)
     index->bytes += sizeof *added;
 }
 
-void neap_entry_index_build(neap_entry_index *index, const neap_refs *dirty, const neap_cache *cache)
+void neap_entry_index_build(neap_entry_index *index, neap_refs *dirty, const neap_cache *cache)
 {
+    neap_refs_sort(dirty, cache); /* Each insert then takes the path of the last, which the CPU has cached. */
     for (size_t i = 0; i < dirty->count; i++) {
         const neap_entry *entry = neap_refs_visit(dirty, cache, i);
         if (entry->size > 0)

@@ -13,7 +13,8 @@ typedef struct {
     bool built;
 } neap_entry_index;
 
-void neap_entry_index_build(neap_entry_index *index, const neap_refs *dirty, const neap_cache *cache);
+/* Sorts `dirty`. */
+void neap_entry_index_build(neap_entry_index *index, neap_refs *dirty, const neap_cache *cache);
 /* The entry must not be in it for the first, and must be for the second. */
 void neap_entry_index_add(neap_entry_index *index, const neap_entry *entry);
 void neap_entry_index_remove(neap_entry_index *index, const neap_entry *entry);

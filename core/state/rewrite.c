@@ -65,7 +65,7 @@ static verdict copy_store(neap_rewrite *self, int section, size_t *spent_bytes, 
             return DAMAGED;
         self->checksum += neap_catalog_checksum(key, value);
         if (!neap_engine_write(self->rewritten, self->store, key, value, error) ||
-            !neap_engine_make_room(self->rewritten, error))
+            !neap_engine_make_room(self->rewritten, NEAP_TRANSACTION_BYTES, error))
             return FAILED;
         *spent_bytes += ENTRY_COST_BYTES + key.size + value.size;
     }

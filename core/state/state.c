@@ -183,9 +183,25 @@ static bool each_store(neap_state *state, bool (*act)(neap_store *, neap_error *
     return true;
 }
 
-bool neap_state_flush(neap_state *state, neap_error *error)
+static bool share_budget(neap_state *state, bool (*act)(neap_store *, size_t *, neap_error *), size_t *budget,
+                         neap_error *error)
 {
-    return each_store(state, neap_store_flush, error);
+    assert(state->undo.records.size == 0);
+    for (int i = 0; i < state->store_count; i++)
+        if (!act(&state->stores[i], budget, error))
+            return false;
+    return true;
+}
+
+bool neap_state_flush(neap_state *state, size_t *budget, neap_error *error)
+{
+    return share_budget(state, neap_store_flush, budget, error);
+}
+
+bool neap_state_save_slice(neap_state *state, size_t *budget, neap_error *error)
+{
+    assert(!state->rewrite && neap_state_changed_bytes(state) == 0);
+    return share_budget(state, neap_store_save_slice, budget, error);
 }
 
 bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error)

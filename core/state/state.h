@@ -44,8 +44,9 @@ const char *neap_state_fault(const neap_state *state, bool *damage);
 void neap_state_accept(neap_state *state);
 void neap_state_undo(neap_state *state);
 
-/* Moves dirty entries into the open transaction for as long as that stays small; the rest stay dirty. */
-bool neap_state_flush(neap_state *state, neap_error *error);
+/* Moves dirty entries into the open transaction for as long as that stays small, and takes their number from
+ * `budget`. The rest stay dirty, as do all of a store that has more than the budget. */
+bool neap_state_flush(neap_state *state, size_t *budget, neap_error *error);
 
 /* Memory held by the cache, and by the open transaction; and the size of what a checkpoint would take. */
 size_t neap_state_memory_bytes(const neap_state *state);
@@ -55,6 +56,9 @@ size_t neap_state_changed_bytes(const neap_state *state);
  * must be committed. A crash midway leaves the old label and some newer entries, which a replay from that
  * label puts right. */
 bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error);
+/* Does some of that work ahead of the save, under the same conditions: it writes at most `budget` entries,
+ * and commits at most once. It sets `budget` to 0 if there may be more. A write in between starts it over. */
+bool neap_state_save_slice(neap_state *state, size_t *budget, neap_error *error);
 /* Before a save that no replay could put right: a crash midway then leaves the last save whole, or no label.
  */
 void neap_state_void_label(neap_state *state);

@@ -35,6 +35,7 @@ static void clear_cache(neap_store *store)
     neap_refs_free(&store->dirty);
     neap_refs_free(&store->changed);
     store->recent = 0;
+    store->sliced = 0;
     store->undo->read_bytes = 0;
 }
 
@@ -131,6 +132,7 @@ static void assign(neap_store *store, neap_ref ref, neap_bytes head, neap_bytes 
     neap_cache_set(&store->cache, entry, head, body);
     bool is_present = entry->size > 0;
     store->count += is_present - was_present;
+    store->sliced = 0;
     if (!entry->flags.dirty) {
         entry->flags.dirty = true;
         neap_refs_push(&store->dirty, ref);
@@ -419,9 +421,13 @@ static bool write_entry(neap_store *store, const neap_entry *entry, neap_error *
                              error);
 }
 
-bool neap_store_flush(neap_store *store, neap_error *error)
+/* All or nothing, where it can be: each flush makes the next seek pass the remaining tombstones one by one.
+ */
+bool neap_store_flush(neap_store *store, size_t *budget, neap_error *error)
 {
-    while (store->dirty.count > 0 && neap_engine_open_bytes(store->engine) < NEAP_TRANSACTION_BYTES) {
+    if (store->dirty.count > *budget)
+        return true;
+    for (; store->dirty.count > 0 && neap_engine_open_bytes(store->engine) < NEAP_SLICE_BYTES; --*budget) {
         size_t last = store->dirty.count - 1;
         neap_entry *entry = neap_cache_entry(&store->cache, store->dirty.items[last]);
         if (!write_entry(store, entry, error))
@@ -430,28 +436,49 @@ bool neap_store_flush(neap_store *store, neap_error *error)
             neap_entry_index_remove(&store->index, entry);
         entry->flags.dirty = false;
         neap_refs_truncate(&store->dirty, last);
+        store->sliced = 0;
         store->flushes++;
     }
     return true;
 }
 
-/* In the order of their keys, so that each page is touched once. A failure leaves them all dirty. */
+/* In the order of their keys, so that each page is touched once. The entry stays dirty. */
+static bool write_next_dirty(neap_store *store, neap_error *error)
+{
+    if (store->sliced == 0)
+        neap_refs_sort(&store->dirty, &store->cache);
+    if (!write_entry(store, neap_refs_visit(&store->dirty, &store->cache, store->sliced), error))
+        return false;
+    store->sliced++;
+    return true;
+}
+
+bool neap_store_save_slice(neap_store *store, size_t *budget, neap_error *error)
+{
+    for (; *budget > 0 && store->sliced < store->dirty.count; --*budget) {
+        if (neap_engine_open_bytes(store->engine) >= NEAP_SLICE_BYTES) {
+            *budget = 0;
+            return neap_engine_make_room(store->engine, NEAP_SLICE_BYTES, error);
+        }
+        if (!write_next_dirty(store, error))
+            return false;
+    }
+    return true;
+}
+
+/* A failure leaves them all dirty. */
 static bool write_dirty(neap_store *store, bool may_commit, neap_error *error)
 {
     neap_refs *dirty = &store->dirty;
-    neap_refs_sort(dirty, &store->cache);
-    for (size_t i = 0; i < dirty->count; i++) {
-        neap_entry *entry = neap_refs_visit(dirty, &store->cache, i);
-        if (!write_entry(store, entry, error) ||
-            (may_commit && !neap_engine_make_room(store->engine, error))) {
-            while (i > 0)
-                neap_cache_entry(&store->cache, dirty->items[--i])->flags.dirty = true;
+    while (store->sliced < dirty->count)
+        if (!write_next_dirty(store, error) ||
+            (may_commit && !neap_engine_make_room(store->engine, NEAP_TRANSACTION_BYTES, error)))
             return false;
-        }
-        entry->flags.dirty = false;
-    }
+    for (size_t i = 0; i < dirty->count; i++)
+        neap_refs_visit(dirty, &store->cache, i)->flags.dirty = false;
     neap_refs_truncate(dirty, 0);
     neap_entry_index_clear(&store->index);
+    store->sliced = 0;
     store->flushes++;
     store->count = neap_engine_count(store->engine, store->section);
     return true;

@@ -27,6 +27,8 @@ struct neap_store {
     neap_cache cache;
     neap_ref recent; /* The last entry looked up, since a put mostly follows a get of its key. */
     neap_refs dirty, changed;
+    size_t sliced; /* If not 0, `dirty` is sorted, and slices of a save have given the engine its first so
+                      many. */
     neap_entry_index index;
     size_t changed_bytes;
     size_t spilled_bytes; /* Of the changed keys that are listed in the scratch section instead. */
@@ -63,7 +65,8 @@ void neap_store_reset(neap_store *store);
 void neap_undo_log_end_call(neap_undo_log *undo, bool accepted);
 
 /* Its part in the functions of state.h that are named alike. A save does not write the label. */
-bool neap_store_flush(neap_store *store, neap_error *error);
+bool neap_store_flush(neap_store *store, size_t *budget, neap_error *error);
+bool neap_store_save_slice(neap_store *store, size_t *budget, neap_error *error);
 bool neap_store_save(neap_store *store, neap_error *error);
 bool neap_store_shrink(neap_store *store, neap_error *error);
 /* Reads hide expired entries already, so this only gives their space back. Returns how many it changed. */

@@ -56,6 +56,48 @@ describe("changes that outgrow the cache with no checkpoint", function()
   end)
 end)
 
+describe("a large save of a local copy", function()
+  after_each(batch.clean_up)
+
+  local TURN = 512
+
+  -- In its first turn, the first task fills the cache. It then notes how many messages the second has had.
+  local function start(when_seen)
+    local records = {}
+    for i = 1, 12 * TURN do records[i] = { value = i, partition = i <= TURN + 1 and 0 or 1 } end
+    return batch.start(([[
+      local TURN, seen = %d, 0
+      function Task:process(envelope, _, coordinator)
+        if envelope.partition == 1 then seen = seen + 1 %s return end
+        if envelope.value > TURN then return note(seen) end
+        for i = 1, 100 do self.context.task:store "big":put(envelope.value .. "-" .. i, i) end
+      end]]):format(TURN, when_seen), {
+      declare = "stores = { big = {} }", config = { ["state.cache.mb"] = 1 }, partitions = 2, records = { a = records },
+    })
+  end
+
+  local function count_entries(job)
+    local count = 0
+    for _ in job:store("big", 0):all() do count = count + 1 end
+    return count
+  end
+
+  it("lets the other tasks take turns until it is done", function()
+    local job = start ""
+
+    assert.is_true(tonumber(batch.notes(job)[1]) >= 6 * TURN)
+    assert.are.equal(100 * TURN, count_entries(job))
+  end)
+
+  it("loses nothing if the job stops halfway through it", function()
+    local job = start "if seen == 4 * TURN then coordinator:shutdown(neap.ALL_TASKS_IN_CONTAINER) end"
+    assert.are.same({}, batch.notes(job))
+
+    job:restart()
+    assert.are.equal(100 * TURN, count_entries(job))
+  end)
+end)
+
 describe("a sink with no new messages", function()
   after_each(batch.clean_up)
 

@@ -178,6 +178,18 @@ static void save(model *self)
     self->saved = self->now;
 }
 
+/* A save that other work then interrupts, or that the next one takes up. */
+static void begin_save(model *self)
+{
+    for (int store = 0; store < STORE_COUNT; store++)
+        take(self, store);
+    for (size_t slices = pick(self, 4); slices > 0; slices--)
+        MUST(self->real,
+             neap_state_save_slice(self->real->state, &(size_t){pick(self, 40)}, &self->real->error));
+    if (pick(self, 3) == 0)
+        save(self);
+}
+
 static void go_back(model *self)
 {
     if (self->real->path && pick(self, 2))
@@ -237,10 +249,12 @@ static void step(model *self)
     fixture *real = self->real;
     size_t choice = pick(self, 1000);
     real->clock.now_ms += (int64_t)pick(self, 8);
-    if (choice < 900)
+    if (choice < 885)
         call(self);
+    else if (choice < 900)
+        begin_save(self);
     else if (choice < 925)
-        MUST(real, neap_state_flush(real->state, &real->error));
+        MUST(real, neap_state_flush(real->state, &(size_t){pick(self, KEY_COUNT)}, &real->error));
     else if (choice < 945)
         MUST(real, neap_state_shrink(real->state, &real->error));
     else if (choice < 970)

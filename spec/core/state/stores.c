@@ -200,14 +200,62 @@ static void flushes_and_reads_take_bounded_memory(void **shared)
     fixture *self = *shared;
     each_large(self, COUNT, true);
     size_t cached = neap_state_memory_bytes(self->state);
-    MUST(self, neap_state_flush(self->state, &self->error));
-    assert_in_range(neap_state_memory_bytes(self->state) - cached, 8 * NEAP_MIB, 17 * NEAP_MIB);
+    MUST(self, neap_state_flush(self->state, &(size_t){COUNT}, &self->error));
+    assert_in_range(neap_state_memory_bytes(self->state) - cached, 2 * NEAP_MIB, 5 * NEAP_MIB);
 
     checkpoint(self, "large");
     MUST(self, neap_state_shrink(self->state, &self->error));
     assert_int_equal(neap_state_memory_bytes(self->state), 0);
     each_large(self, COUNT, false);
     assert_in_range(neap_state_memory_bytes(self->state), 1, 17 * NEAP_MIB);
+}
+
+static void a_flush_leaves_a_store_with_more_than_its_budget_to_the_next_save(void **shared)
+{
+    fixture *self = *shared;
+    write_numbered(self, 100, 0);
+    write_text(self, RESERVED, "key", "value");
+    size_t budget = 99;
+    MUST(self, neap_state_flush(self->state, &budget, &self->error));
+    assert_int_equal(budget, 98);
+    assert_int_equal(store_of(self, PLAIN)->dirty.count, 100);
+    assert_int_equal(store_of(self, RESERVED)->dirty.count, 0);
+}
+
+/* Returns how many it took. */
+static int save_in_slices(fixture *self, size_t entries)
+{
+    int slices = 0;
+    for (size_t budget = 0; budget == 0; slices++) {
+        budget = entries;
+        MUST(self, neap_state_save_slice(self->state, &budget, &self->error));
+    }
+    return slices;
+}
+
+static void a_save_goes_in_slices_and_misses_no_write_between_them(void **shared)
+{
+    fixture *self = *shared;
+    write_numbered(self, ENTRIES, 0);
+    take_all(self);
+    assert_int_equal(save_in_slices(self, 100), ENTRIES / 100 + 1);
+    write_numbered(self, ENTRIES, 1);
+    checkpoint(self, "sliced");
+    reopen(self);
+    expect_numbered(self, ENTRIES, 1);
+}
+
+static void slices_keep_their_commits_small_and_the_old_label(void **shared)
+{
+    fixture *self = *shared;
+    checkpoint(self, "old");
+    each_large(self, 200, true); /* 12.5 MiB */
+    take_all(self);
+    size_t cached = neap_state_memory_bytes(self->state);
+    assert_int_equal(save_in_slices(self, SIZE_MAX), 4);
+    assert_in_range(neap_state_memory_bytes(self->state) - cached, 0, NEAP_SLICE_BYTES);
+    reopen(self);
+    assert_true(neap_bytes_equal(neap_state_label(self->state), BYTES("old")));
 }
 
 static void scattered_small_writes_count_as_the_pages_that_they_touch(void **shared)
@@ -304,6 +352,9 @@ int run_store_tests(void)
         STATE_TEST(small_sweeps_go_round_the_whole_store),
         STATE_TEST(stores_may_be_added_and_dropped_between_runs),
         STATE_TEST(flushes_and_reads_take_bounded_memory),
+        STATE_TEST(a_flush_leaves_a_store_with_more_than_its_budget_to_the_next_save),
+        STATE_TEST(a_save_goes_in_slices_and_misses_no_write_between_them),
+        STATE_TEST(slices_keep_their_commits_small_and_the_old_label),
         STATE_TEST(scattered_small_writes_count_as_the_pages_that_they_touch),
         STATE_TEST(a_small_entry_takes_under_64_bytes),
         STATE_TEST(queues_drain_from_their_fronts),
