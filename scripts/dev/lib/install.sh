@@ -6,7 +6,7 @@ declare -A PACKAGES=(
              libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev
              libcctz-dev tzdata"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
-            curl openssl chromium git python3"
+            curl openssl chromium git python3 python3-venv"
     [kafka]="default-jre-headless maven"
     [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv python3-clang jq git"
     [fuzz]="clang libclang-rt-dev"
