@@ -91,7 +91,7 @@ static bool stage_in_form(neap_task *task, neap_send_buffer *sends, const neap_d
                           letter_form form, neap_error *error)
 {
     int output = task->env->job->dead_letter_output;
-    neap_record sent = {.key = letter->key, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP};
+    neap_record sent = {.key = letter->key, .value = letter->value, .timestamp_ms = NEAP_DEFAULT_TIMESTAMP};
     if (letter->record)
         sent = *letter->record;
     sent.partition = NEAP_ANY_PARTITION;
@@ -151,9 +151,11 @@ bool neap_dead_letter_stage_for(neap_send_buffer *sends, const neap_call *call)
     return false;
 }
 
-bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *message, neap_error *error)
+bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *message, neap_bytes key,
+                                neap_bytes value, neap_error *error)
 {
-    neap_dead_letter letter = {.partition = -1, .stage = stage, .message = message};
+    neap_dead_letter letter = {
+        .key = key, .value = value, .partition = -1, .stage = stage, .message = message};
     return task->env->job->on_error != NEAP_POLICY_DEAD_LETTER ||
            neap_dead_letter_stage(task, &task->calls.running->effects.sends, &letter, error);
 }

@@ -8,7 +8,7 @@
 typedef struct {
     const neap_record *record; /* NULL for a timer or a window. */
     bool lacks_value;          /* The record had one, which was not kept. */
-    neap_bytes key;            /* A timer's. */
+    neap_bytes key, value;     /* Where there is no record: a timer's key, or what a graph had kept. */
     int32_t partition;         /* Of the record, or else of the task; negative to name none. */
     const char *stage, *message;
 } neap_dead_letter;

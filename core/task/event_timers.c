@@ -43,12 +43,17 @@ bool neap_event_timers_are_due(neap_task *task)
     return at_ms <= rounds->until_ms;
 }
 
-uint32_t neap_event_timers_count_effects(neap_task *task)
+uint32_t neap_task_count_writes(neap_task *task)
 {
-    uint32_t count = neap_timers_other_events_set(task->code.timers);
+    uint32_t count = 0;
     for (int i = 0; i < task->env->job->store_count; i++)
         count += task->env->job->stores[i].reserved ? 0 : neap_task_store(task, i)->writes;
     return count;
+}
+
+uint32_t neap_event_timers_count_effects(neap_task *task)
+{
+    return neap_timers_other_events_set(task->code.timers) + neap_task_count_writes(task);
 }
 
 void neap_event_timers_note_fired(neap_task *task, uint32_t effects_before)

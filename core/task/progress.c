@@ -73,10 +73,13 @@ static inline int64_t add_timestamp(neap_progress *progress, const neap_env *env
         return time.made_up || time.ms > limit_ms ? NEAP_NO_TIME : time.ms;
     if (stream->is_timed) /* In a backfill the timestamp is far ahead of the values' times. */
         return progress->highest_ms;
-    if (!time.made_up && record->value.data)
+    if (time.made_up) {
+        add_made_up(progress, time.ms, limit_ms);
+        return progress->highest_ms;
+    }
+    if (record->value.data)
         return add_real(progress, time.ms, limit_ms);
-    add_made_up(progress, time.ms, limit_ms);
-    return time.made_up || time.ms > limit_ms ? progress->highest_ms : time.ms;
+    return time.ms > limit_ms ? progress->highest_ms : time.ms;
 }
 
 void neap_reading_note_next(neap_reading *reading, const neap_env *env, const neap_record *record,

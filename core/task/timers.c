@@ -13,6 +13,9 @@
 #define EVENT_TAG 'e'
 #define TIME_BYTES 8
 #define TIME_PREFIX (1 + TIME_BYTES)
+/* A continuation is the callback that is due before any other timer can be. */
+#define CONTINUATION_KEY "__neap.continuation"
+#define CONTINUATION_MS INT64_MIN
 
 typedef struct timer {
     UT_hash_handle hh;
@@ -211,7 +214,7 @@ bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, ne
            put_durable(timers, &timers->by_event, key, at_ms, error);
 }
 
-bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
+static bool schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
 {
     neap_timers *timers = task->code.timers;
     if (!token && !check_durable(timers, error))
@@ -228,6 +231,22 @@ bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t 
     memcpy(added->key, key.data, key.size);
     change_timer(timers, &task->calls.running->effects.timers, added, true);
     return true;
+}
+
+bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
+{
+    return schedule(task, key, neap_time_later(at_ms, CONTINUATION_MS + 1), token, error);
+}
+
+bool neap_task_continue(neap_task *task, int64_t token, neap_error *error)
+{
+    return schedule(task, neap_bytes_of(CONTINUATION_KEY), CONTINUATION_MS, token, error);
+}
+
+bool neap_timers_has_continuation(neap_timers *timers)
+{
+    const timer *first = RB_MIN(timer_tree, &timers->by_time);
+    return first && first->at_ms == CONTINUATION_MS;
 }
 
 /* The stored key of the first timer from `from_ms` on, or nil. A failure here is the engine's, which the loop

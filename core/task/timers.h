@@ -25,6 +25,8 @@ void neap_timers_undo(neap_timers *timers, neap_timer_changes *staged);
 
 /* The wall time of the earliest timer, or NEAP_NEVER. Between calls only. */
 int64_t neap_timers_next(neap_timers *timers);
+/* Whether that is a continuation. */
+bool neap_timers_has_continuation(neap_timers *timers);
 /* Describes the call for that timer. Its key holds until the next use of either function. */
 neap_call_args neap_timers_describe_next(neap_timers *timers);
 /* The same for event timers, and the time of the latest of them. */

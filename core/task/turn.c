@@ -1,5 +1,7 @@
 #include "turn.h"
 
+#include <sys/param.h>
+
 #include "chooser.h"
 #include "closing.h"
 #include "table_wait.h"
@@ -198,20 +200,21 @@ static void announce_ends(neap_task *task)
 }
 
 /* A timer or a window that is always due, and ends each turn by being slow or by asking for a commit, now and
- * then sits one out. */
+ * then sits one out. A continuation never does, and ends the turn if it asks for another. */
 void neap_turn_serve_events(neap_task *task)
 {
     neap_env *env = task->env;
     neap_bad_rows_send(task);
     neap_watermarks_begin_turn(task);
-    if (task->turn.cut_turns < TURNS_WITHOUT_MESSAGES) {
+    if (task->turn.cut_turns < TURNS_WITHOUT_MESSAGES || neap_timers_has_continuation(task->code.timers)) {
         fire_timers(task);
         if (!env->interrupted && neap_is_due(env, task->turn.window_at_ms))
             make_call((neap_call_args){.kind = NEAP_CALL_WINDOW, .task = task}, conclude_window);
         /* Nothing overtakes a call that waits. */
         bool waits =
             neap_task_is_suspended(task) || task->backoff.prompt_retries || neap_task_is_parked(task);
-        task->turn.cut_turns = env->interrupted && !waits ? task->turn.cut_turns + 1 : 0;
+        task->turn.cut_turns =
+            env->interrupted && !waits ? MIN(task->turn.cut_turns + 1, TURNS_WITHOUT_MESSAGES) : 0;
     }
     if (!task->inputs.ended && task->batch.count == 0)
         announce_ends(task);

@@ -149,7 +149,7 @@ static void hear_record(neap_task *task, const neap_record *record, int64_t time
     bool real = task->watermarks.inputs[record->source].reading.taken.real;
     if (time_ms != NEAP_NO_TIME ||
         (stream->role == NEAP_STREAM_INPUT && !stream->is_timed &&
-         (!real || (record->value.data && !neap_time_of_timestamp(record).made_up))))
+         (neap_time_of_timestamp(record).made_up ? !real : record->value.data != NULL)))
         neap_silence_break(task, record->source);
 }
 

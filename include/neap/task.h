@@ -56,6 +56,8 @@ void neap_task_hear_sender(neap_task *task, int source, int32_t sender, const ne
 
 /* By index in the job's stores. Valid until the host forgets the task. */
 neap_store *neap_task_store(neap_task *task, int store);
+/* Rises with each write to a store that the job declares. */
+uint32_t neap_task_count_writes(neap_task *task);
 
 #define NEAP_START_OLDEST ((int64_t)-2)
 #define NEAP_START_UPCOMING ((int64_t)-3)
@@ -69,12 +71,16 @@ bool neap_task_start_at(neap_task *task, int source, int64_t offset, bool *appli
  * and if the answer refuses the record, the call is undone and made again for this to fail. */
 bool neap_task_send(neap_task *task, int output, const char *topic, const neap_record *record,
                     neap_error *error);
-/* Under dead_letter, sends one that stands for no message. */
-bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *message, neap_error *error);
+/* Under dead_letter, sends one that stands for no record of an input. The key and value may be nil. */
+bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *message, neap_bytes key,
+                                neap_bytes value, neap_error *error);
 
 /* A `token` of 0 makes the timer durable. Any other must be unique in the host, and comes back by
  * `forget_callback` when the timer is gone, unless this fails or the whole task is forgotten. */
 bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error);
+/* For work that is too much for one call: a callback that comes once the loop has had its turn, and before
+ * the task's next message. A task has at most one. */
+bool neap_task_continue(neap_task *task, int64_t token, neap_error *error);
 /* A durable timer that the watermark fires. */
 bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, neap_error *error);
 bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error);

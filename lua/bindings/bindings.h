@@ -261,6 +261,7 @@ void neap_context_push(lua_State *L, neap_lua_task *task);
  */
 int neap_collector_send_dead_letter(lua_State *L);
 int neap_context_set_journal(lua_State *L);
+int neap_scheduler_continue(lua_State *L);
 /* With no `owner`, the model outlives its task. */
 void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *owner);
 void neap_store_push(lua_State *L, neap_lua_task *task, int store);

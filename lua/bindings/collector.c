@@ -140,7 +140,8 @@ int neap_collector_send_dead_letter(lua_State *L)
 {
     neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_collector_type));
     neap_error error;
-    if (!neap_task_send_dead_letter(task, luaL_checkstring(L, 2), luaL_checkstring(L, 3), &error))
+    if (!neap_task_send_dead_letter(task, luaL_checkstring(L, 2), luaL_checkstring(L, 3), neap_to_bytes(L, 4),
+                                    neap_to_bytes(L, 5), &error))
         return luaL_error(L, "%s", error.message);
     return 0;
 }

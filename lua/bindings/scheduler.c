@@ -41,6 +41,19 @@ static int scheduler_schedule(lua_State *L)
     return luaL_error(L, "%s", error.message);
 }
 
+int neap_scheduler_continue(lua_State *L)
+{
+    const neap_handle *handle = neap_handle_check(L, &neap_scheduler_type);
+    neap_task *task = neap_handle_acting_task(L, handle);
+    neap_lua_tasks *tasks = &neap_bindings_of(L)->tasks;
+    int64_t token = neap_lua_add_callback(tasks, L, handle->owner, 2);
+    neap_error error;
+    if (neap_task_continue(task, token, &error))
+        return 0;
+    neap_lua_forget_callback(tasks, task, token);
+    return luaL_error(L, "%s", error.message);
+}
+
 static int scheduler_delete(lua_State *L)
 {
     neap_task *task = neap_handle_acting_task(L, neap_handle_check(L, &neap_scheduler_type));

@@ -107,6 +107,13 @@ static int set_timestamp(lua_State *L)
     return 0;
 }
 
+/* (context) */
+static int count_writes(lua_State *L)
+{
+    lua_pushinteger(L, neap_task_count_writes(owner_of(L)->task));
+    return 1;
+}
+
 static int real_ms(lua_State *L)
 {
     lua_pushinteger(L, neap_container_real_ms(neap_bindings_of(L)->container));
@@ -122,6 +129,7 @@ void neap_lua_add_watermarks(lua_State *L)
                                          {"set_time", set_time},
                                          {"hold_expiry", hold_expiry},
                                          {"set_timestamp", set_timestamp},
+                                         {"count_writes", count_writes},
                                          {"real_ms", real_ms},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);

@@ -20,6 +20,7 @@ static int open_native(lua_State *L)
                                          {"send_dead_letter", neap_collector_send_dead_letter},
                                          {"set_journal", neap_context_set_journal},
                                          {"set_tallies", neap_tallies_set},
+                                         {"continue", neap_scheduler_continue},
                                          {"private", neap_lua_private},
                                          {"private_path", neap_lua_private_path},
                                          {NULL, NULL}};

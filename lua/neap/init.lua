@@ -54,7 +54,7 @@ function neap.application(descriptor)
 end
 
 -- The streams API is loaded only by jobs that use it. The tail calls keep the user's line as the place of an error.
-for _, kind in ipairs { "tumbling", "hopping", "session" } do
+for _, kind in ipairs { "tumbling", "hopping", "sliding", "session", "calendar" } do
   neap[kind] = function(...) return require("neap.streams.windows")[kind](...) end
 end
 

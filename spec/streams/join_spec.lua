@@ -5,21 +5,86 @@ local MINUTE = 60 * 1000
 describe("a stream-stream join", function()
   after_each(graph.clean_up)
 
-  local function start(options, fn)
-    return graph.start(('graph:input "a":join("j", graph:input "b", %s, { %s }):send_to "out"')
-      :format(fn or 'function(left, right, key) return ("%s %s %s"):format(key, left, right) end', options),
+  local function start(options, fn, method)
+    return graph.start(('graph:input "a":%s("j", graph:input "b", %s, { %s }):send_to "out"'):format(method or "join",
+      fn or 'function(left, right, key) return ("%s %s %s"):format(key, left, right) end', options),
       { inputs = graph.TWO_INPUTS })
   end
 
-  it("uses the other side's latest value", function()
-    local job = start("ttl_ms = 1000", "add")
-    for n = 1, 10 do job:send("a", tostring(n), n) end
-    for n = 1, 10 do job:send("a", tostring(n), 2 * n) end
-    for n = 1, 10 do job:send("b", tostring(n), n) end
+  it("gives three results for three items and then one payment", function()
+    local job = start "ttl_ms = 1000"
+    for n = 1, 3 do job:send("a", "k", "item" .. n, { timestamp = n }) end
+    job:send("b", "k", "paid", { timestamp = 10 })
 
-    local total = 0
-    for _, sum in ipairs(graph.values(job)) do total = total + sum end
-    assert.are.equal(165, total)
+    assert.are.same({ "k item1 paid", "k item2 paid", "k item3 paid" }, graph.values(job))
+  end)
+
+  for _, first in ipairs { "a", "b" } do
+    it("matches 100 purchases to 1,000 hourly views when the topic " .. first .. " was loaded first", function()
+      local job, records = start "before_ms = 0, after_ms = 10000", { a = {}, b = {} }
+      for hour = 1, 1000 do
+        table.insert(records.a, { key = "k", value = hour, timestamp = hour * 60 * MINUTE })
+        if hour % 10 == 0 then table.insert(records.b, { key = "k", value = hour, timestamp = hour * 60 * MINUTE + 5000 }) end
+      end
+      job:send_all(first, records[first])
+      job:send_all(first == "a" and "b" or "a", records[first == "a" and "b" or "a"])
+
+      local expected = {}
+      for i = 1, 100 do expected[i] = ("k %d %d"):format(10 * i, 10 * i) end
+      assert.are.same(expected, graph.values(job))
+    end)
+  end
+
+  it("gives one result with nil for an order with no payment, once none can come", function()
+    local job = start("before_ms = 0, after_ms = 10, grace_ms = 5", nil, "left_join")
+    job:send("a", "unpaid", "order", { timestamp = 100, headers = { trace = "t1" } })
+    job:send("a", "paid", "order", { timestamp = 100 })
+    job:send("b", "paid", "payment", { timestamp = 110 })
+    job:send("a", "next", "order", { timestamp = 200 })
+    job:send("b", "other", "payment", { timestamp = 115 })
+    assert.are.same({ "paid order payment" }, graph.values(job))
+
+    job:send("b", "other", "payment", { timestamp = 116 })
+    local output = job:output "out"
+    assert.are.same({ 1, "unpaid order nil", 100, { { name = "trace", value = "t1" } } },
+      { #output, output[1].value, output[1].timestamp, output[1].headers })
+
+    job:send("b", "unpaid", "payment", { timestamp = 105 })
+    job:finish()
+    assert.are.same({ "next order nil" }, graph.values(job))
+    assert.are.equal("unpaid", job:output("__late")[1].key)
+  end)
+
+  it("holds back a window after it until its results with nil have come", function()
+    local job = graph.start([[graph:input "a":left_join("j", graph:input "b", same, { before_ms = 0, after_ms = 100 })
+      :window("w", neap.tumbling(10)):count():map(brief):send_to "out"]], { inputs = graph.TWO_INPUTS })
+    for _, time in ipairs { 5, 50, 300 } do
+      job:send("a", "k", 1, { timestamp = time })
+      job:send("b", "other", 1, { timestamp = time })
+    end
+
+    assert.are.same({ "k 0-10 1", "k 50-60 1" }, graph.values(job))
+    assert.are.same({}, job:output "__late")
+  end)
+
+  it("keeps messages for good where a bound is math.huge, and finds none late", function()
+    local job = start "before_ms = math.huge, after_ms = math.huge"
+    job:send("a", "k", "L", { timestamp = 1 })
+    job:send("a", "other", "L", { timestamp = 1000 * MINUTE })
+    job:send("b", "k", "R", { timestamp = 1000 * MINUTE })
+    job:send("b", "k", "R2", { timestamp = 2 })
+
+    assert.are.same({ "k L R", "k L R2" }, graph.values(job))
+    assert.are.equal(0, job:metric "neap_streams_late_messages_total")
+  end)
+
+  it("gives each pair values of its own to change", function()
+    local job = start("ttl_ms = 10", "function(order, item) order.total = order.total + item; return order.total end")
+    job:send("b", "k", 1)
+    job:send("b", "k", 2)
+    job:send("a", "k", { total = 10 })
+
+    assert.are.same({ 11, 12 }, graph.values(job))
   end)
 
   it("passes left before right whichever came first, and stamps the result with the later time", function()
@@ -43,13 +108,14 @@ describe("a stream-stream join", function()
     assert.are.same({ "under L R" }, graph.values(job))
   end)
 
-  it("forgets a side's value at a tombstone", function()
+  it("ignores tombstones", function()
     local job = start "ttl_ms = 1000"
     job:send("a", "k", "L")
     job:send("a", "k", nil)
     job:send("b", "k", "R")
+    job:send("b", "k", nil)
 
-    assert.are.same({}, graph.values(job))
+    assert.are.same({ "k L R" }, graph.values(job))
   end)
 
   it("matches nothing to a message with no key, and says so", function()
@@ -83,7 +149,7 @@ describe("a stream-stream join", function()
     for i = 1, 20 do job:send("a", ("k"):rep(i * 40), "L", { timestamp = 0 }) end
     job:send("a", ("k"):rep(40), "L", { timestamp = 3 })
 
-    assert.are.equal(empty + 2 * 20, move_to(14))
+    assert.are.equal(empty + 2 * 21, move_to(14))
     assert.are.equal(empty + 2, move_to(15))
     assert.are.equal(empty, move_to(18))
   end)

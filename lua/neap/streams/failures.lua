@@ -1,8 +1,8 @@
--- Applies `skip` and `dead_letter` to a single pane.
+-- Applies `skip` and `dead_letter` to a single result.
 --
--- Panes are emitted in the call of whichever message moved the watermark. If a bad pane simply raised, that message
--- would meet the policy, and so would each one after it, since the pane would still be there. Instead the pane is
--- noted, and the call asks to be undone and made again at once; the second time, the pane is left out.
+-- Panes and the like are emitted in the call of whichever message moved the watermark. If a bad one simply raised,
+-- that message would meet the policy, and so would each one after it, since the pane would still be there. Instead
+-- it is noted, and the call asks to be undone and made again at once; the second time, it is left out.
 local neap = require "neap"
 local native = require "neap.native"
 
@@ -10,48 +10,50 @@ local failures = {}
 
 local Retry = getmetatable(neap.retry(0))
 
----@class neap.streams.Guard
----@field emit fun(pane: neap.Pane, key: any, name: string) # `name` tells the pane from the window's others
----@field finish fun() # after the last pane of a call
+---Calls `fn(time, name, ...)` and gives its result, or nil if it is left out. The time and the name tell it from the
+---operator's other results.
+---@alias neap.streams.Guard fun(fn: function, time: integer, name: string, ...: any): any
+
+---@param fn function
+---@param ... any
+---@return any
+function failures.unguarded(fn, ...)
+  return fn(...)
+end
+
+---@param value any
+---@return string?
+local function to_text(value)
+  if value == nil or type(value) == "string" then return value end
+  local ok, text = pcall(neap.json.encode, value)
+  return ok and text or nil
+end
 
 ---@param run neap.streams.Run
 ---@param node neap.streams.Node
----@param push neap.streams.Push
+---@param describe fun(time: integer, name: string, ...: any): string, any, any # what it is; its letter's key and value
 ---@return neap.streams.Guard
-function failures.guard(run, node, push)
-  local function emit(pane, key)
-    return push(pane, key, pane.end_ms - 1, nil)
-  end
+function failures.guard(run, node, describe)
   local policy = run.context.job.config:get "task.on.error"
-  if policy ~= "skip" and policy ~= "dead_letter" then return { emit = emit, finish = function() end } end
+  if policy ~= "skip" and policy ~= "dead_letter" then return failures.unguarded end
+  local report = run:reporter(node,
+    node.operator == "window" and "neap_streams_failed_panes_total" or "neap_streams_failed_results_total")
 
-  local report = run:reporter(node, "neap_streams_failed_panes_total")
-  local guard = { has_failed = false }
-
-  function guard.emit(pane, key, name)
-    local identity = string.pack("s1i8", node.id, pane.end_ms) .. name
-    local message = run.failed_panes and run.failed_panes[identity]
-    if message then
+  return function(fn, time, name, ...)
+    local problem = run.failed and run.failed[string.pack("i4i8", node.index, time) .. name]
+    if problem then
+      local what, key, value = describe(time, name, ...)
+      local message = ("left out %s: %s"):format(what, problem)
       report("%s", message)
-      native.send_dead_letter(run.collector, "window", node:say(message))
-      return
+      return native.send_dead_letter(run.collector, node.kind, node:say(message), to_text(key), to_text(value))
     end
-    local from_ms, to_ms = pane.start_ms, pane.end_ms
-    local ok, problem = pcall(emit, pane, key)
-    if ok then return end
-    if getmetatable(problem) == Retry then error(problem, 0) end
-    run.failed_panes = run.failed_panes or {}
-    run.failed_panes[identity] = ("left out the pane from %d to %d of key %s: %s")
-      :format(from_ms, to_ms, native.private(key), native.private_path(problem))
-    run:set(guard, "has_failed", true)
+    local ok, result = pcall(fn, time, name, ...)
+    if ok then return result end
+    if getmetatable(result) == Retry then error(result, 0) end
+    run.failed = run.failed or {}
+    run.failed[string.pack("i4i8", node.index, time) .. name] = native.private_path(result)
+    run:set(run, "failed_in", node)
   end
-
-  function guard.finish()
-    if not guard.has_failed then return end
-    error(neap.retry(0, node:say "a pane failed, so the call is made again without it"), 0)
-  end
-
-  return guard
 end
 
 return failures

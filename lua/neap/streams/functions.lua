@@ -5,7 +5,8 @@ local functions = {}
 functions.UNREAD_KEY = {}
 
 ---Hands a message to the next operator. Headers travel as the envelope that has them, until someone looks.
----@alias neap.streams.Push fun(value: any, key: any, timestamp: integer, headers: neap.streams.Headers)
+---A table's change says whether the row existed before it.
+---@alias neap.streams.Push fun(value: any, key: any, timestamp: integer, headers: neap.streams.Headers, existed?: boolean)
 ---@alias neap.streams.Headers neap.Envelope|{ name: string, value: string? }[]|nil
 
 ---@param timestamp integer
@@ -27,6 +28,14 @@ function functions.with_header(headers, header)
   list = table.move(list --[[@as table]], 1, #list, 1, {})
   list[#list + 1] = header
   return list
+end
+
+---Headers as plain data, or nil if there are none.
+---@param headers neap.streams.Headers
+---@return table[]?
+function functions.headers_to_keep(headers)
+  local list = type(headers) == "userdata" and (headers --[[@as neap.Envelope]]).headers or headers
+  return list and list[1] and list --[[@as table]] or nil
 end
 
 ---How many arguments a function or an object can see.
@@ -66,9 +75,9 @@ end
 
 ---Initialises each object once, in graph order. If one raises, those before it are closed.
 ---@param nodes neap.streams.Node[]
----@param context neap.Context
+---@param context_of fun(node: neap.streams.Node): neap.Context
 ---@return table[] objects
-function functions.init(nodes, context)
+function functions.init(nodes, context_of)
   local objects, seen, finished = {}, {}, false
   -- Unlike pcall, this leaves the error its traceback.
   local _ <close> = setmetatable({}, {
@@ -80,7 +89,7 @@ function functions.init(nodes, context)
     for _, object in ipairs(node.functions) do
       if type(object) == "table" and not seen[object] then
         seen[object] = true
-        if object.init then object:init(context) end
+        if object.init then object:init(context_of(node)) end
         objects[#objects + 1] = object
       end
     end

@@ -23,7 +23,7 @@ local streams = {}
 ---@field only_reader fun(envelope: neap.Envelope)|false # saves asking each envelope for its stream
 ---@field objects table[]
 
-local KEEPS_STATE = { window = true, join = true, partition_by = true }
+local BUDGET = Run.BUDGET
 
 local function ignore() end
 
@@ -45,8 +45,9 @@ local function process(task, envelope, collector, coordinator)
   local run, read = task.run, task.only_reader or task.readers[envelope.stream] or ignore
   -- Every message comes here, so these are called only when they have work to do.
   if run.journal[2] ~= 0 or not run.coordinator then run:begin(collector, coordinator) end
+  run.budget = BUDGET
   read(envelope)
-  if run.failed_panes then run:finish() end
+  if run.failed then run:finish() end
 end
 
 ---@param task neap.streams.Task
@@ -59,8 +60,8 @@ local function on_input_end(task, stream, final, collector, coordinator)
   run:begin(collector, coordinator)
   run:set(run, "final", final)
   for _, node in ipairs(task.nodes) do
-    if node.kind == "input" and node.id == stream then run:set(run.parts[node], "ended", true) end
-    if node.kind == "partition_by" then (run.parts[node] --[[@as neap.streams.Receiver]]):review() end
+    if node.operator == "input" and node.id == stream then run:set(run.parts[node], "ended", true) end
+    if node.operator == "partition_by" then (run.parts[node] --[[@as neap.streams.Receiver]]):review() end
   end
   run:advance()
   run:finish()
@@ -73,12 +74,12 @@ end
 local function make_plan(nodes, descriptor)
   local plan, read, count = { repartitions = {}, operator_state = false, timestamps = {} }, {}, 0
   for _, node in ipairs(nodes) do
-    plan.operator_state = plan.operator_state or KEEPS_STATE[node.kind] == true
-    if node.kind == "input" then read[node.id] = true end
+    plan.operator_state = plan.operator_state or node.traits.stateful == true
+    if node.operator == "input" then read[node.id] = true end
     if node.settings.timestamp then
       plan.timestamps[node.id] = { time_unit = node.settings.time_unit or (plan.timestamps[node.id] or {}).time_unit }
     end
-    if node.kind == "partition_by" then
+    if node.operator == "partition_by" then
       table.insert(plan.repartitions, { id = node.id, key = node.settings.key, value = node.settings.value })
     end
   end
@@ -117,7 +118,9 @@ function streams.compile(build, descriptor)
     task.only_reader = task.readers[only_input] or false
     -- The last run may have left windows that only time will close.
     if plan.operator_state then task.run:wake(neap.now_ms()) end
-    task.objects = functions.init(task.nodes, context)
+    task.objects = functions.init(task.nodes, function(node)
+      return task.run.parts[node] and task.run.parts[node].context or context
+    end)
   end
 
   ---@param task neap.streams.Task

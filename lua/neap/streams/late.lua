@@ -1,4 +1,4 @@
--- What becomes of a message that comes too late for a window or a join.
+-- What becomes of a message that comes too late for a window, a join or a deduplicate.
 local functions = require "neap.streams.functions"
 
 local late = {}

@@ -15,7 +15,7 @@ local evidence = {}
 ---@param run neap.streams.Run
 function partitioning.expect_equal_counts(node, run)
   local first, first_count
-  for _, source in ipairs(node.sources) do
+  for _, source in ipairs(node.placed_by) do
     local count = run.context.container.model:partition_count(source.id)
     if count > 0 and not first then first, first_count = source.id, count end
     if count > 0 and count ~= first_count then
@@ -31,14 +31,14 @@ end
 ---@param run neap.streams.Run
 function partitioning.expect_equal_serdes(node, run)
   local first, first_serde
-  for _, source in ipairs(node.sources) do
+  for _, source in ipairs(node.placed_by) do
     local serde, count = native.key_serde(source.id), run.context.container.model:partition_count(source.id)
     if serde and not first then first, first_serde = source.id, serde end
     local types_differ = ONE_TYPE[serde] and ONE_TYPE[first_serde]
     if serde and serde ~= first_serde and (count > 1 or types_differ) then
       node:refuse(("equal keys cannot meet, since '%s' has the key serde %s and '%s' has %s; put partition_by before "
-        .. "the join, with the other side's serde as in { key = \"%s\" }")
-        :format(first, first_serde, source.id, serde, first_serde))
+        .. "the %s, with the other side's serde as in { key = \"%s\" }")
+        :format(first, first_serde, source.id, serde, node.kind, first_serde))
     end
   end
 end
@@ -65,7 +65,7 @@ function partitioning.guard(node, run)
     if not own.is_certain or own.placed_by == 0 then return end
     for _, partner in ipairs(node.partners) do
       local other = evidence[partner.source.id]
-      local placed_by = partner.source.kind == "partition_by" and MURMUR2
+      local placed_by = partner.source.operator == "partition_by" and MURMUR2
         or other and other.is_certain and other.placed_by or 0
       if placed_by ~= 0 and placed_by & own.placed_by == 0 and envelope.raw_key
         and placed_by & native.placed_by(envelope.raw_key, partition, count) == 0 then
@@ -85,8 +85,8 @@ end
 ---@param harm string
 ---@return string? problem
 function partitioning.keyless_problem(node, run, least, harm)
-  for _, source in ipairs(node.sources) do
-    if source.kind == "input" and run.context.container.model:partition_count(source.id) >= least then
+  for _, source in ipairs(node.placed_by) do
+    if source.operator == "input" and run.context.container.model:partition_count(source.id) >= least then
       return ("the message has no key, so %s; put partition_by before the %s to give it one"):format(harm, node.kind)
     end
   end

@@ -1,11 +1,15 @@
 -- What the operators of one task share: the current call, their state, and one timer.
 --
+-- A call's writes and sends wait in memory until it returns, and nothing else runs meanwhile. So it has a budget of
+-- results, and work beyond that goes on in further calls, or steps, which the core makes before the next message.
+--
 -- The runtime undoes a call's store writes and sends, even after the call has returned, but knows nothing of Lua's
 -- tables. So operators change what they keep in memory through `set`, which journals it. The host marks the journal
 -- when it learns the call's fate, and the next call starts by rolling back an undone one. What changes with nearly
 -- every message reaches the store only before a checkpoint.
 local neap = require "neap"
 local native = require "neap.native"
+local State = require "neap.streams.state"
 
 local TIMER = "__neap.streams"
 local NEVER = math.maxinteger
@@ -19,6 +23,10 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@class neap.streams.Part
 ---@field connect fun(push: neap.streams.Push): ... # given its next operator, returns the entries for its sides
 ---@field ended boolean? # inputs and repartitions: this run will read no more from it
+---@field read neap.streams.Read? # if it holds results back: their watermark
+---@field earliest (fun(): integer)? # and the earliest time that one can have
+---@field rows neap.streams.Rows? # if it keeps a table
+---@field context neap.Context? # for its object, if that is not the task's
 
 ---@class neap.streams.Run
 ---@field context neap.Context
@@ -28,20 +36,27 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@field coordinator neap.Coordinator
 ---@field final boolean? # once an input has ended: whether that is the end of the stream, or only of this run
 ---@field must_advance boolean # an operator has work left for the next message, even if that moves no watermark
----@field timer "caught up"|"behind"|false # during a timer's call, where the task stands
+---@field is_behind boolean # this is a timer's call, and the task has a backlog
+---@field budget integer # what this call has left
+---@field entries table<string, integer> # by id, how many rows, panes, messages and timers each operator stores
 ---@field envelope neap.Envelope? # during an advance for an input's message, that message
 ---@field has_several_operators boolean # for which a message can be late
----@field failed_panes table<string, string>? # see failures.lua
+---@field failed table<string, string>? # see failures.lua
+---@field failed_in neap.streams.Node? # where one has failed in this call
 ---@field unsaved boolean # what `keep` gave has changed since the last checkpoint
 ---@field journal any[]
 ---@field private wake_ms integer
 ---@field private saved table<string, table>
+---@field private own { serial: integer, is_paused: boolean? }
 ---@field private followers function[]
+---@field private backlogs function[] # from downstream to upstream
 local Run = {}
 Run.__index = Run
 
 -- How soon to look again for the task to have caught up.
 Run.POLL_MS = 100
+-- In results, and not in time, so that the steps are the same in each run.
+Run.BUDGET = 1000
 
 ---@param context neap.Context
 ---@param state neap.streams.State? # nil for a graph that keeps none
@@ -49,18 +64,24 @@ Run.POLL_MS = 100
 function Run.new(context, state)
   local journal = { 0, 0 }
   if state then native.set_journal(context, journal) end
-  return setmetatable({
+  local self = setmetatable({
     context = context,
     state = state,
     parts = {},
     must_advance = true,
-    timer = false,
+    is_behind = false,
+    budget = Run.BUDGET,
     journal = journal,
     wake_ms = NEVER,
     unsaved = false,
     saved = {},
     followers = {},
+    backlogs = {},
   }, Run)
+  if not state then return self end
+  self.entries, self.own = self:keep(State.prefix("", "N"), {}), self:keep(State.prefix("", "U"), { serial = 0 })
+  if self.own.is_paused then self:pause() end
+  return self
 end
 
 ---@param target table
@@ -83,7 +104,7 @@ function Run:roll_back()
     journal[i][journal[i + 1]] = journal[i + 2]
   end
   -- If the timer's own call was skipped, the timer is gone.
-  self.wake_ms, self.timer, self.must_advance = NEVER, false, true
+  self.wake_ms, self.is_behind, self.must_advance = NEVER, false, true
   journal[UNDONE] = 0
 end
 
@@ -93,13 +114,55 @@ end
 function Run:begin(collector, coordinator)
   self.collector = collector
   self.coordinator = coordinator -- Last, as it tells that both are known. A task's never change.
+  self.budget = Run.BUDGET
   self:roll_back()
+end
+
+---@private
+function Run:repeat_if_failed()
+  if not self.failed_in then return end
+  error(neap.retry(0, self.failed_in:say "a result failed, so the call is made again without it"), 0)
 end
 
 ---Ends a call, which the runtime may yet undo.
 function Run:finish()
-  self.timer = false
-  if self.failed_panes then self:set(self, "failed_panes", nil) end
+  self:repeat_if_failed()
+  self.is_behind = false
+  if self.failed then self:set(self, "failed", nil) end
+end
+
+---Calls `fn` with another time in hand, which its lookups and sends then have.
+---@param time integer
+---@param fn function
+---@param ... any
+function Run:at(time, fn, ...)
+  local in_hand = native.set_time(self.context, time)
+  fn(...)
+  native.set_time(self.context, in_hand)
+end
+
+---@return integer # greater than any before it in this task
+function Run:next_serial()
+  self:set(self.own, "serial", self.own.serial + 1)
+  return self.own.serial
+end
+
+---@param id string
+---@param change integer
+function Run:count(id, change)
+  self:set(self.entries, id, self.entries[id] + change)
+end
+
+---Starts the count of an operator's entries, with those of one kind that it stored before they were counted.
+---@param id string
+---@param letter string?
+function Run:start_count(id, letter)
+  if self.entries[id] then return end
+  local count = 0
+  if letter then
+    for _ in self.state:range(State.bounds(id, letter)) do count = count + 1 end
+  end
+  self:set(self.entries, id, count)
 end
 
 ---A table that is stored with each checkpoint.
@@ -127,14 +190,44 @@ function Run:follow(follower)
   table.insert(self.followers, follower)
 end
 
----Lets each operator, from upstream to downstream, act on its watermark.
+---@param resume function # does what an operator has left undone, as far as the budget goes
+function Run:add_backlog(resume)
+  table.insert(self.backlogs, 1, resume)
+end
+
+---Takes one result from the budget. If there is none left, the caller must leave its work where a step will find it.
+---@return boolean
+function Run:spend()
+  self.budget = self.budget - 1
+  if self.budget >= 0 then return true end
+  if not self.own.is_paused then self:pause() end
+  return false
+end
+
+---Asks for a step.
+function Run:pause()
+  self:set(self.own, "is_paused", true)
+  native.continue(self.context.task.scheduler, function(collector, coordinator)
+    self:begin(collector, coordinator)
+    self:set(self.own, "is_paused", nil)
+    for _, resume in ipairs(self.backlogs) do resume() end
+    self:advance()
+    self:finish()
+  end)
+end
+
+---Lets each operator, from upstream to downstream, act on its watermark. None hears of it while one before it has
+---results left to send.
 ---@param envelope neap.Envelope?
 function Run:advance(envelope)
   if self.must_advance then self:set(self, "must_advance", false) end
   self.envelope = envelope
-  local followers = self.followers
+  local followers, own = self.followers, self.own
   for i = 1, #followers do
+    -- It asks again, as the error policy may have skipped a step.
+    if own.is_paused then return self:pause() end
     followers[i]()
+    if self.failed_in then self:repeat_if_failed() end
   end
 end
 
@@ -146,7 +239,7 @@ function Run:wake(at_ms)
   self.context.task.scheduler:schedule(TIMER, at_ms, function(collector, coordinator)
     self:begin(collector, coordinator)
     self:set(self, "wake_ms", NEVER)
-    self.timer = coordinator:is_caught_up() and "caught up" or "behind"
+    self.is_behind = not coordinator:is_caught_up()
     self:advance()
     self:finish()
   end)
@@ -157,7 +250,7 @@ end
 ---@param delay_ms integer
 function Run:continue(delay_ms)
   self.must_advance = true
-  self:wake(neap.now_ms() + (self.timer == "behind" and Run.POLL_MS or delay_ms))
+  self:wake(neap.now_ms() + (self.is_behind and Run.POLL_MS or delay_ms))
 end
 
 ---Makes a function that counts an event in a metric and logs it, but not more than once in ten seconds.

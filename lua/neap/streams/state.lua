@@ -37,6 +37,15 @@ function State.prefix(id, letter)
   return string.pack("Bs1c1", KEY_VERSION, id, letter)
 end
 
+---The keys of that kind of entry lie between these.
+---@param id string
+---@param letter string
+---@return string prefix
+---@return string beyond
+function State.bounds(id, letter)
+  return State.prefix(id, letter), State.prefix(id, string.char(letter:byte() + 1))
+end
+
 ---Eight bytes that order as the integers do.
 ---@param time integer
 ---@return string
@@ -116,7 +125,7 @@ end
 ---@param to string
 ---@return fun(): string?, any
 function State:range(from, to)
-  local step = self.store:range(from, to)
+  local step = self.store:range(#from < KEY_LIMIT and from or split(from), to)
   local head, tails = "", {}
   return function()
     if next(tails) == nil then

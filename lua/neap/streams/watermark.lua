@@ -1,5 +1,5 @@
 -- The core keeps the watermarks of inputs and repartitions, and has the rule for combining them. A graph adds only
--- those of its windows.
+-- those of the operators that hold results back.
 local native = require "neap.native"
 
 local watermark = {
@@ -14,13 +14,13 @@ local watermark = {
 ---@alias neap.streams.Read fun(idle_ms: integer): integer, integer, integer, boolean, integer
 
 ---@param run neap.streams.Run
----@param sources neap.streams.Node[] # inputs, repartitions and windows
+---@param sources neap.streams.Node[] # inputs, repartitions and operators that hold results back
 ---@return neap.streams.Read
 function watermark.of(run, sources)
   local ids, reads = {}, {}
   for _, source in ipairs(sources) do
-    if source.kind == "window" then
-      table.insert(reads, (run.parts[source] --[[@as neap.streams.Window]]).read)
+    if source.holds then
+      table.insert(reads, run.parts[source].read)
     else
       table.insert(ids, source.id)
     end

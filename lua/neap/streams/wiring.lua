@@ -1,26 +1,11 @@
 -- Turns a graph into one task's chain of closures.
-local input = require "neap.streams.input"
-local join = require "neap.streams.join"
+local native = require "neap.native"
+local input = require "neap.streams.operators.input"
 local metrics = require "neap.streams.metrics"
-local Receiver = require "neap.streams.receiver"
-local Sender = require "neap.streams.sender"
-local stateless = require "neap.streams.stateless"
-local Window = require "neap.streams.window"
+local partitioning = require "neap.streams.partitioning"
+local stateless = require "neap.streams.operators.stateless"
 
 local wiring = {}
-
----@param node neap.streams.Node
----@param run neap.streams.Run
----@return neap.streams.Part
-local function open_repartition(node, run)
-  local sender, receiver = Sender.open(node, run), Receiver.open(node, run)
-  -- A task with no partition of anything upstream has nothing to tell, and nobody waits for it.
-  if run.context.task.model.changelog_partition < #receiver.horizons then
-    run:follow(function() sender:advance() end)
-  end
-  function receiver.connect(push) return sender:entry(), receiver:entry(push) end
-  return receiver
-end
 
 ---One function that calls each of several with the same arguments.
 ---@param targets function[]
@@ -34,23 +19,43 @@ local function fan_out(targets)
   end
 end
 
+---Functions see tables and stores as of a result's time, which the task's watermark has passed if it was held back.
+---@param run neap.streams.Run
+local function hold_expiry(run)
+  local holders = {}
+  for _, part in pairs(run.parts) do
+    holders[#holders + 1] = part.earliest
+  end
+  if #holders == 0 then return end
+  local function hold()
+    local earliest = math.maxinteger
+    for i = 1, #holders do
+      earliest = math.min(earliest, holders[i]())
+    end
+    native.hold_expiry(run.context, earliest)
+  end
+  hold()
+  run:follow(hold)
+end
+
 ---@param nodes neap.streams.Node[]
 ---@param run neap.streams.Run
 local function open_parts(nodes, run)
-  local openers = { input = input.open, window = Window.open, join = join.open, partition_by = open_repartition }
   local timed, operators = {}, 0
   for _, node in ipairs(nodes) do
     if node.settings.timestamp then
       timed[node.id] = timed[node.id] or {}
       table.insert(timed[node.id], node)
     end
-    if node.kind == "window" or node.kind == "join" then operators = operators + 1 end
+    if node.traits.sets_aside then operators = operators + 1 end
   end
   run.has_several_operators = operators > 1
   for _, node in ipairs(nodes) do
-    run.parts[node] = openers[node.kind] and openers[node.kind](node, run)
+    if node.traits.keyed then partitioning.expect_equal_counts(node, run) end
+    if node.traits.sided then partitioning.expect_equal_serdes(node, run) end
+    if node.traits.module then run.parts[node] = require("neap.streams.operators." .. node.traits.module).open(node, run) end
   end
-  Window.hold_expiry(run)
+  hold_expiry(run)
   for _, readings in pairs(timed) do
     input.set_timestamp(run.context, readings)
   end
@@ -64,12 +69,12 @@ function wiring.connect(nodes, run)
   local entries, readers, counted = {}, {}, metrics.open(nodes, run)
   for i = #nodes, 1, -1 do
     local node, targets = nodes[i], {}
-    for j, child in ipairs(node.children) do
-      targets[j] = entries[child.node][child.node.kind == "join" and child.side or 1]
+    for _, child in ipairs(node.children) do
+      targets[#targets + 1] = entries[child.node][child.node.traits.sided and child.side or 1]
     end
     local part, push = run.parts[node], counted(node, fan_out(targets))
-    entries[node] = part and { part.connect(push) } or { stateless[node.kind](node, run, push) }
-    if node.kind == "input" or node.kind == "partition_by" then
+    entries[node] = part and { part.connect(push) } or { stateless[node.operator](node, run, push) }
+    if node.operator == "input" or node.operator == "partition_by" then
       readers[node.id] = readers[node.id] or {}
       table.insert(readers[node.id], 1, entries[node][#entries[node]])
     end

@@ -1,6 +1,8 @@
--- How open windows are laid out in the store: one layout for tumbling and hopping windows, and one for sessions.
-local functions = require "neap.streams.functions"
+-- How open windows are laid out in the store: one layout for those with fixed bounds, and one for sessions.
+local native = require "neap.native"
+local folds = require "neap.streams.operators.folds"
 local State = require "neap.streams.state"
+local Timeline = require "neap.streams.timeline"
 
 local pack_key, pack_time, unpack_time = State.pack_key, State.pack_time, State.unpack_time
 local KEY_LIMIT, type = State.KEY_LIMIT, type
@@ -10,36 +12,41 @@ local panes = {}
 ---@class neap.streams.Layout
 ---Folds a message into its windows that end after `closed`, and says if it missed any.
 ---@field add fun(value: any, key: any, time: integer, headers: neap.streams.Headers, closed: integer): "some"|"all"|nil
----Gives the pane and key for an entry of the agenda that is due by `limit`, or nothing if no window ends then.
----@field take fun(time: integer, name: string, value: any, limit: integer): neap.Pane?, any
+---Sends the panes that the message which was just added has changed.
+---@field update fun(key: any, time: integer, closed: integer)
+---Acts on an entry of the agenda that is due by `limit`, and says if a window ends then. A name begins with a start.
+---@field take fun(time: integer, name: string, value: any, limit: integer): boolean?
 
----@param node neap.streams.Node
----@return fun(total: any, value: any, key: any, time: integer, headers: neap.streams.Headers): any
-local function folder(node)
-  local initial = functions.adapt(node.functions[1])
-  local fold, meta = functions.adapt(node.functions[2], 4)
-  return function(total, value, key, time, headers)
-    if total == nil then total = initial() end
-    total = fold(total, value, key, meta and meta(time, headers))
-    if total == nil then node:refuse "fold returned nil; it must return the accumulator, even one changed in place" end
-    return total
+---For a time, the start and length of the last window that holds it, and the step to the one before.
+---@param spec table
+---@return fun(time: integer): integer, integer, integer
+local function bounds_of(spec)
+  if spec.kind ~= "calendar" then
+    return function(time) return time - time % spec.step_ms, spec.length_ms, spec.step_ms end
+  end
+  local period_of, start, finish = native.calendar(spec.unit, spec.zone), 0, 0
+  return function(time)
+    if time < start or time >= finish then start, finish = period_of(time) end
+    return start, finish - start, finish - start
   end
 end
 
 ---A pane is itself the agenda's entry, named by its start and key. So a message costs one read and one write.
 ---@param node neap.streams.Node
----@param state neap.streams.State
----@param agenda neap.streams.Agenda
+---@param run neap.streams.Run
+---@param window neap.streams.Window
 ---@return neap.streams.Layout
-function panes.aligned(node, state, agenda)
-  local length_ms, step_ms = node.settings.length_ms, node.settings.step_ms
-  local fold = folder(node)
+function panes.aligned(node, run, window)
+  local state, agenda, fold, bounds = run.state, window.agenda, folds.fold(node), bounds_of(node.settings)
+  local length_ms, step_ms, is_calendar = node.settings.length_ms, node.settings.step_ms, node.settings.kind == "calendar"
   local store, last_start, prefix = state.store, nil, ""
   local store_get, store_put = store.get, store.put
   local layout = {}
+  run:start_count(node.id, "D")
 
   function layout.add(value, key, time, headers, closed)
     local start, taken = time - time % step_ms, false
+    if is_calendar then start, length_ms, step_ms = bounds(time) end
     if closed < time then closed = time end
     while start + length_ms > closed do
       if start ~= last_start then
@@ -50,44 +57,46 @@ function panes.aligned(node, state, agenda)
       local target, get, put = store, store_get, store_put
       if #entry >= KEY_LIMIT then target, get, put = state --[[@as any]], State.get, State.set end
       local total = get(target, entry)
-      if total == nil then agenda:expect(start + length_ms) end
+      if total == nil then
+        agenda:expect(start + length_ms)
+        run:count(node.id, 1)
+      end
       put(target, entry, fold(total, value, key, time, headers))
       start, taken = start - step_ms, true
     end
     if start + length_ms > time then return taken and "some" or "all" end
   end
 
+  function layout.update(key, time, closed)
+    local last, length, step = bounds(time)
+    for start = last - (last + length - 1 - math.max(time, closed)) // step * step, last, step do
+      local total = state:get(agenda:prefix_at(start + length) .. pack_time(start) .. pack_key(key))
+      window.send({ start_ms = start, end_ms = start + length, value = total }, key, start + length - 1, false)
+    end
+  end
+
   function layout.take(time, name, total)
-    return { start_ms = unpack_time(name, 1), end_ms = time, value = total }, State.unpack_key(name, 9)
+    run:count(node.id, -1)
+    window:close(time, name, total)
+    return true
   end
 
   return layout
 end
 
--- Longer keys are grouped by their hash, to keep a session's start within the ordered part of its entry's key.
-local GROUP_LIMIT = 254
-
 ---A key's sessions lie together, latest start first, each as { end, accumulator }. The agenda is not moved as a
 ---session grows: when its entry falls due, it is put back at the session's real end. One that has closed stays as
 ---{ end } for another gap, so that no later session overlaps it.
 ---@param node neap.streams.Node
----@param state neap.streams.State
----@param agenda neap.streams.Agenda
----@param saved neap.streams.Closed
+---@param run neap.streams.Run
+---@param window neap.streams.Window
 ---@return neap.streams.Layout
-function panes.sessions(node, state, agenda, saved)
+function panes.sessions(node, run, window)
+  local state, agenda, saved = run.state, window.agenda, window.saved
   local gap_ms, prefix = node.settings.length_ms, State.prefix(node.id, "S")
-  local fold, merge = folder(node), functions.adapt(node.functions[3])
+  local fold, merge = folds.fold(node), folds.merge(node) --[[@as function]]
   local layout = {}
-
-  ---An entry's key is the group, the negated start and the tail.
-  ---@param name string
-  ---@return string group
-  ---@return string tail
-  local function locate(name)
-    if #name <= GROUP_LIMIT then return prefix .. string.pack("s1", name), "" end
-    return prefix .. "\255" .. State.hash(name), name
-  end
+  run:start_count(node.id, "S")
 
   ---The sessions that a message at `time` touches, latest first.
   ---@param group string
@@ -109,7 +118,7 @@ function panes.sessions(node, state, agenda, saved)
 
   function layout.add(value, key, time, headers, closed)
     local name = pack_key(key)
-    local group, tail = locate(name)
+    local group, tail = Timeline.locate(prefix, name)
     local found = overlapping(group, tail, time)
     local earliest = found[#found]
     if earliest and (earliest[1] <= closed or earliest[2] == nil) then return "all" end
@@ -119,9 +128,9 @@ function panes.sessions(node, state, agenda, saved)
     local total = fold(earliest and earliest[2], value, key, time, headers)
     for i = #found - 1, 1, -1 do
       total = merge(total, found[i][2], key)
-      if total == nil then node:refuse "merge returned nil; it must return the merged accumulator" end
       state:set(found[i].entry, nil)
     end
+    if #found ~= 1 then run:count(node.id, 1 - #found) end
     local finish = math.max(time + gap_ms, earliest and found[1][1] or time)
     if not starts_one then
       state:set(earliest.entry, { finish, total })
@@ -132,18 +141,25 @@ function panes.sessions(node, state, agenda, saved)
     end
   end
 
+  function layout.update(key, time)
+    local group, tail = Timeline.locate(prefix, pack_key(key))
+    local session = overlapping(group, tail, time)[1]
+    window.send({ start_ms = session.start, end_ms = session[1], value = session[2] }, key, session[1] - 1, false)
+  end
+
   function layout.take(time, name, _, limit)
     local start = unpack_time(name, 1)
-    local group, tail = locate(name:sub(9))
+    local group, tail = Timeline.locate(prefix, name:sub(9))
     local entry = group .. pack_time(-start) .. tail
     local session = state:get(entry)
     if not session then return end
     if session[1] > time then return agenda:add(session[1], name) end
     local lingers = session[2] ~= nil and time + gap_ms > limit
     state:set(entry, lingers and { time } or nil)
-    if lingers then agenda:add(time + gap_ms, name) end
+    if lingers then agenda:add(time + gap_ms, name) else run:count(node.id, -1) end
     if session[2] == nil then return end
-    return { start_ms = start, end_ms = session[1], value = session[2] }, State.unpack_key(name, 9)
+    window:close(session[1], name, session[2])
+    return true
   end
 
   return layout

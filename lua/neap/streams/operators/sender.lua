@@ -95,7 +95,7 @@ function Sender:current_reach()
   if run.final == nil then return nil end
   for _, source in ipairs(self.node.sources) do
     local part = run.parts[source]
-    if source.kind == "input" then
+    if source.operator == "input" then
       if not part.ended then return nil end
       reads_input = true
     else
@@ -115,7 +115,7 @@ function Sender:may_announce(follows_others)
   local run, follows_input = self.run, false
   for _, source in ipairs(self.node.sources) do
     local part = run.parts[source] --[[@as neap.streams.Input]]
-    follows_input = follows_input or source.kind == "input" and part.present and not part.ended
+    follows_input = follows_input or source.operator == "input" and part.present and not part.ended
   end
   -- What came through another partition_by was rationed there.
   if not follows_input then return true end
@@ -190,7 +190,8 @@ end
 function Sender:entry()
   local node, run, saved, options = self.node, self.run, self.saved, {}
   local id, takes_text = node.id --[[@as string]], node.settings.key == "string"
-  local key_of, meta = functions.adapt(node.functions[1], 3)
+  local key_of, meta = functions.adapt(node.functions[1] or function(_, key) return key end, 3)
+  local is_addressed = node.settings.returns_to ~= nil -- The key is a task's number.
   local HEADER, NULL = notes.HEADER, neap.json.null
 
   return function(value, old_key, timestamp, headers)
@@ -219,6 +220,7 @@ function Sender:entry()
     end
     -- Messages with no key belong together too.
     options.partition, options.headers = key == nil and 0 or nil, headers
+    if is_addressed then options.partition, key = key, nil end
     run.collector:send(id, key, value, options)
   end
 end

@@ -58,10 +58,23 @@ end
 function stateless.join_table(node, run, push)
   local fn, meta = functions.adapt(node.functions[1], 4)
   local rows = run.context.task:table(node.id)
-  local keyless = partitioning.keyless_problem(node, run, 1, "it can have no row")
+  local options = node.settings.as_of and node.settings.is_versioned and { as_of = node.settings.as_of } or nil
+  local key_of, key_meta, keyless = nil, nil, nil
+  if node.functions[2] then
+    key_of, key_meta = functions.adapt(node.functions[2], 3)
+  else
+    keyless = partitioning.keyless_problem(node, run, 1, "it can have no row")
+  end
+  local wants_text = node.settings.has_text_keys
   return function(value, key, timestamp, headers)
-    local row = nil
-    if key == nil then node:refuse(keyless) else row = rows:get(key) end
+    local wanted, row = key, nil
+    if key_of then
+      wanted = nil
+      if value ~= nil then wanted = key_of(value, key, key_meta and key_meta(timestamp, headers)) end
+      if wanted == neap.json.null then wanted = nil end
+      if wants_text and math.type(wanted) then wanted = tostring(math.tointeger(wanted) or wanted) end
+    end
+    if wanted == nil then node:refuse(keyless) else row = rows:get(wanted, options) end
     local joined = fn(value, row, key, meta and meta(timestamp, headers))
     if joined == TOMBSTONE then return push(nil, key, timestamp, headers) end
     if joined ~= nil or value == nil then return push(joined, key, timestamp, headers) end

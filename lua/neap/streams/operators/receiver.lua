@@ -26,8 +26,8 @@ local function horizons_of(node, model)
   local count, relayed, reads_input = 0, 0, false
   for _, source in ipairs(node.sources) do
     count = math.max(count, model:partition_count(source.id))
-    reads_input = reads_input or source.kind == "input"
-    for _, horizon in ipairs(source.kind == "input" and {} or horizons_of(source, model)) do
+    reads_input = reads_input or source.operator == "input"
+    for _, horizon in ipairs(source.operator == "input" and {} or horizons_of(source, model)) do
       relayed = notes.add_reach(relayed, horizon)
     end
   end

@@ -1,0 +1,183 @@
+-- How sliding windows are laid out in the store. They overlap too much for each to have an accumulator, so a window
+-- is only an entry in the agenda, and its pane is worked out from its key's timeline when it is sent.
+--
+-- With no way to merge, the timeline has the messages. With one it has an accumulator for each millisecond, another
+-- timeline has one for each 32, and so on; a pane then takes a few from each, however many messages it holds.
+local Backlog = require "neap.streams.backlog"
+local failures = require "neap.streams.failures"
+local folds = require "neap.streams.operators.folds"
+local functions = require "neap.streams.functions"
+local State = require "neap.streams.state"
+local Timeline = require "neap.streams.timeline"
+
+local pack_time, NEVER = State.pack_time, math.maxinteger
+local RADIX = 32
+
+---@class neap.streams.Sliding
+---@field id string
+---@field run neap.streams.Run
+---@field difference_ms integer
+---@field fold neap.streams.Fold
+---@field merge function?
+---@field levels { width_ms: integer, timeline: neap.streams.Timeline }[]
+---@field send neap.streams.SendPane
+local Sliding = {}
+Sliding.__index = Sliding
+
+---A reduce's function need not be one that can merge.
+---@param node neap.streams.Node
+---@return function?
+function Sliding.merge_of(node)
+  return node.settings.fold ~= "reduce" and folds.merge(node) or nil
+end
+
+---The first start from `from` on at which a message enters the window or has just left it.
+---@param name string
+---@param from integer
+---@return integer
+function Sliding:next_start(name, from)
+  local timeline, difference_ms = self.levels[1].timeline, self.difference_ms
+  local enters, leaves = timeline:scan(name, from + difference_ms, 0)(), timeline:scan(name, from - 1, 0)()
+  return math.min(enters and enters - difference_ms or NEVER, leaves and leaves + 1 or NEVER)
+end
+
+---@param name string
+---@param value any
+---@param key any
+---@param time integer
+---@param headers neap.streams.Headers
+function Sliding:keep(name, value, key, time, headers)
+  local run, state = self.run, self.run.state
+  if not self.merge then
+    local entry = self.levels[1].timeline:entry(name, time, run:next_serial())
+    state:set(entry, { value, functions.headers_to_keep(headers) })
+    run:count(self.id, 1)
+    -- A bad message is to meet the error policy itself, and not spoil each pane that holds it.
+    return self.fold(nil, state:get(entry)[1], key, time, headers)
+  end
+  for i, level in ipairs(self.levels) do
+    local entry = level.timeline:entry(name, time - time % level.width_ms, 0)
+    local total = state:get(entry)
+    if i == 1 and total == nil then run:count(self.id, 1) end
+    state:set(entry, self.fold(total, value, key, time, headers))
+  end
+end
+
+---Deletes what lies before a window that closes. Any wider accumulator that holds it starts before the window too.
+---@param job neap.streams.Job
+---@return boolean finished
+function Sliding:forget(job)
+  local run, levels = self.run, self.levels
+  for time, _, _, entry in levels[1].timeline:scan(job.name, math.mininteger, 0, job.start - 1) do
+    if not run:spend() then return false end
+    run.state:set(entry, nil)
+    run:count(self.id, -1)
+    for i = 2, #levels do
+      run.state:set(levels[i].timeline:entry(job.name, time - time % levels[i].width_ms, 0), nil)
+    end
+  end
+  return true
+end
+
+---The widest level that fits from `from` to `last`, and how far it serves before a wider one does.
+---@param from integer
+---@param last integer
+---@return neap.streams.Timeline
+---@return integer
+function Sliding:stretch(from, last)
+  local level, wider = self.levels[1], nil
+  for i = 2, #self.levels do
+    wider = self.levels[i]
+    if from % wider.width_ms ~= 0 or from + wider.width_ms - 1 > last then break end
+    level, wider = wider, nil
+  end
+  local stop = last - (last + 1 - from) % level.width_ms
+  return level.timeline, wider and math.min(stop, from - from % wider.width_ms + wider.width_ms - 1) or stop
+end
+
+---Goes on folding the window at `job.start` into `job.total`, and sends its pane unless it is empty.
+---@param job neap.streams.Job
+---@return boolean finished
+function Sliding:send_pane(job)
+  local last, key = job.start + self.difference_ms, State.unpack_key(job.name, 1)
+  while job.from <= last do
+    local timeline, stop = self:stretch(job.from, last)
+    for time, serial, kept in timeline:scan(job.name, job.from, job.serial, stop) do
+      if not self.run:spend() then
+        job.from, job.serial = time, serial
+        return false
+      end
+      if not self.merge then
+        job.total = self.fold(job.total, kept[1], key, time, kept[2])
+      elseif job.total == nil then
+        job.total = kept
+      else
+        job.total = self.merge(job.total, kept, key)
+      end
+    end
+    job.from, job.serial = stop + 1, 0
+  end
+  if job.total ~= nil then self.send({ start_ms = job.start, end_ms = last, value = job.total }, key, last, not job.last_start) end
+  return true
+end
+
+---@param node neap.streams.Node
+---@param run neap.streams.Run
+---@param window neap.streams.Window
+---@return neap.streams.Layout
+function Sliding.open(node, run, window)
+  local difference_ms, agenda = node.settings.length_ms - 1, window.agenda
+  local self = setmetatable({
+    id = node.id, run = run, difference_ms = difference_ms, fold = folds.fold(node), merge = Sliding.merge_of(node),
+    levels = {}, send = function(...) return window.send(...) end,
+  }, Sliding)
+  local width_ms = 1
+  repeat
+    local prefix = State.prefix(node.id, "Z") .. string.char(#self.levels)
+    table.insert(self.levels, { width_ms = width_ms, timeline = Timeline.open(run.state, prefix) })
+    width_ms = width_ms * RADIX
+  until not self.merge or width_ms > difference_ms // 2 or width_ms > 1 << 40
+  run:start_count(node.id)
+
+  local function send_pane(_, _, job) return self:send_pane(job) end
+
+  -- A job is the window that closes, or with `last_start` all those that a message has changed.
+  local backlog = Backlog.open(run, node.id, "w", function(job, is_resumed)
+    if not job.last_start and not self:forget(job) then return false end
+    local guard = (is_resumed or not job.last_start) and window.guard or failures.unguarded
+    while job.start <= (job.last_start or job.start) do
+      if guard(send_pane, job.start + difference_ms, pack_time(job.start) .. job.name, job) == false then return false end
+      if not job.last_start then break end
+      job.start, job.total = self:next_start(job.name, job.start + 1), nil
+      job.from, job.serial = job.start, 0
+    end
+    return true
+  end)
+
+  local layout = {}
+
+  function layout.add(value, key, time, headers, closed)
+    local name, is_open = State.pack_key(key), time >= closed
+    if not is_open and self:next_start(name, closed - difference_ms) > time then return "all" end
+    self:keep(name, value, key, time, headers)
+    if is_open then agenda:add(time + 1, pack_time(time - difference_ms) .. name) end
+    agenda:add(time + difference_ms + 2, pack_time(time + 1) .. name)
+    return not is_open and "some" or nil
+  end
+
+  function layout.update(key, time, closed)
+    local name = State.pack_key(key)
+    local start = self:next_start(name, math.max(time, closed) - difference_ms)
+    backlog:start { name = name, start = start, last_start = time + 1, from = start, serial = 0, time = time }
+  end
+
+  function layout.take(time, name)
+    local start = State.unpack_time(name, 1)
+    run:at(time - 1, backlog.start, backlog, { name = name:sub(9), start = start, from = start, serial = 0, time = time - 1 })
+    return true
+  end
+
+  return layout
+end
+
+return Sliding
