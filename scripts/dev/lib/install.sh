@@ -7,7 +7,7 @@ declare -A PACKAGES=(
              libcctz-dev tzdata"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
             curl openssl chromium git python3 python3-venv"
-    [kafka]="default-jre-headless maven"
+    [kafka]="default-jre-headless maven kcat"
     [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv python3-clang jq git"
     [fuzz]="clang libclang-rt-dev"
     [package]="dpkg-dev file patchelf"

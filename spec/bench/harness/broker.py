@@ -1,7 +1,7 @@
 """The benchmark's own Kafka broker, and the input topics on it."""
 
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from .plan import Dataset
@@ -41,6 +41,18 @@ class Broker:
             self.probe("load", topic, data.messages, data.keys, *([data.padded_bytes] if data.padded_bytes else []))
             loaded.touch()
         return topic
+
+    def write(self, topic: str, lines: Iterable[str], partition: int | None = None) -> None:
+        """A line is a key, a tab and a value, which is empty for a tombstone. Kafka's partitioner is the default."""
+        place = ["-X", "partitioner=murmur2"] if partition is None else ["-p", partition]
+        if text := "".join(f"{line}\n" for line in lines):
+            options = ["-X", "enable.idempotence=true", "-X", "batch.size=65536", "-K", "\t", "-Z"]
+            output_of("kcat", "-P", "-b", self.address, "-t", topic, *place, *options, text=text)
+
+    def read(self, topic: str) -> list[str]:
+        """All that a read_committed reader finds, as such lines."""
+        options = ["-X", "fetch.wait.max.ms=10", "-X", "queued.min.messages=10000000", "-f", "%k\t%s\n"]
+        return output_of("kcat", "-C", "-e", "-b", self.address, "-t", topic, *options).splitlines()
 
     @contextmanager
     def watch(self, topic: str) -> Iterator[Iterator[int]]:

@@ -44,9 +44,10 @@ def prepare_neap(program: Path, overrides: Sequence[str]) -> Contender:
             f"kafka.producer.linger.ms={settings['BENCH_LINGER_MS']}",
         ]
         config = overrides if settings["BENCH_ALL_DEFAULTS"] else [*shared, *overrides]
+        places = {"--brokers": settings["BENCH_BROKERS"], "--state-dir": settings["BENCH_STATE_DIR"]}
         return [
-            *(str(program), "run", str(SOURCES / "neap")),
-            *("--brokers", settings["BENCH_BROKERS"], "--state-dir", settings["BENCH_STATE_DIR"]),
+            *(str(program), "run", str(SOURCES / settings["BENCH_FOLDER"])),
+            *(word for flag, place in places.items() if place for word in (flag, place)),
             *(word for setting in config for word in ("--set", setting)),
         ]
 
@@ -92,13 +93,14 @@ class Job:
         self._broker = broker
         self._contender = contender
         self._name = f"run{uuid.uuid4().hex[:10]}"
-        self._folder = WORK / self._name
-        self.state_folder = self._folder / "state"
+        self.folder = WORK / self._name
+        self.state_folder = self.folder / "state"
         self.input = input_topic or f"{self._name}-input"
         self.output = f"{self._name}-output"
         self._settings = {
             "BENCH_BROKERS": broker.address,
             "BENCH_NAME": self._name,
+            "BENCH_FOLDER": workload.folder,
             "BENCH_TASK": workload.task,
             "BENCH_INPUT": self.input,
             "BENCH_OUTPUT": self.output,
@@ -112,16 +114,16 @@ class Job:
         }
         for topic in [self.output] if input_topic else [self.input, self.output]:
             broker.probe("create", topic, partitions)
-        self._folder.mkdir()
+        self.folder.mkdir()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
         self._broker.probe("delete", self._name)
 
-    def start(self, **variables: str) -> Process:
+    def start(self, *arguments: str, **variables: str) -> Process:
         # A killed JVM would leave its copy of RocksDB's library in the temporary folder.
-        environment = {**self._settings, **variables, "ROCKSDB_SHAREDLIB_DIR": str(self._folder)}
-        return Process(self._contender.command(self._settings), environment, self._folder)
+        environment = {**self._settings, **variables, "ROCKSDB_SHAREDLIB_DIR": str(self.folder)}
+        return Process([*self._contender.command(environment), *arguments], environment, self.folder)

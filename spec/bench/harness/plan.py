@@ -21,6 +21,7 @@ class Workload:
     keys: int = 100_000
     guarantee: str = "at_least_once"
     all_defaults: bool = False  # Neap gets none of the settings that make it comparable with its peers.
+    folder: str = "neap"  # Of Neap's job.
 
     @property
     def has_state(self) -> bool:
@@ -73,6 +74,9 @@ class Sizes:
     state_keys: int  # The larger side.
     reload_keys: int
     table_rows: int
+    operator_rows: int  # Of the largest tables in a graph, and the windows that are open at the end of a stream.
+    hot_entries: int
+    awaits_saves: bool  # A hot key's job runs until Neap has saved its local copy, which takes over a minute.
     many_tasks: int
     large_records: int
     latency_seconds: float
@@ -100,6 +104,8 @@ class Sizes:
             state_keys=messages,
             reload_keys=messages,
             table_rows=messages,
+            operator_rows=messages,
+            hot_entries=messages // 10,
         )
 
 
@@ -114,6 +120,9 @@ STANDARD = Sizes(
     state_keys=10_000_000,
     reload_keys=1_000_000,
     table_rows=5_000_000,
+    operator_rows=1_000_000,
+    hot_entries=100_000,
+    awaits_saves=True,
     many_tasks=1000,
     large_records=2000,
     latency_seconds=10,
@@ -124,6 +133,8 @@ STANDARD = Sizes(
 PROFILES = {
     "smoke": replace(
         STANDARD.with_messages(20_000).with_runs(1),
+        operator_rows=5000,
+        awaits_saves=False,
         many_tasks=20,
         large_records=20,
         latency_seconds=0.2,
@@ -138,6 +149,8 @@ PROFILES = {
         scaling_messages=200_000,
         state_keys=1_000_000,
         table_rows=500_000,
+        operator_rows=100_000,
+        awaits_saves=False,
         latency_seconds=3,
         warm_up_seconds=3,
         idle_seconds=3,

@@ -18,9 +18,9 @@ class BenchError(Exception):
     """A run that gives no figure: a program failed or stalled, or its output was wrong."""
 
 
-def output_of(*command: object, environment: Mapping[str, str] | None = None) -> str:
+def output_of(*command: object, environment: Mapping[str, str] | None = None, text: str | None = None) -> str:
     words = [str(word) for word in command]
-    result = subprocess.run(words, env={**os.environ, **(environment or {})}, capture_output=True, text=True)
+    result = subprocess.run(words, env=os.environ | dict(environment or {}), input=text, capture_output=True, text=True)
     if result.returncode != 0:
         raise BenchError(f"{Path(words[0]).name} {' '.join(words[1:2])} failed: {result.stderr.strip()}")
     return result.stdout.strip()
@@ -111,10 +111,18 @@ class Process:
         """Stops it as an operator would, and insists on a clean exit. Returns its peak MB, the stop included."""
         peak_mb = self.peak_memory_mb()
         self._child.terminate()
+        return max(peak_mb, self.finish()[0])
+
+    def finish(self) -> tuple[float, float]:
+        """Waits for a clean exit. Returns its peak MB and its CPU seconds."""
+        peak_mb = 0.0
         deadline = time.monotonic() + PATIENCE_S
         while self._reader.is_alive() and time.monotonic() < deadline:
             self._reader.join(0.01)
             peak_mb = max(peak_mb, self.peak_memory_mb())
-        if self._reader.is_alive() or self._child.wait() != 0:
+        if self._reader.is_alive():
+            raise self.failure("it did not stop")
+        cpu_s = self.cpu_seconds()  # The kernel keeps this until the wait.
+        if self._child.wait() != 0:
             raise self.failure("it did not stop cleanly")
-        return peak_mb
+        return peak_mb, cpu_s

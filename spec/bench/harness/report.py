@@ -30,6 +30,21 @@ TABLES = {
     "idle": ("An idle container", ("Workload", "Partitions"), {"core_percent": "% of a core"}),
     "scaling": ("Scaling", ("Workload", "Messages", "Partitions"), COST),
     "streams": ("The streams API", ("Workload", "Messages", "Keys"), COST),
+    "operators": (
+        "Operators, with ten times the entries",
+        ("Workload", "Entries"),
+        {"results": "Results", "cpu_us": "CPU µs a result", "memory_mb": "Peak MB"},
+    ),
+    "hot-key": (
+        "A hot key's longest stall, in milliseconds",
+        ("Workload", "Entries"),
+        {"gap_ms": "Stall", "unshared_gap_ms": "Less waits for a core", "gap_cpu_ms": "The loop's CPU"},
+    ),
+    "closing": (
+        "Windows that the end of a stream closes",
+        ("Workload", "Entries"),
+        {"cpu_us": "CPU µs a window", "memory_mb": "Peak MB"},
+    ),
     "state": (
         "Large state",
         ("Keys",),
@@ -75,6 +90,7 @@ def case_row(case: Case) -> list[str]:
         "Contender": NAMES[case.contender],
         "Messages": f"{case.messages:,}",
         "Keys": f"{case.keys:,}",
+        "Entries": f"{case.keys:,}",
         "Partitions": str(case.partitions),
     }
     row = [labels[column] for column in columns]

@@ -2,17 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
-from . import measure
+from . import measure, operators, scenarios
 from .broker import Broker
 from .contenders import Contender, supports
 from .measure import Figures
 from .plan import LARGE_RECORD_BYTES, PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
 from .process import BenchError
 from .results import Case, Results
+from .scenarios import Scenario
+
+HOT_KEY_STAGGER_S = 4
 
 Trial = tuple[Case, Callable[[], Figures]]
 
@@ -114,6 +118,36 @@ class Bench:
         trials = [self._throughput("streams", each, Dataset.of(each, messages)) for each in workloads]
         self._interleave(trials + trials[:2] * (self.sizes.close_repeats - 1))
 
+    def _scenario(self, section: str, name: str, scenario: Scenario) -> Case:
+        return self._case(section, name, "neap", Dataset(scenario.entries, scenario.entries, operators.PARTITIONS))
+
+    def operators(self) -> None:
+        run = partial(operators.on_kafka, self.broker, self.contenders["neap"])
+        for name, sides in scenarios.scale(self.sizes.operator_rows).items():
+            self._interleave([(self._scenario("operators", name, side), partial(run, side)) for side in sides])
+
+    def hot_key(self) -> None:
+        """The jobs spend most of their time waiting for a save, so they are up together, some seconds apart."""
+        hot, awaits_saves = scenarios.hot_keys(self.sizes.hot_entries), self.sizes.awaits_saves
+        cases = [self._scenario("hot-key", name, scenario) for name, scenario in hot.items()]
+        run = partial(operators.hot_key, self.broker, self.contenders["neap"], awaits_saves=awaits_saves)
+        with ThreadPoolExecutor(len(hot) if awaits_saves else 1) as pool:
+            for _ in range(self.sizes.runs):
+                stagger_s = HOT_KEY_STAGGER_S if awaits_saves else 0
+                runs = [pool.submit(run, each, number * stagger_s) for number, each in enumerate(hot.values())]
+                for case, future in zip(cases, runs, strict=True):
+                    record(case, once(future.result))
+
+    def closing(self) -> None:
+        windows = scenarios.open_windows(self.sizes.operator_rows)
+        setting = (self.broker, self.contenders["neap"], windows)
+        runs = {
+            "on Kafka": partial(operators.on_kafka, *setting),
+            "on files": partial(operators.on_files, *setting, keeps_state=False),
+            "on files, with --state-dir": partial(operators.on_files, *setting, keeps_state=True),
+        }
+        self._interleave([(self._scenario("closing", name, windows), run) for name, run in runs.items()])
+
     def _with_state(self, section: str, run: Callable[..., Iterator[Figures]], small: int, large: int) -> None:
         for name, keys in (("small", small), ("large", large)):
             data = Dataset(keys, keys)
@@ -166,6 +200,9 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "idle": Bench.idle,
     "scaling": Bench.scaling,
     "streams": Bench.streams,
+    "operators": Bench.operators,
+    "hot-key": Bench.hot_key,
+    "closing": Bench.closing,
     "state": Bench.state,
     "table": Bench.table,
     "reload": Bench.reload,

@@ -3,6 +3,7 @@
 import math
 import statistics
 from dataclasses import dataclass
+from itertools import groupby
 
 from .plan import WORKLOADS
 from .results import Case, Results
@@ -26,7 +27,7 @@ Side = tuple[Case | None, str]
 
 class Judge:
     def __init__(self, results: Results) -> None:
-        self.find = results.find
+        self.find, self.measured = results.find, results.measured
         self.targets: list[Target] = []
 
     def ratio(self, claim: str, top: Side, bottom: Side, low: float | None = None, high: float | None = None) -> None:
@@ -81,6 +82,18 @@ class Judge:
         claim = "Ten times the open windows: CPU per message"
         self.ratio(claim, cost("window, 10x open windows"), cost("window"), high=2)
 
+    def operators(self) -> None:
+        for name, cases in groupby(self.measured("operators"), lambda case: case.workload):
+            small, *larger = cases
+            for large in larger:
+                self.ratio(
+                    f"Ten times the entries ({name}): CPU per result", (large, "cpu_us"), (small, "cpu_us"), high=2
+                )
+        for case in self.measured("hot-key"):
+            self.limit(f"Stall at a key with {case.keys:,} entries ({case.workload})", (case, "gap_ms"), " ms", 100)
+        for case in self.measured("closing"):
+            self.limit(f"Peak memory as {case.keys:,} windows close, {case.workload}", (case, "memory_mb"), " MB", 200)
+
     def state(self) -> None:
         small, large = self.find("state", "small"), self.find("state", "large")
         keys = f"{large.keys:,} keys" if large else ""
@@ -122,6 +135,7 @@ def judge(results: Results) -> list[Target]:
     verdicts.latency()
     verdicts.scaling()
     verdicts.streams()
+    verdicts.operators()
     verdicts.state()
     verdicts.table()
     verdicts.reload()
