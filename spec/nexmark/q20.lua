@@ -1,6 +1,4 @@
 -- Expand bid with auction: every bid in an auction of category 10, with that auction. Either may come first.
-local nexmark = require "nexmark"
-
 return function(graph)
   local auctions = graph:input "auctions":filter(function(auction) return auction.category == 10 end)
 
@@ -13,6 +11,6 @@ return function(graph)
         reserve = auction.reserve, auction_date_time = auction.date_time, expires = auction.expires,
         seller = auction.seller, category = auction.category, auction_extra = auction.extra,
       }
-    end, { before_ms = nexmark.FOREVER_MS, after_ms = nexmark.FOREVER_MS })
+    end, { before_ms = math.huge, after_ms = math.huge })
     :send_to "results"
 end

@@ -9,7 +9,7 @@ return function(graph)
     :map(function(pane, auction) return { auction = tonumber(auction), num = pane.value } end)
     :partition_by("by-window", function(_, _, meta) return meta.timestamp end)
     :window("hottest", neap.tumbling(2000))
-    :aggregate(nexmark.highest "num")
+    :top(1, function(item) return item.num end, { ties = true })
     :flat_map(function(pane) return pane.value end)
     :send_to "results"
 end

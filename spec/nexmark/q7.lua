@@ -2,6 +2,7 @@
 local neap = require "neap"
 local nexmark = require "nexmark"
 
+local function price_of(bid) return bid.price end
 local function bids_of(pane) return pane.value end
 
 return function(graph)
@@ -11,11 +12,11 @@ return function(graph)
       return bid
     end)
     :window("per-auction", neap.tumbling(10000, { grace_ms = nexmark.GRACE_MS }))
-    :aggregate(nexmark.highest "price")
+    :top(1, price_of, { ties = true })
     :flat_map(bids_of)
     :partition_by("by-window", function(bid) return bid.date_time // 10000 end)
     :window("overall", neap.tumbling(10000))
-    :aggregate(nexmark.highest "price")
+    :top(1, price_of, { ties = true })
     :flat_map(bids_of)
     :send_to "results"
 end
