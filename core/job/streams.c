@@ -22,7 +22,7 @@ typedef struct {
     neap_draft *draft;
     neap_job *job;
     section inputs, outputs, stores, tables, repartitions;
-    json_t *timestamps;           /* From the plan. */
+    json_t *timestamps, *looked_up; /* From the plan. */
     bool operator_state;          /* Likewise. */
     neap_stream *sources, *sinks; /* The job's sources and outputs, writable. */
 } layout;
@@ -133,6 +133,7 @@ static neap_stream read_declared(const layout *plan, neap_fields declared, neap_
     neap_fields fields = with_overrides(declared, id, known);
     neap_stream stream = read_stream(fields, role, id, id);
     read_time(fields, role == NEAP_STREAM_INPUT ? json_object_get(plan->timestamps, id) : NULL, &stream);
+    stream.is_looked_up = role == NEAP_STREAM_INPUT && json_object_get(plan->looked_up, id);
     json_decref(fields.object);
     return stream;
 }
@@ -410,6 +411,7 @@ void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plann
     plan.tables = declared_section(draft, "tables", "table");
     plan.repartitions = open_section(draft, "repartitions", "partition_by", repartitions_by_id(planned));
     plan.timestamps = neap_fields_map(planned, "timestamps", "{}");
+    plan.looked_up = neap_fields_map(planned, "looked_up", "{}");
     plan.operator_state = neap_fields_boolean(planned, "operator_state", false);
     if (plan.inputs.ids.count == 0)
         neap_draft_fail(draft, "the job has no inputs; add one, as in inputs = { events = {} }");

@@ -16,6 +16,14 @@ static int compare_ranks(const neap_task *task, int a, int b)
     return (first->priority > second->priority) - (first->priority < second->priority);
 }
 
+/* A table's rows come before a message of their time, and so must those that disorder has put behind them. */
+static int64_t place_of(const neap_stream *source, const neap_next_record *next)
+{
+    return source->is_looked_up && next->plausible_ms != NEAP_NO_TIME
+               ? next->plausible_ms - next->after.allowance_ms - 1
+               : next->plausible_ms;
+}
+
 /* Where a resumed run must repeat the order, a made-up time says nothing. */
 static bool is_earlier(neap_task *task, const neap_record *a, const neap_record *b)
 {
@@ -29,7 +37,7 @@ static bool is_earlier(neap_task *task, const neap_record *a, const neap_record 
         return a->offset < b->offset;
     if (made_up || sources[a->source].role == NEAP_STREAM_REPARTITION)
         return first->time.ms < second->time.ms;
-    return first->plausible_ms < second->plausible_ms;
+    return place_of(&sources[a->source], first) < place_of(&sources[b->source], second);
 }
 
 /* The time of the next event timer, once the watermark has taken in all the records that are next. */

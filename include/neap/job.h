@@ -5,9 +5,9 @@
  *
  *   "plan": { "methods": ["init", "process"], "operator_state": false,
  *             "repartitions": [{"id": "by-page", "key": "string", "value": "json"}],
- *             "timestamps": {"views": {"time_unit": "s"}} }
+ *             "timestamps": {"views": {"time_unit": "s"}}, "looked_up": {"users": true} }
  *
- * The last has the inputs whose times a graph's functions give. */
+ * The last two have the inputs whose times a graph's functions give, and those that `is_looked_up`. */
 #ifndef NEAP_JOB_H
 #define NEAP_JOB_H
 
@@ -57,6 +57,7 @@ typedef struct {
     bool bootstrap;
     bool takes_late;  /* It is NEAP_LATE_OUTPUT, whose topic Neap creates. */
     bool is_timed;    /* The host finds a value's event time: by `time`, or else by a graph's function. */
+    bool is_looked_up; /* It makes a graph's table, in which other inputs' messages look as of their time. */
     const char *time; /* A dotted path, or NULL. */
     neap_time_unit time_unit;
     int64_t idle_ms; /* Nothing is delayed for longer; 0 for no such promise. */

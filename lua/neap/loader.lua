@@ -169,6 +169,7 @@ local function plan(descriptor)
       operators = needs.operators,
       operator_state = needs.operator_state,
       timestamps = needs.timestamps,
+      looked_up = needs.looked_up,
     }
   end
   return { methods = { "process" } } -- The core will say what is wrong with the descriptor.

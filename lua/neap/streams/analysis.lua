@@ -192,4 +192,18 @@ function analysis.annotate(nodes)
   end
 end
 
+---The inputs that a task is to read a little ahead, as the messages of others look them up without waiting.
+---@param nodes neap.streams.Node[]
+---@return table<string, true>
+function analysis.find_looked_up(nodes)
+  local ids = {}
+  for _, node in ipairs(nodes) do
+    if node.operator == "lookup" and not node.settings.as_of and not node.holds then
+      local all = add_missing(add_missing({}, node.sources), analysis.sources_of(node.parents[2]))
+      for i = #node.sources + 1, #all do ids[all[i].id] = true end
+    end
+  end
+  return ids
+end
+
 return analysis

@@ -13,6 +13,7 @@ local streams = {}
 ---@class neap.streams.Plan
 ---@field repartitions { id: string, key: string, value: string }[]
 ---@field operator_state boolean
+---@field looked_up table<string, true> # the inputs of tables that join_table reads as of a message's time
 ---@field operators table[] # for the status
 ---@field timestamps table<string, { time_unit: string? }> # by input, those that have a function
 
@@ -89,6 +90,7 @@ local function make_plan(nodes, descriptor)
       neap.log.warn(("the graph does not read the input '%s', so its messages are ignored"):format(id))
     end
   end
+  plan.looked_up = analysis.find_looked_up(nodes)
   plan.operators = metrics.describe(nodes)
   return plan, count == 1 and #plan.repartitions == 0 and next(read) or nil
 end
@@ -104,6 +106,7 @@ function streams.compile(build, descriptor)
     local info = debug.getinfo(build, "S")
     error(("%s:%d: the graph is empty; start one with graph:input(ID)"):format(info.short_src, info.linedefined), 0)
   end
+  analysis.annotate(planned)
   local plan, only_input = make_plan(planned, descriptor)
   local Task = { process = process_stateless }
 

@@ -62,9 +62,9 @@ function Lookup:entry(push)
   function self.deliver(value, key, time, headers)
     local name = State.pack_key(key)
     local row = rows:get(name)
-    -- For a message that may wait, whether a later row has come is a matter of chance.
     if not (node.settings.as_of or row and row[2] <= time or self:is_timeless()) then
-      row = rows.versions:as_of(name, row, time, not held)
+      -- Unless the message is behind its table, whether a later row has come is a matter of chance.
+      row = rows.versions:as_of(name, row, time, not held and select(2, self.table_time(watermark.PATIENCE_MS)) > time)
     end
     local joined = fn(value, (read(row, key)), key, meta and meta(time, headers))
     if joined == TOMBSTONE then return push(nil, key, time, headers) end

@@ -1,0 +1,233 @@
+local graph = require "spec.support.graph"
+
+local function changes(job, output)
+  local list = {}
+  for i, record in ipairs(job:output(output or "out")) do
+    local value = type(record.value) == "table" and table.concat(record.value, ",") or record.value
+    list[i] = ("%s=%s"):format(record.key, value)
+  end
+  return list
+end
+
+local function final(job, output)
+  local rows = {}
+  for _, record in ipairs(job:output(output or "out")) do rows[record.key] = record.value end
+  return rows
+end
+
+local function start(body, options)
+  options = options or {}
+  options.inputs = graph.TWO_INPUTS
+  return graph.start('local a, b = graph:input "a", graph:input "b"; ' .. body, options)
+end
+
+local function reload(job, body)
+  return graph.reload(job, 'local a, b = graph:input "a", graph:input "b"; ' .. body)
+end
+
+describe("a table of a graph", function()
+  after_each(graph.clean_up)
+
+  it("gives a running total for each message, ignores tombstones, and goes on after a crash", function()
+    local job = start 'a:reduce("sum", add):send_to "out"; a:count "n":send_to "other"'
+    job:send("a", "k", 2)
+    job:send("a", "k", nil)
+    job:send("a", "k", 3)
+    assert.are.same({ "k=2", "k=5" }, changes(job))
+    job:advance(5000)
+    job:crash()
+    job:restart()
+    job:send("a", "k", 4)
+
+    assert.are.same({ "k=9" }, changes(job))
+    assert.are.same({ "k=1", "k=2", "k=3" }, changes(job, "other"))
+  end)
+
+  it("deletes a row that stops passing a filter once, and none that never passed", function()
+    local job = start 'a:to_table "t":filter(function(n) return n > 10 end):send_to "out"'
+    for _, n in ipairs { 1, 2, 11, 3, 4, 12 } do job:send("a", "k", n) end
+    job:send("a", "k", nil)
+
+    assert.are.same({ "k=11", "k=nil", "k=12", "k=nil" }, changes(job))
+  end)
+
+  it("deletes a row that passed the filter as it was before a reload", function()
+    local FILTER = 'a:to_table "t":filter(function(n) return n > %d end):send_to "out"'
+    local job = start(FILTER:format(10))
+    job:send("a", "k", 11)
+    assert.is_true(reload(job, FILTER:format(100)))
+    job:send("a", "k", 12)
+
+    assert.are.same({ "k=11", "k=nil" }, changes(job))
+  end)
+
+  it("deletes a row that was shown while its filter was away", function()
+    local FILTER = 'a:to_table "t":filter(function(n) return n > 10 end):send_to "out"'
+    local job = start(FILTER)
+    job:send("a", "k", 1)
+    assert.is_true(reload(job, 'a:to_table "t":send_to "out"'))
+    job:send("a", "k", 2)
+    assert.is_true(reload(job, FILTER))
+    job:send("a", "k", 3)
+
+    assert.are.same({ "k=2", "k=nil" }, changes(job))
+  end)
+
+  it("takes out of a group what it put in, even after a reload of the functions before it", function()
+    local SUM = [[a:to_table "t":map(function(n) return n * %d end):group_by("g", function() return "all" end)
+      :aggregate(zero, add, function(total, n) return total - n end):send_to "out"]]
+    local job = start(SUM:format(1))
+    job:send("a", "k", 5)
+    assert.is_true(reload(job, SUM:format(10)))
+    job:send("a", "k", 2)
+    job:send("a", "k", nil)
+
+    assert.are.same({ "all=5", "all=20", "all=0" }, changes(job))
+  end)
+
+  it("gives a join that is added, or comes back, all the changes that it has missed", function()
+    local TABLES = 'local l, r = a:to_table "l", b:to_table "r"; '
+    local JOIN = TABLES .. 'l:join("j", r, add):send_to "out"'
+    local job, expected = start(TABLES), {}
+    for _, input in ipairs { "a", "b" } do
+      local records = {}
+      for n = 1, 1500 do records[n], expected["k" .. n] = { key = "k" .. n, value = n }, 2 * n end
+      job:send_all(input, records)
+    end
+    assert.is_true(reload(job, JOIN))
+    assert.are.same(expected, final(job))
+
+    assert.is_true(reload(job, JOIN))
+    assert.are.same({}, changes(job))
+
+    assert.is_true(reload(job, TABLES))
+    job:send("a", "k1", nil)
+    job:send("b", "k1", nil)
+    assert.is_true(reload(job, JOIN))
+    assert.matches("k1=nil", table.concat(changes(job), " "))
+  end)
+
+  it("gives a foreign-key join and a group_by that a restart adds the rows that are there", function()
+    local TABLES = 'local l, r = a:to_table "l", b:to_table "r"; '
+    local job = start(TABLES, { partitions = 2 })
+    for n = 1, 4 do job:send("a", "order" .. n, n % 2) end
+    job:send("b", "0", "even")
+    job:send("b", "1", "odd")
+    job:restart { modules = { build = graph.modules('local a, b = graph:input "a", graph:input "b"; ' .. TABLES
+      .. 'l:join("j", r, function(_, name) return name end, { key = same }):group_by("g", same):count():send_to "out"').build } }
+
+    assert.are.same({ even = 2, odd = 2 }, final(job))
+  end)
+
+  it("refuses to go on from the rows of another kind of operator", function()
+    local job = start 'a:count "t":send_to "out"'
+    job:send("a", "k", 1)
+
+    assert.matches("top 't': it still holds the rows of a count; give it a new id",
+      select(2, reload(job, 'a:top("t", 3, same):send_to "out"')), nil, true)
+  end)
+
+  it("keeps the best of each key, the earlier of equals, and sends only changes", function()
+    local job = start 'a:top("t", 2, function(text) return { #text } end):send_to "out"'
+    for _, sent in ipairs { { "bb", 5 }, { "a", 6 }, { "cc", 7 }, { "d", 8 }, { "ee", 9 }, { "ff", 1 }, { "ggg", 9 } } do
+      job:send("a", "k", sent[1], { timestamp = sent[2] })
+    end
+
+    assert.are.same({ "k=bb", "k=bb,a", "k=bb,cc", "k=ff,bb", "k=ggg,ff" }, changes(job))
+  end)
+
+  it("keeps those that tie with the last, if asked to", function()
+    local job = start 'a:top("t", 1, function(text) return #text end, { ties = true }):send_to "out"'
+    for _, text in ipairs { "a", "b", "cc", "d", "ee" } do job:send("a", "k", text) end
+
+    assert.are.same({ "k=a", "k=a,b", "k=cc", "k=cc,ee" }, changes(job))
+  end)
+end)
+
+describe("a foreign-key join", function()
+  after_each(graph.clean_up)
+
+  local JOIN = [[a:to_table "l":left_join("j", b:to_table "r", function(order, name)
+    return ("%s for %s"):format(order.item, name) end, { key = function(order) return order.customer end }):send_to "out"]]
+
+  it("follows both sides over other partition counts, and takes a number for its text", function()
+    local job = start(JOIN, { partitions = { a = 2, b = 3 } })
+    job:send("a", "o1", { item = "tea", customer = 42 })
+    job:send("b", "42", "Ann")
+    job:send("b", "7", "Bob")
+    job:send("a", "o1", { item = "tea", customer = 7.0 })
+    job:send("b", "42", "Anna")
+    job:send("b", "7", nil)
+    job:send("a", "o1", { item = "jam" })
+    job:send("a", "o1", nil)
+    job:send("b", "7", "Bob")
+
+    assert.are.same({ "o1=tea for nil", "o1=tea for Ann", "o1=tea for Bob", "o1=tea for nil", "o1=jam for nil", "o1=nil" },
+      changes(job))
+  end)
+
+  it("under dead_letter leaves out only the result that fails when the right row changes", function()
+    local job = start([[a:to_table "l":join("j", b:to_table "r", function(n, m) return m // n end,
+      { key = function() return "r" end }):send_to "out"]],
+      { config = { ["task.on.error"] = "dead_letter", ["task.dead.letter.stream"] = "dead", ["log.level"] = "error" } })
+    for n = 0, 2 do job:send("a", "k" .. n, n) end
+    job:send("b", "r", 10)
+
+    assert.are.same({ k1 = 10, k2 = 5 }, final(job))
+    assert.are.same({ k0 = { left = 0, right = 10 } }, final(job, "dead"))
+  end)
+end)
+
+describe("join_table", function()
+  after_each(graph.clean_up)
+
+  local PAIR = 'function(value, row) return ("%s+%s"):format(value, row) end'
+  local ROWS = {
+    { key = "k", value = "v10", timestamp = 10 }, { key = "k", value = "v20", timestamp = 20 },
+    { key = "k", timestamp = 30 }, { key = "k", value = "v40", timestamp = 40 },
+  }
+
+  it("gives a graph's row as of the message's time, or the present one", function()
+    local job = start(('local t = b:to_table "t"; a:join_table(t, %s):send_to "out"; '
+      .. 'a:join_table(t:map(function(row) return row:upper() end), %s, { as_of = "now" }):send_to "other"'):format(PAIR, PAIR))
+    job:send_all("b", ROWS)
+    for _, time in ipairs { 5, 19, 20, 35, 40 } do job:send("a", "k", time, { timestamp = time }) end
+
+    assert.are.same({ "5+v10", "19+v10", "20+v20", "35+nil", "40+v40" }, graph.values(job))
+    assert.are.equal("5+V40", graph.values(job, "other")[1])
+  end)
+
+  for name, rows in pairs { ["an input"] = "b", ["a repartition"] = 'b:partition_by("p", by_key)' } do
+    it("gives in a replay what it gives live, with a table from " .. name, function()
+      local messages = {}
+      for i, time in ipairs { 5, 10, 20, 35, 40 } do messages[i] = { key = "k", value = time, timestamp = time } end
+      local job = start(('a:join_table(%s:to_table "t", %s):send_to "out"'):format(rows, PAIR),
+        { records = { a = messages, b = ROWS } })
+      job:advance(1100)
+
+      assert.are.same({ "5+nil", "10+v10", "20+v20", "35+nil", "40+v40" }, graph.values(job))
+    end)
+  end
+
+  it("drops the versions that its messages have passed by grace_ms", function()
+    local job = start(('a:join_table(b:to_table "t", %s, { grace_ms = 100 }):send_to "out"'):format(PAIR))
+    job:send("b", "k", "first", { timestamp = 1 })
+    job:send("a", "k", 1, { timestamp = 1 })
+    job:advance(5000)
+    local before = graph.count_state(job)
+    job:send_all("b", ROWS)
+    assert.is_true(graph.count_state(job) > before)
+    job:send("a", "k", 1, { timestamp = 60000 })
+
+    assert.are.equal(before, graph.count_state(job))
+  end)
+
+  it("looks up a global table by a foreign key", function()
+    local job = start(('a:join_table("t", %s, { key = function(n) return n > 0 and n or nil end }):send_to "out"'):format(PAIR),
+      { declare = "tables = { t = { global = true } }", partitions = 3 })
+    job:send("t", "7", "seven")
+    for _, n in ipairs { 7, 8, 0 } do job:send("a", nil, n) end
+
+    assert.are.same({ "7+seven", "8+nil", "0+nil" }, graph.values(job))
+  end)
+end)
