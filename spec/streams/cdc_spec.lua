@@ -1,6 +1,7 @@
 local debezium = require "spec.support.debezium"
 local graph = require "spec.support.graph"
 local null = require("neap").json.null
+local script = require "spec.support.script"
 
 local INPUT = '{ unwrap = "debezium", time = "source.ts_ms" }'
 local INPUTS = ("{ a = %s, b = %s }"):format(INPUT, INPUT)
@@ -82,6 +83,11 @@ describe("Debezium's topics, on several partitions,", function()
     it("meet if those are spelt alike, or after partition_by", function()
       assert.are.same(ALL, join("", "", false))
       assert.are.same(ALL, join(MOVE_A, MOVE_B, true))
+    end)
+
+    it("are refused otherwise", function()
+      script.mentions(script.failure(join, "", "", true), "join 'both'", "Debezium partitions by", "partition_by")
+      script.mentions(script.failure(join, MOVE_A, "", false), "join 'both'", "Debezium partitions by")
     end)
   end)
 

@@ -7,7 +7,8 @@ local MURMUR2, ANY = 1, -1
 local ONE_TYPE = { string = true, integer = true }
 
 ---What all of a container's tasks have seen of an input's keys: the set of partitioners that explain them.
----@type table<string, { placed_by: integer, is_certain: boolean, keys: table<string, true>, count: integer }>
+---@type table<string, { placed_by: integer, is_certain: boolean, keys: table<string, true>, count: integer,
+---  wrapping: string? }>
 local evidence = {}
 
 ---Equal keys meet only if all sources are spread over equally many partitions.
@@ -43,6 +44,28 @@ function partitioning.expect_equal_serdes(node, run)
   end
 end
 
+---What `unwrap` takes off the front of an input's keys. It was hashed too, so keys meet only if it is the same.
+---@param id string
+---@param raw_key string
+---@return string
+local function wrapping_of(id, raw_key)
+  local serde, unwraps = native.key_serde(id)
+  return unwraps and (raw_key:match '^{%s*"schema".*"payload"' or serde == "string" and raw_key:match "^{[^:]*:") or ""
+end
+
+---@param node neap.streams.Node
+---@param wrapping string
+local function expect_equal_wrappings(node, wrapping)
+  for _, partner in ipairs(node.partners) do
+    local other = partner.source.operator == "partition_by" and "" or (evidence[partner.source.id] or {}).wrapping
+    if other and other ~= wrapping then
+      partner.operator:refuse(("equal keys of '%s' and '%s' are in different tasks, since Debezium partitions by the "
+        .. "names in a key too; put partition_by before the %s, on each side that is an input")
+        :format(node.id, partner.source.id, partner.operator.kind))
+    end
+  end
+end
+
 ---For an input whose messages meet another stream's, a function that raises for one which is in another task than its
 ---key is there. That is only once enough keys have shown which partitioner wrote each.
 ---@param node neap.streams.Node
@@ -56,6 +79,11 @@ function partitioning.guard(node, run)
   evidence[node.id] = own
 
   return function(envelope)
+    if not own.wrapping and envelope.raw_key then
+      local wrapping = wrapping_of(node.id, envelope.raw_key)
+      expect_equal_wrappings(node, wrapping)
+      own.wrapping = wrapping
+    end
     local key = not own.is_certain and envelope.raw_key
     if key and not own.keys[key] then
       own.keys[key], own.count = true, own.count + 1

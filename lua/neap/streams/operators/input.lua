@@ -76,7 +76,13 @@ function input.open(node, run)
     boundary = NONE,
   }
   if #demand.idle_limits == 0 or not part.present then
-    function part.connect(push) return without_watermark(node, push) end
+    function part.connect(push)
+      local guard, take = partitioning.guard(node, run), without_watermark(node, push)
+      return guard and function(envelope)
+        guard(envelope)
+        return take(envelope)
+      end or take
+    end
     return part
   end
 
