@@ -23,8 +23,8 @@ typedef struct {
     neap_job *job;
     section inputs, outputs, stores, tables, repartitions;
     json_t *timestamps, *looked_up; /* From the plan. */
-    bool operator_state;          /* Likewise. */
-    neap_stream *sources, *sinks; /* The job's sources and outputs, writable. */
+    bool operator_state;            /* Likewise. */
+    neap_stream *sources, *sinks;   /* The job's sources and outputs, writable. */
 } layout;
 
 static section open_section(neap_draft *draft, const char *name, const char *noun, json_t *map)

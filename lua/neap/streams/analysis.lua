@@ -156,7 +156,7 @@ local function add_needs(demand, child, side)
   elseif child.operator == "window" then
     local grace_ms = settings.grace_ms or 0
     slack_ms, adapts = settings.grace_ms, not settings.grace_ms
-    grids = { { step_ms = step_ms, offset_ms = settings.length_ms + grace_ms } }
+    grids = { { step_ms = settings.step_ms, offset_ms = settings.length_ms + grace_ms } }
     for _, grid in ipairs(after.grids) do
       table.insert(grids, { step_ms = grid.step_ms, offset_ms = grid.offset_ms + grace_ms })
     end

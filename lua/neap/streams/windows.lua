@@ -98,7 +98,8 @@ end
 ---@param options? neap.CalendarOptions
 ---@return neap.WindowSpec
 function windows.calendar(unit, options)
-  local zone, problem = type(options) == "table" and options.zone or nil, nil
+  local zone = type(options) == "table" and options.zone or nil
+  local problem
   if not CALENDAR_HOURS[unit] then
     problem = "the unit must be 'hour', 'day', 'week' or 'month', not " .. checks.show(unit)
   elseif zone ~= nil and type(zone) ~= "string" then

@@ -27,7 +27,7 @@ local MOST_ROUNDS = 100 -- At the end of the stream, as for a task's timers.
 ---@field has_ended boolean
 ---@field call { key: any, time: integer?, headers: neap.streams.Headers, is_message: boolean? } # in progress
 ---@field apply neap.streams.Push
----@field on_timer fun(time: integer, name: string)
+---@field on_timer fun(due: integer, name: string, time: integer)
 local Process = {}
 Process.__index = Process
 
