@@ -1,7 +1,7 @@
 #include "tallies.h"
 
 /* The user values of a task's list of `reported`, and their places on the spare stack. */
-enum { TALLIES = 1, IDS, ENTRIES, COUNT_KEY, VALUE_COUNT = COUNT_KEY };
+enum { NODES = 1, TALLIES, IDS, ENTRIES, VALUE_COUNT = ENTRIES };
 
 /* What one task has added to an operator's metrics. */
 typedef struct {
@@ -24,7 +24,6 @@ int neap_tallies_set(lua_State *L)
     neap_lua_task *task = ((neap_handle *)lua_touserdata(L, 1))->owner;
     if (!bindings->tallies.metrics)
         find_metrics(bindings);
-    lua_pushliteral(L, "count");
     size_t size = (size_t)bindings->job->operator_count * sizeof(reported);
     memset(lua_newuserdatauv(L, size, VALUE_COUNT), 0, size);
     lua_replace(L, 1);
@@ -55,20 +54,18 @@ static void report_messages(lua_State *L, const neap_operator *op, int i, report
     for (int parent = 0; parent < op->parent_count; parent++)
         in += list[op->parents[parent]].latest_out;
     lua_Integer out = in;
-    if (lua_rawgeti(L, TALLIES, i + 1) == LUA_TTABLE) {
-        lua_pushvalue(L, COUNT_KEY);
-        lua_rawget(L, -2);
+    lua_rawgeti(L, NODES, i + 1);
+    if (lua_rawget(L, TALLIES) == LUA_TFUNCTION && lua_getupvalue(L, -1, 1))
         out = lua_tointeger(L, -1) - list[i].out;
-    }
     list[i].latest_out = out;
     list[i].out += out;
     neap_metric_add(metrics->in, (double)(op->parent_count > 0 ? in : out));
     neap_metric_add(metrics->out, (double)out);
 }
 
-static void report_entries(lua_State *L, int i, reported *so_far, neap_metric *gauge)
+static void report_entries(lua_State *L, const neap_lua_task *task, int i, reported *so_far, neap_metric *gauge)
 {
-    if (lua_rawgeti(L, IDS, i + 1) != LUA_TSTRING || lua_rawget(L, ENTRIES) != LUA_TNUMBER)
+    if (lua_rawgeti(L, IDS, i + 1) != LUA_TSTRING || neap_lua_get_accepted(L, task, ENTRIES) != LUA_TNUMBER)
         return;
     lua_Integer entries = lua_tointeger(L, -1);
     double sum = isnan(neap_metric_value(gauge)) ? 0 : neap_metric_value(gauge);
@@ -80,7 +77,8 @@ void neap_tallies_report(neap_bindings *bindings, const neap_task *task)
 {
     if (bindings->tallies.task_count == 0)
         return;
-    reported *list = push_reported(bindings, neap_lua_find_task(&bindings->tasks, task));
+    const neap_lua_task *owner = neap_lua_find_task(&bindings->tasks, task);
+    reported *list = push_reported(bindings, owner);
     if (!list)
         return;
     lua_State *L = bindings->tasks.spare;
@@ -89,7 +87,8 @@ void neap_tallies_report(neap_bindings *bindings, const neap_task *task)
     lua_remove(L, 1);
     for (int i = 0; i < bindings->job->operator_count; i++) {
         report_messages(L, &bindings->job->operators[i], i, list, &bindings->tallies.metrics[i]);
-        report_entries(L, i, &list[i], bindings->tallies.metrics[i].entries);
+        if (owner->journal != LUA_NOREF)
+            report_entries(L, owner, i, &list[i], bindings->tallies.metrics[i].entries);
         lua_settop(L, VALUE_COUNT);
     }
     lua_settop(L, 0);

@@ -1,4 +1,4 @@
-/* Carries a graph's counts from its tables into the container's metrics; see neap/streams/metrics.lua.
+/* Carries a graph's counts from Lua into the container's metrics; see neap/streams/metrics.lua.
  *
  * A metric is the sum over the container's tasks, each of which adds what has changed since it last did. */
 #ifndef NEAP_LUA_TALLIES_H
@@ -6,8 +6,8 @@
 
 #include "bindings.h"
 
-/* For neap.native: (context, tallies, ids, entries). The first two lists have an item for each of the job's
- * operators: a table with its `count`, or false if all that comes in goes out; and its key in `entries`. */
+/* For neap.native: (context, nodes, tallies, ids, entries). For each of the job's operators, `nodes` has its
+ * key in `tallies`, and `ids` that in `entries`. One with no tally passes on all that comes in. */
 int neap_tallies_set(lua_State *L);
 
 /* These never raise or allocate, and do nothing for a task that has no tallies. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { OPEN = 1, UNDONE }; /* The two indexes at the start of a journal. */
+
 void neap_lua_push_slot(lua_State *L, const neap_lua_task *task, neap_lua_slot slot)
 {
     lua_rawgeti(L, LUA_REGISTRYINDEX, task->reference);
@@ -73,7 +75,6 @@ void neap_lua_set_journal(lua_State *L, neap_lua_task *task)
  * entry, such as a script's own timer, must leave an earlier call's mark alone. */
 void neap_lua_end_call(neap_lua_tasks *tasks, neap_task *core_task, bool accepted)
 {
-    enum { OPEN = 1, UNDONE };
     const neap_lua_task *task = neap_lua_find_task(tasks, core_task);
     if (!task || task->journal == LUA_NOREF)
         return;
@@ -84,6 +85,22 @@ void neap_lua_end_call(neap_lua_tasks *tasks, neap_task *core_task, bool accepte
     lua_pushinteger(L, 0);
     lua_rawseti(L, 1, OPEN);
     lua_settop(L, 0);
+}
+
+int neap_lua_get_accepted(lua_State *L, const neap_lua_task *task, int table)
+{
+    int key = lua_gettop(L), journal = key + 1;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, task->journal);
+    lua_rawgeti(L, journal, UNDONE);
+    for (lua_Integer at = UNDONE + 1, last = lua_tointeger(L, -1); at < last; at += 3) {
+        lua_settop(L, journal);
+        lua_rawgeti(L, journal, at);
+        lua_rawgeti(L, journal, at + 1);
+        if (lua_rawequal(L, -2, table) && lua_rawequal(L, -1, key))
+            return lua_rawgeti(L, journal, at + 2);
+    }
+    lua_settop(L, key);
+    return lua_rawget(L, table);
 }
 
 void neap_lua_forget_callback(neap_lua_tasks *tasks, neap_task *core_task, int64_t token)

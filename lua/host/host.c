@@ -24,6 +24,8 @@ static void attach(neap_host *base, neap_container *container, const neap_job *j
 static void end_call(neap_host *base, const neap_call_args *call, bool accepted)
 {
     neap_lua_end_call(&((neap_lua_host *)base)->bindings.tasks, call->task, accepted);
+    if (!accepted)
+        neap_tallies_report(&((neap_lua_host *)base)->bindings, call->task);
 }
 
 static void forget_callback(neap_host *base, neap_task *task, int64_t token)

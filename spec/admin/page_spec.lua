@@ -107,6 +107,7 @@ describe("the status page", function()
     assert.not_matches('<canvas id="time%-plot"[^>]* hidden', page)
     assert.are.same({ "seconds", "window · task.lua:3", "2 in, 0 out", "1 late" },
       { page:match 'class="name"[^>]*>(seconds)<.-"where"[^>]*>(.-)<.-"counts"[^>]*>(.-)<.-"late some"[^>]*>(.-)<' })
+    assert.matches('class="entries"[^>]*>1 stored<', page)
   end)
 
   it("draws each operator below its parents and clear of the others, with any name as text", function()

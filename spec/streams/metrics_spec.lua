@@ -1,6 +1,7 @@
 local graph = require "spec.support.graph"
 
 local IN, OUT = "neap_streams_messages_in_total", "neap_streams_messages_out_total"
+local ENTRIES = "neap_streams_stored_entries"
 
 local function operator(job, name)
   for _, found in ipairs(job:status().operators) do
@@ -75,6 +76,54 @@ describe("an operator's metrics", function()
     assert.is_nil(graph.reload(job, [[graph:input "a":sink { apply = same, init = function() error "no" end }]]))
     send_values(job, { 5 })
     assert.are.same({ "input:a () 5 > 5", "filter-1 (input:a) 3 > 2", "send_to:out (filter-1) 4 > 4" }, flow(job))
+  end)
+
+  it("show a foreign-key join or a group_by as the one operator that was written", function()
+    local job = graph.start([[
+      local orders, users = graph:input "a":to_table "orders", graph:input "b":to_table "users"
+      orders:join("named", users, function(_, name) return name end, { key = same })
+        :group_by("by-name", same):count():to_stream():send_to "out"]], { inputs = graph.TWO_INPUTS, partitions = 2 })
+    job:send("b", "u1", "Ann")
+    for order, user in ipairs { "u1", "u1", "u2" } do job:send("a", "o" .. order, user) end
+    assert.are.same({
+      "input:a () 3 > 3", "orders (input:a) 3 > 3", "input:b () 1 > 1", "users (input:b) 1 > 1",
+      "named (orders, users) 4 > 2", "by-name (named) 2 > 2", "send_to:out (by-name) 2 > 2",
+    }, flow(job))
+    assert.are.same({ 1, 2 }, graph.values(job))
+    assert.are.same({ "join", "group_by" }, { operator(job, "named").kind, operator(job, "by-name").kind })
+  end)
+
+  it("give the entries of the tasks that are here, and of the operators that still are", function()
+    local COUNT = [[graph:input "a":count "out":send_to "out"]]
+    local job = graph.start(COUNT, { partitions = 2 })
+    local function assert_entries(expected)
+      assert.are.same({ expected, expected or 0 }, { operator(job, "out").entries, job:metric(ENTRIES) })
+    end
+    assert_entries(0)
+    for key, partition in pairs { x = 0, y = 0, z = 1 } do graph.send_at(job, key, { 1, 2 }, partition) end
+    assert_entries(3)
+    assert.is_nil(operator(job, "send_to:out").entries)
+    job:assign { 1 }
+    assert_entries(1)
+    job:assign {}
+    assert_entries(nil)
+    job:assign { 0, 1 }
+    assert_entries(3)
+    assert(graph.reload(job, COUNT))
+    assert_entries(3)
+    assert(graph.reload(job, [[graph:input "a":count "other":send_to "out"]]))
+    assert.are.equal(0, job:metric(ENTRIES))
+    assert(graph.reload(job, COUNT))
+    job:crash()
+    job:restart()
+    assert_entries(3)
+  end)
+
+  it("leave out the entries of a call that was undone", function()
+    local job = graph.start([[graph:input "a":to_table "t":to_stream():map(function(n) return 6 // n end):send_to "out"]],
+      { config = { ["task.on.error"] = "hold" } })
+    job:send_all("a", { { key = "x", value = 1 }, { key = "y", value = 0 } })
+    assert.are.equal(1, operator(job, "t").entries)
   end)
 
   it("have a name of their own for each operator, whatever the ids are", function()

@@ -1,6 +1,6 @@
 -- The graph as its author wrote it, and what passes through each of its operators.
 --
--- Only outputs are counted, in plain tables. The host reads those whenever it leaves Lua, and works out the inputs.
+-- Only outputs are counted. The host reads those counts whenever it leaves Lua, and works out the inputs.
 local native = require "neap.native"
 
 local metrics = {}
@@ -10,8 +10,11 @@ local BORROWS_ID = { input = true, send_to = true, join_table = true }
 -- All that comes in goes out, so these need no count of their own.
 local PASSES_ALL = { merge = true, send_to = true, sink = true }
 
----@class neap.streams.Tally
----@field count integer # messages that the operator has passed on in this task
+---The host reads its only upvalue, as adding to a local takes half the instructions that adding to a field does.
+---@alias neap.streams.Tally fun(): integer # how many messages an operator has passed on in this task
+
+---@class neap.streams.Run
+---@field tallies table<neap.streams.Node, neap.streams.Tally>
 
 ---An id or a path may hold any bytes, and JSON may not.
 ---@param text string
@@ -26,7 +29,7 @@ end
 local function operators_of(nodes)
   local operators = {}
   for _, node in ipairs(nodes) do
-    if (node.owner or node) == node then operators[#operators + 1] = node end
+    if not node.owner then operators[#operators + 1] = node end
   end
   return operators
 end
@@ -60,18 +63,12 @@ function metrics.describe(nodes)
     described[i] = { name = name, kind = operators[i].kind, where = printable(operators[i].where) }
     places[operators[i]] = i
   end
-  -- A stream that is joined with itself comes in twice, but one that feeds two nodes of one call does not.
-  local fed = {}
   for _, node in ipairs(nodes) do
-    local place, here = places[node.owner or node], {}
-    fed[place] = fed[place] or {}
+    local place = places[node.owner or node]
     for _, parent in ipairs(node.parents) do
-      local from = places[parent.owner or parent]
-      here[from] = (here[from] or 0) + 1
-      if from ~= place and here[from] > (fed[place][from] or 0) then
-        fed[place][from] = here[from]
+      if not parent.owner then
         described[place].parents = described[place].parents or {}
-        table.insert(described[place].parents, from - 1)
+        table.insert(described[place].parents, places[parent] - 1)
       end
     end
   end
@@ -83,19 +80,20 @@ end
 ---@param run neap.streams.Run
 ---@return fun(node: neap.streams.Node, push: neap.streams.Push): neap.streams.Push # counts what `node` passes on
 function metrics.open(nodes, run)
-  local tallies, in_order, ids = {}, {}, {}
-  for i, node in ipairs(operators_of(nodes)) do
-    tallies[node] = not PASSES_ALL[node.kind] and { count = 0 }
-    in_order[i], ids[i] = tallies[node], not BORROWS_ID[node.kind] and node.id or false
+  local operators, ids = operators_of(nodes), {}
+  for i, node in ipairs(operators) do
+    ids[i] = not BORROWS_ID[node.kind] and node.id or false
   end
-  native.set_tallies(run.context, in_order, ids, run.entries or {})
+  run.tallies = {}
+  native.set_tallies(run.context, operators, run.tallies, ids, run.entries or {})
 
   return function(node, push)
-    local tally = tallies[node]
-    if not tally then return push end
-    return function(a, b, c, d, e)
-      tally.count = tally.count + 1
-      return push(a, b, c, d, e)
+    if node.owner or PASSES_ALL[node.operator] then return push end
+    local passed = 0
+    run.tallies[node] = function() return passed end
+    return function(value, key, time, headers, existed)
+      passed = passed + 1
+      return push(value, key, time, headers, existed)
     end
   end
 end
