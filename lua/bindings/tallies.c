@@ -63,7 +63,8 @@ static void report_messages(lua_State *L, const neap_operator *op, int i, report
     neap_metric_add(metrics->out, (double)out);
 }
 
-static void report_entries(lua_State *L, const neap_lua_task *task, int i, reported *so_far, neap_metric *gauge)
+static void report_entries(lua_State *L, const neap_lua_task *task, int i, reported *so_far,
+                           neap_metric *gauge)
 {
     if (lua_rawgeti(L, IDS, i + 1) != LUA_TSTRING || neap_lua_get_accepted(L, task, ENTRIES) != LUA_TNUMBER)
         return;

@@ -59,8 +59,8 @@ void neap_lua_set_journal(lua_State *L, neap_lua_task *task);
 /* The others never raise. The first two are for a task that has not ended. */
 void neap_lua_push_slot(lua_State *L, const neap_lua_task *task, neap_lua_slot slot);
 void neap_lua_set_slot(lua_State *L, neap_lua_task *task, neap_lua_slot slot);
-/* Like lua_rawget, for a task that has a journal, but with the value that a pending roll-back will restore. It may
- * leave more on the stack, below that. */
+/* Like lua_rawget, for a task that has a journal, but with the value that a pending roll-back will restore.
+ * It may leave more on the stack, below that. */
 int neap_lua_get_accepted(lua_State *L, const neap_lua_task *task, int table);
 /* As in neap_host_methods. */
 void neap_lua_end_call(neap_lua_tasks *tasks, neap_task *task, bool accepted);

@@ -120,7 +120,7 @@ describe("an operator's metrics", function()
   end)
 
   it("leave out the entries of a call that was undone", function()
-    local job = graph.start([[graph:input "a":to_table "t":to_stream():map(function(n) return 6 // n end):send_to "out"]],
+    local job = graph.start([[graph:input "a":to_table "t":map(function(n) return 6 // n end):send_to "out"]],
       { config = { ["task.on.error"] = "hold" } })
     job:send_all("a", { { key = "x", value = 1 }, { key = "y", value = 0 } })
     assert.are.equal(1, operator(job, "t").entries)
