@@ -24,7 +24,8 @@ describe("a stream-stream join", function()
       local job, records = start "before_ms = 0, after_ms = 10000", { a = {}, b = {} }
       for hour = 1, 1000 do
         table.insert(records.a, { key = "k", value = hour, timestamp = hour * 60 * MINUTE })
-        if hour % 10 == 0 then table.insert(records.b, { key = "k", value = hour, timestamp = hour * 60 * MINUTE + 5000 }) end
+        local purchase = { key = "k", value = hour, timestamp = hour * 60 * MINUTE + 5000 }
+        if hour % 10 == 0 then table.insert(records.b, purchase) end
       end
       job:send_all(first, records[first])
       job:send_all(first == "a" and "b" or "a", records[first == "a" and "b" or "a"])

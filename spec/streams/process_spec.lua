@@ -52,6 +52,22 @@ describe("process", function()
     end
   end)
 
+  it("keeps a tombstone behind its key's held message and before the next, whatever its timestamp", function()
+    local job = graph.start([[graph:input("a", { timestamp = same }):merge(graph:input "b"):process("p", {
+      init = function(self, context) self.scheduler = context.task.scheduler end, on_timer = same,
+      apply = function(self, time, key, emit)
+        if time == 100 then self.scheduler:schedule(key, 110, { time = "event" }) end
+        emit(("%s %s"):format(key, time))
+      end,
+    }):send_to "out"]], { inputs = graph.TWO_INPUTS })
+    for _, sent in ipairs { { "k", 100 }, { "k", 120 }, { "m", 500 }, { "k" }, { "k", 130 }, { "n" } } do
+      job:send("a", sent[1], sent[2], { timestamp = 1700000000000 })
+    end
+    job:finish()
+
+    assert.are.same({ "k 100", "n nil", "k 120", "k nil", "k 130", "m 500" }, graph.values(job))
+  end)
+
   it("puts a held message that fails in the dead letters, with its value", function()
     local job = start(BOTH, "event",
       { ["task.on.error"] = "dead_letter", ["task.dead.letter.stream"] = "dead", ["log.level"] = "error" })

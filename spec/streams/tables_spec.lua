@@ -1,5 +1,7 @@
 local graph = require "spec.support.graph"
 
+local INPUTS = 'local a, b = graph:input "a", graph:input "b"; '
+
 local function changes(job, output)
   local list = {}
   for i, record in ipairs(job:output(output or "out")) do
@@ -18,11 +20,11 @@ end
 local function start(body, options)
   options = options or {}
   options.inputs = graph.TWO_INPUTS
-  return graph.start('local a, b = graph:input "a", graph:input "b"; ' .. body, options)
+  return graph.start(INPUTS .. body, options)
 end
 
 local function reload(job, body)
-  return graph.reload(job, 'local a, b = graph:input "a", graph:input "b"; ' .. body)
+  return graph.reload(job, INPUTS .. body)
 end
 
 describe("a table of a graph", function()
@@ -113,8 +115,10 @@ describe("a table of a graph", function()
     for n = 1, 4 do job:send("a", "order" .. n, n % 2) end
     job:send("b", "0", "even")
     job:send("b", "1", "odd")
-    job:restart { modules = { build = graph.modules('local a, b = graph:input "a", graph:input "b"; ' .. TABLES
-      .. 'l:join("j", r, function(_, name) return name end, { key = same }):group_by("g", same):count():send_to "out"').build } }
+    local modules = graph.modules(INPUTS .. TABLES .. [[
+      l:join("j", r, function(_, name) return name end, { key = same })
+      :group_by("g", same):count():send_to "out"]])
+    job:restart { modules = { build = modules.build } }
 
     assert.are.same({ even = 2, odd = 2 }, final(job))
   end)
@@ -129,8 +133,8 @@ describe("a table of a graph", function()
 
   it("keeps the best of each key, the earlier of equals, and sends only changes", function()
     local job = start 'a:top("t", 2, function(text) return { #text } end):send_to "out"'
-    for _, sent in ipairs { { "bb", 5 }, { "a", 6 }, { "cc", 7 }, { "d", 8 }, { "ee", 9 }, { "ff", 1 }, { "ggg", 9 } } do
-      job:send("a", "k", sent[1], { timestamp = sent[2] })
+    for text, time in ("bb5 a6 cc7 d8 ee9 ff1 ggg9"):gmatch "(%a+)(%d)" do
+      job:send("a", "k", text, { timestamp = tonumber(time) })
     end
 
     assert.are.same({ "k=bb", "k=bb,a", "k=bb,cc", "k=ff,bb", "k=ggg,ff" }, changes(job))
@@ -148,7 +152,8 @@ describe("a foreign-key join", function()
   after_each(graph.clean_up)
 
   local JOIN = [[a:to_table "l":left_join("j", b:to_table "r", function(order, name)
-    return ("%s for %s"):format(order.item, name) end, { key = function(order) return order.customer end }):send_to "out"]]
+    return ("%s for %s"):format(order.item, name) end, { key = function(order) return order.customer end })
+    :send_to "out"]]
 
   it("follows both sides over other partition counts, and takes a number for its text", function()
     local job = start(JOIN, { partitions = { a = 2, b = 3 } })
@@ -162,7 +167,8 @@ describe("a foreign-key join", function()
     job:send("a", "o1", nil)
     job:send("b", "7", "Bob")
 
-    assert.are.same({ "o1=tea for nil", "o1=tea for Ann", "o1=tea for Bob", "o1=tea for nil", "o1=jam for nil", "o1=nil" },
+    assert.are.same(
+      { "o1=tea for nil", "o1=tea for Ann", "o1=tea for Bob", "o1=tea for nil", "o1=jam for nil", "o1=nil" },
       changes(job))
   end)
 
@@ -189,7 +195,8 @@ describe("join_table", function()
 
   it("gives a graph's row as of the message's time, or the present one", function()
     local job = start(('local t = b:to_table "t"; a:join_table(t, %s):send_to "out"; '
-      .. 'a:join_table(t:map(function(row) return row:upper() end), %s, { as_of = "now" }):send_to "other"'):format(PAIR, PAIR))
+      .. 'a:join_table(t:map(function(row) return row:upper() end), %s, { as_of = "now" }):send_to "other"')
+      :format(PAIR, PAIR))
     job:send_all("b", ROWS)
     for _, time in ipairs { 5, 19, 20, 35, 40 } do job:send("a", "k", time, { timestamp = time }) end
 
@@ -223,8 +230,8 @@ describe("join_table", function()
   end)
 
   it("looks up a global table by a foreign key", function()
-    local job = start(('a:join_table("t", %s, { key = function(n) return n > 0 and n or nil end }):send_to "out"'):format(PAIR),
-      { declare = "tables = { t = { global = true } }", partitions = 3 })
+    local job = start(('a:join_table("t", %s, { key = function(n) return n > 0 and n or nil end }):send_to "out"')
+      :format(PAIR), { declare = "tables = { t = { global = true } }", partitions = 3 })
     job:send("t", "7", "seven")
     for _, n in ipairs { 7, 8, 0 } do job:send("a", nil, n) end
 

@@ -7,7 +7,9 @@ describe("a calendar window", function()
   local HOUR = 3600 * 1000
 
   -- Midnight in New York, in UTC, and the length of that day.
-  for midnight, hours in pairs { ["2024-01-15T05:00:00Z"] = 24, ["2024-03-10T05:00:00Z"] = 23, ["2024-11-03T04:00:00Z"] = 25 } do
+  for midnight, hours in pairs {
+    ["2024-01-15T05:00:00Z"] = 24, ["2024-03-10T05:00:00Z"] = 23, ["2024-11-03T04:00:00Z"] = 25,
+  } do
     it(("gives one pane for a day of %d hours in New York"):format(hours), function()
       local job = graph.start([[graph:input "a":window("w", neap.calendar("day", { zone = "America/New_York" }))
         :count():send_to "out"]])
@@ -22,8 +24,8 @@ describe("a calendar window", function()
   end
 
   it("refuses a zone that does not exist", function()
-    assert.error_matches(function() graph.start 'graph:input "a":window("w", neap.calendar("day", { zone = "Berlin" }))' end,
-      "build.lua:1: neap.calendar: .*Berlin")
+    local body = 'graph:input "a":window("w", neap.calendar("day", { zone = "Berlin" }))'
+    assert.error_matches(function() graph.start(body) end, "build.lua:1: neap.calendar: .*Berlin")
   end)
 end)
 
@@ -39,12 +41,15 @@ describe("a window", function()
   end)
 
   for spec, expected in pairs {
-    ["tumbling(100)"] = { { 9, 7 } }, ["session(15)"] = { { 9, 7 } }, ["sliding(20)"] = { { 7 }, { 7, 3 }, { 9, 7 }, { 9, 3 }, { 9 } },
+    ["tumbling(100)"] = { { 9, 7 } }, ["session(15)"] = { { 9, 7 } },
+    ["sliding(20)"] = { { 7 }, { 7, 3 }, { 9, 7 }, { 9, 3 }, { 9 } },
   } do
     it("gives the top of each pane of " .. spec, function()
       local job = graph.start(([[graph:input "a":window("w", neap.%s, { grace_ms = 50 })):top(2, same)
         :map(function(pane) return pane.value end):send_to "out"]]):format(spec:sub(1, -2)))
-      for _, sent in ipairs { { 7, 10 }, { 9, 30 }, { 3, 20 } } do job:send("a", "k", sent[1], { timestamp = sent[2] }) end
+      for _, sent in ipairs { { 7, 10 }, { 9, 30 }, { 3, 20 } } do
+        job:send("a", "k", sent[1], { timestamp = sent[2] })
+      end
       job:finish()
 
       assert.are.same(expected, graph.values(job))
@@ -52,7 +57,8 @@ describe("a window", function()
   end
 
   it("that slides gives a bad message to the error policy, and keeps its panes", function()
-    local job = graph.start('graph:input "a":window("w", neap.sliding(5)):aggregate(zero, add):map(brief):send_to "out"',
+    local job = graph.start(
+      'graph:input "a":window("w", neap.sliding(5)):aggregate(zero, add):map(brief):send_to "out"',
       { config = { ["task.on.error"] = "skip", ["log.level"] = "error" } })
     job:send("a", "k", 1, { timestamp = 10 })
     job:send("a", "k", {}, { timestamp = 10 })

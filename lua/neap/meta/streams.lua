@@ -76,7 +76,7 @@ function Stream:partition_by(id, key_fn, serdes) end
 
 ---@alias neap.JoinFunction (fun(left: any, right: any, key: any, meta: neap.Meta): any)|neap.FunctionObject
 
----Gives a result for every pair of messages with the same key whose times are within the bound. A nil result is dropped.
+---Gives a result for every pair of messages with one key whose times are within the bound. A nil result is dropped.
 ---@param id string
 ---@param other neap.Stream
 ---@param fn neap.JoinFunction

@@ -7,14 +7,14 @@ local ID_LIMIT = 100
 
 ---@alias neap.streams.HandleKind "graph"|"stream"|"table"|"window"|"grouped table"
 
----Fills in `node` from the script's arguments, and says what the script gets back.
----@alias neap.streams.Method fun(draft: neap.streams.Draft, node: neap.streams.Node, ...: any): neap.streams.HandleKind?
+---Fills in `node` from the script's arguments, and says which kind of handle the script gets back.
+---@alias neap.streams.Method fun(draft: neap.streams.Draft, node: neap.streams.Node, ...: any): string?
 
 ---@class neap.streams.Draft
 ---@field descriptor table
 ---@field nodes neap.streams.Node[]
 ---@field owners table<string, neap.streams.Node> # by operator id
----@field handles table<table, { what: neap.streams.HandleKind, node: neap.streams.Node? }> # the script holds empty tables
+---@field handles table<table, { what: neap.streams.HandleKind, node: neap.streams.Node? }> # by empty table
 ---@field is_built boolean
 local Draft = {}
 Draft.__index = Draft
@@ -32,6 +32,7 @@ function Draft:add(node)
   if node.traits.has_rows then node.table = node end
   for side, parent in ipairs(node.parents) do
     table.insert(parent.children, { node = node, side = side })
+    node.has_value_times = node.has_value_times or parent.has_value_times
     if node.operator ~= "partition_by" then node.rekeyed_by = node.rekeyed_by or parent.rekeyed_by end
   end
   if node.traits.keyed then self.expect_partitioned(node) end

@@ -6,7 +6,7 @@ functions.UNREAD_KEY = {}
 
 ---Hands a message to the next operator. Headers travel as the envelope that has them, until someone looks.
 ---A table's change says whether the row existed before it.
----@alias neap.streams.Push fun(value: any, key: any, timestamp: integer, headers: neap.streams.Headers, existed?: boolean)
+---@alias neap.streams.Push fun(value: any, key: any, time: integer, headers: neap.streams.Headers, existed?: boolean)
 ---@alias neap.streams.Headers neap.Envelope|{ name: string, value: string? }[]|nil
 
 ---@param timestamp integer

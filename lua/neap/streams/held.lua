@@ -9,7 +9,7 @@ local State = require "neap.streams.state"
 ---@field run neap.streams.Run
 ---@field id string # under which they are counted
 ---@field agenda neap.streams.Agenda
----@field saved { latest: integer }
+---@field last_prefix string? # by key, the place and name of its last message
 ---@field deliver fun(time: integer, name: string, message: table)
 ---@field guard neap.streams.Guard
 local Held = {}
@@ -32,7 +32,7 @@ function Held.open(run, node, id, deliver)
     run = run,
     id = node.id,
     agenda = Held.agenda_of(run, id),
-    saved = run:keep(State.prefix(id, "H"), { latest = math.mininteger }),
+    last_prefix = node.parents[1].has_value_times and State.prefix(id, "H") or nil,
     deliver = function(_, _, message)
       run:at(message.time, deliver, message.value, message.key, message.time, message.headers)
     end,
@@ -43,22 +43,38 @@ function Held.open(run, node, id, deliver)
   }, Held)
 end
 
+---Where a message stands among the others. Where values have times of their own, a tombstone's timestamp is on another
+---clock, and in a backfill far ahead; so it only keeps its place behind its key's messages.
+---@param value any
+---@param key any
+---@param time integer
+---@return integer
+function Held:place_of(value, key, time)
+  if value ~= nil or not self.last_prefix then return time end
+  local last = self.run.state:get(self.last_prefix .. State.pack_key(key))
+  return last and last[1] or math.mininteger
+end
+
+---@param place integer
 ---@param value any
 ---@param key any
 ---@param time integer
 ---@param headers neap.streams.Headers
-function Held:add(value, key, time, headers)
-  local run, saved = self.run, self.saved
-  if value ~= nil and (time > saved.latest or self.agenda.due == Agenda.NEVER) then run:set(saved, "latest", time) end
-  -- A tombstone has only its record's timestamp, which in a backfill is far ahead of the values' times.
-  self.agenda:add(value == nil and math.min(time, saved.latest) or time, State.pack_time(run:next_serial()),
-    { value = value, key = key, time = time, headers = functions.headers_to_keep(headers) })
+function Held:add(place, value, key, time, headers)
+  local run, name = self.run, State.pack_time(self.run:next_serial())
+  if self.last_prefix and place >= self:place_of(nil, key, time) then
+    run.state:set(self.last_prefix .. State.pack_key(key), { place, name })
+  end
+  self.agenda:add(place, name, { value = value, key = key, time = time, headers = functions.headers_to_keep(headers) })
   run:count(self.id, 1)
 end
 
 function Held:release_first()
+  local state, place, name, message = self.run.state, self.agenda:pop()
+  local entry = self.last_prefix and self.last_prefix .. State.pack_key(message.key)
+  if entry and (state:get(entry) or {})[2] == name then state:set(entry, nil) end
   self.run:count(self.id, -1)
-  self.guard(self.deliver, self.agenda:pop())
+  self.guard(self.deliver, place, name, message)
 end
 
 return Held

@@ -14,6 +14,7 @@ local traits = require "neap.streams.traits"
 ---@field functions any[] # the script's functions or objects, in the order of the method's arguments
 ---@field settings table<string, any> # plain values that must be the same in every task
 ---@field rekeyed_by neap.streams.Node? # may have changed its messages' keys since they were partitioned
+---@field has_value_times boolean? # its messages' times are not all their records' timestamps
 ---@field table neap.streams.Node? # for a table or a lookup in one: the operator that keeps the rows
 ---@field views neap.streams.Node[] # of one that keeps rows: the maps and filters on them
 ---@field lookups neap.streams.Node[] # and the join_tables that need their versions

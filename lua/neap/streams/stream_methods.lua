@@ -20,6 +20,8 @@ function graph.input(draft, node, id, options)
     take_function(node, "timestamp", options.timestamp)
     node.settings.timestamp, node.settings.time_unit = true, options.time_unit
   end
+  local declared = draft:declaration("inputs", id)
+  node.has_value_times = node.settings.timestamp or type(declared) == "table" and declared.time ~= nil
   return "stream"
 end
 
@@ -55,8 +57,8 @@ end
 local function take_bounds(node, options)
   local settings = node.settings
   if options.ttl_ms ~= nil then
-    node:refuse((options.before_ms ~= nil or options.after_ms ~= nil) and "give ttl_ms, or before_ms and after_ms, not both"
-      or checks.duration("the option ttl_ms", options.ttl_ms, 1))
+    node:refuse((options.before_ms or options.after_ms) and "give ttl_ms, or before_ms and after_ms, not both")
+    node:refuse(checks.duration("the option ttl_ms", options.ttl_ms, 1))
     settings.bound_ms = math.tointeger(options.ttl_ms)
     settings.before_ms, settings.after_ms = settings.bound_ms - 1, settings.bound_ms - 1
     return

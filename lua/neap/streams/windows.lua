@@ -107,7 +107,8 @@ function windows.calendar(unit, options)
   else
     problem = select(2, native.calendar(unit, zone))
   end
-  local spec = new_spec("calendar", problem, (CALENDAR_HOURS[unit] or 0) * 3600000, CALENDAR_STEP_MS, options) --[[@as table]]
+  local longest_ms = (CALENDAR_HOURS[unit] or 0) * 3600000
+  local spec = new_spec("calendar", problem, longest_ms, CALENDAR_STEP_MS, options) --[[@as table]]
   spec.unit, spec.zone = unit, zone
   return spec
 end

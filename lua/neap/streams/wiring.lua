@@ -53,7 +53,8 @@ local function open_parts(nodes, run)
   for _, node in ipairs(nodes) do
     if node.traits.keyed then partitioning.expect_equal_counts(node, run) end
     if node.traits.sided then partitioning.expect_equal_serdes(node, run) end
-    if node.traits.module then run.parts[node] = require("neap.streams.operators." .. node.traits.module).open(node, run) end
+    local module = node.traits.module and require("neap.streams.operators." .. node.traits.module)
+    run.parts[node] = module and module.open(node, run)
   end
   hold_expiry(run)
   for _, readings in pairs(timed) do

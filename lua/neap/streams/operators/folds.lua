@@ -20,8 +20,8 @@ function folds.from(node, given, role)
       total = initial()
     end
     total = fold(total, value, key, meta and meta(time, headers))
-    if total == nil then node:refuse(role .. " returned nil; it must return the accumulator, even one changed in place") end
-    return total
+    if total ~= nil then return total end
+    node:refuse(role .. " returned nil; it must return the accumulator, even one changed in place")
   end
 end
 
@@ -33,7 +33,8 @@ local function fold_best(node)
   return function(best, value, key, time, headers)
     local rank = rank_of(value, key, time, headers)
     best = best or { {}, {} }
-    if ranking.gets_in(settings, rank, best[2][settings.n]) then ranking.insert(settings, best[1], best[2], value, rank) end
+    local values, ranks = best[1], best[2]
+    if ranking.gets_in(settings, rank, ranks[settings.n]) then ranking.insert(settings, values, ranks, value, rank) end
     return best
   end
 end

@@ -56,7 +56,8 @@ end
 ---@return boolean
 function Join:meet_partners(job, is_resumed)
   local run, state, side = self.run, self.run.state, self.sides[job.side]
-  local own_entry, guard = side.messages:entry(job.name, job.time, job.serial), is_resumed and self.guard or failures.unguarded
+  local own_entry = side.messages:entry(job.name, job.time, job.serial)
+  local guard = is_resumed and self.guard or failures.unguarded
   local partners = self.sides[LEFT + RIGHT - job.side].messages
   for time, serial, partner, entry in partners:scan(job.name, job.from, job.from_serial, job.time + side.ahead_ms) do
     if not run:spend() then
@@ -157,9 +158,10 @@ function Join:entry(index)
       end
       count_late(time, why .. ", and has let some partners go")
     end
-    local serial = self:keep(side, name, time, side.is_outer and { value, true, functions.headers_to_keep(headers) } or { value })
+    local message = side.is_outer and { value, true, functions.headers_to_keep(headers) } or { value }
     self.backlog:start {
-      side = index, name = name, key = key, time = time, serial = serial, headers = headers, from = from, from_serial = 0,
+      side = index, name = name, key = key, time = time, serial = self:keep(side, name, time, message),
+      headers = headers, from = from, from_serial = 0,
     }
     if self.time.alarm then self:set_alarm() end
   end
@@ -180,7 +182,8 @@ end
 ---@param run neap.streams.Run
 ---@return neap.streams.Join
 function Join.open(node, run)
-  local settings, self = node.settings, setmetatable({ node = node, run = run, time = OperatorTime.open(run, node) }, Join)
+  local settings = node.settings
+  local self = setmetatable({ node = node, run = run, time = OperatorTime.open(run, node) }, Join)
   local function side(letter, back_ms, ahead_ms, is_outer)
     return {
       messages = Timeline.open(run.state, State.prefix(node.id, letter)),
@@ -193,7 +196,7 @@ function Join.open(node, run)
     side("M", settings.after_ms, settings.before_ms, node.kind == "outer_join"),
   }
   run:start_count(node.id)
-  self.backlog = Backlog.open(run, node.id, "B", function(job, is_resumed) return self:meet_partners(job, is_resumed) end)
+  self.backlog = Backlog.open(run, node.id, "B", function(...) return self:meet_partners(...) end)
   self.guard = failures.guard(run, node, function(time, _, left, right, key)
     return ("the result of time %d and key %s"):format(time, native.private(key)), key, { left = left, right = right }
   end)

@@ -73,8 +73,9 @@ function Lookup:entry(push)
 
   return function(value, key, time, headers)
     if key == nil then node:refuse(keyless) end
-    if held and (held.agenda.due <= time or value ~= nil and self:known_until() <= time) then
-      return held:add(value, key, time, headers)
+    local place = held and held:place_of(value, key, time)
+    if held and (held.agenda.due <= place or place ~= NONE and self:known_until() <= place) then
+      return held:add(place --[[@as integer]], value, key, time, headers)
     end
     return self.deliver(value, key, time, headers)
   end

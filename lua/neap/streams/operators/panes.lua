@@ -38,7 +38,8 @@ end
 ---@return neap.streams.Layout
 function panes.aligned(node, run, window)
   local state, agenda, fold, bounds = run.state, window.agenda, folds.fold(node), bounds_of(node.settings)
-  local length_ms, step_ms, is_calendar = node.settings.length_ms, node.settings.step_ms, node.settings.kind == "calendar"
+  local length_ms, step_ms = node.settings.length_ms, node.settings.step_ms
+  local is_calendar = node.settings.kind == "calendar"
   local store, last_start, prefix = state.store, nil, ""
   local store_get, store_put = store.get, store.put
   local layout = {}

@@ -31,6 +31,12 @@ local MOST_ROUNDS = 100 -- At the end of the stream, as for a task's timers.
 local Process = {}
 Process.__index = Process
 
+---@param object any
+---@return boolean
+local function has_on_timer(object)
+  return type(object) == "table" and type(object.on_timer) == "function"
+end
+
 ---Once the stream has ended, whether the first event timer is to fire. A round is those that are set at its start,
 ---and another follows if one of them wrote to a store or set a timer other than itself.
 ---@return boolean
@@ -130,7 +136,7 @@ function Process:entry(push)
     call.time, call.headers = nil, nil
   end
   function self.on_timer(_, name, time)
-    self.node:refuse(not (type(object) == "table" and object.on_timer) and "a timer is due, and its object has no on_timer")
+    self.node:refuse(not has_on_timer(object) and "a timer is due, and its object has no on_timer")
     call.key, call.time, call.headers, call.is_message = State.unpack_key(name, 1), time, nil, false
     object:on_timer(State.unpack_key(name, 1), emit, { timestamp = time, headers = {} })
     call.time = nil
@@ -138,8 +144,9 @@ function Process:entry(push)
 
   return function(value, key, time, headers)
     if self.rounds.count ~= 0 then run:set(self.rounds, "count", 0) end
-    if held.agenda.due <= time or value ~= nil and timers.by_event.due <= time then
-      held:add(value, key, time, headers)
+    local place = held:place_of(value, key, time)
+    if self:first_due() <= place then
+      held:add(place, value, key, time, headers)
     else
       self.apply(value, key, time, headers)
     end
@@ -153,7 +160,6 @@ end
 ---@return neap.streams.Process
 function Process.open(node, run)
   run:start_count(node.id)
-  local object = node.functions[1]
   local self = setmetatable({
     node = node,
     run = run,
@@ -168,7 +174,7 @@ function Process.open(node, run)
       return ("the timer of time %d and key %s"):format(time, native.private(key)), key, nil
     end),
   }, Process)
-  self.context = self.timers:context(type(object) == "table" and type(object.on_timer) == "function")
+  self.context = self.timers:context(has_on_timer(node.functions[1]))
   self.held = Held.open(run, node, node.id, function(...) return self.apply(...) end)
 
   function self.connect(push) return self:entry(push) end

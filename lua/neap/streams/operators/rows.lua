@@ -79,9 +79,11 @@ end
 function Rows.open(node, run)
   local prefix, beyond = State.bounds(node.id, "T")
   local family = FAMILIES[node.operator] or node.operator
-  local saved = run:keep(State.prefix(node.id, "K"), { kind = node.kind, family = family, readers = {}, generation = 0, lookups = 0 })
+  local saved = run:keep(State.prefix(node.id, "K"),
+    { kind = node.kind, family = family, readers = {}, generation = 0, lookups = 0 })
   if saved.family ~= family then
-    node:refuse(run.state:range(prefix, beyond)() and ("it still holds the rows of a %s; give it a new id"):format(saved.kind))
+    node:refuse(run.state:range(prefix, beyond)()
+      and ("it still holds the rows of a %s; give it a new id"):format(saved.kind))
     run:set(saved, "family", family)
     run:set(saved, "kind", node.kind)
   end

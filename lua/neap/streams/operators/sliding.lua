@@ -117,7 +117,8 @@ function Sliding:send_pane(job)
     end
     job.from, job.serial = stop + 1, 0
   end
-  if job.total ~= nil then self.send({ start_ms = job.start, end_ms = last, value = job.total }, key, last, not job.last_start) end
+  local pane = { start_ms = job.start, end_ms = last, value = job.total }
+  if pane.value ~= nil then self.send(pane, key, last, not job.last_start) end
   return true
 end
 
@@ -146,7 +147,8 @@ function Sliding.open(node, run, window)
     if not job.last_start and not self:forget(job) then return false end
     local guard = (is_resumed or not job.last_start) and window.guard or failures.unguarded
     while job.start <= (job.last_start or job.start) do
-      if guard(send_pane, job.start + difference_ms, pack_time(job.start) .. job.name, job) == false then return false end
+      local is_finished = guard(send_pane, job.start + difference_ms, pack_time(job.start) .. job.name, job)
+      if is_finished == false then return false end -- It is nil for a pane that is left out.
       if not job.last_start then break end
       job.start, job.total = self:next_start(job.name, job.start + 1), nil
       job.from, job.serial = job.start, 0
@@ -173,7 +175,8 @@ function Sliding.open(node, run, window)
 
   function layout.take(time, name)
     local start = State.unpack_time(name, 1)
-    run:at(time - 1, backlog.start, backlog, { name = name:sub(9), start = start, from = start, serial = 0, time = time - 1 })
+    local job = { name = name:sub(9), start = start, from = start, serial = 0, time = time - 1 }
+    run:at(job.time, backlog.start, backlog, job)
     return true
   end
 

@@ -73,7 +73,7 @@ end
 ---@param options any
 ---@return string? problem
 local function check_options(options)
-  if type(options) == "function" then return "the timers of a process are durable and reach on_timer; give no callback" end
+  if type(options) == "function" then return "the timers of a process are durable, so take no callback" end
   return checks.options(options, { time = true })
     or options and options.time ~= nil and options.time ~= "event" and options.time ~= "processing"
       and "a timer's time must be \"event\" or \"processing\""
@@ -102,7 +102,8 @@ function Timers:context(has_on_timer)
   function scheduler.schedule(own, key, at_ms, options)
     local problem = own ~= scheduler and "call schedule with a colon"
       or not has_on_timer and "a timer arrives at on_timer, and the object has no such method"
-      or not (math.type(at_ms) and at_ms == at_ms) and "a timer's time must be in ms, not " .. checks.show_private(at_ms)
+      or (not math.type(at_ms) or at_ms ~= at_ms)
+        and "a timer's time must be in ms, not " .. checks.show_private(at_ms)
       or check_options(options)
     if problem then error(problem, 2) end
     at_ms = math.ceil(math.max(-LIMIT_MS, math.min(at_ms, LIMIT_MS)))

@@ -44,7 +44,8 @@ local function style_of(node)
   local spec = node.settings
   local windows = spec.kind == "session" and "session windows" or "aligned windows"
   if spec.kind == "sliding" then
-    windows = ("sliding windows of %d ms %s a merge"):format(spec.length_ms - 1, Sliding.merge_of(node) and "with" or "without")
+    local with = Sliding.merge_of(node) and "with" or "without"
+    windows = ("sliding windows of %d ms %s a merge"):format(spec.length_ms - 1, with)
   end
   return ("%s%s in %s time"):format(spec.fold == "top" and "the top of " or "", windows, spec.time)
 end

@@ -37,7 +37,8 @@ function match.open(node, run)
 
   -- Were one bad left row to fail the right row's change, all its other subscribers would miss that too.
   local guard = failures.guard(run, node, function(_, _, _, left, right)
-    return ("the result for key %s"):format(native.private(left.key)), left.key, { left = left.row, right = right and right[1] }
+    local rows = { left = left.row, right = right and right[1] }
+    return ("the result for key %s"):format(native.private(left.key)), left.key, rows
   end)
   local backlog = Backlog.open(run, node.id, "z", function(job)
     for task, slot, left in subscriptions:scan(job.name, job.task, job.slot) do
@@ -46,8 +47,8 @@ function match.open(node, run)
         return false
       end
       local time = math.max(job.time, left.time)
-      -- A copy of the right row for each, as the function may change it.
-      run:at(time, guard, send, time, string.pack("i4i8", task, slot), task, left, state:get(prefix .. job.name), job.headers)
+      local right = state:get(prefix .. job.name) -- A copy for each, as the function may change it.
+      run:at(time, guard, send, time, string.pack("i4i8", task, slot), task, left, right, job.headers)
     end
     return true
   end)
@@ -55,7 +56,8 @@ function match.open(node, run)
   ---@param request neap.streams.Request
   local function take(request, name, time, headers)
     if not request.task then
-      if not store(prefix .. name, request.row ~= nil and { request.row, time } or nil) and request.row == nil then return end
+      local existed = store(prefix .. name, request.row ~= nil and { request.row, time } or nil)
+      if not existed and request.row == nil then return end
       return backlog:start { name = name, task = 0, slot = 0, time = time, headers = headers }
     end
     local left = { key = request.key, row = request.row, version = request.version, time = time }
