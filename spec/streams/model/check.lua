@@ -6,12 +6,16 @@ local compare_lines = require "spec.support.compare_lines"
 local graph = require "spec.support.graph"
 local input = require "spec.streams.model.input"
 local model = require "spec.streams.model.model"
+local testing = require "neap.testing"
 
 local check = {}
 
-local USUAL_SEEDS = 3
+local USUAL_SEEDS = 10
 local SEEDS = tonumber(os.getenv "NEAP_MODEL_SEEDS") or USUAL_SEEDS
 local FIRST_SEED = tonumber(os.getenv "NEAP_MODEL_FIRST_SEED") or 1
+
+-- Every other case has so few results in a step that all of its work is cut up like a hot key's.
+local SMALL_STEP = 4
 
 local MOVED = ':partition_by("%s-1", by_key)'
 local MOVED_TWICE = ':partition_by("%s-1", function(_, key) return key and key .. "!" end)'
@@ -36,6 +40,8 @@ local function step(value)
 end
 local function passes(value) return step(not value or value.id ~= 0) end
 local function show(stream, output) stream:map(step):send_to(output or "out") end
+local function key_of(n) return (n == 4 or n == 5) and ("long"):rep(150) .. ("+"):rep(n - 4) or tostring(n) end
+local function short(key) return key:sub(-20) end
 local function id(value) return value and value.id or "-" end
 local function both(left, right) return id(left) .. "+" .. id(right) end
 ]]
@@ -72,14 +78,22 @@ VIEWS["in any order"] = function(sent)
   return lines
 end
 
+-- A key's final panes are in order, and so are its updates, but steps can cut in between the two.
 VIEWS["in order"] = function(sent)
   local lines, counts = VIEWS["in any order"](sent), {}
   for i, record in ipairs(sent) do
     if record.output == "out" and record.key then
-      counts[record.key] = (counts[record.key] or 0) + 1
-      lines[i] = ("%s, as the key's number %d"):format(lines[i], counts[record.key])
+      local series = tostring(type(record.value) == "table" and record.value.final == true) .. record.key
+      counts[series] = (counts[series] or 0) + 1
+      lines[i] = ("%s, as the key's number %d"):format(lines[i], counts[series])
     end
   end
+  return lines
+end
+
+VIEWS["to the second"] = function(sent)
+  local lines = {}
+  for i, line in ipairs(VIEWS["in any order"](sent)) do lines[i] = line:sub(1, -4) end
   return lines
 end
 
@@ -106,8 +120,10 @@ local function start(case)
   -- Outputs of a run that crashes repeat under at_least_once, and so could not be compared.
   local config = { ["job.guarantee"] = "exactly_once", ["task.commit.ms"] = 2, ["log.level"] = "error" }
   if case.refuses_null_keys then config["task.on.error"], config["task.dead.letter.stream"] = "dead_letter", "dead" end
-  return graph.start(body_of(case), { inputs = "{ " .. table.concat(inputs, ", ") .. " }", declare = case.declare,
-    partitions = case.shape.partitions, config = config })
+  local modules = graph.modules(body_of(case),
+    { inputs = "{ " .. table.concat(inputs, ", ") .. " }", declare = case.declare })
+  if case.step then modules.job = ('require("neap.streams.run").BUDGET = %d\n%s'):format(case.step, modules.job) end
+  return testing.start("job.lua", { modules = modules, partitions = case.shape.partitions, config = config })
 end
 
 local function send(job, round)
@@ -125,35 +141,52 @@ local function send(job, round)
   end
 end
 
--- The clock moves so little that no partition is ever silent.
-local function play(job, round, all_tasks, take_output, count)
-  if round.tasks then job:assign {} end
-  if round.stall_after then job:eval("CALLS_LEFT = " .. round.stall_after) end
-  take_output()
-  send(job, round)
-  if round.tasks then job:assign(round.tasks) end
-  if round.fault then
-    if round.commits then job:advance(3) end
-    local has_sent = take_output() > 0
-    if job:eval "(CALLS_LEFT or 0) < 0" then
+-- Gives `play(round)`. A fault that is to come at a stall waits for that, perhaps for some rounds. The clock moves so
+-- little that no partition is ever silent.
+local function player(job, partitions, take_output, count)
+  local all_tasks, armed = {}, nil
+  for task = 1, partitions do all_tasks[task] = task - 1 end
+
+  local function strike_if_due(round)
+    if not armed or armed.stall_after and job:eval "CALLS_LEFT >= 0" then return end
+    if armed.commits then job:advance(3) end
+    if armed.stall_after then
       count "faults amid unfinished work"
-      if has_sent and round.results then count(round.fault .. " between steps") end
+      if round.clock_ms then count "faults amid timers" end
+      if take_output() > 0 and (#round == 1 or round.results) then
+        count "faults between steps"
+        count(armed.fault .. " between steps")
+      end
     end
-    FAULTS[round.fault](job)
+    FAULTS[armed.fault](job)
     if not job:is_running() then job:restart() end
     job:eval "CALLS_LEFT = nil"
-  end
-  if round.fault or round.tasks then
     job:assign(all_tasks)
     job:advance(2)
+    armed = nil
+  end
+
+  return function(round)
+    if round.tasks then job:assign {} end
+    if round.fault then
+      armed = round
+      job:eval(("CALLS_LEFT = %s"):format(round.stall_after))
+    end
+    if armed then take_output() end
+    if round.clock_ms then job:advance(round.clock_ms - job:now_ms()) end
+    send(job, round)
+    for _, tasks in ipairs { round.tasks, all_tasks } do
+      job:assign(tasks)
+      strike_if_due(round)
+    end
+    strike_if_due(round)
   end
 end
 
 local function run(case, rounds, count)
   local job <close> = start(case)
   local expected = model.start(graph.modules(body_of(case)).build, case.shape.partitions, count)
-  local sent, all_tasks, view = {}, {}, VIEWS[case.compare]
-  for task = 1, case.shape.partitions do all_tasks[task] = task - 1 end
+  local sent, view = {}, VIEWS[case.compare]
 
   local function take_output()
     local before = #sent
@@ -162,17 +195,28 @@ local function run(case, rounds, count)
     end
     return #sent - before
   end
-  local function compare(when)
+  local function compare(when, held_back)
+    local function lines_of(records)
+      local due = {}
+      for _, record in ipairs(records) do due[#due + 1] = record.output ~= held_back and record or nil end
+      return view(due)
+    end
     take_output()
-    compare_lines("what was sent " .. when, view(expected.sent), view(sent))
+    compare_lines("what was sent " .. when, lines_of(expected.sent), lines_of(sent))
   end
-  local function set_clock(ms)
-    expected.set_clock(ms)
-    job:advance(math.max(0, ms - job:now_ms()))
+  -- After a partition_by, entries may expire a little later than they could.
+  local function compare_entries(when)
+    for id, entries in pairs(expected.entries) do
+      local found, least, most = job:metric("neap_streams_stored_entries", { operator = id }), entries.count()
+      if found < least or found > most and not (entries.expire and case.shape.a) then
+        error(("'%s' has %d entries %s, not %d"):format(id, found, when, least), 0)
+      end
+    end
   end
 
+  local play = player(job, case.shape.partitions, take_output, count)
   for number, round in ipairs(rounds) do
-    if round.clock_ms then set_clock(round.clock_ms) end
+    if round.clock_ms then expected.set_clock(round.clock_ms) end
     for _, record in ipairs(round) do
       if record.key == nil and record.value and case.refuses_null_keys then
         count "null keys that are bad records"
@@ -181,17 +225,14 @@ local function run(case, rounds, count)
         expected.read(record)
       end
     end
-    play(job, round, all_tasks, take_output, count)
-    if round.is_checked and not case.holds_back then
-      job:advance(case.settle_ms or 0)
-      compare("by round " .. number)
-    end
+    play(round)
+    if round.is_checked and case.holds_back ~= true then compare("by round " .. number, case.holds_back) end
+    if round.is_checked and not case.holds_back then compare_entries("after round " .. number) end
   end
 
-  if case.has_clock then set_clock(job:now_ms() + 20000) end
-  job:advance(case.settle_ms or 0)
   take_output()
   local early = #sent
+  job:eval "CALLS_LEFT = nil"
   job:finish()
   assert(not job:is_running(), "the job did not come to its end")
   expected.finish()
@@ -201,10 +242,11 @@ end
 
 -- Takes away rounds, records and faults for as long as the case still fails. Gives the last failure.
 local function shrink(case, rounds, failure)
-  local deadline = os.clock() + 5
+  local deadline = os.clock() + 3
+  local function kind_of(reason) return (reason:gsub("%d", ""):sub(1, 30)) end
   local function keep_if_it_fails(undo)
     local passed, reason = pcall(run, case, rounds, function() end)
-    if passed then undo() else failure = reason end
+    if passed or kind_of(reason) ~= kind_of(failure) then undo() else failure = reason end
   end
   local function thin(list, is_needed)
     for i = #list, 1, -1 do
@@ -243,31 +285,32 @@ local function describe(rounds)
   return table.concat(lines, "\n")
 end
 
--- Runs a case for each seed and shape, and expects each of `features` to have come up. `draw(shape)` gives the case:
+-- Runs a case for each seed, with the shapes in turn, and expects each of `features` to have come up.
+-- `draw(shape, seed)` gives the case:
 --   graph              the source, which starts from the streams `a` and `b` and may use PRELUDE
 --   streams            those of "a", "b" and the job's table "rows" that get records ({ "a" })
 --   declare            more of the job's descriptor
 --   compare            one of VIEWS
---   holds_back         when its results come is not modelled, so they are compared only at the end
+--   holds_back         when its results come is not modelled, so they are compared only at the end; or one such output
 --   refuses_null_keys  such a record is expected as a dead letter
 --   bursts             a hot key's input, in place of a drawn one
 -- and what input.lua asks for.
-function check.agrees(shapes, features, draw)
+local function agrees(shapes, features, draw, seeds)
   local counts = {}
   local function count(feature) counts[feature] = (counts[feature] or 0) + 1 end
-  for seed = FIRST_SEED, FIRST_SEED + SEEDS - 1 do
-    -- Hot keys take long, so their seeds share the shapes out.
-    for number, shape in ipairs(shapes.take_turns and { shapes[seed % #shapes + 1] } or shapes) do
-      math.randomseed(seed, number)
-      local case = draw(shape)
-      case.shape, case.streams, case.turn = shape, case.streams or { "a" }, seed
-      local rounds = case.bursts and input.hot_rounds(case, case.bursts) or input.rounds(case, input.records(case))
-      local passed, failure = pcall(run, case, rounds, count)
-      if not passed then
-        failure = shrink(case, rounds, failure)
-        error(("seed %d, %s:\n%s\n%s\n%s"):format(seed, shape.name, case.graph, describe(rounds), failure), 0)
-      end
-      graph.clean_up()
+  for seed = FIRST_SEED, FIRST_SEED + seeds - 1 do
+    math.randomseed(seed)
+    local shape, lap = shapes[(seed - 1) % #shapes + 1], (seed - 1) // #shapes
+    local case = draw(shape, seed)
+    case.shape, case.streams, case.turn = shape, case.streams or { "a" }, seed + lap
+    case.step = not case.bursts and seed % 2 == 0 and SMALL_STEP or nil
+    local rounds = case.bursts and input.hot_rounds(case, case.bursts) or input.rounds(case, input.records(case))
+    local passed, failure = pcall(run, case, rounds, count)
+    if not passed then
+      failure = shrink(case, rounds, failure)
+      local report = ("seed %d, %s, steps of %s:\n%s\n%s\n%s")
+        :format(seed, shape.name, case.step or "the usual size", case.graph, describe(rounds), failure)
+      error(report:gsub(input.LONG, "long"), 0)
     end
   end
 
@@ -277,10 +320,14 @@ function check.agrees(shapes, features, draw)
   end
 end
 
--- The same for a hot key, whose results each kind of fault must have cut short.
+function check.agrees(shapes, features, draw)
+  agrees(shapes, features, draw, SEEDS)
+end
+
+-- The same for a hot key, whose results each kind of fault must have cut short. These take longer, so there are fewer.
 function check.agrees_when_hot(draw)
-  check.agrees({ take_turns = true, table.unpack(check.FEW) },
-    { "crashes between steps", "reloads between steps", "rebalances between steps" }, draw)
+  agrees(check.FEW, { "crashes between steps", "reloads between steps", "rebalances between steps" }, draw,
+    (SEEDS + 3) // 4)
 end
 
 -- Text with each $name replaced.
@@ -296,6 +343,14 @@ function check.burst(stream, count, make, results)
     burst[i] = { stream = stream, key = key, timestamp = time, value = n ~= false and { id = i, n = n or 0 } or nil }
   end
   return burst
+end
+
+-- Source text that shows a stream, and counts it in windows which have no grace for results that come in steps.
+function check.with_window(stream)
+  return ([[local results = %s
+    show(results)
+    results:partition_by("all", function() return "all" end)
+      :window("last", neap.tumbling(1, { grace_ms = 0, late = "late" })):count():send_to "other"]]):format(stream)
 end
 
 -- A burst that brings every partition of a stream to this time.

@@ -5,8 +5,17 @@ local input = {}
 
 local random = math.random
 
+local MESSAGES = 100
+
 input.START_MS = 1000
 input.MOST_DISORDER_MS = 70
+
+-- Two of the keys are too long for a store's key, and one begins with the other. Graphs have the same as `key_of`.
+input.LONG = ("long"):rep(150)
+
+local function key_of(n)
+  return (n == 4 or n == 5) and input.LONG .. ("+"):rep(n - 4) or tostring(n)
+end
 
 function input.pick(list)
   return list[random(#list)]
@@ -36,17 +45,20 @@ local function primers(case)
 end
 
 -- A value is { id, n }, where no two have the same id and n is a digit. The case may have:
---   keys         how many there are (5), or a map from stream to that
---   in_order     the streams that have no disorder, as a set
---   has_primers  see above
---   time_of      a function that turns the times, which are a few hundred ms from START_MS, into others
+--   keys            how many there are (5), or a map from stream to that
+--   has_short_keys  none is too long for a table of the job
+--   in_order        the streams that have no disorder, as a set
+--   has_primers     see above
+--   deletes         how many in 20 records are tombstones (2)
+--   time_of         a function that turns the times, which are a few hundred ms from START_MS, into others
 function input.records(case)
   local records, clock, stream = case.has_primers and primers(case) or {}, input.START_MS, case.streams[1]
-  for id = 1, case.messages or 120 do
+  for id = 1, MESSAGES do
     clock = clock + random(0, 5)
     if random(3) == 1 then stream = input.pick(case.streams) end
     local keys = type(case.keys) == "table" and case.keys[stream] or case.keys or 5
-    local record = { stream = stream, key = tostring(random(keys)), value = { id = id, n = random(0, 9) } }
+    local key = (case.has_short_keys and tostring or key_of)(random(keys))
+    local record = { stream = stream, key = key, value = { id = id, n = random(0, 9) } }
     local roll, is_behind = random(20), random(4) == 1 and not (case.in_order or {})[stream]
     if roll <= (case.deletes or 2) then record.value = nil end
     if roll == 20 and stream ~= "rows" then record.key = nil end
@@ -70,10 +82,10 @@ end
 
 -- A round is a list of records, which come at once, and may have:
 --   tasks        the records pile up while no task runs, and then these tasks start
---   stall_after  the graph's functions stall after this many calls
+--   stall_after  the graph's functions stall after this many more calls
 --   commits      the clock moves on to a checkpoint before the fault
 --   fault        what then befalls the job
---   clock_ms     where the clock stands before it
+--   clock_ms     it has no records, and moves the clock to this
 --   is_checked   the outputs so far are compared after it
 --
 -- Only one partition's records come at once, so that their order is known, unless the case has `backlogs`. Where
@@ -83,16 +95,18 @@ function input.rounds(case, records)
   for i, record in ipairs(records) do
     local last = records[i - 1]
     local may_join = last and (case.backlogs or last.stream == record.stream and last.partition == record.partition)
-    if not may_join or random(longest) == 1 then table.insert(rounds, {}) end
+    if not may_join or random(longest) == 1 then
+      if case.has_clock and #rounds % 3 == 0 then table.insert(rounds, { clock_ms = (#rounds // 3 + 1) * 1000 }) end
+      table.insert(rounds, {})
+    end
     table.insert(rounds[#rounds], record)
   end
   for i, round in ipairs(rounds) do
     if case.backlogs and random(4) > 1 then round.tasks = some_tasks(case) end
-    if random(#rounds) <= 8 then
+    if random(#rounds) <= 7 then
       round.fault, round.commits = input.pick(FAULTS), random(2) == 1
-      round.stall_after = random(4) > 1 and random(0, 2 * #round) or nil
+      round.stall_after = random(4) > 1 and random(0, math.max(2 * #round, 30)) or nil
     end
-    round.clock_ms = case.has_clock and i // 3 * 1000 + 1000 or nil
     round.is_checked = i == #rounds or random(#rounds) <= 3
   end
   return rounds
@@ -107,7 +121,7 @@ function input.hot_rounds(case, bursts)
       record.partition = is_dealt and i % case.shape.partitions or input.place(case, record)
     end
     if burst.results then
-      burst.stall_after, burst.commits, burst.is_checked = random(1100, 1900), random(3) > 1, true
+      burst.stall_after, burst.commits, burst.is_checked = random(1100, 1500), random(3) > 1, true
       burst.fault, case.turn = FAULTS[2 + case.turn % 3], case.turn + 1
     end
   end

@@ -3,11 +3,12 @@ local Stream = require "spec.streams.model.stream"
 
 local with = Stream.with
 
-local function join(left, right, fn, options, is_outer)
+local function join(left, id, right, fn, options, is_outer)
   local count, both, groups = left.world.count, left:follower(right), Stream.by_key()
   local before, after = options.before_ms or options.ttl_ms - 1, options.after_ms or options.ttl_ms - 1
   local joined = is_outer[1] and both:behind() or both
   local reach = { after, before }
+  left:count_entries(id, groups, true, function(group) return #group[1] + #group[2], group.spent end)
 
   local function emit(side, message, partner)
     local time = math.max(message.time, (partner or message).time)
@@ -18,6 +19,7 @@ local function join(left, right, fn, options, is_outer)
 
   local limit = both:on_limit(options.grace_ms, options.ttl_ms or math.max(before, after), function(task, limit)
     for _, group in ipairs(groups) do
+      if group.task == task then group.spent = nil end
       for side = 1, group.task == task and 2 or 0 do
         while group[side][1] and group[side][1].time + reach[side] < limit do
           local message = table.remove(group[side], 1)
@@ -50,8 +52,9 @@ local function join(left, right, fn, options, is_outer)
     end
     if partners > 1 then count "several partners" end
     if own.time + reach[side] >= limit(own.task) then return Stream.insert_by_time(group[side], own) end
-    if own.has_met then return count "expired messages with a partner" end
-    joined:set_aside(message, options)
+    if not own.has_met then return joined:set_aside(message, options) end
+    count "expired messages with a partner"
+    group.spent = (group.spent or 0) + 1
   end
 
   left:listen(function(message) take(1, message) end)
@@ -59,9 +62,9 @@ local function join(left, right, fn, options, is_outer)
   return joined
 end
 
-function Stream:join(_, other, fn, options) return join(self, other, fn, options, {}) end
-function Stream:left_join(_, other, fn, options) return join(self, other, fn, options, { true }) end
-function Stream:outer_join(_, other, fn, options) return join(self, other, fn, options, { true, true }) end
+function Stream:join(id, other, fn, options) return join(self, id, other, fn, options, {}) end
+function Stream:left_join(id, other, fn, options) return join(self, id, other, fn, options, { true }) end
+function Stream:outer_join(id, other, fn, options) return join(self, id, other, fn, options, { true, true }) end
 
 -- `versions` are a key's changes, in order of time unless `time` is math.huge.
 local function row_at(versions, time, takes_earliest, count)
@@ -82,7 +85,7 @@ function Stream:join_table(rows, fn, options)
   options = options or {}
   local world, versions, waiting = self.world, Stream.by_key(), {}
   local is_jobs, is_now = type(rows) == "string", options.as_of == "now"
-  local changes = is_jobs and world.tables[rows] or rows:to_stream()
+  local changes = is_jobs and world.tables[rows] or (rows.source or rows):to_stream()
   local waits = not is_jobs and not is_now and (self.is_delayed or changes.is_delayed)
   local joined = waits and self:behind() or self:follower()
 
@@ -93,10 +96,14 @@ function Stream:join_table(rows, fn, options)
     local key = message.key
     if options.key then key = options.key(message.value, message.key) end
     local row = row_at(versions_of(message.task, key), is_now and math.huge or message.time, not waits, world.count)
+    if row and not is_jobs and rows.view then row = rows.view(row, key) end
     joined:push_mapped(message, fn(message.value, row, message.key))
   end
 
-  changes:listen(function(change) table.insert(versions_of(change.task, change.key), change) end)
+  changes:listen(function(change)
+    local own = versions_of(change.task, change.key)
+    if own[1] or change.value then table.insert(own, change) end
+  end)
   self:listen(waits and function(message) table.insert(waiting, message) end or look_up)
   table.insert(world.advances, function()
     for _, message in ipairs(world.has_ended and waiting or {}) do look_up(message) end
@@ -104,9 +111,16 @@ function Stream:join_table(rows, fn, options)
   return joined
 end
 
-function Stream:deduplicate(_, id_of, options)
+function Stream:deduplicate(operator_id, id_of, options)
   local count, within, seen = self.world.count, options.within_ms, Stream.by_key()
-  local limit = self:on_limit(options.grace_ms, within, function() end)
+  local limit = self:on_limit(options.grace_ms, within, function(task, limit)
+    for _, times in ipairs(seen) do
+      for i = times.task == task and #times or 0, 1, -1 do
+        if times[i] + within < limit then table.remove(times, i) end
+      end
+    end
+  end)
+  self:count_entries(operator_id, seen, true, function(times) return #times end)
   return self:derive(function(message, unique)
     local id = message.value ~= nil and id_of(message.value, message.key) or nil
     if id == nil then
@@ -115,12 +129,13 @@ function Stream:deduplicate(_, id_of, options)
     end
     local times = seen { task = message.task, key = id }
     for _, time in ipairs(times) do
-      if math.abs(time - message.time) <= within and time + within >= limit(message.task) then
+      if math.abs(time - message.time) <= within then
         return count(math.abs(time - message.time) == within and "duplicates at the bound" or "duplicates")
       end
     end
     if message.time + within < limit(message.task) then return self:set_aside(message, options) end
-    if times[1] then count "ids that pass again" end
+    if times.has_passed then count "ids that pass again" end
+    times.has_passed = true
     table.insert(times, message.time)
     unique:push(message)
   end)

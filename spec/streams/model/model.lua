@@ -27,11 +27,12 @@ end
 
 -- `source` is a graph's module. `count(feature)` is told of what happens, so that a spec can see what it has covered.
 -- The result has `read(record)`, `set_clock(ms)`, `finish()`, and `sent`, a list of { output, key, value, timestamp }.
+-- Its `entries` maps an operator's id to { count, expire }, where `count()` gives the least and most it stores.
 -- A record is { stream, partition, key, value, timestamp }, and the stream "rows" is a table of the job.
 function model.start(source, partitions, count)
-  local run, inputs = { sent = {} }, {}
+  local run, inputs = { sent = {}, entries = {} }, {}
   local world = { partitions = partitions, count = count or function() end, advances = {}, null = neap.json.null }
-  world.tables = { rows = Stream.new(world) }
+  world.tables, world.entries = { rows = Stream.new(world) }, run.entries
   function world.send(output, message)
     table.insert(run.sent, { output = output, key = message.key, value = message.value, timestamp = message.time })
   end

@@ -51,9 +51,47 @@ function Stream.insert_by_time(list, message)
   table.insert(list, place, message)
 end
 
+local function is_higher(score, other)
+  if type(score) ~= "table" then return score > other end
+  for i = 1, #score do
+    if score[i] ~= other[i] then return score[i] > other[i] end
+  end
+  return false
+end
+
+-- The values of the `n` best messages, best first. Of equal scores, the earlier in time and then in the list is better.
+function Stream.best(messages, n, score_of, options, count)
+  local ranked, values = {}, {}
+  for i, message in ipairs(messages) do
+    ranked[i] = { message = message, score = score_of(message.value), place = i }
+  end
+  table.sort(ranked, function(a, b)
+    if is_higher(a.score, b.score) or is_higher(b.score, a.score) then return is_higher(a.score, b.score) end
+    return a.message.time < b.message.time or a.message.time == b.message.time and a.place < b.place
+  end)
+  for i, entry in ipairs(ranked) do
+    local is_tied = i > n and not is_higher(ranked[n].score, entry.score)
+    if is_tied then count(options.ties and "ties that are kept" or "ties that are cut off") end
+    values[i] = (i <= n or is_tied and options.ties) and entry.message.value or nil
+  end
+  return values
+end
+
 -- `watermark(task)` gives the highest time, and that less the allowance for disorder.
 function Stream.new(world, watermark)
   return setmetatable({ world = world, watermark = watermark, listeners = {} }, Stream)
+end
+
+-- An operator should have as many entries as `size(group)` adds up to. A second result is for those that may linger.
+function Stream:count_entries(id, groups, expire, size)
+  self.world.entries[id] = { expire = expire, count = function()
+    local least, most = 0, 0
+    for _, group in ipairs(groups) do
+      local own, lingering = size(group)
+      least, most = least + own, most + own + (lingering or 0)
+    end
+    return least, most
+  end }
 end
 
 function Stream:push(message)

@@ -6,8 +6,11 @@ local with = Stream.with
 local Table = {}
 Table.__index = Table
 
-local function new_table(changes)
-  return setmetatable({ changes = changes, rows = Stream.by_key(), count = changes.world.count }, Table)
+-- With an id, its rows are all that its operator stores.
+local function new_table(changes, id)
+  local rows = Stream.by_key()
+  if id then changes:count_entries(id, rows, false, function(row) return row.value and 1 or 0 end) end
+  return setmetatable({ changes = changes, rows = rows, count = changes.world.count }, Table)
 end
 
 function Table:set(change)
@@ -29,8 +32,8 @@ function Table:send_to(output) self.changes:send_to(output) end
 
 -- Tables of a stream
 
-function Stream:to_table()
-  local rows = new_table(self:follower())
+function Stream:to_table(id)
+  local rows = new_table(self:follower(), id)
   self:listen(function(message)
     if message.time < (rows.rows(message).time or -math.huge) then rows.count "rows replaced by older ones" end
     rows:set(with(message, message.value))
@@ -39,55 +42,41 @@ function Stream:to_table()
 end
 
 -- `next_row(row, message)` gives the new value, or nil for no change.
-local function fold_into_table(stream, next_row)
-  local rows = new_table(stream:follower())
+local function fold_into_table(stream, id, next_row)
+  local rows = new_table(stream:follower(), id)
   stream:listen(function(message)
     if message.value == nil then return rows.count "tombstones" end
     if message.key == nil then rows.count "null keys" end
     local value = next_row(rows.rows(message), message)
     if value == Stream.TOMBSTONE then rows.count "rows that a fold deletes" end
-    if value ~= nil then rows:set(with(message, value)) end
+    if value ~= nil then rows:update(with(message, value)) end
   end)
   return rows
 end
 
-function Stream:aggregate(_, initial, fold)
-  return fold_into_table(self, function(row, message)
+function Stream:aggregate(id, initial, fold)
+  return fold_into_table(self, id, function(row, message)
     return fold(row.value or initial(), message.value, message.key, Stream.meta(message))
   end)
 end
 
-function Stream:count()
-  return fold_into_table(self, function(row) return (row.value or 0) + 1 end)
+function Stream:count(id)
+  return fold_into_table(self, id, function(row) return (row.value or 0) + 1 end)
 end
 
-function Stream:reduce(_, fn)
-  return fold_into_table(self, function(row, message)
+function Stream:reduce(id, fn)
+  return fold_into_table(self, id, function(row, message)
     return row.value and fn(row.value, message.value, message.key) or message.value
   end)
 end
 
-local function is_higher(score, other)
-  if type(score) ~= "table" or getmetatable(score) then return score > other end
-  for i = 1, #score do
-    if score[i] ~= other[i] then return score[i] > other[i] end
-  end
-  return false
-end
-
-function Stream:top(_, n, score_of)
+function Stream:top(id, n, score_of, options)
   local count = self.world.count
-  return fold_into_table(self, function(all, message)
-    local entry = { value = message.value, time = message.time, score = score_of(message.value), place = #all }
-    all[#all + 1] = entry
-    table.sort(all, function(a, b)
-      if is_higher(a.score, b.score) or is_higher(b.score, a.score) then return is_higher(a.score, b.score) end
-      if a ~= b then count "equal scores" end
-      return a.time < b.time or a.time == b.time and a.place < b.place
-    end)
-    local best, is_among_them = {}, false
-    for i = 1, math.min(n, #all) do best[i], is_among_them = all[i].value, is_among_them or all[i] == entry end
-    count(not is_among_them and "values that are not good enough" or #all > n and "values pushed out" or "short lists")
+  return fold_into_table(self, id, function(all, message)
+    all[#all + 1] = message
+    local best, is_among_them = Stream.best(all, n, score_of, options, count), false
+    for _, value in ipairs(best) do is_among_them = is_among_them or value == message.value end
+    if #all > #best then count(is_among_them and "values pushed out" or "values that are not good enough") end
     return is_among_them and best or nil
   end)
 end
@@ -96,7 +85,13 @@ end
 
 function Table:map(fn)
   local mapped = new_table(self.changes:follower())
+  -- For a lookup, a row that is hidden is a version too.
+  mapped.source, mapped.view = self.source or self, function(row, key)
+    row = not self.view and row or self.view(row, key)
+    return row and fn(row, key)
+  end
   self.changes:listen(function(change)
+    if change.value == nil and change.old == nil then return mapped:set(with(change, nil)) end -- Deletes survive.
     mapped:update(with(change, change.value and fn(change.value, change.key, Stream.meta(change))))
   end)
   return mapped

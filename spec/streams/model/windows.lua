@@ -113,7 +113,7 @@ function windows.sliding(difference, options)
         if from <= other.time and other.time <= from + difference then held[#held + 1] = other end
       end
       local window = held[1] and window_at(group, from, from + difference + 1)
-      if window and #window.messages < #held then
+      if window then
         if from > message.time then count "windows that start after their message" end
         window.messages, changed[#changed + 1] = held, window
       end
@@ -129,6 +129,7 @@ local function panes_of(stream, kind, total)
     local pane = { start_ms = window.from, end_ms = window.to - (kind.is_inclusive and 1 or 0) }
     pane.value = total(window.messages)
     if options.emit == "updates" then pane.final = is_final end
+    count(options.emit and "updates" or "panes with no updates")
     panes:push(Stream.with(group, pane, window.to - 1))
   end
 
@@ -169,6 +170,11 @@ function Stream:window(_, kind)
   return {
     aggregate = function(_, initial, fold) return folded(initial, fold) end,
     reduce = function(_, fn) return folded(nil, fn) end,
+    top = function(_, n, score_of, options)
+      return panes_of(self, kind, function(messages)
+        return Stream.best(messages, n, score_of, options, self.world.count)
+      end)
+    end,
     count = function() return panes_of(self, kind, function(messages) return #messages end) end,
   }
 end
