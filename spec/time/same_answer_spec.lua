@@ -30,7 +30,8 @@ local FEATURES = {
   graph = {
     "timestamp functions", "graced disorder", "tumbling panes", "hopping panes", "session panes",
     "panes in further windows", "panes repartitioned", "messages repartitioned twice", "merges",
-    "tombstones that survive",
+    "tombstones that survive", "pairs", "panes joined", "lone left messages", "lone right messages",
+    "joins' results in windows",
   },
 }
 

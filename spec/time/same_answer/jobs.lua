@@ -120,6 +120,7 @@ local function zero() return 0 end
 local function fold(sum, v) step(); return mix(sum, v.n) end
 local function of_pane(pane) step(); return { n = mix(pane.value, pane.start_ms + 3 * pane.end_ms) } end
 local function with_row(v, row) step(); return v and { n = mix(v.n, row and row.n or 0) } end
+local function of_pair(left, right) step(); return { n = mix(left and left.n or 1, right and 3 * right.n or 2) } end
 
 local function show(tag, stream)
   stream:map(function(v, key, meta)
@@ -182,15 +183,17 @@ function Builder:join_table(stream)
   return self:add(stream, (":join_table(%q, with_row)"):format(pick(self.case.tables).id))
 end
 
+-- An option that covers the disorder, or none where the default does.
+function Builder:grace(has_input)
+  local disorder = has_input and self.case.disorder or "none"
+  if disorder ~= "graced" and random(3) > 1 then return "" end
+  return "grace_ms = " .. (disorder == "none" and 0 or input.MOST_DISORDER_MS) + random(0, 1) * random(10000)
+end
+
 function Builder:window(stream)
   if not stream.partitions then stream = self:partition_by(stream) end
   if not stream.partitions then return stream end
-  local disorder = stream.has_input and self.case.disorder or "none"
-  local options = ""
-  if disorder == "graced" or random(3) == 1 then
-    local least_ms = disorder == "none" and 0 or input.MOST_DISORDER_MS
-    options = (", { grace_ms = %d }"):format(least_ms + random(0, 1) * random(10000))
-  end
+  local options = (", { %s }"):format(self:grace(stream.has_input))
   local step_ms = pick { 3000, 5000, 10000, 30000 }
   local spec = pick {
     ("tumbling(%d%s)):aggregate(zero, fold)"):format(step_ms, options),
@@ -207,6 +210,19 @@ function Builder:merge(stream, other)
   })
 end
 
+-- Sides whose keys cannot meet are merged instead.
+function Builder:join(stream, other)
+  local function spread(side) return side.partitions == self.case.tasks and side or self:partition_by(side) end
+  local function can_meet() return stream.partitions and stream.partitions == other.partitions end
+  if not can_meet() then stream, other = spread(stream), spread(other) end
+  if not can_meet() then return self:merge(stream, other) end
+  local has_input = stream.has_input or other.has_input
+  local call = (':%s("$id", %s, of_pair, { before_ms = %d, after_ms = %d, %s })'):format(
+    pick { "join", "left_join", "outer_join" }, other.name, random(0, 8) * 1000, random(0, 8) * 1000,
+    self:grace(has_input))
+  return self:show(self:add(stream, call, { has_input = has_input }))
+end
+
 local OPERATORS = { "transform", "partition_by", "partition_by", "join_table", "join_table", "window", "window" }
 
 local function draw_graph(case)
@@ -217,7 +233,9 @@ local function draw_graph(case)
   end
   for _ = 1, random(3, 7) do
     local stream = table.remove(streams, random(#streams))
-    if streams[1] and random(3) == 1 then stream = builder:merge(stream, table.remove(streams, random(#streams))) end
+    if streams[1] and random(2) == 1 then
+      stream = builder[pick { "merge", "join" }](builder, stream, table.remove(streams, random(#streams)))
+    end
     if random(6) == 1 then table.insert(streams, stream) end -- A branch.
     table.insert(streams, builder[pick(OPERATORS)](builder, stream))
   end

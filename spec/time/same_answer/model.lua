@@ -208,6 +208,32 @@ local function run_graph(case, answer, count)
     table.move(other.messages, 1, #other.messages, #merged.messages + 1, merged.messages)
     return merged
   end
+  local function join(keeps_left, keeps_right)
+    return function(left, _, right, fn, bounds)
+      local joined, has_met = setmetatable({ messages = {} }, Stream), { {}, {} }
+      local function add(feature, key, time, value)
+        count(feature)
+        table.insert(joined.messages, { key = key, time = time, value = value, is_joined = true })
+      end
+      for _, l in ipairs(left.messages) do
+        for _, r in ipairs(l.value and right.messages or {}) do
+          local is_near = l.time - bounds.before_ms <= r.time and r.time <= l.time + bounds.after_ms
+          if r.value and l.key == r.key and is_near then
+            has_met[1][l], has_met[2][r] = true, true
+            add(l.is_pane and "panes joined" or "pairs", l.key, math.max(l.time, r.time), fn(l.value, r.value))
+          end
+        end
+      end
+      for _, l in ipairs(keeps_left and left.messages or {}) do
+        if l.value and not has_met[1][l] then add("lone left messages", l.key, l.time, fn(l.value, nil)) end
+      end
+      for _, r in ipairs(keeps_right and right.messages or {}) do
+        if r.value and not has_met[2][r] then add("lone right messages", r.key, r.time, fn(nil, r.value)) end
+      end
+      return joined
+    end
+  end
+  Stream.join, Stream.left_join, Stream.outer_join = join(false, false), join(true, false), join(true, true)
   function Stream:send_to()
     for _, message in ipairs(self.messages) do table.insert(answer.outputs, message.value) end
   end
@@ -215,6 +241,7 @@ local function run_graph(case, answer, count)
     local by_key = {}
     for _, message in ipairs(self.messages) do
       if message.is_pane then count "panes in further windows" end
+      if message.is_joined then count "joins' results in windows" end
       by_key[message.key] = by_key[message.key] or {}
       if message.value ~= nil then table.insert(by_key[message.key], message) end
     end
