@@ -140,7 +140,7 @@ void neap_stores_save(neap_stores *stores, int64_t sequence, size_t *budget)
     bool saved = true;
     if (stores->unsaved && neap_stores_changed_bytes(stores) == 0) {
         assert(sequence == neap_metadata_sequence(stores->metadata)); /* Or it would pass the changelog. */
-        if (budget && save_slice(stores, budget))
+        if (save_slice(stores, budget))
             return;
         char *label = neap_metadata_label(stores->metadata, stores->env->job, stores->state, stores->state_id,
                                           stores->changelog_offsets,

@@ -38,7 +38,7 @@ void neap_stores_note_lost_read(neap_stores *stores, bool lost);
 void neap_stores_request_save(neap_stores *stores, bool shrink);
 void neap_stores_cancel_save(neap_stores *stores);
 /* Grants the request; the latest snapshot, of `sequence`, must be committed. A failure is the state's fault.
- * With a `budget` of entries, it does only a slice of a larger save, and the request stands. */
+ * If that takes all of `budget`, in entries, it has done only a slice, and the request stands. */
 void neap_stores_save(neap_stores *stores, int64_t sequence, size_t *budget);
 /* neap_state_save, which the status shows as a wait for the disk if it lasts. */
 bool neap_save_local_copy(neap_env *env, neap_state *state, const char *label, neap_error *error);

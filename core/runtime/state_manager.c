@@ -183,7 +183,10 @@ void neap_state_manager_save(neap_task_set *set)
         if (left == 0 || budget == 0 || task->stores.save == NEAP_SAVE_UNWANTED ||
             neap_snapshot_is_under_way(task))
             continue;
-        neap_stores_save(&task->stores, task->snapshots.sequence, at_once ? NULL : &budget);
+        do {
+            neap_stores_save(&task->stores, task->snapshots.sequence, &budget);
+            budget = at_once ? ENTRIES_PER_STEP : budget;
+        } while (at_once && task->stores.save != NEAP_SAVE_UNWANTED);
         handle_fault(task);
         neap_wake_at_once(set->env);
         left--;

@@ -35,7 +35,7 @@ static void clear_cache(neap_store *store)
     neap_refs_free(&store->dirty);
     neap_refs_free(&store->changed);
     store->recent = 0;
-    store->sliced = 0;
+    store->sliced = store->saved_deletes = 0;
     store->undo->read_bytes = 0;
 }
 
@@ -474,8 +474,11 @@ static bool write_dirty(neap_store *store, bool may_commit, neap_error *error)
         if (!write_next_dirty(store, error) ||
             (may_commit && !neap_engine_make_room(store->engine, NEAP_TRANSACTION_BYTES, error)))
             return false;
-    for (size_t i = 0; i < dirty->count; i++)
-        neap_refs_visit(dirty, &store->cache, i)->flags.dirty = false;
+    for (size_t i = 0; i < dirty->count; i++) {
+        neap_entry *entry = neap_refs_visit(dirty, &store->cache, i);
+        entry->flags.dirty = false;
+        store->saved_deletes += entry->size == 0;
+    }
     neap_refs_truncate(dirty, 0);
     neap_entry_index_clear(&store->index);
     store->sliced = 0;
@@ -486,7 +489,12 @@ static bool write_dirty(neap_store *store, bool may_commit, neap_error *error)
 
 bool neap_store_save(neap_store *store, neap_error *error)
 {
-    return write_dirty(store, true, error);
+    if (!write_dirty(store, true, error))
+        return false;
+    /* What windows and joins have deleted is never read again, and would stay until the cache is full. */
+    if (store->saved_deletes > store->cache.entry_count / 2)
+        clear_cache(store);
+    return true;
 }
 
 bool neap_store_shrink(neap_store *store, neap_error *error)

@@ -32,6 +32,7 @@ struct neap_store {
     neap_entry_index index;
     size_t changed_bytes;
     size_t spilled_bytes; /* Of the changed keys that are listed in the scratch section instead. */
+    size_t saved_deletes; /* Since the cache was cleared. */
     int64_t count;
     uint32_t writes;  /* Rises with each put and delete. */
     uint32_t flushes; /* Rises whenever entries stop being dirty. */

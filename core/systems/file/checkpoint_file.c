@@ -244,6 +244,10 @@ static void put_word(neap_buffer *out, int64_t word)
 
 void neap_checkpoint_file_encode(const neap_file_checkpoint *checkpoint, neap_buffer *out)
 {
+    size_t room = 0; /* So that a large checkpoint is not copied again as it grows. */
+    for (const neap_part *part = checkpoint->parts; part; part = part->next)
+        room += part->records.size + (part->metadata ? strlen(part->metadata) : 0) + NEAP_KIB;
+    neap_buffer_reserve(out, room);
     neap_buffer_append(out, MAGIC, WORD);
     put_word(out, NEAP_CHECKPOINT_VERSION);
     put_number(out, (uint64_t)checkpoint->horizon);

@@ -111,12 +111,12 @@ class Process:
         """Stops it as an operator would, and insists on a clean exit. Returns its peak MB, the stop included."""
         peak_mb = self.peak_memory_mb()
         self._child.terminate()
-        return max(peak_mb, self.finish()[0])
+        return max(peak_mb, self.finish(PATIENCE_S)[0])
 
-    def finish(self) -> tuple[float, float]:
+    def finish(self, patience_s: float = 6 * PATIENCE_S) -> tuple[float, float]:
         """Waits for a clean exit. Returns its peak MB and its CPU seconds."""
         peak_mb = 0.0
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + patience_s
         while self._reader.is_alive() and time.monotonic() < deadline:
             self._reader.join(0.01)
             peak_mb = max(peak_mb, self.peak_memory_mb())

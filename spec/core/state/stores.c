@@ -258,6 +258,23 @@ static void slices_keep_their_commits_small_and_the_old_label(void **shared)
     assert_true(neap_bytes_equal(neap_state_label(self->state), BYTES("old")));
 }
 
+static void a_save_frees_a_cache_that_is_mostly_deleted_keys(void **shared)
+{
+    fixture *self = *shared;
+    write_numbered(self, ENTRIES, 0);
+    for (int i = 0; i <= ENTRIES / 2; i++) {
+        write_text(self, PLAIN, make_numbered(i, 0).key, NULL);
+        if (i == ENTRIES / 3) {
+            checkpoint(self, "a third");
+            assert_true(neap_state_memory_bytes(self->state) > 0);
+        }
+    }
+    checkpoint(self, "over half");
+    assert_int_equal(neap_state_memory_bytes(self->state), 0);
+    numbered kept = make_numbered(ENTRIES - 1, 0);
+    expect_text(self, PLAIN, kept.key, kept.value);
+}
+
 static void scattered_small_writes_count_as_the_pages_that_they_touch(void **shared)
 {
     fixture *self = *shared;
@@ -355,6 +372,7 @@ int run_store_tests(void)
         STATE_TEST(a_flush_leaves_a_store_with_more_than_its_budget_to_the_next_save),
         STATE_TEST(a_save_goes_in_slices_and_misses_no_write_between_them),
         STATE_TEST(slices_keep_their_commits_small_and_the_old_label),
+        STATE_TEST(a_save_frees_a_cache_that_is_mostly_deleted_keys),
         STATE_TEST(scattered_small_writes_count_as_the_pages_that_they_touch),
         STATE_TEST(a_small_entry_takes_under_64_bytes),
         STATE_TEST(queues_drain_from_their_fronts),
