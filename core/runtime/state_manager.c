@@ -173,24 +173,47 @@ void neap_state_manager_inspect(neap_state_manager *manager, neap_task_set *set)
         handle_fault(task);
 }
 
+static bool may_save(const neap_task *task)
+{
+    return task->stores.save != NEAP_SAVE_UNWANTED && !neap_snapshot_is_under_way(task);
+}
+
+static void save(neap_task *task, size_t *budget)
+{
+    neap_stores_save(&task->stores, task->snapshots.sequence, budget);
+    handle_fault(task);
+    neap_wake_at_once(task->env);
+}
+
+/* A task stands still until it is saved, so a small one does not queue behind a large one. */
+static neap_task *quickest_to_save(neap_task_set *set)
+{
+    neap_task *quickest = NULL;
+    size_t fewest = SIZE_MAX;
+    NEAP_EACH_TASK (set, task) {
+        size_t entries = may_save(task) ? neap_state_entries_to_save(task->stores.state) : SIZE_MAX;
+        if (entries < fewest) {
+            fewest = entries;
+            quickest = task;
+        }
+    }
+    return quickest;
+}
+
 /* Each save waits for the disk, and all tasks tend to want theirs at once. On files none may be put off, as
  * the next commit replaces the changes that it lacks; nor at a stop, where nothing else waits. */
 void neap_state_manager_save(neap_task_set *set)
 {
-    bool at_once = set->env->system->short_changelogs || set->env->stopping;
-    size_t left = at_once ? SIZE_MAX : SAVES_PER_STEP, budget = ENTRIES_PER_STEP;
-    NEAP_EACH_TASK (set, task) {
-        if (left == 0 || budget == 0 || task->stores.save == NEAP_SAVE_UNWANTED ||
-            neap_snapshot_is_under_way(task))
-            continue;
-        do {
-            neap_stores_save(&task->stores, task->snapshots.sequence, &budget);
-            budget = at_once ? ENTRIES_PER_STEP : budget;
-        } while (at_once && task->stores.save != NEAP_SAVE_UNWANTED);
-        handle_fault(task);
-        neap_wake_at_once(set->env);
-        left--;
+    if (set->env->system->short_changelogs || set->env->stopping) {
+        NEAP_EACH_TASK (set, task)
+            while (may_save(task))
+                save(task, &(size_t){ENTRIES_PER_STEP});
+        return;
     }
+    size_t budget = ENTRIES_PER_STEP;
+    neap_task *task;
+    for (int saves = 0; saves < SAVES_PER_STEP && budget > 0 && (task = quickest_to_save(set)); saves++)
+        save(task, &budget);
 }
 
 void neap_state_manager_flush(const neap_state_manager *manager, neap_task_set *set)

@@ -164,6 +164,14 @@ size_t neap_state_changed_bytes(const neap_state *state)
     return bytes;
 }
 
+size_t neap_state_entries_to_save(const neap_state *state)
+{
+    size_t entries = 0;
+    for (int i = 0; i < state->store_count; i++)
+        entries += state->stores[i].dirty.count - state->stores[i].sliced;
+    return entries;
+}
+
 void neap_state_accept(neap_state *state)
 {
     neap_undo_log_end_call(&state->undo, true);

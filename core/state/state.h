@@ -59,6 +59,7 @@ bool neap_state_save(neap_state *state, neap_bytes label, neap_error *error);
 /* Does some of that work ahead of the save, under the same conditions: it writes at most `budget` entries,
  * and commits at most once. It sets `budget` to 0 if there may be more. A write in between starts it over. */
 bool neap_state_save_slice(neap_state *state, size_t *budget, neap_error *error);
+size_t neap_state_entries_to_save(const neap_state *state);
 /* Before a save that no replay could put right: a crash midway then leaves the last save whole, or no label.
  */
 void neap_state_void_label(neap_state *state);
