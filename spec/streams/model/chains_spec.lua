@@ -145,27 +145,22 @@ describe("against a brute-force model,", function()
     end)
   end)
 
-  it("a window after process agrees", function()
-    check.agrees(check.ALL, { PROMPT, "timers fired" }, function()
-      local is_in_order = random(2) == 1
-      local process = is_in_order and event_time_outs():gsub('id%(v%), n', "0, n") or sums()
-      return of_backlogs(("show(a:%s%s%s)"):format(process, BY_DIGIT, window(pick { 0, "nil" })),
-        { in_order = { a = is_in_order }, has_primers = not is_in_order })
+  for how, between in pairs { ["and a partition_by"] = BY_DIGIT, ["that keeps the key"] = "" } do
+    it(("a window after a process %s agrees"):format(how), function()
+      check.agrees(check.ALL, { PROMPT, "timers fired", "timers set by timers" }, function()
+        local is_in_order = random(2) == 1
+        local process = is_in_order and event_time_outs() or sums()
+        if between == "" then process = process:gsub("}%)$", "}, { keeps_key = true })") end
+        local counted = window(pick { is_in_order and 0 or input.MOST_DISORDER_MS, "nil" })
+        return of_backlogs(("show(a:filter(has_key):%s%s%s)"):format(process, between, counted),
+          { in_order = { a = is_in_order }, has_primers = not is_in_order })
+      end)
     end)
-  end)
-
-  it("a window straight after a process that keeps the key agrees", function()
-    check.agrees(check.ALL, { PROMPT, "timers set by timers" }, function()
-      local process = event_time_outs():gsub("}%)$", "}, { keeps_key = true })")
-      return of_backlogs(("show(a:filter(function(_, key) return key end):%s%s)"):format(process, window(0)),
-        { in_order = { a = true } })
-    end)
-  end)
+  end
 
   it("a window after a join_table that waits agrees", function()
     check.agrees(check.MOVED, { "past rows" }, function()
-      return of_backlogs(fill([[local function has_key(_, key) return key end
-        show(a:filter(has_key):join_table(b:filter(has_key):to_table "t",
+      return of_backlogs(fill([[show(a:filter(has_key):join_table(b:filter(has_key):to_table "t",
           function(v, row) return step(v and { id = v.id * 1000 + (row and row.id or 0) }) end)$window)]],
         { window = window(0) }), { streams = { "a", "b" }, in_order = { a = true, b = true } })
     end)
@@ -174,7 +169,7 @@ describe("against a brute-force model,", function()
   it("a join of two windows' panes agrees", function()
     check.agrees(check.ALL, { "several partners", "lone left messages at the end" }, function()
       local function panes(stream, id)
-        return stream .. ":filter(function(_, key) return key end)" .. window(input.MOST_DISORDER_MS):gsub('"w"', id)
+        return stream .. ":filter(has_key)" .. window(input.MOST_DISORDER_MS):gsub('"w"', id)
           .. ':map(function(pane) return { id = pane.start_ms .. "/" .. pane.value } end)'
       end
       local join = 'show(%s:left_join("j", %s, both, { before_ms = 9, after_ms = 4, grace_ms = 0, late = "late" }))'
@@ -184,7 +179,7 @@ describe("against a brute-force model,", function()
 
   it("group_by after a window and to_table agrees", function()
     check.agrees(check.ALL, { "rows that change groups" }, function()
-      return of_backlogs(fill([[show(a:filter(function(_, key) return key end)$window:to_table "t"
+      return of_backlogs(fill([[show(a:filter(has_key)$window:to_table "t"
         :group_by("g", function(pane) return step(pane.value % 3) end)
         :aggregate(zero, function(sum, pane) return sum + pane.value end,
           function(sum, pane) return sum - pane.value end):to_stream())]],

@@ -41,12 +41,13 @@ end
 local function passes(value) return step(not value or value.id ~= 0) end
 local function show(stream, output) stream:map(step):send_to(output or "out") end
 local function key_of(n) return (n == 4 or n == 5) and ("long"):rep(150) .. ("+"):rep(n - 4) or tostring(n) end
+local function has_key(_, key) return key ~= nil end
 local function short(key) return key:sub(-20) end
 local function id(value) return value and value.id or "-" end
 local function both(left, right) return id(left) .. "+" .. id(right) end
 ]]
 
-local function body_of(case)
+local function body_of(case, source)
   local lines = { PRELUDE }
   for _, stream in ipairs(case.streams) do
     if stream ~= "rows" then
@@ -54,7 +55,7 @@ local function body_of(case)
         :format(stream, stream, (case.shape[stream] or ""):format(stream, stream)))
     end
   end
-  return table.concat(lines) .. case.graph
+  return table.concat(lines) .. source
 end
 
 local function text(value)
@@ -120,7 +121,7 @@ local function start(case)
   -- Outputs of a run that crashes repeat under at_least_once, and so could not be compared.
   local config = { ["job.guarantee"] = "exactly_once", ["task.commit.ms"] = 2, ["log.level"] = "error" }
   if case.refuses_null_keys then config["task.on.error"], config["task.dead.letter.stream"] = "dead_letter", "dead" end
-  local modules = graph.modules(body_of(case),
+  local modules = graph.modules(body_of(case, case.former_graph or case.graph),
     { inputs = "{ " .. table.concat(inputs, ", ") .. " }", declare = case.declare })
   if case.step then modules.job = ('require("neap.streams.run").BUDGET = %d\n%s'):format(case.step, modules.job) end
   return testing.start("job.lua", { modules = modules, partitions = case.shape.partitions, config = config })
@@ -148,7 +149,7 @@ local function player(job, partitions, take_output, count)
   for task = 1, partitions do all_tasks[task] = task - 1 end
 
   local function strike_if_due(round)
-    if not armed or armed.stall_after and job:eval "CALLS_LEFT >= 0" then return end
+    if not armed or armed.stall_after and job:eval "(CALLS_LEFT or 0) >= 0" then return end
     if armed.commits then job:advance(3) end
     if armed.stall_after then
       count "faults amid unfinished work"
@@ -183,9 +184,20 @@ local function player(job, partitions, take_output, count)
   end
 end
 
+-- Starts another graph on the same state, and crashes it amid its first work.
+local function deploy(job, build, count)
+  job:restart { modules = { build = "CALLS_LEFT = CALLS_LEFT or 5; " .. build } }
+  job:advance(3)
+  if job:eval "CALLS_LEFT < 0" then count "crashes amid a new graph's first work" end
+  job:crash()
+  job:restart { modules = { build = build } }
+  job:advance(2)
+end
+
 local function run(case, rounds, count)
   local job <close> = start(case)
-  local expected = model.start(graph.modules(body_of(case)).build, case.shape.partitions, count)
+  local build, is_former = graph.modules(body_of(case, case.graph)).build, case.former_graph ~= nil
+  local expected = model.start(build, case.shape.partitions, count)
   local sent, view = {}, VIEWS[case.compare]
 
   local function take_output()
@@ -226,8 +238,14 @@ local function run(case, rounds, count)
       end
     end
     play(round)
-    if round.is_checked and case.holds_back ~= true then compare("by round " .. number, case.holds_back) end
-    if round.is_checked and not case.holds_back then compare_entries("after round " .. number) end
+    if is_former and 2 * number >= #rounds then
+      deploy(job, build, count)
+      is_former = false
+    end
+    if round.is_checked and not is_former and case.holds_back ~= true then
+      compare("by round " .. number, case.holds_back)
+      if not case.holds_back then compare_entries("after round " .. number) end
+    end
   end
 
   take_output()
@@ -288,6 +306,7 @@ end
 -- Runs a case for each seed, with the shapes in turn, and expects each of `features` to have come up.
 -- `draw(shape, seed)` gives the case:
 --   graph              the source, which starts from the streams `a` and `b` and may use PRELUDE
+--   former_graph       one that sends nothing, and runs in its place for the first half of the input
 --   streams            those of "a", "b" and the job's table "rows" that get records ({ "a" })
 --   declare            more of the job's descriptor
 --   compare            one of VIEWS

@@ -129,14 +129,17 @@ describe("against a brute-force model,", function()
     end)
   end)
 
-  local KEYED = 'local function has_key(_, key) return key ~= nil end\na, b = a:filter(has_key), b:filter(has_key)\n'
+  local KEYED = "a, b = a:filter(has_key), b:filter(has_key)\n"
 
   it("join_table with a graph's table agrees, as of the message's time", function()
     check.agrees(check.ALL, LOOKUPS, function(shape)
+      local grace_ms = pick { 0, input.MOST_DISORDER_MS, "nil" }
       return {
-        graph = KEYED .. fill('show(a:join_table(b:to_table "t"$more, $fn))',
-          { fn = WITH_ROW, more = pick { "", ":filter(function(row) return row.n > 2 end)" } }),
-        streams = A_AND_B, in_order = { b = true }, keeps_order = true, backlogs = shape.a ~= nil,
+        graph = KEYED .. fill('show(a:join_table(b:to_table "t"$more, $fn, { grace_ms = $grace }))', {
+          fn = WITH_ROW, more = pick { "", ":filter(function(row) return row.n > 2 end)" },
+          grace = grace_ms,
+        }),
+        streams = A_AND_B, in_order = { a = grace_ms == 0, b = true }, keeps_order = true, backlogs = shape.a ~= nil,
         holds_back = shape.a ~= nil, compare = shape.a and "in any order" or "in order",
       }
     end)

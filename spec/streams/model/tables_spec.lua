@@ -147,6 +147,17 @@ describe("against a brute-force model,", function()
     end)
   end)
 
+  it("joins and groups that are added to tables with rows agree", function()
+    check.agrees(check.ALL, { "crashes amid a new graph's first work" }, function(_, seed)
+      local added = { ('a:to_table "l":outer_join("j", b:to_table "r", %s)'):format(JOINER), by_foreign_key "left_join",
+        by_foreign_key "join" .. GROUPS[2], 'a:to_table "l"' .. GROUPS[1] .. NOT_EMPTY }
+      local case = of_backlogs(('changes(%s)'):format(added[seed % #added + 1]), { a = 30, b = 5 })
+      if not case.graph:find "b:to_table" then case.streams = { "a" } end
+      case.former_graph = 'a:to_table "l"' .. (case.streams[2] and '; b:to_table "r"' or "")
+      return case
+    end)
+  end)
+
   it("more rows that refer to one than change in a step agree", function()
     check.agrees_when_hot(function()
       local function hot(n) return check.burst("b", 1, function() return "7", 2000, n end, true) end

@@ -97,19 +97,21 @@ end
 function windows.sliding(difference, options)
   return { options = options or {}, is_inclusive = true, add = function(group, message, limit, count)
     group.messages = group.messages or {}
-    local all, starts, changed, is_held = table.move(group.messages, 1, #group.messages, 1, {}), {}, {}, false
+    local all, is_start, starts, changed = table.move(group.messages, 1, #group.messages, 1, {}), {}, {}, {}
     Stream.insert_by_time(all, message)
-    for _, other in ipairs(all) do starts[other.time - difference], starts[other.time + 1] = true, true end
-    for from = message.time - difference, message.time do
-      is_held = is_held or starts[from] and from + difference >= limit
+    for _, other in ipairs(all) do is_start[other.time - difference], is_start[other.time + 1] = true, true end
+    for from in pairs(is_start) do
+      local is_near = message.time - difference <= from and from <= message.time + 1
+      if is_near and from + difference >= limit then starts[#starts + 1] = from end
     end
-    if not is_held then return {} end
+    table.sort(starts)
+    if not starts[1] or starts[1] > message.time then return {} end
     if message.time < limit then count "messages that miss some windows" end
 
     group.messages = all
-    for from = message.time - difference, message.time + 1 do
+    for _, from in ipairs(starts) do
       local held = {}
-      for _, other in ipairs(starts[from] and from + difference >= limit and all or {}) do
+      for _, other in ipairs(all) do
         if from <= other.time and other.time <= from + difference then held[#held + 1] = other end
       end
       local window = held[1] and window_at(group, from, from + difference + 1)
