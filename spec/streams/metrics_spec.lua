@@ -46,6 +46,14 @@ describe("an operator's metrics", function()
     assert.matches("build.*:2$", filter.where)
   end)
 
+  it("count an input's messages whichever of their parts the graph reads", function()
+    for _, names in ipairs { "value", "value, key", "value, key, meta" } do
+      local job = graph.start("graph:input 'a':filter(function(" .. names .. ") return value > 1 end):send_to 'out'")
+      send_values(job, { 1, 2, 3 })
+      assert.are.same({ "input:a () 3 > 3", "filter-1 (input:a) 3 > 2", "send_to:out (filter-1) 2 > 2" }, flow(job))
+    end
+  end)
+
   it("add up all tasks, leave out what tasks tell each other, and count late messages", function()
     local job = graph.start([[
       graph:input "a":partition_by("by-key", by_key)
@@ -138,6 +146,7 @@ describe("an operator's metrics", function()
       "input:a-2", "map-2", "send_to:out", "input:a-3", "map-1", "send_to:out-2", "input:a-4", "out", "send_to:out-3",
       "input:a-5", "input:a", "send_to:out-4", "input:a-6", "\\xFF\\x00", "send_to:out-5",
     }, names)
+    assert.are.equal(0, operator(job, "\\xFF\\x00").late)
   end)
 
   it("leave room for scripts' own in a container with many tasks", function()

@@ -9,6 +9,8 @@ local metrics = {}
 local BORROWS_ID = { input = true, send_to = true, join_table = true }
 -- All that comes in goes out, so these need no count of their own.
 local PASSES_ALL = { merge = true, send_to = true, sink = true }
+-- These do so little that a call to count would show, so each sets its own tally.
+local COUNTS_ITSELF = { input = true, filter = true, map = true }
 
 ---The host reads its only upvalue, as adding to a local takes half the instructions that adding to a field does.
 ---@alias neap.streams.Tally fun(): integer # how many messages an operator has passed on in this task
@@ -19,7 +21,7 @@ local PASSES_ALL = { merge = true, send_to = true, sink = true }
 ---An id or a path may hold any bytes, and JSON may not.
 ---@param text string
 ---@return string
-local function printable(text)
+function metrics.printable(text)
   local unfit = utf8.len(text) and "\0" or "[\0\128-\255]"
   return (text:gsub(unfit, function(byte) return ("\\x%02X"):format(byte:byte()) end))
 end
@@ -47,10 +49,11 @@ local function names_of(operators)
   end
   -- These go first, so that no made-up name takes an operator's id.
   for i, node in ipairs(operators) do
-    if node.id and not BORROWS_ID[node.kind] then give(i, printable(node.id), false) end
+    if node.id and not BORROWS_ID[node.kind] then give(i, metrics.printable(node.id), false) end
   end
   for i, node in ipairs(operators) do
-    if not names[i] then give(i, node.id and node.kind .. ":" .. printable(node.id) or node.kind, not node.id) end
+    local stem = node.id and node.kind .. ":" .. metrics.printable(node.id) or node.kind
+    if not names[i] then give(i, stem, not node.id) end
   end
   return names
 end
@@ -60,7 +63,7 @@ end
 function metrics.describe(nodes)
   local operators, described, places = operators_of(nodes), {}, {}
   for i, name in ipairs(names_of(operators)) do
-    described[i] = { name = name, kind = operators[i].kind, where = printable(operators[i].where) }
+    described[i] = { name = name, kind = operators[i].kind, where = metrics.printable(operators[i].where) }
     places[operators[i]] = i
   end
   for _, node in ipairs(nodes) do
@@ -88,7 +91,7 @@ function metrics.open(nodes, run)
   native.set_tallies(run.context, operators, run.tallies, ids, run.entries or {})
 
   return function(node, push)
-    if node.owner or PASSES_ALL[node.operator] then return push end
+    if node.owner or PASSES_ALL[node.operator] or COUNTS_ITSELF[node.operator] then return push end
     local passed = 0
     run.tallies[node] = function() return passed end
     return function(value, key, time, headers, existed)

@@ -9,6 +9,7 @@
 -- every message reaches the store only before a checkpoint.
 local neap = require "neap"
 local native = require "neap.native"
+local metrics = require "neap.streams.metrics"
 local State = require "neap.streams.state"
 
 local TIMER = "__neap.streams"
@@ -258,7 +259,7 @@ end
 ---@param metric string
 ---@return fun(format: string, ...: any)
 function Run:reporter(node, metric)
-  local counter = self.context.task.metrics:counter(metric, { operator = node.id })
+  local counter = self.context.task.metrics:counter(metric, { operator = metrics.printable(node.id) })
   local quiet_until_ms, unlogged = math.mininteger, 0
   return function(format, ...)
     counter:inc()

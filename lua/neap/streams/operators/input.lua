@@ -37,15 +37,27 @@ function input.set_timestamp(context, readings)
 end
 
 ---@param node neap.streams.Node
+---@param run neap.streams.Run
 ---@param push neap.streams.Push
 ---@return fun(envelope: neap.Envelope)
-local function without_watermark(node, push)
+local function without_watermark(node, run, push)
+  local passed = 0
+  run.tallies[node] = function() return passed end
   if node.demand.arguments == 1 then
-    return function(envelope) return push(envelope.value, UNREAD_KEY, 0, envelope) end
+    return function(envelope)
+      passed = passed + 1
+      return push(envelope.value, UNREAD_KEY, 0, envelope)
+    end
   elseif node.demand.arguments == 2 then
-    return function(envelope) return push(envelope.value, envelope.key, 0, envelope) end
+    return function(envelope)
+      passed = passed + 1
+      return push(envelope.value, envelope.key, 0, envelope)
+    end
   end
-  return function(envelope) return push(envelope.value, envelope.key, envelope.time, envelope) end
+  return function(envelope)
+    passed = passed + 1
+    return push(envelope.value, envelope.key, envelope.time, envelope)
+  end
 end
 
 ---@param run neap.streams.Run
@@ -77,7 +89,7 @@ function input.open(node, run)
   }
   if #demand.idle_limits == 0 or not part.present then
     function part.connect(push)
-      local guard, take = partitioning.guard(node, run), without_watermark(node, push)
+      local guard, take = partitioning.guard(node, run), without_watermark(node, run, push)
       return guard and function(envelope)
         guard(envelope)
         return take(envelope)
@@ -100,11 +112,13 @@ function input.open(node, run)
   end)
 
   function part.connect(push)
-    local guard = partitioning.guard(node, run)
+    local guard, passed = partitioning.guard(node, run), 0
+    run.tallies[node] = function() return passed end
     return function(envelope)
       local time = envelope.time
       if guard then guard(envelope) end
       if time >= part.boundary or run.must_advance then run:advance(envelope) end
+      passed = passed + 1
       return push(envelope.value, envelope.key, time, envelope)
     end
   end

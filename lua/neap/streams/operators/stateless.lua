@@ -18,19 +18,27 @@ function stateless.merge(_, _, push)
   return push
 end
 
-function stateless.filter(node, _, push)
+function stateless.filter(node, run, push)
   local fn, meta = functions.adapt(node.functions[1], 3)
+  local passed = 0
+  run.tallies[node] = function() return passed end
   return function(value, key, timestamp, headers)
-    if fn(value, key, meta and meta(timestamp, headers)) then return push(value, key, timestamp, headers) end
+    if not fn(value, key, meta and meta(timestamp, headers)) then return end
+    passed = passed + 1
+    return push(value, key, timestamp, headers)
   end
 end
 
-function stateless.map(node, _, push)
+function stateless.map(node, run, push)
   local fn, meta = functions.adapt(node.functions[1], 3)
+  local passed = 0
+  run.tallies[node] = function() return passed end
   return function(value, key, timestamp, headers)
     local mapped = fn(value, key, meta and meta(timestamp, headers))
+    if mapped == nil and value ~= nil then return end
+    passed = passed + 1
     if mapped == TOMBSTONE then return push(nil, key, timestamp, headers) end
-    if mapped ~= nil or value == nil then return push(mapped, key, timestamp, headers) end
+    return push(mapped, key, timestamp, headers)
   end
 end
 
