@@ -77,7 +77,7 @@ neap_event_time neap_task_time(const neap_task *task)
 {
     const neap_call *call = task->calls.running;
     if (call && call->set_ms != NEAP_NO_TIME)
-        return (neap_event_time){call->set_ms, false};
+        return (neap_event_time){call->set_ms, call->set_is_made_up};
     if (call && call->args.time.ms != NEAP_NO_TIME)
         return call->args.time;
     if (call && call->cause)
@@ -91,11 +91,12 @@ const neap_record *neap_task_cause(const neap_task *task)
     return call && call->set_ms == NEAP_NO_TIME ? call->cause : NULL;
 }
 
-int64_t neap_task_set_time(neap_task *task, int64_t time_ms)
+int64_t neap_task_set_time(neap_task *task, int64_t time_ms, bool is_of_message)
 {
     neap_call *call = task->calls.running;
     int64_t before_ms = call->set_ms;
     call->set_ms = time_ms;
+    call->set_is_made_up = is_of_message && neap_watermarks_are_made_up(task);
     if (task->watermarks.has_stores)
         neap_watermarks_set_store_clock(task, time_ms == NEAP_NO_TIME
                                                   ? call->plausible_ms

@@ -24,6 +24,7 @@ struct neap_call {
     const neap_record *cause;       /* The message of a PROCESS or a DECODE. */
     int64_t plausible_ms;           /* The time in hand, where it counts for a TTL; else NEAP_NO_TIME. */
     int64_t set_ms;                 /* By neap_task_set_time. */
+    bool set_is_made_up;
     neap_effects effects;
     bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
     neap_outcome returned, outcome; /* What the host said, and what counts. */

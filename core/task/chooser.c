@@ -16,11 +16,11 @@ static int compare_ranks(const neap_task *task, int a, int b)
     return (first->priority > second->priority) - (first->priority < second->priority);
 }
 
-/* A table's rows come before a message of their time, and so must those that disorder has put behind them. */
+/* A table's older rows must come before a message, also those that disorder has put behind a newer one. */
 static int64_t place_of(const neap_stream *source, const neap_next_record *next)
 {
     return source->is_looked_up && next->plausible_ms != NEAP_NO_TIME
-               ? next->plausible_ms - next->after.allowance_ms - 1
+               ? next->plausible_ms - next->after.allowance_ms
                : next->plausible_ms;
 }
 
@@ -33,6 +33,10 @@ static bool is_earlier(neap_task *task, const neap_record *a, const neap_record 
     const neap_stream *sources = task->env->job->sources;
     bool made_up = (first->time.made_up && !sources[a->source].is_timed) ||
                    (second->time.made_up && !sources[b->source].is_timed);
+    bool is_row = sources[a->source].is_looked_up;
+    if (is_row != sources[b->source].is_looked_up &&
+        (made_up || place_of(&sources[a->source], first) == place_of(&sources[b->source], second)))
+        return is_row;
     if (made_up && task->env->system->replayable)
         return a->offset < b->offset;
     if (made_up || sources[a->source].role == NEAP_STREAM_REPARTITION)

@@ -112,6 +112,15 @@ static bool skip(neap_call *call)
     return true;
 }
 
+/* Other tasks may wait for what on_input_end sends, so skipping it would hang the job. Skipping a
+ * continuation, which the undo has brought back, would lose all the work that is left. */
+static bool can_be_skipped(const neap_call *call)
+{
+    return call->args.kind != NEAP_CALL_INPUT_END &&
+           !(call->args.kind == NEAP_CALL_CALLBACK &&
+             neap_timers_has_continuation(call->args.task->code.timers));
+}
+
 __attribute__((noinline)) bool neap_policy_apply(neap_call *call)
 {
     neap_task *task = call->args.task;
@@ -123,8 +132,7 @@ __attribute__((noinline)) bool neap_policy_apply(neap_call *call)
         neap_retry_schedule(call);
     else if (job->on_error == NEAP_POLICY_HOLD)
         neap_policy_hold(call, call->args.task);
-    /* Other tasks may wait for what on_input_end sends, so skipping it would hang the job. */
-    else if (!neap_policy_moves_on(job) || call->args.kind == NEAP_CALL_INPUT_END)
+    else if (!neap_policy_moves_on(job) || !can_be_skipped(call))
         neap_policy_halt(call);
     else
         return skip(call);

@@ -1,5 +1,6 @@
 #include "turn.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #include "chooser.h"
@@ -347,6 +348,7 @@ static neap_supply put_batch(neap_task *task)
 
 neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota)
 {
+    assert(task->env->interrupted || !neap_timers_has_continuation(task->code.timers));
     task->turn.quota = quota;
     for (int timers = TURN_TIMERS; timers > 0 && task->turn.quota > 0 && !task->env->interrupted;) {
         timers -= fire_event_timers(task, timers);

@@ -305,6 +305,7 @@ void neap_watermarks_update(neap_task *task)
     marks->watermark_ms = neap_time_later(now.real && !marks->real ? NEAP_NO_TIME : marks->watermark_ms,
                                           marks->ended ? now.furthest_ms : now.watermark_ms);
     marks->real = now.real;
+    marks->made_up = !now.real && now.furthest_ms != NEAP_NO_TIME;
     marks->stale = false;
     neap_metric_set(marks->gauge,
                     marks->watermark_ms == NEAP_NO_TIME ? NEAP_METRIC_UNKNOWN : (double)marks->watermark_ms);
@@ -315,6 +316,13 @@ void neap_watermarks_update(neap_task *task)
     marks->held_by_source = source < count ? source : -1;
     marks->held_by_partition =
         source < count && is_repartition(task, source) ? (int32_t)holder : task->partition;
+}
+
+bool neap_watermarks_are_made_up(neap_task *task)
+{
+    if (!task->watermarks.real && task->watermarks.stale)
+        neap_watermarks_update(task);
+    return task->watermarks.made_up;
 }
 
 int64_t neap_task_real_watermark(neap_task *task)

@@ -25,8 +25,8 @@ typedef struct {
 typedef struct {
     neap_input_time *inputs;
     int64_t watermark_ms;
-    bool real, ended, stale;
-    int held_by_source; /* -1 for none. */
+    bool real, made_up, ended, stale; /* Before the first time, it is neither real nor made up. */
+    int held_by_source;               /* -1 for none. */
     int32_t held_by_partition;
 
     int64_t before_batch_ms; /* The watermark without the records that a batch holds. */
@@ -72,6 +72,7 @@ void neap_watermarks_begin_turn(neap_task *task);
 void neap_watermarks_note_end(neap_task *task);
 /* The earliest of the watermark, the next timer and the next pane. Between calls. */
 int64_t neap_watermarks_earliest_due(neap_task *task);
+bool neap_watermarks_are_made_up(neap_task *task);
 /* Brings the watermark, its holder and its gauge up to date. */
 void neap_watermarks_update(neap_task *task);
 

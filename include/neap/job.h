@@ -57,7 +57,7 @@ typedef struct {
     bool bootstrap;
     bool takes_late;   /* It is NEAP_LATE_OUTPUT, whose topic Neap creates. */
     bool is_timed;     /* The host finds a value's event time: by `time`, or else by a graph's function. */
-    bool is_looked_up; /* It makes a graph's table, in which other inputs' messages look as of their time. */
+    bool is_looked_up; /* It makes a graph's table, in which other inputs' messages look. */
     const char *time;  /* A dotted path, or NULL. */
     neap_time_unit time_unit;
     int64_t idle_ms; /* Nothing is delayed for longer; 0 for no such promise. */

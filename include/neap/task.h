@@ -25,8 +25,9 @@ neap_event_time neap_task_time(const neap_task *task);
 /* The message that the call is about; NULL in other calls, and while it has set a time. */
 const neap_record *neap_task_cause(const neap_task *task);
 /* For a call that turns to a pane or to one record of its batch, and with NEAP_NO_TIME back. Gives what it
- * had set before. */
-int64_t neap_task_set_time(neap_task *task, int64_t time_ms);
+ * had set before. A time that `is_of_message`, such as one that was stored, is made up if all the task's are.
+ */
+int64_t neap_task_set_time(neap_task *task, int64_t time_ms, bool is_of_message);
 /* NEAP_NO_TIME if there is none; the first also if only made-up times drive it. */
 int64_t neap_task_real_watermark(neap_task *task);
 int64_t neap_task_watermark(neap_task *task);

@@ -108,7 +108,7 @@ __attribute__((noinline)) static void take_in_hand(const neap_bindings *bindings
     const neap_record *record = &self->record;
     bool is_real = (bindings->job->sources[record->source].is_timed && record->value.data) ||
                    !neap_time_of_timestamp(record).made_up;
-    neap_task_set_time(bindings->envelopes.batch_task, is_real ? self->time_ms : NEAP_NO_TIME);
+    neap_task_set_time(bindings->envelopes.batch_task, is_real ? self->time_ms : NEAP_NO_TIME, false);
 }
 
 static int envelope_index(lua_State *L)
@@ -195,7 +195,8 @@ void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms
     int slots = is_simple(bindings->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
     envelope *self = lua_newuserdatauv(L, sizeof *self + neap_record_size(record), slots);
     self->handle = (neap_handle){&envelope_type, NULL};
-    self->time_ms = time_ms;
+    self->time_ms =
+        time_ms < NEAP_TIME_LIMIT_MS ? time_ms : NEAP_TIME_LIMIT_MS; /* A timestamp has no limit. */
     neap_record_copy(&self->record, record, self->bytes);
     neap_lua_push_reference(L, bindings->envelopes.metatable);
     lua_setmetatable(L, -2);

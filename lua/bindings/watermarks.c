@@ -82,10 +82,17 @@ static int note_sender(lua_State *L)
     return 0;
 }
 
-/* (context, time) */
+/* (context, time, is_of_message) */
 static int set_time(lua_State *L)
 {
-    lua_pushinteger(L, neap_task_set_time(owner_of(L)->task, lua_tointeger(L, 2)));
+    lua_pushinteger(L, neap_task_set_time(owner_of(L)->task, lua_tointeger(L, 2), lua_toboolean(L, 3)));
+    return 1;
+}
+
+/* (context) */
+static int time_is_made_up(lua_State *L)
+{
+    lua_pushboolean(L, neap_task_time(owner_of(L)->task).made_up);
     return 1;
 }
 
@@ -127,6 +134,7 @@ void neap_lua_add_watermarks(lua_State *L)
                                          {"input_progress", input_progress},
                                          {"note_sender", note_sender},
                                          {"set_time", set_time},
+                                         {"time_is_made_up", time_is_made_up},
                                          {"hold_expiry", hold_expiry},
                                          {"set_timestamp", set_timestamp},
                                          {"count_writes", count_writes},

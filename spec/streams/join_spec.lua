@@ -79,6 +79,35 @@ describe("a stream-stream join", function()
     assert.are.equal(0, job:metric "neap_streams_late_messages_total")
   end)
 
+  it("keeps a side with no bound past the end of the stream", function()
+    local job = start("before_ms = math.huge, after_ms = 0", nil, "left_join")
+    job:send("b", "k", "R", { timestamp = 100 })
+    job:finish()
+    job:restart()
+    job:send("a", "k", "L", { timestamp = 100000 })
+
+    assert.are.same({ "k L R" }, graph.values(job))
+  end)
+
+  it("under skip leaves out only the pairs of a bad message", function()
+    local job = graph.start('graph:input "a":left_join("j", graph:input "b", add, { ttl_ms = 100 }):send_to "out"',
+      { inputs = graph.TWO_INPUTS, config = { ["task.on.error"] = "skip", ["log.level"] = "error" } })
+    for _, value in ipairs { 1, "bad", 2 } do job:send("a", "k", value) end
+    job:send("b", "k", 10)
+    job:finish()
+
+    assert.are.same({ 11, 12 }, graph.values(job))
+  end)
+
+  it("refuses a reload that needs what it has not noted of its messages", function()
+    local JOIN = 'graph:input "a":%s("j", graph:input "b", same, { before_ms = %s, after_ms = 5 }):send_to "out"'
+    local job = graph.start(JOIN:format("join", "math.huge"), { inputs = graph.TWO_INPUTS })
+    job:send("a", "k", 1)
+
+    assert.matches("cannot learn which", select(2, graph.reload(job, JOIN:format("left_join", "math.huge"))))
+    assert.matches("cannot give them a bound", select(2, graph.reload(job, JOIN:format("join", 5))))
+  end)
+
   it("gives each pair values of its own to change", function()
     local job = start("ttl_ms = 10", "function(order, item) order.total = order.total + item; return order.total end")
     job:send("b", "k", 1)

@@ -52,6 +52,47 @@ describe("process", function()
     end
   end)
 
+  it("after a repartition gets messages in order of time, so that none overtakes one that sets a timer", function()
+    local job = graph.start(A .. ':partition_by("r", by_key)' .. REMIND:format "event", { partitions = 2 })
+    job:send("a", "k", "paid", { timestamp = 120, partition = 1 })
+    job:send("a", "k", "order", { timestamp = 100, partition = 0 })
+    job:advance(1100)
+    assert.are.same({ "order k" }, graph.values(job))
+    job:send("a", "k", "next", { timestamp = 130, partition = 0 })
+    job:advance(1100)
+
+    assert.are.same({ "unpaid k", "paid k", "next k" }, graph.values(job))
+  end)
+
+  it("does not hold the message of a wrong clock", function()
+    local job = start(A, "event", { ["log.level"] = "error" })
+    job:send("a", "k", "order", { timestamp = 100 })
+    job:send("a", "k", "wrong", { timestamp = math.maxinteger })
+
+    assert.are.same({ "order k", "wrong k" }, graph.values(job))
+  end)
+
+  it("keeps a store's entries until the timers that are left for further steps have fired", function()
+    local job = graph.start([[graph:input "a":process("p", {
+      init = function(self, context) self.scheduler, self.store = context.task.scheduler, context.task:store "s" end,
+      apply = function(self, count, _, _, meta)
+        for n = 1, count do
+          self.store:put("k" .. n, n)
+          self.scheduler:schedule("k" .. n, meta.timestamp + 10, { time = "event" })
+        end
+      end,
+      on_timer = function(self, key, emit)
+        if key == "k2000" and not WAITED then WAITED = true; error(neap.retry(5000)) end
+        emit(self.store:get(key))
+      end,
+    }):filter(same):send_to "out"]], { declare = 'stores = { s = { ttl_ms = 20, ttl_time = "event" } }' })
+    job:send("a", "k", 3000, { timestamp = 100 })
+    job:send("a", "k", 0, { timestamp = 9000 })
+    job:advance(10000)
+
+    assert.are.equal(3000, #job:output "out")
+  end)
+
   it("keeps a tombstone behind its key's held message and before the next, whatever its timestamp", function()
     local job = graph.start([[graph:input("a", { timestamp = same }):merge(graph:input "b"):process("p", {
       init = function(self, context) self.scheduler = context.task.scheduler end, on_timer = same,

@@ -87,6 +87,15 @@ describe("a task sends in steps", function()
     assert.are.same(ALL, values)
   end)
 
+  it("and stops, even under skip, rather than lose those after one that times out", function()
+    local job = graph.start([[graph:input "a":window("w", neap.tumbling(10)):reduce(add)
+      :filter(function(pane) while pane.value == 999 do end end)]],
+      { config = { ["task.on.error"] = "skip", ["task.callback.timeout.ms"] = 1000, ["log.level"] = "error" } })
+    job:send_all("a", hot(many_keys))
+
+    assert.error_matches(function() job:finish() end, "continuation.*timed out")
+  end)
+
   it("and under skip leaves out only the pair that fails in a later one", function()
     local job = graph.start([[graph:input "a":join("j", graph:input "b", function(n) return assert(n ~= 2500) and n end,
       { ttl_ms = 10 }):send_to "out"]],

@@ -2,6 +2,8 @@ local graph = require "spec.support.graph"
 
 local INPUTS = 'local a, b = graph:input "a", graph:input "b"; '
 
+local SKIP = { ["task.on.error"] = "skip", ["log.level"] = "error" }
+
 local function changes(job, output)
   local list = {}
   for i, record in ipairs(job:output(output or "out")) do
@@ -75,6 +77,42 @@ describe("a table of a graph", function()
     assert.are.same({ "k=2", "k=nil" }, changes(job))
   end)
 
+  it("deletes a joined row that its filter hid before a reload", function()
+    local JOIN = 'a:to_table "l":filter(function(n) return n > %d end):join("j", b:to_table "r", add):send_to "out"'
+    local job = start(JOIN:format(10))
+    job:send("a", "k", 5)
+    assert.is_true(reload(job, JOIN:format(0)))
+    job:send("b", "k", 1)
+    job:send("a", "k", nil)
+
+    assert.are.same({ "k=6", "k=nil" }, changes(job))
+  end)
+
+  it("under skip does not subtract a value that it could not add, nor lose one whose change fails later", function()
+    local job = start([[a:to_table "t":group_by("g", function() return "all" end)
+      :aggregate(zero, add, function(total, n) return total - n end)
+      :map(function(total) return assert(total ~= 8) and total end):send_to "out"]], { config = SKIP })
+    job:send("a", "m", 1)
+    for _, value in ipairs { 5, "bad", 7, 9 } do job:send("a", "k", value) end
+    job:send("a", "k", nil)
+
+    assert.are.same({ "all=1", "all=6", "all=1", "all=10", "all=1" }, changes(job))
+  end)
+
+  it("follows a join to another table and back", function()
+    local JOIN = 'local r, s = b:to_table "r", b:filter(function(n) return n > 5 end):to_table "s"; '
+      .. 'a:to_table "l":join("j", %s, function(_, n) return n end, %s):send_to "out"'
+    for _, options in ipairs { "nil", "{ key = by_key }" } do
+      local job = start(JOIN:format("r", options))
+      job:send("a", "k", 1)
+      job:send("b", "k", 2)
+      assert.is_true(reload(job, JOIN:format("s", options)))
+      assert.is_true(reload(job, JOIN:format("r", options)))
+
+      assert.are.same({ "k=2", "k=nil", "k=2" }, changes(job))
+    end
+  end)
+
   it("takes out of a group what it put in, even after a reload of the functions before it", function()
     local SUM = [[a:to_table "t":map(function(n) return n * %d end):group_by("g", function() return "all" end)
       :aggregate(zero, add, function(total, n) return total - n end):send_to "out"]]
@@ -140,6 +178,13 @@ describe("a table of a graph", function()
     assert.are.same({ "k=bb", "k=bb,a", "k=bb,cc", "k=ff,bb", "k=ggg,ff" }, changes(job))
   end)
 
+  it("ranks a string below any number, so that one does not make the others fail", function()
+    local job = start 'a:top("t", 2, same):send_to "out"'
+    for _, score in ipairs { "7", 1, 2 } do job:send("a", "k", score) end
+
+    assert.are.same({ "k=7", "k=1,7", "k=2,1" }, changes(job))
+  end)
+
   it("keeps those that tie with the last, if asked to", function()
     local job = start 'a:top("t", 1, function(text) return #text end, { ties = true }):send_to "out"'
     for _, text in ipairs { "a", "b", "cc", "d", "ee" } do job:send("a", "k", text) end
@@ -170,6 +215,16 @@ describe("a foreign-key join", function()
     assert.are.same(
       { "o1=tea for nil", "o1=tea for Ann", "o1=tea for Bob", "o1=tea for nil", "o1=jam for nil", "o1=nil" },
       changes(job))
+  end)
+
+  it("under skip keeps the subscription of a row whose result fails", function()
+    local job = start('a:to_table "l":join("j", b:to_table "r", add, { key = by_key }):send_to "out"',
+      { config = SKIP })
+    job:send("b", "k", "bad")
+    job:send("a", "k", 1)
+    job:send("b", "k", 2)
+
+    assert.are.same({ "k=3" }, changes(job))
   end)
 
   it("under dead_letter leaves out only the result that fails when the right row changes", function()
@@ -216,17 +271,70 @@ describe("join_table", function()
     end)
   end
 
-  it("drops the versions that its messages have passed by grace_ms", function()
+  it("drops the versions that time has passed by grace_ms, although its stream is silent", function()
     local job = start(('a:join_table(b:to_table "t", %s, { grace_ms = 100 }):send_to "out"'):format(PAIR))
     job:send("b", "k", "first", { timestamp = 1 })
-    job:send("a", "k", 1, { timestamp = 1 })
-    job:advance(5000)
-    local before = graph.count_state(job)
-    job:send_all("b", ROWS)
+    job:advance(61000)
+    local function state_after(time)
+      job:send("b", "other", "row", { timestamp = time })
+      job:advance(5000)
+      return graph.count_state(job)
+    end
+    job:send("b", "other", "row", { timestamp = 1 })
+    job:send("b", "k", "row", { timestamp = 1 })
+    local before = state_after(60000)
+    for time = 60001, 60010 do job:send("b", "k", time, { timestamp = time }) end
     assert.is_true(graph.count_state(job) > before)
-    job:send("a", "k", 1, { timestamp = 60000 })
 
-    assert.are.equal(before, graph.count_state(job))
+    assert.are.equal(before, state_after(120000))
+  end)
+
+  for name, options in pairs { ["its messages' too"] = {}, ["its messages' are not"] = { timestamp = 5 } } do
+    it("reads a table whose times are made up first, where " .. name, function()
+      local records = { a = {}, b = {} }
+      for n = 1, 3 do
+        records.a[n] = { key = "k" .. 4 - n, value = n, timestamp = options.timestamp }
+        records.b[n] = { key = "k" .. n, value = n }
+      end
+      local job = start(('a:join_table(b:to_table "t", %s):send_to "out"'):format(PAIR),
+        { records = records, now_ms = 9 })
+
+      assert.are.same({ "1+3", "2+2", "3+1" }, graph.values(job))
+    end)
+  end
+
+  it("does not find a row whose delete has a made-up time", function()
+    local job = start(('a:join_table(b:to_table "t", %s):send_to "out"'):format(PAIR), { now_ms = 5000 })
+    job:send("b", "k", "row", { timestamp = 100 })
+    job:send("b", "k", nil)
+    job:send("a", "k", 1, { timestamp = 200 })
+
+    assert.are.same({ "1+nil" }, graph.values(job))
+  end)
+
+  for _, order in ipairs { { 100, 150, 200, 160 }, { 100, 200, 160, 150 } } do
+    it("gives a count as of its time, if the partitions come as " .. table.concat(order, ", "), function()
+      local job = start([[local all = a:partition_by("p", function() return "k" end)
+        all:filter(function(time) return time == 160 end)
+          :join_table(all:count "n", function(_, n) return n end):send_to "out"]], { partitions = 3 })
+      local partitions = { [100] = 0, [200] = 0, [150] = 1, [160] = 2 }
+      for _, time in ipairs(order) do job:send("a", nil, time, { timestamp = time, partition = partitions[time] }) end
+      job:finish()
+
+      assert.are.same({ 3 }, graph.values(job))
+    end)
+  end
+
+  it("does not give held messages to another lookup, when a reload moves them", function()
+    local TABLE = 'local t = b:partition_by("p", by_key):to_table "t"; '
+    local OUT, OTHER = 'a:join_table(t, same):send_to "out"; ', 'a:join_table(t, same):send_to "other"; '
+    local job = start(TABLE .. OUT .. OTHER)
+    job:send("b", "k", 1, { timestamp = 100 })
+    job:send("a", "k", 1, { timestamp = 200 })
+    assert.matches("messages still wait for this table", select(2, reload(job, TABLE .. OTHER .. OUT)))
+    job:advance(1100)
+
+    assert.is_true(reload(job, TABLE .. OTHER .. OUT))
   end)
 
   it("looks up a global table by a foreign key", function()

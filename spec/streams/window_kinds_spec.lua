@@ -67,6 +67,17 @@ describe("a window", function()
     assert.are.same({ "k 5-10 1" }, graph.values(job))
   end)
 
+  for _, spec in ipairs { "tumbling(10)", "sliding(10)", "session(10)", 'calendar "day"' } do
+    it(("of %s keeps a message with the greatest timestamp"):format(spec), function()
+      local job = graph.start(('graph:input "a":window("w", neap.%s):count():send_to "out"'):format(spec),
+        { config = { ["log.level"] = "error" } })
+      graph.send_at(job, "k", { math.maxinteger })
+      job:finish()
+
+      assert.are.equal(1, graph.values(job)[1].value)
+    end)
+  end
+
   it("that slides cannot change its difference while it holds messages", function()
     local SLIDING = 'graph:input "a":window("w", neap.sliding(%d)):count():send_to "out"'
     local job = graph.start(SLIDING:format(5))

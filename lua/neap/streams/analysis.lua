@@ -51,25 +51,35 @@ function analysis.sources_of(node)
   return STARTS_A_STAGE[node.operator] and { node } or node.sources
 end
 
----Whether a message could overtake an older change of its table. A task merges its inputs by time, and what comes
----from one place keeps its order.
----@param node neap.streams.Node
----@return boolean
-local function can_overtake(node)
+---@param node neap.streams.Node # a lookup
+---@return neap.streams.Node[]
+function analysis.both_time_sources(node)
   local stream, rows = analysis.time_sources_of(node.parents[1]), analysis.time_sources_of(node.parents[2])
-  local both = add_missing(add_missing({}, stream), rows)
-  for _, source in ipairs(both) do
-    if source.operator ~= "input" then return #both > 1 end
+  return add_missing(add_missing({}, stream), rows)
+end
+
+---Whether a message from one of these could overtake an older one. A task merges its inputs by time, and what comes
+---from one operator keeps its order; but a repartition has many senders.
+---@param sources neap.streams.Node[]
+---@return boolean
+local function can_overtake(sources)
+  for _, source in ipairs(sources) do
+    if source.operator ~= "input" then return #sources > 1 or source.operator == "partition_by" end
   end
   return false
 end
 
+---The parent whose older messages must come first, where they could be overtaken: a table's changes, or those that may
+---set a timer or make a version of a running total.
 ---@param node neap.streams.Node
----@return boolean
-local function holds(node)
-  local operator = node.operator
-  return operator == "window" or operator == "process" or operator == "join" and node.kind ~= "join"
-    or operator == "lookup" and not node.settings.as_of and can_overtake(node)
+---@return neap.streams.Node?
+local function find_awaited(node)
+  if node.operator == "lookup" and not node.settings.as_of and can_overtake(analysis.both_time_sources(node)) then
+    return node.parents[2]
+  end
+  local needs_order = node.operator == "process" and functions.has_on_timer(node.functions[1])
+    or (node.operator == "aggregate" or node.operator == "top") and #node.lookups > 0
+  return needs_order and can_overtake(analysis.time_sources_of(node.parents[1])) and node.parents[1] or nil
 end
 
 ---@param node neap.streams.Node
@@ -89,7 +99,10 @@ end
 
 ---@param node neap.streams.Node
 local function look_upstream(node)
-  node.time_sources, node.sources, node.lead_ms, node.holds = {}, {}, 0, holds(node)
+  local operator = node.operator
+  node.time_sources, node.sources, node.lead_ms, node.awaits = {}, {}, 0, find_awaited(node)
+  node.holds = operator == "window" or operator == "process" or operator == "join" and node.kind ~= "join"
+    or node.awaits ~= nil
   for side, parent in ipairs(node.parents) do
     -- A lookup's results have its messages' times. Its table matters only to those that wait for it.
     local is_looked_up = node.operator == "lookup" and side == 2
@@ -125,7 +138,10 @@ end
 local function add_patience(demand, child, side, is_timed)
   local after, idle_ms = child.demand, child.settings.idle_ms
   local patience_ms = is_timed and (idle_ms or watermark.PATIENCE_MS) or after.patience_ms
-  if child.holds and child.operator == "lookup" and side == 2 then idle_ms = watermark.PAUSE_MS end
+  if child.awaits == child.parents[side] then
+    add_missing(demand.idle_limits, { watermark.PAUSE_MS })
+    demand.flush_limits[watermark.PAUSE_MS] = true
+  end
   if child.operator == "process" then idle_ms = watermark.PATIENCE_MS end
   add_missing(demand.idle_limits, after.idle_limits)
   if is_timed or child.operator == "partition_by" then
@@ -145,7 +161,7 @@ local function add_needs(demand, child, side)
   local grids, slack_ms, adapts = after.grids, after.slack_ms, after.adapts
   local step_ms, every_move = time_needed(child)
   demand.arguments = math.max(demand.arguments, arguments_needed(child))
-  if child.operator == "lookup" and side == 2 and not child.holds then return end
+  if child.operator == "lookup" and side == 2 and settings.as_of then return end
   demand.every_move = demand.every_move or every_move or child.operator ~= "partition_by" and after.every_move
   add_patience(demand, child, side, step_ms ~= nil)
   if settings.time == "processing" then return end
@@ -173,7 +189,7 @@ local function add_needs(demand, child, side)
   demand.adapts, demand.closes = demand.adapts or adapts, demand.closes or step_ms ~= nil or after.closes
 end
 
----Fills in each node's placed_by, partners, time_sources, sources, holds, lead_ms, demand and peers.
+---Fills in each node's placed_by, partners, time_sources, sources, awaits, holds, lead_ms, demand and peers.
 ---@param nodes neap.streams.Node[]
 function analysis.annotate(nodes)
   for _, node in ipairs(nodes) do
@@ -198,9 +214,9 @@ end
 function analysis.find_looked_up(nodes)
   local ids = {}
   for _, node in ipairs(nodes) do
-    if node.operator == "lookup" and not node.settings.as_of and not node.holds then
+    if node.operator == "lookup" and not node.holds then
       local all = add_missing(add_missing({}, node.sources), analysis.sources_of(node.parents[2]))
-      for i = #node.sources + 1, #all do ids[all[i].id] = true end
+      for i = #node.sources + 1, #all do ids[all[i].id] = all[i].operator == "input" or nil end
     end
   end
   return ids

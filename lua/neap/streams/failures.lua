@@ -17,7 +17,7 @@ local Retry = getmetatable(neap.retry(0))
 ---@param fn function
 ---@param ... any
 ---@return any
-function failures.unguarded(fn, ...)
+local function unguarded(fn, ...)
   return fn(...)
 end
 
@@ -35,7 +35,7 @@ end
 ---@return neap.streams.Guard
 function failures.guard(run, node, describe)
   local policy = run.context.job.config:get "task.on.error"
-  if policy ~= "skip" and policy ~= "dead_letter" then return failures.unguarded end
+  if policy ~= "skip" and policy ~= "dead_letter" then return unguarded end
   local report = run:reporter(node,
     node.operator == "window" and "neap_streams_failed_panes_total" or "neap_streams_failed_results_total")
 

@@ -1,5 +1,9 @@
 -- The script's functions and function objects: how they are called, initialised and closed.
+local native = require "neap.native"
+
 local functions = {}
+
+local TOMBSTONE = native.TOMBSTONE
 
 -- Stands for a key that no function looks at. It stays in the envelope, unless the message is sent.
 functions.UNREAD_KEY = {}
@@ -38,6 +42,18 @@ function functions.headers_to_keep(headers)
   return list and list[1] and list --[[@as table]] or nil
 end
 
+---Passes on what a function made of a value. Nil drops the message, unless that was a tombstone.
+---@param push neap.streams.Push
+---@param result any
+---@param value any
+---@param key any
+---@param time integer
+---@param headers neap.streams.Headers
+function functions.pass_on(push, result, value, key, time, headers)
+  if result == TOMBSTONE then return push(nil, key, time, headers) end
+  if result ~= nil or value == nil then return push(result, key, time, headers) end
+end
+
 ---How many arguments a function or an object can see.
 ---@param given any
 ---@return integer
@@ -45,6 +61,12 @@ function functions.arity(given)
   local is_object = type(given) == "table"
   local info = debug.getinfo(is_object and given.apply or given, "u")
   return info.isvararg and math.maxinteger or info.nparams - (is_object and 1 or 0)
+end
+
+---@param given any
+---@return boolean
+function functions.has_on_timer(given)
+  return type(given) == "table" and type(given.on_timer) == "function"
 end
 
 ---Turns a function or an object into a function. Most take no `meta`, and then none is built.

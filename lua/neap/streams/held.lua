@@ -3,13 +3,17 @@ local native = require "neap.native"
 local Agenda = require "neap.streams.agenda"
 local failures = require "neap.streams.failures"
 local functions = require "neap.streams.functions"
+local letters = require "neap.streams.letters"
 local State = require "neap.streams.state"
+local watermark = require "neap.streams.watermark"
 
 ---@class neap.streams.Held
 ---@field run neap.streams.Run
 ---@field id string # under which they are counted
 ---@field agenda neap.streams.Agenda
 ---@field last_prefix string? # by key, the place and name of its last message
+---@field lead_ms integer
+---@field plausible integer
 ---@field deliver fun(time: integer, name: string, message: table)
 ---@field guard neap.streams.Guard
 local Held = {}
@@ -19,7 +23,7 @@ Held.__index = Held
 ---@param id string
 ---@return neap.streams.Agenda
 function Held.agenda_of(run, id)
-  return Agenda.open(run, id, "h")
+  return Agenda.open(run, id, letters.HELD)
 end
 
 ---@param run neap.streams.Run
@@ -31,8 +35,10 @@ function Held.open(run, node, id, deliver)
   return setmetatable({
     run = run,
     id = node.id,
+    lead_ms = node.lead_ms,
+    plausible = math.mininteger,
     agenda = Held.agenda_of(run, id),
-    last_prefix = node.parents[1].has_value_times and State.prefix(id, "H") or nil,
+    last_prefix = node.parents[1].has_value_times and State.prefix(id, letters.LAST_HELD) or nil,
     deliver = function(_, _, message)
       run:at(message.time, deliver, message.value, message.key, message.time, message.headers)
     end,
@@ -43,15 +49,22 @@ function Held.open(run, node, id, deliver)
   }, Held)
 end
 
+---@return integer # a time past this is a wrong clock's
+function Held:look_at_clock()
+  self.plausible = native.real_ms() + watermark.PATIENCE_MS + self.lead_ms
+  return self.plausible
+end
+
 ---Where a message stands among the others. Where values have times of their own, a tombstone's timestamp is on another
----clock, and in a backfill far ahead; so it only keeps its place behind its key's messages.
+---clock, and in a backfill far ahead. So it only keeps its place behind its key's messages, as a wrong clock's does.
 ---@param value any
 ---@param key any
 ---@param time integer
 ---@return integer
 function Held:place_of(value, key, time)
-  if value ~= nil or not self.last_prefix then return time end
-  local last = self.run.state:get(self.last_prefix .. State.pack_key(key))
+  local is_ahead = time > self.plausible and time > self:look_at_clock()
+  if not is_ahead and (value ~= nil or not self.last_prefix) then return time end
+  local last = self.last_prefix and self.run.state:get(self.last_prefix .. State.pack_key(key))
   return last and last[1] or math.mininteger
 end
 

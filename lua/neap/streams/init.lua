@@ -13,7 +13,7 @@ local streams = {}
 ---@class neap.streams.Plan
 ---@field repartitions { id: string, key: string, value: string }[]
 ---@field operator_state boolean
----@field looked_up table<string, true> # the inputs of tables that join_table reads as of a message's time
+---@field looked_up table<string, true> # the inputs of tables that a join_table reads
 ---@field operators table[] # for the status
 ---@field timestamps table<string, { time_unit: string? }> # by input, those that have a function
 

@@ -24,6 +24,7 @@ local traits = require "neap.streams.traits"
 ---@field partners { source: neap.streams.Node, operator: neap.streams.Node }[] # an input's: where its keys meet others
 ---@field peers neap.streams.Node[] # its demand's `meets`, less its own sources
 ---@field holds boolean # it keeps results back until time has passed, so it has a watermark of its own
+---@field awaits neap.streams.Node? # a parent that may yet bring something which must come before a message
 ---@field lead_ms integer # how far windows may have moved its messages' timestamps ahead
 ---@field demand neap.streams.Demand
 local Node = {}

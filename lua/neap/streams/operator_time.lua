@@ -1,9 +1,12 @@
 -- Where time stands for one operator, and for those after it if it holds results back.
 local native = require "neap.native"
+local analysis = require "neap.streams.analysis"
+local letters = require "neap.streams.letters"
 local State = require "neap.streams.state"
 local watermark = require "neap.streams.watermark"
 
 local NONE, ENDED, PATIENCE_MS, min, max = watermark.NONE, watermark.ENDED, watermark.PATIENCE_MS, math.min, math.max
+local NO_LIMIT = -(1 << 62) -- Before all times, with room to subtract a bound.
 
 ---@class neap.streams.OperatorTime
 ---@field run neap.streams.Run
@@ -13,7 +16,8 @@ local NONE, ENDED, PATIENCE_MS, min, max = watermark.NONE, watermark.ENDED, wate
 ---@field alarm fun(time: integer)? # asks for an advance when inputs that follow the clock reach a time
 ---@field followed integer # how far it has followed others, while its own partitions were silent
 ---@field followed_mark integer
----@field saved { reached: integer, made_up: boolean? } # for an operator with a bound
+---@field mark integer # the watermark at the last look
+---@field saved { limit: integer, made_up: boolean? } # for an operator with a bound
 local OperatorTime = {}
 OperatorTime.__index = OperatorTime
 
@@ -29,13 +33,13 @@ function OperatorTime.open(run, node)
     alarm = node.holds and watermark.alarm(run, node, run.POLL_MS) or nil,
     followed = NONE,
     followed_mark = NONE,
+    mark = NONE,
   }, OperatorTime)
   if node.settings.bound_ms then
-    local saved = run:keep(State.prefix(node.id, "V"), { reached = NONE })
-    -- In what version 1.0.0 stored, one wrong clock could put it anywhere.
-    if saved.reached > native.real_ms() + PATIENCE_MS + node.lead_ms + self:grace_ms() + node.settings.bound_ms + 1 then
-      saved.reached = NONE
-    end
+    local saved = run:keep(State.prefix(node.id, letters.LIMIT), {})
+    local reached = saved.reached or NONE -- Format 1, in which one wrong clock could put it anywhere.
+    local is_plausible = reached ~= NONE and reached <= native.real_ms() + PATIENCE_MS + node.lead_ms
+    saved.limit, saved.reached = saved.limit or is_plausible and reached - self:grace_ms() or NO_LIMIT, nil
     self.saved = saved
   end
   return self
@@ -60,7 +64,15 @@ function OperatorTime:look(has_results)
       self.run:set(self, "followed_mark", mark)
     end
   end
+  if self.node.holds and highest ~= ENDED and mark ~= self.mark then self.run:set(self, "mark", mark) end
   return highest, mark, silent_ms, real, furthest
+end
+
+---The earliest time that a result can have, with those of the messages that are still to come.
+---@param first integer # that of the first result that it holds, or ENDED for none
+---@return integer
+function OperatorTime:earliest(first)
+  return self.mark == NONE and first or min(first, self.mark)
 end
 
 ---The watermark of its results. While one is to come, only a reader with a shorter idle_ms stops waiting for it.
@@ -78,6 +90,23 @@ function OperatorTime:read(idle_ms, earliest)
     min(silent_ms, PATIENCE_MS - 1), real, min(max(furthest, self.followed), earliest)
 end
 
+---For an operator that awaits a parent, a function that says how far that has surely come. A second of silence ends
+---the wait, and so do made-up times, which cannot be compared.
+---@return fun(): integer
+function OperatorTime:awaited()
+  local parent = self.node.awaits
+  if not parent then return function() return ENDED end end
+  local read, sources = watermark.of(self.run, analysis.time_sources_of(parent)), analysis.sources_of(parent)
+  return function()
+    local _, mark, silent_ms, real, furthest = read(watermark.PAUSE_MS)
+    if silent_ms >= watermark.PAUSE_MS or not real and furthest ~= NONE then return ENDED end
+    for _, source in ipairs(sources) do
+      if not self.run.parts[source].ended then return mark end
+    end
+    return ENDED
+  end
+end
+
 ---@return integer
 function OperatorTime:grace_ms()
   return self.node.settings.grace_ms or self.node.settings.bound_ms
@@ -86,8 +115,7 @@ end
 ---For an operator with a bound: it no longer waits for messages earlier than this.
 ---@return integer
 function OperatorTime:limit()
-  local reached = self.saved.reached
-  return reached == NONE and -(1 << 62) or reached - self:grace_ms()
+  return self.saved.limit
 end
 
 ---Moves that limit. With no grace_ms it waits for the bound, or for the disorder if that is greater.
@@ -98,20 +126,20 @@ function OperatorTime:advance(has_results)
   local run, saved, settings = self.run, self.saved, self.node.settings
   local highest, mark, _, real, furthest = self:look(has_results)
   if saved.made_up and real then
-    run:set(saved, "reached", NONE)
+    run:set(saved, "limit", NO_LIMIT)
     run:set(saved, "made_up", nil)
   end
   if highest ~= ENDED and highest ~= NONE then
     if not settings.grace_ms then highest = min(highest, mark + settings.bound_ms) end
-    if saved.reached == NONE and not real then run:set(saved, "made_up", true) end
-    if highest > saved.reached then run:set(saved, "reached", highest) end
+    if saved.limit == NO_LIMIT and not real then run:set(saved, "made_up", true) end
+    self:raise_limit(highest - self:grace_ms())
   end
   return highest == ENDED, furthest
 end
 
 ---@param limit integer
 function OperatorTime:raise_limit(limit)
-  if limit > self:limit() then self.run:set(self.saved, "reached", limit + self:grace_ms()) end
+  if limit > self.saved.limit then self.run:set(self.saved, "limit", limit) end
 end
 
 return OperatorTime

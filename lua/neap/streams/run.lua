@@ -9,6 +9,7 @@
 -- every message reaches the store only before a checkpoint.
 local neap = require "neap"
 local native = require "neap.native"
+local letters = require "neap.streams.letters"
 local metrics = require "neap.streams.metrics"
 local State = require "neap.streams.state"
 
@@ -26,6 +27,7 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@field ended boolean? # inputs and repartitions: this run will read no more from it
 ---@field read neap.streams.Read? # if it holds results back: their watermark
 ---@field earliest (fun(): integer)? # and the earliest time that one can have
+---@field first_held (fun(): integer)? # behind its gate
 ---@field rows neap.streams.Rows? # if it keeps a table
 ---@field context neap.Context? # for its object, if that is not the task's
 
@@ -43,6 +45,7 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@field envelope neap.Envelope? # during an advance for an input's message, that message
 ---@field has_several_operators boolean # for which a message can be late
 ---@field failed table<string, string>? # see failures.lua
+---@field is_repeating boolean? # the call has asked to be made again without those
 ---@field failed_in neap.streams.Node? # where one has failed in this call
 ---@field unsaved boolean # what `keep` gave has changed since the last checkpoint
 ---@field journal any[]
@@ -50,7 +53,7 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@field private saved table<string, table>
 ---@field private own { serial: integer, is_paused: boolean? }
 ---@field private followers function[]
----@field private backlogs function[] # from downstream to upstream
+---@field private resumes function[] # from downstream to upstream
 local Run = {}
 Run.__index = Run
 
@@ -77,10 +80,11 @@ function Run.new(context, state)
     unsaved = false,
     saved = {},
     followers = {},
-    backlogs = {},
+    resumes = {},
   }, Run)
   if not state then return self end
-  self.entries, self.own = self:keep(State.prefix("", "N"), {}), self:keep(State.prefix("", "U"), { serial = 0 })
+  self.entries = self:keep(State.prefix("", letters.ENTRY_COUNTS), {})
+  self.own = self:keep(State.prefix("", letters.RUN), { serial = 0 })
   if self.own.is_paused then self:pause() end
   return self
 end
@@ -117,11 +121,14 @@ function Run:begin(collector, coordinator)
   self.coordinator = coordinator -- Last, as it tells that both are known. A task's never change.
   self.budget = Run.BUDGET
   self:roll_back()
+  if not self.is_repeating then self.failed = nil end
+  self.is_repeating = nil
 end
 
 ---@private
 function Run:repeat_if_failed()
   if not self.failed_in then return end
+  self.is_repeating = true
   error(neap.retry(0, self.failed_in:say "a result failed, so the call is made again without it"), 0)
 end
 
@@ -137,9 +144,9 @@ end
 ---@param fn function
 ---@param ... any
 function Run:at(time, fn, ...)
-  local in_hand = native.set_time(self.context, time)
+  local in_hand = native.set_time(self.context, time, true)
   fn(...)
-  native.set_time(self.context, in_hand)
+  native.set_time(self.context, in_hand, true)
 end
 
 ---@return integer # greater than any before it in this task
@@ -192,8 +199,8 @@ function Run:follow(follower)
 end
 
 ---@param resume function # does what an operator has left undone, as far as the budget goes
-function Run:add_backlog(resume)
-  table.insert(self.backlogs, 1, resume)
+function Run:on_step(resume)
+  table.insert(self.resumes, 1, resume)
 end
 
 ---Takes one result from the budget. If there is none left, the caller must leave its work where a step will find it.
@@ -205,13 +212,18 @@ function Run:spend()
   return false
 end
 
+---@return boolean # work is left for a step
+function Run:is_paused()
+  return self.own.is_paused == true
+end
+
 ---Asks for a step.
 function Run:pause()
   self:set(self.own, "is_paused", true)
   native.continue(self.context.task.scheduler, function(collector, coordinator)
     self:begin(collector, coordinator)
     self:set(self.own, "is_paused", nil)
-    for _, resume in ipairs(self.backlogs) do resume() end
+    for _, resume in ipairs(self.resumes) do resume() end
     self:advance()
     self:finish()
   end)
@@ -225,8 +237,7 @@ function Run:advance(envelope)
   self.envelope = envelope
   local followers, own = self.followers, self.own
   for i = 1, #followers do
-    -- It asks again, as the error policy may have skipped a step.
-    if own.is_paused then return self:pause() end
+    if own.is_paused then return end
     followers[i]()
     if self.failed_in then self:repeat_if_failed() end
   end
@@ -249,7 +260,7 @@ end
 ---Asks for an advance after the next message, or after `delay_ms` if none comes. Under a backlog only messages
 ---make progress, so that the output does not depend on the wall clock.
 ---@param delay_ms integer
-function Run:continue(delay_ms)
+function Run:advance_soon(delay_ms)
   self.must_advance = true
   self:wake(neap.now_ms() + (self.is_behind and Run.POLL_MS or delay_ms))
 end

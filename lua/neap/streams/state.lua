@@ -4,6 +4,7 @@
 -- and then what the operator puts there. Keys too long for the store are cut short and given a hash, and the entry
 -- then holds a map from each cut-off tail to its value, so keys whose hashes collide stay apart.
 local neap = require "neap"
+local letters = require "neap.streams.letters"
 
 local VERSION, KEY_VERSION = 2, 1
 local KEY_LIMIT = 508
@@ -24,7 +25,7 @@ function State.open(context)
   end
   -- This entry makes an older Neap refuse the state. Format 1 also held the inputs' watermarks.
   if not store:get(string.char(VERSION)) then
-    for key in store:prefix(State.prefix("", "I")) do store:delete(key) end
+    for key in store:prefix(State.prefix("", letters.INPUTS)) do store:delete(key) end
     store:put(string.char(VERSION), true)
   end
   return setmetatable({ store = store }, State)

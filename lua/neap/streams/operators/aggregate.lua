@@ -15,7 +15,7 @@ local TOMBSTONE, pack_key = native.TOMBSTONE, State.pack_key
 function aggregate.open(node, run)
   local rows, fold = Rows.open(node, run), folds.fold(node)
   local keyless = partitioning.keyless_problem(node, run, 2, "each task would make a row of its own share")
-  return rows:part(function(value, key, time, headers)
+  return rows:ordered_part(function(value, key, time, headers)
     if value == nil then return end
     if key == nil then node:refuse(keyless) end
     local name = pack_key(key)

@@ -3,6 +3,7 @@ local neap = require "neap"
 local Agenda = require "neap.streams.agenda"
 local functions = require "neap.streams.functions"
 local late = require "neap.streams.late"
+local letters = require "neap.streams.letters"
 local OperatorTime = require "neap.streams.operator_time"
 local partitioning = require "neap.streams.partitioning"
 local State = require "neap.streams.state"
@@ -15,7 +16,8 @@ local deduplicate = {}
 ---@return neap.streams.Part
 function deduplicate.open(node, run)
   local state, within_ms, own_time = run.state, node.settings.bound_ms, OperatorTime.open(run, node)
-  local passed, agenda = Timeline.open(state, State.prefix(node.id, "Y")), Agenda.open(run, node.id, "y")
+  local passed = Timeline.open(state, State.prefix(node.id, letters.IDS))
+  local agenda = Agenda.open(run, node.id, letters.IDS_BY_TIME)
   local id_of, meta = functions.adapt(node.functions[1], 3)
   local keyless = partitioning.keyless_problem(node, run, 2, "its copies may be in other tasks")
   local set_aside, count_late = late.open(node, run)
@@ -43,7 +45,7 @@ function deduplicate.open(node, run)
       local name, limit = State.pack_key(id), own_time:limit()
       if passed:scan(name, math.max(time, limit) - within_ms, 0, time + within_ms)() then return end
       if time < limit then
-        local why = ("it has come to %d"):format(own_time.saved.reached)
+        local why = ("it no longer waits for those before %d"):format(limit)
         if time + within_ms < limit then return set_aside(value, key, time, headers, why) end
         count_late(time, why .. ", and has forgotten some earlier ids")
       end

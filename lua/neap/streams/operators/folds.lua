@@ -29,12 +29,13 @@ end
 ---@param node neap.streams.Node
 ---@return neap.streams.Fold
 local function fold_best(node)
-  local settings, rank_of = node.settings, ranking.ranker(node)
+  local settings, score_of = node.settings, ranking.scorer(node)
   return function(best, value, key, time, headers)
-    local rank = rank_of(value, key, time, headers)
+    local score = score_of(value, key, time, headers)
     best = best or { {}, {} }
-    local values, ranks = best[1], best[2]
-    if ranking.gets_in(settings, rank, ranks[settings.n]) then ranking.insert(settings, values, ranks, value, rank) end
+    if ranking.gets_in(settings, score, time, best[2], settings.n) then
+      ranking.insert(settings, best[1], best[2], value, score, time)
+    end
     return best
   end
 end
@@ -54,7 +55,9 @@ function folds.merge(node)
   if node.settings.fold == "count" then return function(earlier, later) return earlier + later end end
   if node.settings.fold == "top" then
     return function(best, later)
-      for i, value in ipairs(later[1]) do ranking.insert(node.settings, best[1], best[2], value, later[2][i]) end
+      for i, value in ipairs(later[1]) do
+        ranking.insert(node.settings, best[1], best[2], value, later[2][2 * i - 1], later[2][2 * i])
+      end
       return best
     end
   end

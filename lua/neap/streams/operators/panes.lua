@@ -1,6 +1,7 @@
 -- How open windows are laid out in the store: one layout for those with fixed bounds, and one for sessions.
 local native = require "neap.native"
 local folds = require "neap.streams.operators.folds"
+local letters = require "neap.streams.letters"
 local State = require "neap.streams.state"
 local Timeline = require "neap.streams.timeline"
 
@@ -43,7 +44,7 @@ function panes.aligned(node, run, window)
   local store, last_start, prefix = state.store, nil, ""
   local store_get, store_put = store.get, store.put
   local layout = {}
-  run:start_count(node.id, "D")
+  run:start_count(node.id, letters.PANES)
 
   function layout.add(value, key, time, headers, closed)
     local start, taken = time - time % step_ms, false
@@ -94,10 +95,10 @@ end
 ---@return neap.streams.Layout
 function panes.sessions(node, run, window)
   local state, agenda, saved = run.state, window.agenda, window.saved
-  local gap_ms, prefix = node.settings.length_ms, State.prefix(node.id, "S")
+  local gap_ms, prefix = node.settings.length_ms, State.prefix(node.id, letters.SESSIONS)
   local fold, merge = folds.fold(node), folds.merge(node) --[[@as function]]
   local layout = {}
-  run:start_count(node.id, "S")
+  run:start_count(node.id, letters.SESSIONS)
 
   ---The sessions that a message at `time` touches, latest first.
   ---@param group string

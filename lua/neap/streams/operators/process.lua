@@ -1,5 +1,6 @@
 -- process: a script's object with timers. A message that is past an event timer is held until that has fired, so
--- their order does not depend on how far the other partitions have come.
+-- their order does not depend on how far the other partitions have come. So is one that may have overtaken the message
+-- which sets such a timer.
 local neap = require "neap"
 local native = require "neap.native"
 local Agenda = require "neap.streams.agenda"
@@ -7,35 +8,34 @@ local checks = require "neap.streams.checks"
 local failures = require "neap.streams.failures"
 local functions = require "neap.streams.functions"
 local Held = require "neap.streams.held"
+local letters = require "neap.streams.letters"
 local OperatorTime = require "neap.streams.operator_time"
 local State = require "neap.streams.state"
 local Timers = require "neap.streams.operators.timers"
 local watermark = require "neap.streams.watermark"
 
 local NEVER, NONE, ENDED, TOMBSTONE = Agenda.NEVER, watermark.NONE, watermark.ENDED, native.TOMBSTONE
+local PATIENCE_MS = watermark.PATIENCE_MS
 local MOST_ROUNDS = 100 -- At the end of the stream, as for a task's timers.
 
 ---@class neap.streams.Process: neap.streams.Part
 ---@field node neap.streams.Node
 ---@field run neap.streams.Run
 ---@field time neap.streams.OperatorTime
+---@field sources neap.streams.Read # for their silence, which an operator with results to come does not pass on
 ---@field timers neap.streams.Timers
 ---@field held neap.streams.Held
 ---@field guard neap.streams.Guard
 ---@field rounds { count: integer, last: integer, leads_on: boolean } # of timers, once the stream has ended
 ---@field mark integer # event timers are due by this
+---@field awaited fun(): integer
+---@field in_order integer # no message that is earlier than this is still to come
 ---@field has_ended boolean
 ---@field call { key: any, time: integer?, headers: neap.streams.Headers, is_message: boolean? } # in progress
 ---@field apply neap.streams.Push
 ---@field on_timer fun(due: integer, name: string, time: integer)
 local Process = {}
 Process.__index = Process
-
----@param object any
----@return boolean
-local function has_on_timer(object)
-  return type(object) == "table" and type(object.on_timer) == "function"
-end
 
 ---Once the stream has ended, whether the first event timer is to fire. A round is those that are set at its start,
 ---and another follows if one of them wrote to a store or set a timer other than itself.
@@ -71,8 +71,9 @@ function Process:catch_up(releases_all)
   local run, timers, messages = self.run, self.timers.by_event, self.held.agenda
   while true do
     local fires = timers.due <= messages.due and timers.due ~= NEVER
-      and (timers.due <= self.mark or self.has_ended and (messages.due ~= NEVER or self:is_in_round()))
-    local releases = messages.due < timers.due or releases_all and messages.due ~= NEVER
+      and (timers.due <= self.mark or self.has_ended and self:is_in_round())
+    local releases = messages.due ~= NEVER
+      and (releases_all or messages.due < timers.due and messages.due <= self.in_order)
     if not (fires or releases) or not run:spend() then return end
     if fires then self:fire(timers) else self.held:release_first() end
   end
@@ -86,14 +87,15 @@ end
 
 function Process:advance()
   local run, by_clock = self.run, self.timers.by_clock
-  local highest, mark, silent_ms, _, furthest = self.time:look(self:first_due() ~= NEVER)
-  local is_silent = silent_ms >= watermark.PATIENCE_MS and self.held.agenda.due ~= NEVER
+  local highest, mark, _, _, furthest = self.time:look(self:first_due() ~= NEVER)
+  local is_silent = self.held.agenda.due ~= NEVER and select(3, self.sources(PATIENCE_MS)) >= PATIENCE_MS
   if highest == ENDED then mark = furthest end
   -- Held messages do not wait through a silence, and the timers before them must not be overtaken.
   if is_silent then mark = math.max(mark, furthest) end
   run:set(self, "mark", mark)
+  if self.node.awaits then run:set(self, "in_order", math.max(mark, self.awaited())) end
   if self.has_ended ~= (highest == ENDED) then run:set(self, "has_ended", highest == ENDED) end
-  self:catch_up(is_silent)
+  self:catch_up(is_silent or highest == ENDED)
 
   -- These take turns with messages, as one may always be due.
   local now_ms = by_clock.due ~= NEVER and neap.now_ms() or NONE
@@ -119,7 +121,7 @@ function Process:emitter(push)
       node:refuse "it has keeps_key, and emits a message with another key; put partition_by after it instead"
     end
     if value == TOMBSTONE then value = nil end
-    return push(value, key, call.time, call.headers)
+    push(value, key, call.time, call.headers)
   end
 end
 
@@ -129,14 +131,18 @@ function Process:entry(push)
   local run, object, call, timers, held = self.run, self.node.functions[1], self.call, self.timers, self.held
   local emit = self:emitter(push)
   local apply, meta = functions.adapt(object, 4)
+  local has_warned = false
 
   function self.apply(value, key, time, headers)
     call.key, call.time, call.headers, call.is_message, timers.firing = key, time, headers, true, nil
-    apply(value, key, emit, meta and meta(time, headers))
+    if apply(value, key, emit, meta and meta(time, headers)) and not has_warned then
+      has_warned = true
+      neap.log.warn(self.node:say "apply returned a value, which goes nowhere; pass it on with emit(value)")
+    end
     call.time, call.headers = nil, nil
   end
   function self.on_timer(_, name, time)
-    self.node:refuse(not has_on_timer(object) and "a timer is due, and its object has no on_timer")
+    self.node:refuse(not functions.has_on_timer(object) and "a timer is due, and its object has no on_timer")
     call.key, call.time, call.headers, call.is_message = State.unpack_key(name, 1), time, nil, false
     object:on_timer(State.unpack_key(name, 1), emit, { timestamp = time, headers = {} })
     call.time = nil
@@ -145,7 +151,7 @@ function Process:entry(push)
   return function(value, key, time, headers)
     if self.rounds.count ~= 0 then run:set(self.rounds, "count", 0) end
     local place = held:place_of(value, key, time)
-    if self:first_due() <= place then
+    if self:first_due() <= place or place > self.in_order then
       held:add(place, value, key, time, headers)
     else
       self.apply(value, key, time, headers)
@@ -164,9 +170,11 @@ function Process.open(node, run)
     node = node,
     run = run,
     time = OperatorTime.open(run, node),
+    sources = watermark.of(run, node.sources),
     timers = Timers.open(run, node.id),
-    rounds = run:keep(State.prefix(node.id, "E"), { count = 0, last = NONE, leads_on = false }),
+    rounds = run:keep(State.prefix(node.id, letters.TIMER_ROUNDS), { count = 0, last = NONE, leads_on = false }),
     mark = NONE,
+    in_order = node.awaits and NONE or NEVER,
     has_ended = false,
     call = {},
     guard = failures.guard(run, node, function(time, name)
@@ -174,11 +182,12 @@ function Process.open(node, run)
       return ("the timer of time %d and key %s"):format(time, native.private(key)), key, nil
     end),
   }, Process)
-  self.context = self.timers:context(has_on_timer(node.functions[1]))
+  self.awaited = self.time:awaited()
+  self.context = self.timers:context(functions.has_on_timer(node.functions[1]))
   self.held = Held.open(run, node, node.id, function(...) return self.apply(...) end)
 
   function self.connect(push) return self:entry(push) end
-  function self.earliest() return self:first_due() end
+  function self.earliest() return self.time:earliest(self:first_due()) end
   function self.read(idle_ms) return self.time:read(idle_ms, self.has_ended and NEVER or self:first_due()) end
   run:follow(function() self:advance() end)
   return self

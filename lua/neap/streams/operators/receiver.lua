@@ -4,6 +4,8 @@
 -- goes, so the notes of an earlier run are ignored, and those from before a crash or a move still hold.
 local neap = require "neap"
 local native = require "neap.native"
+local Held = require "neap.streams.held"
+local letters = require "neap.streams.letters"
 local notes = require "neap.streams.notes"
 local State = require "neap.streams.state"
 local watermark = require "neap.streams.watermark"
@@ -14,6 +16,7 @@ local watermark = require "neap.streams.watermark"
 ---@field senders { reach: integer?, final: boolean?, ended_ms: integer? }[] # from partition 0 on
 ---@field started_ms integer # what was idle before may have a backlog by now
 ---@field horizons integer[] # by sender: the reach that ends it in this run
+---@field held neap.streams.Held # at most one message
 ---@field reach integer? # the senders' together, once each has one
 local Receiver = {}
 Receiver.__index = Receiver
@@ -45,7 +48,7 @@ function Receiver.open(node, run)
   local self = setmetatable({
     node = node,
     run = run,
-    senders = run:keep(State.prefix(node.id, "R"), {}),
+    senders = run:keep(State.prefix(node.id, letters.RECEIVER), {}),
     started_ms = neap.now_ms(),
     horizons = horizons_of(node, run.context.container.model),
     ended = false,
@@ -129,6 +132,12 @@ end
 ---@return fun(envelope: neap.Envelope)
 function Receiver:entry(push)
   local run, HEADER = self.run, notes.HEADER
+  run:start_count(self.node.id)
+  self.held = Held.open(run, self.node, self.node.id, push)
+  -- Entries are made once all operators follow the watermark, so this comes after them.
+  run:follow(function()
+    if self.held.agenda.due ~= watermark.ENDED then self.held:release_first() end
+  end)
   return function(envelope)
     local text = envelope:header(HEADER)
     if text then
@@ -138,7 +147,11 @@ function Receiver:entry(push)
       local all = envelope.headers
       local headers, time = #all > 1 and table.move(all, 1, #all - 1, 1, {}) or nil, note.timestamp or envelope.time
       if time ~= envelope.time then native.set_time(run.context, time) end
-      push(envelope.value, envelope.key, time, headers)
+      if run:is_paused() then -- What its note closes must be sent first.
+        self.held:add(time, envelope.value, envelope.key, time, headers)
+      else
+        push(envelope.value, envelope.key, time, headers)
+      end
     else
       push(envelope.value, envelope.key, envelope.time, envelope)
     end

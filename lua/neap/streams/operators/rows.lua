@@ -1,6 +1,10 @@
 -- A table of a graph, as the operator that made it keeps it. Its maps and filters keep no rows: see view.lua.
+local native = require "neap.native"
 local Agenda = require "neap.streams.agenda"
+local failures = require "neap.streams.failures"
+local gate = require "neap.streams.gate"
 local Held = require "neap.streams.held"
+local letters = require "neap.streams.letters"
 local State = require "neap.streams.state"
 local Versions = require "neap.streams.operators.versions"
 
@@ -16,9 +20,6 @@ local Versions = require "neap.streams.operators.versions"
 ---@field push neap.streams.Push
 local Rows = {}
 Rows.__index = Rows
-
--- The rows of one of these can go on as those of the other.
-local FAMILIES = { to_table = "aggregate" }
 
 ---Names each operator that gets the table's changes by the way to it.
 ---@param node neap.streams.Node
@@ -61,30 +62,40 @@ function Rows.lookup_id(id, place)
   return id .. "\0" .. place
 end
 
----@param saved { lookups: integer }
+---Tells lookups apart by the nearest operators with ids, before and after them.
+---@param node neap.streams.Node
+---@return string
+local function describe_lookup(node)
+  local before, after = node.parents[1], node.children[1] and node.children[1].node
+  while not before.id do before = before.parents[1] end
+  while after and not after.id do after = after.children[1] and after.children[1].node end
+  return ("%s > %s"):format(before.id, after and after.id)
+end
+
+---@param saved { lookups: string[] }
 function Rows:compare_lookups(saved)
-  local node = self.node
-  if saved.lookups == #node.lookups then return end
-  for place = 1, saved.lookups do
-    node:refuse(Held.agenda_of(self.run, Rows.lookup_id(node.id, place)).due ~= Agenda.NEVER
-      and "messages still wait for this table, so a join_table on it cannot be added or removed yet; "
+  local node, lookups = self.node, {}
+  for place, lookup in ipairs(node.lookups) do lookups[place] = describe_lookup(lookup) end
+  for place, former in ipairs(saved.lookups) do
+    node:refuse(former ~= lookups[place] and (#lookups ~= 1 or #saved.lookups ~= 1)
+      and Held.agenda_of(self.run, Rows.lookup_id(node.id, place)).due ~= Agenda.NEVER
+      and "messages still wait for this table, so a join_table on it cannot be moved or removed yet; "
       .. "let the code before catch up first")
   end
-  self.run:set(saved, "lookups", #node.lookups)
+  self.run:set(saved, "lookups", lookups)
 end
 
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
 ---@return neap.streams.Rows
 function Rows.open(node, run)
-  local prefix, beyond = State.bounds(node.id, "T")
-  local family = FAMILIES[node.operator] or node.operator
-  local saved = run:keep(State.prefix(node.id, "K"),
-    { kind = node.kind, family = family, readers = {}, generation = 0, lookups = 0 })
-  if saved.family ~= family then
+  local prefix, beyond = State.bounds(node.id, letters.ROWS)
+  local saved = run:keep(State.prefix(node.id, letters.TABLE),
+    { kind = node.kind, operator = node.operator, readers = {}, generation = 0, lookups = {} })
+  if saved.operator ~= node.operator then
     node:refuse(run.state:range(prefix, beyond)()
       and ("it still holds the rows of a %s; give it a new id"):format(saved.kind))
-    run:set(saved, "family", family)
+    run:set(saved, "operator", node.operator)
     run:set(saved, "kind", node.kind)
   end
   run:start_count(node.id)
@@ -110,7 +121,7 @@ end
 ---@param headers neap.streams.Headers
 function Rows:change(name, existed, value, key, time, headers)
   local run, exists = self.run, value ~= nil
-  if self.versions.are_needed then self.versions:add(name, self:get(name), time) end
+  if self.versions.are_needed then self.versions:add(name, self:get(name), value, time) end
   run.state:set(self.prefix .. name, exists and { value, time } or nil)
   if exists ~= existed then run:count(self.node.id, exists and 1 or -1) end
   return self.push(value, key, time, headers, existed)
@@ -126,6 +137,36 @@ function Rows:part(...)
     connect = function(push)
       self.push = push
       return table.unpack(entries)
+    end,
+  }
+end
+
+---The same for a running total. If it is looked up as of a time, it must be made in order of time.
+---@param entry neap.streams.Push
+---@return neap.streams.Part
+function Rows:ordered_part(entry)
+  local part = self:part()
+  local enter = gate.open(self.node, self.run, part, self.node.id, entry, function(time) return time + 1 end)
+  part.connect = self:part(enter).connect
+  return part
+end
+
+---The same after a repartition of the operator's own. The table before that has changed for good, so this one must
+---too, whatever becomes of the change in the operators that follow.
+---@param entry neap.streams.Push
+---@return neap.streams.Part
+function Rows:guarded_part(entry)
+  local guard = failures.guard(self.run, self.node, function(_, _, _, value, key)
+    return ("a change of key %s"):format(native.private(key)), key, value
+  end)
+  local function pass_on(time, _, push, value, key, headers, existed) push(value, key, time, headers, existed) end
+  return {
+    rows = self,
+    connect = function(push)
+      function self.push(value, key, time, headers, existed)
+        guard(pass_on, time, "", push, value, key, headers, existed)
+      end
+      return entry
     end,
   }
 end

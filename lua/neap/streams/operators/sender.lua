@@ -5,6 +5,7 @@
 -- message that is behind the watermark carries it along, so that it is late exactly when it would be in a live run.
 local neap = require "neap"
 local functions = require "neap.streams.functions"
+local letters = require "neap.streams.letters"
 local notes = require "neap.streams.notes"
 local State = require "neap.streams.state"
 local watermark = require "neap.streams.watermark"
@@ -40,7 +41,7 @@ Sender.__index = Sender
 ---@param run neap.streams.Run
 ---@return neap.streams.Sender
 function Sender.open(node, run)
-  local saved = run:keep(State.prefix(node.id, "O"), { marks = {} })
+  local saved = run:keep(State.prefix(node.id, letters.SENDER), { marks = {} })
   if saved.reach == notes.ENDLESS then saved.reach = nil end
   if not saved.marks.highest then saved.marks = { highest = NONE, watermark = NONE, real = false } end
   return setmetatable({
@@ -179,7 +180,7 @@ function Sender:advance()
     run:set(self, "news", is_news and marks or nil)
     run:set(self, "carry_below", is_news and math.max(late_below, demand.adapts and marks.watermark or NONE) or NONE)
   end
-  if is_news then run:continue(MS_PER_RECORD * math.max(self.partitions, 20)) end
+  if is_news then run:advance_soon(MS_PER_RECORD * math.max(self.partitions, 20)) end
   if idle_ms then run:wake(self.repeat_ms) end
   if self.alarm then
     self.alarm(math.max(watermark.next_boundary(demand, marks.watermark), marks.watermark + run.POLL_MS))
@@ -206,7 +207,7 @@ function Sender:entry()
       self:set_end(nil, nil)
       run:set(saved, "idle_ms", nil)
       self:announce()
-      run:continue(0)
+      run:advance_soon(0)
     end
 
     -- Kafka replaces a time of 0 with the present, and refuses one that is negative.

@@ -3,10 +3,10 @@
 --
 -- With no way to merge, the timeline has the messages. With one it has an accumulator for each millisecond, another
 -- timeline has one for each 32, and so on; a pane then takes a few from each, however many messages it holds.
-local Backlog = require "neap.streams.backlog"
-local failures = require "neap.streams.failures"
 local folds = require "neap.streams.operators.folds"
 local functions = require "neap.streams.functions"
+local letters = require "neap.streams.letters"
+local Pending = require "neap.streams.pending"
 local State = require "neap.streams.state"
 local Timeline = require "neap.streams.timeline"
 
@@ -64,16 +64,16 @@ function Sliding:keep(name, value, key, time, headers)
 end
 
 ---Deletes what lies before a window that closes. Any wider accumulator that holds it starts before the window too.
----@param job neap.streams.Job
+---@param work neap.streams.Work
 ---@return boolean finished
-function Sliding:forget(job)
+function Sliding:forget(work)
   local run, levels = self.run, self.levels
-  for time, _, _, entry in levels[1].timeline:scan(job.name, math.mininteger, 0, job.start - 1) do
+  for time, _, _, entry in levels[1].timeline:scan(work.name, math.mininteger, 0, work.start - 1) do
     if not run:spend() then return false end
     run.state:set(entry, nil)
     run:count(self.id, -1)
     for i = 2, #levels do
-      run.state:set(levels[i].timeline:entry(job.name, time - time % levels[i].width_ms, 0), nil)
+      run.state:set(levels[i].timeline:entry(work.name, time - time % levels[i].width_ms, 0), nil)
     end
   end
   return true
@@ -95,30 +95,30 @@ function Sliding:stretch(from, last)
   return level.timeline, wider and math.min(stop, from - from % wider.width_ms + wider.width_ms - 1) or stop
 end
 
----Goes on folding the window at `job.start` into `job.total`, and sends its pane unless it is empty.
----@param job neap.streams.Job
+---Goes on folding the window at `work.start` into `work.total`, and sends its pane unless it is empty.
+---@param work neap.streams.Work
 ---@return boolean finished
-function Sliding:send_pane(job)
-  local last, key = job.start + self.difference_ms, State.unpack_key(job.name, 1)
-  while job.from <= last do
-    local timeline, stop = self:stretch(job.from, last)
-    for time, serial, kept in timeline:scan(job.name, job.from, job.serial, stop) do
+function Sliding:send_pane(work)
+  local last, key = work.start + self.difference_ms, State.unpack_key(work.name, 1)
+  while work.from <= last do
+    local timeline, stop = self:stretch(work.from, last)
+    for time, serial, kept in timeline:scan(work.name, work.from, work.serial, stop) do
       if not self.run:spend() then
-        job.from, job.serial = time, serial
+        work.from, work.serial = time, serial
         return false
       end
       if not self.merge then
-        job.total = self.fold(job.total, kept[1], key, time, kept[2])
-      elseif job.total == nil then
-        job.total = kept
+        work.total = self.fold(work.total, kept[1], key, time, kept[2])
+      elseif work.total == nil then
+        work.total = kept
       else
-        job.total = self.merge(job.total, kept, key)
+        work.total = self.merge(work.total, kept, key)
       end
     end
-    job.from, job.serial = stop + 1, 0
+    work.from, work.serial = stop + 1, 0
   end
-  local pane = { start_ms = job.start, end_ms = last, value = job.total }
-  if pane.value ~= nil then self.send(pane, key, last, not job.last_start) end
+  local pane = { start_ms = work.start, end_ms = last, value = work.total }
+  if pane.value ~= nil then self.send(pane, key, last, not work.last_start) end
   return true
 end
 
@@ -134,24 +134,23 @@ function Sliding.open(node, run, window)
   }, Sliding)
   local width_ms = 1
   repeat
-    local prefix = State.prefix(node.id, "Z") .. string.char(#self.levels)
+    local prefix = State.prefix(node.id, letters.SLIDING) .. string.char(#self.levels)
     table.insert(self.levels, { width_ms = width_ms, timeline = Timeline.open(run.state, prefix) })
     width_ms = width_ms * RADIX
   until not self.merge or width_ms > difference_ms // 2 or width_ms > 1 << 40
   run:start_count(node.id)
 
-  local function send_pane(_, _, job) return self:send_pane(job) end
+  local function send_pane(_, _, work) return self:send_pane(work) end
 
-  -- A job is the window that closes, or with `last_start` all those that a message has changed.
-  local backlog = Backlog.open(run, node.id, "w", function(job, is_resumed)
-    if not job.last_start and not self:forget(job) then return false end
-    local guard = (is_resumed or not job.last_start) and window.guard or failures.unguarded
-    while job.start <= (job.last_start or job.start) do
-      local is_finished = guard(send_pane, job.start + difference_ms, pack_time(job.start) .. job.name, job)
+  -- The work is the window that closes, or with `last_start` all those that a message has changed.
+  local pending = Pending.open(run, node.id, letters.SLIDING_WORK, function(work)
+    if not work.last_start and not self:forget(work) then return false end
+    while work.start <= (work.last_start or work.start) do
+      local is_finished = window.guard(send_pane, work.start + difference_ms, pack_time(work.start) .. work.name, work)
       if is_finished == false then return false end -- It is nil for a pane that is left out.
-      if not job.last_start then break end
-      job.start, job.total = self:next_start(job.name, job.start + 1), nil
-      job.from, job.serial = job.start, 0
+      if not work.last_start then break end
+      work.start, work.total = self:next_start(work.name, work.start + 1), nil
+      work.from, work.serial = work.start, 0
     end
     return true
   end)
@@ -170,13 +169,13 @@ function Sliding.open(node, run, window)
   function layout.update(key, time, closed)
     local name = State.pack_key(key)
     local start = self:next_start(name, math.max(time, closed) - difference_ms)
-    backlog:start { name = name, start = start, last_start = time + 1, from = start, serial = 0, time = time }
+    pending:start { name = name, start = start, last_start = time + 1, from = start, serial = 0, time = time }
   end
 
   function layout.take(time, name)
     local start = State.unpack_time(name, 1)
-    local job = { name = name:sub(9), start = start, from = start, serial = 0, time = time - 1 }
-    run:at(job.time, backlog.start, backlog, job)
+    local work = { name = name:sub(9), start = start, from = start, serial = 0, time = time - 1 }
+    run:at(work.time, pending.start, pending, work)
     return true
   end
 

@@ -84,8 +84,7 @@ function stateless.join_table(node, run, push)
     end
     if wanted == nil then node:refuse(keyless) else row = rows:get(wanted, options) end
     local joined = fn(value, row, key, meta and meta(timestamp, headers))
-    if joined == TOMBSTONE then return push(nil, key, timestamp, headers) end
-    if joined ~= nil or value == nil then return push(joined, key, timestamp, headers) end
+    return functions.pass_on(push, joined, value, key, timestamp, headers)
   end
 end
 

@@ -2,6 +2,7 @@
 local native = require "neap.native"
 local backfill = require "neap.streams.operators.backfill"
 local functions = require "neap.streams.functions"
+local letters = require "neap.streams.letters"
 local Rows = require "neap.streams.operators.rows"
 local State = require "neap.streams.state"
 local view = require "neap.streams.operators.view"
@@ -45,7 +46,7 @@ function table_join.open(node, run)
       if not other_time or other_time <= time then return change(name, left, right, key, time, headers) end
       return run:at(other_time, change, name, left, right, key, other_time, headers)
     end
-    backfill.open(node, run, { side = side, letter = side == 1 and "b" or "c", own = "T", change = take })
+    backfill.open(node, run, side, letters.ROWS, take)
     return take
   end
   return rows:part(entry(1), entry(2))

@@ -2,6 +2,7 @@
 -- waits for the repartitions after the operator, which wait for these timers.
 local Agenda = require "neap.streams.agenda"
 local checks = require "neap.streams.checks"
+local letters = require "neap.streams.letters"
 local State = require "neap.streams.state"
 
 local LIMIT_MS = checks.TIME_LIMIT_MS
@@ -24,9 +25,9 @@ function Timers.open(run, id)
   return setmetatable({
     run = run,
     id = id,
-    prefix = State.prefix(id, "C"),
-    by_event = Agenda.open(run, id, "e"),
-    by_clock = Agenda.open(run, id, "k"),
+    prefix = State.prefix(id, letters.TIMERS),
+    by_event = Agenda.open(run, id, letters.EVENT_TIMERS),
+    by_clock = Agenda.open(run, id, letters.CLOCK_TIMERS),
     others_set = 0,
   }, Timers)
 end

@@ -10,7 +10,7 @@ local to_table = {}
 function to_table.open(node, run)
   local rows = Rows.open(node, run)
   return rows:part(function(value, key, time, headers)
-    node:refuse(key == nil and "the message has no key, so it can be no row; put partition_by before the to_table")
+    node:refuse(key == nil and "a row needs a key; give the message one with partition_by, or filter it out")
     local name = State.pack_key(key)
     return rows:change(name, rows:get(name) ~= nil, value, key, time, headers)
   end)

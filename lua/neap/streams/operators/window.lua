@@ -4,6 +4,7 @@ local native = require "neap.native"
 local Agenda = require "neap.streams.agenda"
 local failures = require "neap.streams.failures"
 local late = require "neap.streams.late"
+local letters = require "neap.streams.letters"
 local OperatorTime = require "neap.streams.operator_time"
 local panes = require "neap.streams.operators.panes"
 local partitioning = require "neap.streams.partitioning"
@@ -56,7 +57,7 @@ end
 ---@return neap.streams.Closed
 local function restore(node, run, agenda)
   local spec, style = node.settings, style_of(node)
-  local saved = run:keep(State.prefix(node.id, "W"), { style = style, closed = NONE, flushed = NONE })
+  local saved = run:keep(State.prefix(node.id, letters.WINDOW), { style = style, closed = NONE, flushed = NONE })
   if saved.style ~= style then
     node:refuse(agenda.due ~= NEVER
       and ("it still holds %s, which cannot become %s; give it a new id"):format(saved.style, style))
@@ -170,7 +171,7 @@ end
 ---@param run neap.streams.Run
 ---@return neap.streams.Window
 function Window.open(node, run)
-  local spec, agenda = node.settings, Agenda.open(run, node.id, "D")
+  local spec, agenda = node.settings, Agenda.open(run, node.id, letters.PANES)
   local saved = restore(node, run, agenda)
   local self = setmetatable({
     node = node,

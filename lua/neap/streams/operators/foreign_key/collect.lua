@@ -1,4 +1,5 @@
 -- Where the results of a foreign-key join come back to the left row's task, and make its table.
+local letters = require "neap.streams.letters"
 local Rows = require "neap.streams.operators.rows"
 local State = require "neap.streams.state"
 
@@ -8,10 +9,10 @@ local collect = {}
 ---@param run neap.streams.Run
 ---@return neap.streams.Part
 function collect.open(node, run)
-  local rows, state, prefix = Rows.open(node, run), run.state, State.prefix(node.id, "F")
+  local rows, state, prefix = Rows.open(node, run), run.state, State.prefix(node.id, letters.SENT)
 
   ---@param result neap.streams.Result
-  return rows:part(function(result, _, time, headers)
+  return rows:guarded_part(function(result, _, time, headers)
     local name = State.pack_key(result.key)
     local link = state:get(prefix .. name) --[[@as neap.streams.Link?]]
     if not link or result.version < link.taken then return end

@@ -1,7 +1,8 @@
 -- Where the two sides of a foreign-key join meet: it keeps each right row, and the left rows that subscribe to it.
 local native = require "neap.native"
-local Backlog = require "neap.streams.backlog"
 local failures = require "neap.streams.failures"
+local letters = require "neap.streams.letters"
+local Pending = require "neap.streams.pending"
 local State = require "neap.streams.state"
 local table_join = require "neap.streams.operators.table_join"
 local Timeline = require "neap.streams.timeline"
@@ -15,8 +16,8 @@ local match = {}
 ---@param run neap.streams.Run
 ---@return neap.streams.Part
 function match.open(node, run)
-  local state, prefix, join = run.state, State.prefix(node.id, "Q"), table_join.joiner(node)
-  local subscriptions = Timeline.open(state, State.prefix(node.id, "q")) -- By task and slot.
+  local state, prefix, join = run.state, State.prefix(node.id, letters.RIGHT_ROWS), table_join.joiner(node)
+  local subscriptions = Timeline.open(state, State.prefix(node.id, letters.SUBSCRIPTIONS)) -- By task and slot.
   local push ---@type neap.streams.Push
   run:start_count(node.id)
 
@@ -35,20 +36,20 @@ function match.open(node, run)
     return existed
   end
 
-  -- Were one bad left row to fail the right row's change, all its other subscribers would miss that too.
+  -- A pair that fails must not undo a subscription, or a change of the right row that others wait for.
   local guard = failures.guard(run, node, function(_, _, _, left, right)
     local rows = { left = left.row, right = right and right[1] }
     return ("the result for key %s"):format(native.private(left.key)), left.key, rows
   end)
-  local backlog = Backlog.open(run, node.id, "z", function(job)
-    for task, slot, left in subscriptions:scan(job.name, job.task, job.slot) do
+  local pending = Pending.open(run, node.id, letters.MATCH_WORK, function(work)
+    for task, slot, left in subscriptions:scan(work.name, work.task, work.slot) do
       if not run:spend() then
-        job.task, job.slot = task, slot
+        work.task, work.slot = task, slot
         return false
       end
-      local time = math.max(job.time, left.time)
-      local right = state:get(prefix .. job.name) -- A copy for each, as the function may change it.
-      run:at(time, guard, send, time, string.pack("i4i8", task, slot), task, left, right, job.headers)
+      local time = math.max(work.time, left.time)
+      local right = state:get(prefix .. work.name) -- A copy for each, as the function may change it.
+      run:at(time, guard, send, time, string.pack("i4i8", task, slot), task, left, right, work.headers)
     end
     return true
   end)
@@ -58,14 +59,14 @@ function match.open(node, run)
     if not request.task then
       local existed = store(prefix .. name, request.row ~= nil and { request.row, time } or nil)
       if not existed and request.row == nil then return end
-      return backlog:start { name = name, task = 0, slot = 0, time = time, headers = headers }
+      return pending:start { name = name, task = 0, slot = 0, time = time, headers = headers }
     end
     local left = { key = request.key, row = request.row, version = request.version, time = time }
     store(subscriptions:entry(name, request.task, request.slot --[[@as integer]]), request.stays and left or nil)
     if not request.version then return end
     local right = request.stays and state:get(prefix .. name) or nil
-    if not right or right[2] <= time then return send(time, "", request.task, left, right, headers) end
-    return run:at(right[2], send, right[2], "", request.task, left, right, headers)
+    time = math.max(time, right and right[2] or time)
+    return run:at(time, guard, send, time, "", request.task, left, right, headers)
   end
 
   return {

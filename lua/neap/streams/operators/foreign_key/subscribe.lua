@@ -10,6 +10,7 @@
 local neap = require "neap"
 local backfill = require "neap.streams.operators.backfill"
 local functions = require "neap.streams.functions"
+local letters = require "neap.streams.letters"
 local State = require "neap.streams.state"
 
 local subscribe = {}
@@ -43,11 +44,11 @@ end
 ---@param run neap.streams.Run
 ---@return neap.streams.Part
 function subscribe.open(node, run)
-  local state, prefix, task = run.state, State.prefix(node.id, "F"), run.context.task.model.changelog_partition
+  local state, prefix = run.state, State.prefix(node.id, letters.SENT)
+  local task = run.context.task.model.changelog_partition
   local key_of, meta = functions.adapt(node.functions[1], 3)
-  local push ---@type neap.streams.Push
 
-  local function change(value, key, time, headers)
+  local function change(push, value, key, time, headers)
     local name, to = State.pack_key(key), nil
     local link = state:get(prefix .. name) --[[@as neap.streams.Link?]]
     if value == nil and (not link or link.deleted) then return end
@@ -62,13 +63,9 @@ function subscribe.open(node, run)
       to or from or name, time, headers)
   end
 
-  backfill.open(node, run, { side = 1, letter = "b", own = "F", change = change })
-  return {
-    connect = function(next_operator)
-      push = next_operator
-      return change
-    end,
-  }
+  return backfill.part(node, run, 1, letters.SENT, function(push)
+    return function(value, key, time, headers) return change(push, value, key, time, headers) end
+  end)
 end
 
 return subscribe
