@@ -71,7 +71,10 @@ local function row_at(versions, time, takes_earliest, count)
   local found
   if versions[1] and versions[1].time > time then
     count "messages older than all rows"
-    if takes_earliest then time = versions[1].time end
+    for i, version in ipairs(takes_earliest and versions or {}) do
+      local is_replaced = versions[i + 1] and versions[i + 1].time == version.time
+      if version.value and not is_replaced then return version.value end
+    end
   end
   for _, version in ipairs(versions) do
     if version.time <= time then found = version end
@@ -102,7 +105,8 @@ function Stream:join_table(rows, fn, options)
 
   changes:listen(function(change)
     local own = versions_of(change.task, change.key)
-    if own[1] or change.value then table.insert(own, change) end
+    -- A job's table is a topic, whose earlier rows may have been compacted away. A graph's knows that it had none.
+    if own[1] or change.value or is_jobs then table.insert(own, change) end
   end)
   self:listen(waits and function(message) table.insert(waiting, message) end or look_up)
   table.insert(world.advances, function()
