@@ -104,12 +104,13 @@ describe("against a brute-force model,", function()
     end)
   end)
 
-  -- Timers are due on whole seconds, as a fault may delay them by some milliseconds.
+  -- Timers are due on multiples of 5 s, as a fault may delay them a little, and a repartition a message by a second.
   it("process with timers on the clock agrees", function()
-    check.agrees(check.ALL, { "faults amid timers", table.unpack(TIMERS) }, function()
-      local process = fill(TIME_OUTS, { after_message = "neap.now_ms() // 1000 * 1000 + " .. random(3) * 1000,
-        after_timer = "neap.now_ms() // 1000 * 1000 + 1000", options = "nil" })
-      return { graph = ("show(a:%s)"):format(process), declare = STORE, has_clock = true, compare = "to the second" }
+    check.agrees(check.ALL, { "faults amid timers", table.unpack(TIMERS) }, function(shape)
+      local function ticks(count) return ("(neap.now_ms() // 5000 + %d) * 5000"):format(count) end
+      local process = fill(TIME_OUTS, { after_message = ticks(random(3)), after_timer = ticks(1), options = "nil" })
+      return { graph = ("show(a:%s)"):format(process), declare = STORE, has_clock = true, keeps_order = true,
+        in_order = { a = shape.a ~= nil }, holds_back = shape.a ~= nil, compare = "to the second" }
     end)
   end)
 

@@ -142,8 +142,8 @@ local function send(job, round)
   end
 end
 
--- Gives `play(round)`. A fault that is to come at a stall waits for that, perhaps for some rounds. The clock moves so
--- little that no partition is ever silent.
+-- Gives `play(round)`. A fault that is to come at a stall waits for that, perhaps for some rounds. Unless a round
+-- moves the clock, no partition is ever silent.
 local function player(job, partitions, take_output, count)
   local all_tasks, armed = {}, nil
   for task = 1, partitions do all_tasks[task] = task - 1 end
@@ -174,7 +174,10 @@ local function player(job, partitions, take_output, count)
       job:eval(("CALLS_LEFT = %s"):format(round.stall_after))
     end
     if armed then take_output() end
-    if round.clock_ms then job:advance(round.clock_ms - job:now_ms()) end
+    while job:now_ms() < (round.clock_ms or 0) do
+      job:advance(math.min(round.clock_ms - job:now_ms(), 500))
+      strike_if_due(round)
+    end
     send(job, round)
     for _, tasks in ipairs { round.tasks, all_tasks } do
       job:assign(tasks)

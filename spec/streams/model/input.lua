@@ -85,7 +85,7 @@ end
 --   stall_after  the graph's functions stall after this many more calls
 --   commits      the clock moves on to a checkpoint before the fault
 --   fault        what then befalls the job
---   clock_ms     it has no records, and moves the clock to this
+--   clock_ms     it has no records, and moves the clock to this, the next multiple of 5 s
 --   is_checked   the outputs so far are compared after it
 --
 -- Only one partition's records come at once, so that their order is known, unless the case has `backlogs`. Where
@@ -96,7 +96,7 @@ function input.rounds(case, records)
     local last = records[i - 1]
     local may_join = last and (case.backlogs or last.stream == record.stream and last.partition == record.partition)
     if not may_join or random(longest) == 1 then
-      if case.has_clock and #rounds % 3 == 0 then table.insert(rounds, { clock_ms = (#rounds // 3 + 1) * 1000 }) end
+      if case.has_clock and #rounds % 3 == 0 then table.insert(rounds, { clock_ms = (#rounds // 3 + 1) * 5000 }) end
       table.insert(rounds, {})
     end
     table.insert(rounds[#rounds], record)

@@ -152,6 +152,16 @@ describe("against a brute-force model,", function()
     end)
   end)
 
+  it("join_table with a running total after a repartition agrees, as of the message's time", function()
+    check.agrees(check.MOVED, { "past rows" }, function()
+      return {
+        graph = KEYED .. [[show(a:join_table(b:count "c",
+          function(v, n) return step(v and v.id .. " " .. (n or 0)) end))]],
+        streams = A_AND_B, in_order = { b = true }, backlogs = true, holds_back = true, compare = "in any order",
+      }
+    end)
+  end)
+
   it("deduplicate agrees", function()
     local features = { "duplicates", "duplicates at the bound", "ids that pass again", "late messages", "null ids",
       "tombstones" }
