@@ -39,6 +39,24 @@ end
 describe("a graph on files", function()
   after_each(command.clean_up)
 
+  it("reads a table's file first where lines have no times, also across repartitions", function()
+    local folder = command.folder {
+      ["job.lua"] = (JOB:gsub("input = {}", "input = {}, names = {}")),
+      ["graph.lua"] = [[return function(graph)
+        local function by_id(value) return value.id end
+        local names = graph:input "names":partition_by("names-by-id", by_id):to_table "latest"
+        graph:input "input":partition_by("by-id", by_id)
+          :join_table(names, function(_, row) return row and row.name or "nobody" end):send_to "output"
+      end]],
+      ["input"] = text_of { '{"id":2}', '{"id":1}' },
+      ["names"] = text_of { '{"id":1,"name":"Ann"}', '{"id":2,"name":"Bob"}' },
+    }
+
+    assert.are.same({ "Bob", "Ann" }, values_from {
+      "run", folder, { "--input", "input=" .. folder .. "/input" }, { "--input", "names=" .. folder .. "/names" },
+    })
+  end)
+
   local sample = edits.lines()
   local with_sample = sample and it or pending
 

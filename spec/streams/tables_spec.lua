@@ -289,7 +289,7 @@ describe("join_table", function()
     assert.are.equal(before, state_after(120000))
   end)
 
-  for name, options in pairs { ["its messages' too"] = {}, ["its messages' are not"] = { timestamp = 5 } } do
+  for name, options in pairs { ["its messages' are too"] = {}, ["its messages' are not"] = { timestamp = 5 } } do
     it("reads a table whose times are made up first, where " .. name, function()
       local records = { a = {}, b = {} }
       for n = 1, 3 do

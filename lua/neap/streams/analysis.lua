@@ -208,15 +208,27 @@ function analysis.annotate(nodes)
   end
 end
 
----The inputs that a task is to read a little ahead, as the messages of others look them up without waiting.
+---@param node neap.streams.Node
+---@param found table<neap.streams.Node, true>
+---@return table<neap.streams.Node, true> found # it, and all that is upstream of it
+local function add_ancestors(node, found)
+  if found[node] then return found end
+  found[node] = true
+  for _, parent in ipairs(node.parents) do add_ancestors(parent, found) end
+  return found
+end
+
+---The inputs that a task is to read a little ahead, as they make a table in which the messages of others look.
 ---@param nodes neap.streams.Node[]
 ---@return table<string, true>
 function analysis.find_looked_up(nodes)
   local ids = {}
   for _, node in ipairs(nodes) do
-    if node.operator == "lookup" and not node.holds then
-      local all = add_missing(add_missing({}, node.sources), analysis.sources_of(node.parents[2]))
-      for i = #node.sources + 1, #all do ids[all[i].id] = all[i].operator == "input" or nil end
+    if node.operator == "lookup" then
+      local of_stream = add_ancestors(node.parents[1], {})
+      for other in pairs(add_ancestors(node.parents[2], {})) do
+        if other.operator == "input" and not of_stream[other] then ids[other.id] = true end
+      end
     end
   end
   return ids
