@@ -1,4 +1,4 @@
-local TTL_MS = 10 * 60 * 1000
+local TEN_MINUTES_MS = 10 * 60 * 1000
 
 ---@param event { time: integer }
 ---@return integer
@@ -9,9 +9,8 @@ end
 ---@param impression { ad: string, page: string, time: integer }
 ---@param click { time: integer }
 ---@param id string
----@return table?
+---@return table
 local function attribute(impression, click, id)
-  if click.time < impression.time then return nil end
   return { impression = id, ad = impression.ad, page = impression.page, after_ms = click.time - impression.time }
 end
 
@@ -20,5 +19,6 @@ return function(graph)
   local impressions = graph:input("impressions", { timestamp = time_of })
   local clicks = graph:input("clicks", { timestamp = time_of })
 
-  impressions:join("attribution", clicks, attribute, { ttl_ms = TTL_MS }):send_to "attributed"
+  impressions:join("attribution", clicks, attribute, { before_ms = 0, after_ms = TEN_MINUTES_MS - 1 })
+    :send_to "attributed"
 end
