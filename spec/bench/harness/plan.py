@@ -74,7 +74,7 @@ class Sizes:
     state_keys: int  # The larger side.
     reload_keys: int
     table_rows: int
-    operator_rows: int  # Of the largest tables in a graph, and the windows that are open at the end of a stream.
+    operator_rows: int  # Of the largest table in a graph, and the windows that are open at the end of a stream.
     hot_entries: int
     awaits_saves: bool  # A hot key's job runs until Neap has saved its local copy, which takes over a minute.
     many_tasks: int

@@ -52,7 +52,7 @@ def shuffled(count: int) -> Iterator[tuple[int, int]]:
 
 def join_keys(entries: int) -> Scenario:
     """A left message each ms, with a key of its own. Its partner comes at the very end of the bound."""
-    numbers = range(4 * entries)
+    numbers = range(3 * entries)
     batch = Batch(
         lambda: (event(scattered(i), i, i) for i in numbers),
         lambda: (event(scattered(i), i, i + entries) for i in numbers),
@@ -137,7 +137,7 @@ def top_n(n: int, messages: int) -> Scenario:
 
 
 def scale(rows: int) -> dict[str, tuple[Scenario, Scenario]]:
-    """Each workload with some entries, and with ten times as many. `rows` is the size of the largest tables."""
+    """Each workload with some entries, and with ten times as many. `rows` is the size of the largest table."""
 
     def both(make: Callable[[int], Scenario], larger: int) -> tuple[Scenario, Scenario]:
         return make(larger // 100 * 10), make(larger // 100 * 100)
@@ -146,11 +146,11 @@ def scale(rows: int) -> dict[str, tuple[Scenario, Scenario]]:
         "join, keys in the bound": both(join_keys, rows // 10),
         "join, partners of a message": both(lambda entries: join_partners(entries, rows // 4), 1000),
         "count, rows": both(count, rows),
-        "table join, rows": both(table_join, rows),
-        "foreign-key join, rows": both(foreign_key_join, rows),
-        "group_by, rows": both(group_by, rows),
+        "table join, rows": both(table_join, rows // 2),
+        "foreign-key join, rows": both(foreign_key_join, rows // 2),
+        "group_by, rows": both(group_by, rows // 2),
         "top 10, values offered to a key": both(top_offers, rows // 50),
-        "top n, n": both(lambda n: top_n(n, rows // 20), 100),
+        "top n, n": both(lambda n: top_n(n, rows // 40), 100),
     }
 
 
