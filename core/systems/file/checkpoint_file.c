@@ -152,6 +152,13 @@ static char *take_text(decoder *in)
     return bytes.data ? memcpy(neap_alloc(bytes.size + 1, 1), bytes.data, bytes.size) : NULL;
 }
 
+void neap_part_reserve(neap_part *part, size_t bytes)
+{
+    if (part->records.size == 0) /* Or growing would copy what it once held. */
+        neap_buffer_free(&part->records);
+    neap_buffer_reserve(&part->records, bytes);
+}
+
 void neap_part_append(neap_part *part, const neap_record *record)
 {
     neap_buffer *records = &part->records;

@@ -75,6 +75,8 @@ void neap_part_commit(neap_part *part, int64_t offset, const char *metadata);
 bool neap_part_record_progress(neap_part *part, int descriptor, neap_file_progress progress);
 /* Stores the record's key, value, headers and timestamp. */
 void neap_part_append(neap_part *part, const neap_record *record);
+/* Makes room for about so many bytes of records at once. */
+void neap_part_reserve(neap_part *part, size_t bytes);
 /* Keeps only the records from `oldest` up to `end`, whose bytes are `kept`. */
 void neap_part_trim(neap_part *part, int64_t oldest, int64_t end, neap_bytes kept);
 /* Takes the first record off `records`; false if there is no whole one. Its key and value borrow from them.

@@ -260,8 +260,7 @@ static void commit_changes(const neap_file_sources *sources, neap_changes *chang
 {
     neap_file_queue *queue = &reader_of(sources, changes->source, changes->partition)->queue;
     neap_file_queue_drop_before(queue, queue->part->end);
-    neap_buffer_free(&queue->part->records); /* Or growing it would copy what it held. */
-    neap_buffer_reserve(&queue->part->records, changes->pairs.size);
+    neap_part_reserve(queue->part, changes->pairs.size);
     neap_record record = {0};
     for (neap_bytes pairs = changes->pairs; neap_pairs_next(&pairs, &record.key, &record.value);)
         neap_part_append(queue->part, &record);
