@@ -80,7 +80,7 @@ def on_files(broker: Broker, neap: Contender, scenario: Scenario, keeps_state: b
 def cause_save(broker: Broker, job: Job, process: Process, last_save: float) -> float:
     """Has the first task save its local copy as it does by default, and returns the time at which it has.
 
-    That follows the first checkpoint after the interval, so it gets a tombstone, which changes only its offset.
+    That follows the first checkpoint after the interval, so it gets tombstones, which change only its offset.
     """
 
     def written() -> list[int]:
@@ -88,9 +88,10 @@ def cause_save(broker: Broker, job: Job, process: Process, last_save: float) -> 
 
     time.sleep(max(last_save + SAVE_INTERVAL_S - time.monotonic(), 0))
     before = latest = written()
-    broker.write(job.input, ["absent\t"], 0)
     deadline = time.monotonic() + PATIENCE_S
     while time.monotonic() < deadline:
+        if latest == before:
+            broker.write(job.input, ["absent\t"], 0)
         time.sleep(SAVE_QUIET_S)
         process.sample()
         previous, latest = latest, written()
