@@ -9,7 +9,8 @@
 /* Brokers expire even a live group's offsets on the topics that it does not subscribe to. */
 #define REFRESH_INTERVAL_MS ((int64_t)60 * 60 * 1000)
 /* How far the local copy may fall behind, and so how much of the changelog a restart replays. */
-#define SAVE_INTERVAL_MS 30000
+#define SAVE_INTERVAL_MS ((int64_t)30000)
+#define SLOW_COMMIT_BYTES (256 * NEAP_KIB)
 /* How long busy tasks gather repartition records for one commit. */
 #define REPARTITION_LINGER_MS 100
 
@@ -150,13 +151,28 @@ static bool prepare(neap_task *task)
     return neap_step_succeeded(neap_lifecycle_prepare_checkpoint(task)) && !neap_task_is_parked(task);
 }
 
-static void take_snapshot(neap_task *task)
+static size_t bytes_to_commit(const neap_task *task)
+{
+    return neap_stores_changed_bytes(&task->stores) + neap_checkpoint_repartitioned_bytes(task);
+}
+
+/* A task stands still from a snapshot that it is to save until the commit is answered. So one with a small
+ * share of a large commit, which has `total_bytes`, waits a while for a quicker one. */
+static bool is_save_due(const neap_task *task, size_t total_bytes)
 {
     const neap_env *env = task->env;
+    bool is_slow =
+        task->set->outbox.committing ||
+        (total_bytes > SLOW_COMMIT_BYTES && bytes_to_commit(task) < total_bytes / task->set->count / 8);
+    return env->state_folder &&
+           env->now_ms - task->stores.saved_at_ms >= (is_slow ? 2 : 1) * SAVE_INTERVAL_MS;
+}
+
+static void take_snapshot(neap_task *task, size_t total_bytes)
+{
+    bool saves = task->env->system->short_changelogs || is_save_due(task, total_bytes);
     neap_wake_at_once(task->env);
-    if (neap_snapshot_take(task) && task->snapshots.pending &&
-        (env->system->short_changelogs || task->stores.spilled_bytes > 0 ||
-         (env->state_folder && env->now_ms - task->stores.saved_at_ms >= SAVE_INTERVAL_MS)))
+    if (neap_snapshot_take(task) && task->snapshots.pending && (saves || task->stores.spilled_bytes > 0))
         neap_stores_request_save(&task->stores, false);
 }
 
@@ -181,7 +197,7 @@ static bool take_together(neap_task_set *set, bool rebalancing)
             return false;
     NEAP_EACH_TASK (set, task)
         if (!neap_task_is_parked(task))
-            take_snapshot(task);
+            take_snapshot(task, 0); /* All wait for this commit in any case. */
     neap_snapshots_set_due(set, false);
     return true;
 }
@@ -191,13 +207,16 @@ static void take_separately(neap_task_set *set)
     bool all = set->checkpoint.due && !set->outbox.committing;
     if (all)
         neap_snapshots_set_due(set, false);
+    size_t total_bytes = 0;
     NEAP_EACH_TASK (set, task) {
         if (all && has_news(task))
             neap_snapshot_request(task);
+        total_bytes += task->snapshots.requested ? bytes_to_commit(task) : 0;
+    }
+    NEAP_EACH_TASK (set, task)
         if (task->snapshots.requested && !neap_backoff_blocks_checkpoint(&task->backoff, set->env) &&
             prepare(task))
-            take_snapshot(task);
-    }
+            take_snapshot(task, total_bytes);
 }
 
 static void add_records(neap_buffer *records, neap_send_buffer *sends)

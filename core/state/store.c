@@ -403,8 +403,8 @@ bool neap_store_take_changes(neap_store *store, neap_buffer *pairs, neap_error *
         return neap_fail(error, "%s", fault);
     if (store->spilled_bytes > 0 && !take_spilled(store, pairs, error))
         return false;
-    if (store->changed_bytes > 0)
-        neap_buffer_reserve(pairs, store->changed_bytes);
+    if (store->changed_bytes > 0) /* With room for the marker, or adding that would copy them all. */
+        neap_buffer_reserve(pairs, store->changed_bytes + store->changed_bytes / 16);
     for (size_t i = 0; i < store->changed.count; i++) {
         neap_entry *entry = neap_refs_visit(&store->changed, &store->cache, i);
         append_pair(pairs, neap_entry_key(entry), neap_entry_value(entry));
