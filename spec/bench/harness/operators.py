@@ -1,6 +1,8 @@
 """Runs of the streams API's operators, with all of Neap's defaults. Each checks its results before it gives figures."""
 
 import json
+import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -105,6 +107,8 @@ def hot_key(broker: Broker, neap: Contender, scenario: Scenario, delay_s: float,
     time.sleep(delay_s)
     with new_job(broker, neap) as job, job.start(BENCH_GAPS="1", **variables(scenario)) as process:
         last_save, results = process.wait_for(TASK_READY, 1), 0
+        if awaits_saves:  # This thread is the job's own. Its work on input and results must not take the job's core.
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
         for batch in scenario.batches:
             feed(broker, job, batch, 0)
             results += sum(1 for _ in batch.results())

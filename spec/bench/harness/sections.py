@@ -16,7 +16,7 @@ from .process import BenchError
 from .results import Case, Results
 from .scenarios import Scenario
 
-HOT_KEY_STAGGER_S = 4
+HOT_KEY_STAGGER_S = 5
 
 Trial = tuple[Case, Callable[[], Figures]]
 
@@ -131,9 +131,9 @@ class Bench:
         hot, awaits_saves = scenarios.hot_keys(self.sizes.hot_entries), self.sizes.awaits_saves
         cases = [self._scenario("hot-key", name, scenario) for name, scenario in hot.items()]
         run = partial(operators.hot_key, self.broker, self.contenders["neap"], awaits_saves=awaits_saves)
-        with ThreadPoolExecutor(len(hot) if awaits_saves else 1) as pool:
-            for _ in range(self.sizes.runs):
-                stagger_s = HOT_KEY_STAGGER_S if awaits_saves else 0
+        stagger_s = HOT_KEY_STAGGER_S if awaits_saves else 0
+        for _ in range(self.sizes.runs):
+            with ThreadPoolExecutor(len(hot) if awaits_saves else 1) as pool:
                 runs = [pool.submit(run, each, number * stagger_s) for number, each in enumerate(hot.values())]
                 for case, future in zip(cases, runs, strict=True):
                     record(case, once(future.result))
