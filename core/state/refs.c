@@ -65,11 +65,12 @@ static void distribute(item *items, size_t count, int shift, uint32_t ends[256])
     }
 }
 
-static void sort_items(const neap_cache *cache, item *items, size_t count, size_t depth)
+/* Stops once it has the first `wanted` in their places, and says how many it has. */
+static size_t sort_items(const neap_cache *cache, item *items, size_t count, size_t depth, size_t wanted)
 {
     if (count <= FEW) {
         sort_few(cache, items, count);
-        return;
+        return count;
     }
     uint64_t differing = 0;
     for (;;) {
@@ -84,9 +85,12 @@ static void sort_items(const neap_cache *cache, item *items, size_t count, size_
     int highest = 63 - __builtin_clzll(differing);
     uint32_t ends[256];
     distribute(items, count, highest < 8 ? 0 : highest - 7, ends);
-    for (size_t group = 0, start = 0; group < 256; start = ends[group++])
-        if (ends[group] - start > 1)
-            sort_items(cache, items + start, ends[group] - start, depth);
+    size_t sorted = 0;
+    for (size_t group = 0; group < 256 && sorted < wanted; group++) {
+        size_t size = ends[group] - sorted;
+        sorted += size > 1 ? sort_items(cache, items + sorted, size, depth, wanted - sorted) : size;
+    }
+    return sorted;
 }
 
 static size_t shared_prefix(const neap_refs *refs, const neap_cache *cache)
@@ -102,18 +106,25 @@ static size_t shared_prefix(const neap_refs *refs, const neap_cache *cache)
     return shared.size;
 }
 
-void neap_refs_sort(neap_refs *refs, const neap_cache *cache)
+size_t neap_refs_sort_some(neap_refs *all, const neap_cache *cache, size_t from, size_t wanted)
 {
-    if (refs->count < 2)
-        return;
+    if (all->count - from < 2)
+        return all->count;
+    neap_refs *refs = &(neap_refs){.items = all->items + from, .count = all->count - from};
     size_t depth = shared_prefix(refs, cache);
     item *items = neap_realloc(NULL, refs->count * sizeof *items);
     for (size_t i = 0; i < refs->count; i++)
         items[i] = (item){word_at(neap_refs_visit(refs, cache, i), depth), refs->items[i]};
-    sort_items(cache, items, refs->count, depth);
+    size_t sorted = sort_items(cache, items, refs->count, depth, wanted);
     for (size_t i = 0; i < refs->count; i++)
         refs->items[i] = items[i].ref;
     free(items);
+    return from + sorted;
+}
+
+void neap_refs_sort(neap_refs *refs, const neap_cache *cache)
+{
+    neap_refs_sort_some(refs, cache, 0, SIZE_MAX);
 }
 
 void neap_refs_free(neap_refs *refs)

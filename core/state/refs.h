@@ -12,6 +12,9 @@ typedef struct {
 void neap_refs_free(neap_refs *refs);
 /* Puts the list in the order of its entries' keys. */
 void neap_refs_sort(neap_refs *refs, const neap_cache *cache);
+/* Goes on from the first `from`, which are in their places, with at least `wanted` more. Returns how many are
+ * then. */
+size_t neap_refs_sort_some(neap_refs *all, const neap_cache *cache, size_t from, size_t wanted);
 
 static inline void neap_refs_push(neap_refs *refs, neap_ref ref)
 {

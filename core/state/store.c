@@ -7,6 +7,8 @@
 /* One call may read more than fits in memory, and the cache shrinks only between calls. */
 #define READ_BYTES_PER_CALL (16 * NEAP_MIB)
 #define KEPT_UNDO_BYTES (256 * NEAP_KIB)
+/* A slice sorts so many entries and a share of the rest; each time costs a pass over all that are left. */
+#define LEAST_SORTED 50000
 #define PAIR_OVERHEAD 9 /* Two lengths and the key's tag. */
 
 typedef struct {
@@ -443,10 +445,10 @@ bool neap_store_flush(neap_store *store, size_t *budget, neap_error *error)
 }
 
 /* In the order of their keys, so that each page is touched once. The entry stays dirty. */
-static bool write_next_dirty(neap_store *store, neap_error *error)
+static bool write_next_dirty(neap_store *store, size_t sorts, neap_error *error)
 {
-    if (store->sliced == 0)
-        neap_refs_sort(&store->dirty, &store->cache);
+    if (store->sliced == 0 || store->sliced == store->sorted)
+        store->sorted = neap_refs_sort_some(&store->dirty, &store->cache, store->sliced, sorts);
     if (!write_entry(store, neap_refs_visit(&store->dirty, &store->cache, store->sliced), error))
         return false;
     store->sliced++;
@@ -460,7 +462,7 @@ bool neap_store_save_slice(neap_store *store, size_t *budget, neap_error *error)
             *budget = 0;
             return neap_engine_make_room(store->engine, NEAP_SLICE_BYTES, error);
         }
-        if (!write_next_dirty(store, error))
+        if (!write_next_dirty(store, LEAST_SORTED + store->dirty.count / 8, error))
             return false;
     }
     return true;
@@ -471,7 +473,7 @@ static bool write_dirty(neap_store *store, bool may_commit, neap_error *error)
 {
     neap_refs *dirty = &store->dirty;
     while (store->sliced < dirty->count)
-        if (!write_next_dirty(store, error) ||
+        if (!write_next_dirty(store, SIZE_MAX, error) ||
             (may_commit && !neap_engine_make_room(store->engine, NEAP_TRANSACTION_BYTES, error)))
             return false;
     for (size_t i = 0; i < dirty->count; i++) {

@@ -27,8 +27,8 @@ struct neap_store {
     neap_cache cache;
     neap_ref recent; /* The last entry looked up, since a put mostly follows a get of its key. */
     neap_refs dirty, changed;
-    size_t sliced; /* If not 0, `dirty` is sorted, and slices of a save have given the engine its first so
-                      many. */
+    /* Slices of a save have given the engine the first `sliced` of `dirty`; if any, `sorted` are in order. */
+    size_t sliced, sorted;
     neap_entry_index index;
     size_t changed_bytes;
     size_t spilled_bytes; /* Of the changed keys that are listed in the scratch section instead. */

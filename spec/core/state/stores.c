@@ -245,6 +245,20 @@ static void a_save_goes_in_slices_and_misses_no_write_between_them(void **shared
     expect_numbered(self, ENTRIES, 1);
 }
 
+static void a_sort_in_parts_stops_early_and_ends_in_order(void **shared)
+{
+    fixture *self = *shared;
+    write_numbered(self, ENTRIES, 0);
+    neap_store *store = store_of(self, PLAIN);
+    int parts = 0;
+    for (size_t sorted = 0; sorted < ENTRIES; parts++)
+        sorted = neap_refs_sort_some(&store->dirty, &store->cache, sorted, ENTRIES / 10);
+    assert_in_range(parts, 5, 10);
+    for (size_t i = 1; i < ENTRIES; i++)
+        assert_true(neap_bytes_compare(neap_entry_key(neap_refs_visit(&store->dirty, &store->cache, i - 1)),
+                                       neap_entry_key(neap_refs_visit(&store->dirty, &store->cache, i))) < 0);
+}
+
 static void slices_keep_their_commits_small_and_the_old_label(void **shared)
 {
     fixture *self = *shared;
@@ -371,6 +385,7 @@ int run_store_tests(void)
         STATE_TEST(flushes_and_reads_take_bounded_memory),
         STATE_TEST(a_flush_leaves_a_store_with_more_than_its_budget_to_the_next_save),
         STATE_TEST(a_save_goes_in_slices_and_misses_no_write_between_them),
+        STATE_TEST(a_sort_in_parts_stops_early_and_ends_in_order),
         STATE_TEST(slices_keep_their_commits_small_and_the_old_label),
         STATE_TEST(a_save_frees_a_cache_that_is_mostly_deleted_keys),
         STATE_TEST(scattered_small_writes_count_as_the_pages_that_they_touch),
