@@ -31,6 +31,22 @@ function(neap_layer name folder)
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
+# libneap-NAME.so, which neap_library_load finds on the products' run path. It links no layer.
+add_custom_target(neap_libraries)
+function(neap_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+  set(target neap_${name}_library)
+  add_library(${target} SHARED ${ARG_SOURCES})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME neap-${name} CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden
+                                             INTERPROCEDURAL_OPTIMIZATION OFF
+                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/neap)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE ${ARG_LIBRARIES})
+  add_dependencies(neap_libraries ${target})
+  set_property(GLOBAL APPEND PROPERTY neap_libraries ${target})
+  install(TARGETS ${target} LIBRARY DESTINATION lib/neap)
+endfunction()
+
 function(neap_publish)
   set_property(GLOBAL APPEND PROPERTY neap_published ${ARGN})
 endfunction()
@@ -47,24 +63,33 @@ function(neap_embed target name)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
 endfunction()
 
-neap_publish(bytes canonical_key clock embedded error event_time json_text log metrics placement record text)
-neap_layer(neap_base base Threads::Threads PkgConfig::ZLIB m)
+neap_publish(bytes canonical_key clock embedded error event_time json_text library log metrics placement record text)
+neap_layer(neap_base base Threads::Threads PkgConfig::ZLIB m ${CMAKE_DL_LIBS})
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 neap_publish(calendar)
-neap_layer(neap_calendar zones neap_base ${CMAKE_DL_LIBS})
-add_library(neap_zones SHARED zones/zones.cc)
-set_target_properties(neap_zones PROPERTIES OUTPUT_NAME neap-zones CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden
-                                            LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/neap)
-target_include_directories(neap_zones PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(neap_zones PRIVATE ${CCTZ})
+neap_layer(neap_calendar zones neap_base)
+neap_library(zones SOURCES zones/zones.cc LIBRARIES ${CCTZ})
+
+neap_publish(framing schema)
+neap_layer(neap_schemas schemas neap_base)
+
+neap_layer(neap_avro formats/avro neap_base neap_schemas PkgConfig::JANSSON)
+
+neap_layer(neap_protobuf formats/protobuf neap_base neap_schemas)
+
+neap_layer(neap_json_schema formats/json_schema neap_base neap_schemas PkgConfig::JANSSON)
+
+neap_layer(neap_formats formats neap_base neap_avro neap_protobuf neap_json_schema)
 neap_publish(job)
-neap_layer(neap_job job neap_base PkgConfig::JANSSON)
+neap_layer(neap_job job neap_base neap_schemas neap_formats PkgConfig::JANSSON)
 neap_publish(store state_folder)
 neap_layer(neap_state state neap_base PkgConfig::LMDB)
 neap_publish(system systems)
 neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON ${CRYPTO})
 neap_layer(neap_files systems/file neap_base ${CRYPTO})
 neap_layer(neap_memory systems/memory neap_base)
+neap_publish(schema_registry)
+
 neap_publish(host)
 neap_layer(neap_environment environment neap_base neap_job)
 set(below neap_base neap_job neap_state neap_environment PkgConfig::JANSSON)
@@ -80,7 +105,7 @@ neap_embed(neap_admin neap_admin_files admin/status_page.html admin/status_graph
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)
 target_include_directories(neap_core INTERFACE ${PROJECT_SOURCE_DIR}/include)
-foreach(layer runtime task memory state job calendar base)
+foreach(layer runtime task memory state job formats calendar base)
   target_link_libraries(neap_core INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()
 

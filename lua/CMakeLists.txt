@@ -2,8 +2,13 @@ pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
 
 # Imports run one way: codecs, vm <- bindings <- host <- testing <- cli. Each sees only the folders that it links.
 neap_layer(neap_codecs codecs m ${CRYPTO})
+foreach(format avro protobuf json_schema)
+  neap_layer(neap_${format}_codec formats/${format} neap_codecs m)
+  list(APPEND schema_codecs neap_${format}_codec)
+endforeach()
+neap_layer(neap_schema_codecs formats neap_codecs ${schema_codecs})
 neap_layer(neap_vm vm Threads::Threads)
-neap_layer(neap_bindings bindings neap_codecs neap_vm m)
+neap_layer(neap_bindings bindings neap_codecs neap_schema_codecs neap_vm m)
 neap_layer(neap_host host neap_bindings neap_codecs neap_vm)
 foreach(layer neap_codecs neap_vm neap_bindings neap_host)
   target_include_directories(${layer} PUBLIC ${LUA_INCLUDE_DIRS})
@@ -28,7 +33,7 @@ neap_embed(neap_vm neap_embedded_modules ${lua_modules})
 file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.c)
 add_library(neap_testing OBJECT ${testing_sources})
 target_include_directories(neap_testing INTERFACE testing)
-target_link_libraries(neap_testing PUBLIC neap_host neap_codecs)
+target_link_libraries(neap_testing PUBLIC neap_host neap_codecs neap_schema_codecs)
 
 # The interpreter that loads this module supplies Lua. It is never unloaded, as the watchdog runs its code.
 add_library(neap_module MODULE ${laid_out})
@@ -62,16 +67,15 @@ if(MIMALLOC AND NOT NEAP_SANITIZED)
   target_link_libraries(neap PRIVATE -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
 endif()
 
-# Both products find libneap-zones.so on their run path, when a zone is first used. The sanitizers' dlopen ignores that
-# path, so under them it is loaded at the start.
+# Both products find Neap's libraries on their run path. The sanitizers' dlopen knows only that of the program, so under
+# them the module has all loaded at the start.
 set_property(TARGET neap APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib/neap)
 set_property(TARGET neap_module APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../../neap)
-foreach(product neap neap_module)
-  add_dependencies(${product} neap_zones)
-  set_property(TARGET ${product} APPEND PROPERTY BUILD_RPATH ${PROJECT_BINARY_DIR}/lib/neap)
-  if(NEAP_SANITIZED)
-    target_link_libraries(${product} PRIVATE -Wl,--push-state,--no-as-needed neap_zones -Wl,--pop-state)
-  endif()
-endforeach()
+add_dependencies(neap neap_libraries)
+add_dependencies(neap_module neap_libraries)
+if(NEAP_SANITIZED)
+  get_property(libraries GLOBAL PROPERTY neap_libraries)
+  target_link_libraries(neap_module PRIVATE -Wl,--push-state,--no-as-needed ${libraries} -Wl,--pop-state)
+endif()
 
 include(cli/install.cmake)

@@ -1,11 +1,11 @@
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
 set(whole_core neap_host neap_admin neap_runtime neap_task neap_kafka neap_files neap_memory neap_state neap_job neap_base
-               neap_codecs PkgConfig::LUA PkgConfig::JANSSON PkgConfig::LMDB PkgConfig::RDKAFKA m)
+               neap_schema_codecs neap_codecs PkgConfig::LUA PkgConfig::JANSSON PkgConfig::LMDB PkgConfig::RDKAFKA m)
 
 # Built by the target `core_tests`, so that a plain build needs no cmocka. A test's own helpers are in the
 # folder named after it.
-add_custom_target(core_tests)
+add_custom_target(core_tests DEPENDS neap_libraries)
 if(CMOCKA_FOUND)
   file(GLOB tests CONFIGURE_DEPENDS core/*_test.c)
   foreach(source ${tests})
@@ -20,7 +20,7 @@ if(CMOCKA_FOUND)
 endif()
 
 if(NEAP_FUZZ)
-  add_custom_target(fuzzers)
+  add_custom_target(fuzzers DEPENDS neap_libraries)
   file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*_fuzz.c)
   foreach(source ${fuzzers})
     get_filename_component(name ${source} NAME_WE)

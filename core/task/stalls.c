@@ -22,7 +22,8 @@ const char *neap_wait_name(neap_wait_cause cause)
                                                         [NEAP_WAIT_RETRY] = "retry",
                                                         [NEAP_WAIT_RELOAD] = "reload",
                                                         [NEAP_WAIT_SCRIPT] = "script",
-                                                        [NEAP_WAIT_DISK] = "disk"};
+                                                        [NEAP_WAIT_DISK] = "disk",
+                                                        [NEAP_WAIT_SCHEMA_REGISTRY] = "schema_registry"};
     return names[cause];
 }
 

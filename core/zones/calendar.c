@@ -1,7 +1,6 @@
 /* Finds zones by their names, and loads the library that reads them. */
 #include "neap/calendar.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,15 +20,8 @@ struct neap_zone {
     UT_hash_handle hh;
 };
 
-static const neap_zones_library *library;
+static const neap_zones *library;
 static neap_zone *zones;
-
-static bool load_library(neap_error *error)
-{
-    void *handle = dlopen("libneap-zones.so", RTLD_NOW);
-    library = handle ? dlsym(handle, "neap_zones") : NULL;
-    return library || neap_fail(error, "cannot load Neap's library for time zones: %s", dlerror());
-}
 
 /* Keeps out paths, and the database's files that differ between machines, such as "localtime". */
 static bool is_zone_name(const char *name)
@@ -89,7 +81,7 @@ const neap_zone *neap_zone_find(const char *name, neap_error *error)
 {
     neap_zone *zone;
     HASH_FIND_STR(zones, name, zone);
-    if (zone || (!library && !load_library(error)))
+    if (zone || (!library && !(library = neap_library_load("zones", error))))
         return zone;
     const void *rules = read_rules(name);
     if (!rules) {

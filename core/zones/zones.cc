@@ -76,4 +76,4 @@ static const void *read_rules(const char *path)
     return cctz::load_time_zone(path, &zone) ? new cctz::time_zone(zone) : nullptr;
 }
 
-const neap_zones_library neap_zones = {read_rules, period_s};
+const neap_zones neap_zones_library = {read_rules, period_s};

@@ -4,13 +4,14 @@
 #define NEAP_ZONES_H
 
 #include "neap/calendar.h"
+#include "neap/library.h"
 
 typedef struct {
     /* Reads the file at an absolute path, or takes "UTC". NULL if it is no zone. Never freed. */
     const void *(*read_rules)(const char *path);
     neap_period (*period_s)(const void *rules, neap_calendar_unit unit, int64_t second);
-} neap_zones_library;
+} neap_zones;
 
-extern __attribute__((visibility("default"))) const neap_zones_library neap_zones;
+extern NEAP_LIBRARY_EXPORT const neap_zones neap_zones_library;
 
 #endif

@@ -1,7 +1,6 @@
 # What `cmake --install` lays out, and the Debian package that `cpack` makes of it.
 set(share ${CMAKE_CURRENT_LIST_DIR}/share)
 install(TARGETS neap RUNTIME DESTINATION bin)
-install(TARGETS neap_zones LIBRARY DESTINATION lib/neap)
 install(FILES ${share}/neap.1 DESTINATION share/man/man1)
 install(FILES ${share}/neap.bash DESTINATION share/bash-completion/completions RENAME neap)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/neap)

@@ -360,5 +360,7 @@ int luaopen_neap_core(lua_State *L)
     lua_newtable(L);
     lua_pushcfunction(L, rig_new);
     lua_setfield(L, -2, "new_rig");
+    lua_pushcfunction(L, neap_codec_new);
+    lua_setfield(L, -2, "new_codec");
     return 1;
 }

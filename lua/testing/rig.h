@@ -42,6 +42,9 @@ int neap_rig_answer(lua_State *L, bool succeeded, const neap_error *error);
 /* A running task's store, or else what a restart would find in it. Valid until the rig next changes. */
 neap_store *neap_rig_store(neap_rig *rig, int store, int32_t partition, neap_error *error);
 
+/* `new_codec(format, files, writer's path, type, reader's path, type)`; the last three may be nil. */
+int neap_codec_new(lua_State *L);
+
 /* Those that write to the job's topics or read what it has done. */
 extern const luaL_Reg neap_rig_data_methods[];
 

@@ -1,0 +1,3 @@
+#include "neap/schema.h"
+
+const neap_schema_format neap_protobuf_format = {.name = "protobuf", .registry_name = "PROTOBUF"};

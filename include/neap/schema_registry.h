@@ -1,0 +1,56 @@
+/* A client of a schema registry with Confluent's API. It belongs to the loop's thread, and never blocks: a
+ * question that has no answer yet gives NEAP_UNAVAILABLE, and is asked of the registry, again and again with
+ * a backoff, until it has one. Only the registry's own word that there is no such thing is NEAP_NOT_FOUND.
+ * Any other trouble, a refused sign-in too, is a wait.
+ *
+ * The schemas that it gives last as long as it does. */
+#ifndef NEAP_SCHEMA_REGISTRY_H
+#define NEAP_SCHEMA_REGISTRY_H
+
+#include "neap/clock.h"
+#include "neap/framing.h"
+#include "neap/schema.h"
+#include "neap/system.h"
+
+typedef struct neap_network neap_network;
+typedef struct neap_schema_registry neap_schema_registry;
+
+/* Judges a job's `schema.registry.` settings. */
+bool neap_schema_registry_check_settings(const neap_job *job, neap_error *error);
+
+/* Copies the job's settings. The network and the clock outlive it. */
+neap_schema_registry *neap_schema_registry_create(const neap_job *job, neap_network *network,
+                                                  const neap_clock *clock);
+void neap_schema_registry_destroy(neap_schema_registry *registry);
+/* After the network is polled: sends the requests that are due. Returns the monotonic time at which to call
+ * again, which is NEAP_AT_ONCE if a question has got its answer since the last call. */
+int64_t neap_schema_registry_poll(neap_schema_registry *registry);
+
+/* A writer's schema, with all that it refers to. One that cannot be parsed is NEAP_NOT_FOUND. That answer is
+ * believed for a minute, and only so many are kept. */
+neap_lookup neap_schema_registry_fetch(neap_schema_registry *registry, const neap_schema_id *id);
+/* What the last fetch gave, without asking. NULL unless it was found. */
+const neap_schema *neap_schema_registry_get(const neap_schema_registry *registry, const neap_schema_id *id,
+                                            neap_error *error);
+
+/* Which schema an output writes with. */
+typedef struct {
+    const char *subject;
+    const neap_schema_format *format;
+    const neap_schema *schema; /* NULL for the subject's latest version. */
+    bool registers;            /* If the subject lacks `schema`. */
+} neap_subject_query;
+
+/* Copies what it needs of `query`. The same query always has the same id, once it is found; `get` then has
+ * its schema if the query has none. `error` gives a refusal, and its remedy. */
+neap_lookup neap_schema_registry_resolve(neap_schema_registry *registry, const neap_subject_query *query,
+                                         neap_schema_id *id, neap_error *error);
+/* For a reload: what was not found is asked for again. */
+void neap_schema_registry_forget_refusals(neap_schema_registry *registry);
+
+/* What a question that is NEAP_UNAVAILABLE waits for, and since when: the one about `id`, or with NULL the
+ * oldest about a subject. False if there is no such question. */
+bool neap_schema_registry_obstacle(const neap_schema_registry *registry, const neap_schema_id *id,
+                                   neap_obstacle *obstacle);
+
+#endif
