@@ -88,7 +88,7 @@ neap_publish(system systems)
 neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON ${CRYPTO})
 neap_layer(neap_files systems/file neap_base ${CRYPTO})
 neap_layer(neap_memory systems/memory neap_base)
-neap_publish(schema_registry)
+neap_publish(network schema_registry)
 
 neap_publish(host)
 neap_layer(neap_environment environment neap_base neap_job)
