@@ -2,8 +2,9 @@ pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
 
 # Imports run one way: codecs, vm <- bindings <- host <- testing <- cli. Each sees only the folders that it links.
 neap_layer(neap_codecs codecs m ${CRYPTO})
+neap_layer(neap_codec_common formats/common neap_codecs m)
 foreach(format avro protobuf json_schema)
-  neap_layer(neap_${format}_codec formats/${format} neap_codecs m)
+  neap_layer(neap_${format}_codec formats/${format} neap_codec_common neap_codecs m)
   list(APPEND schema_codecs neap_${format}_codec)
 endforeach()
 neap_layer(neap_schema_codecs formats neap_codecs ${schema_codecs})

@@ -119,19 +119,31 @@ int neap_decimal_compare(neap_bytes a, neap_bytes b)
     return sign * ((order > 0) - (order < 0));
 }
 
-bool neap_decimal_to_integer(neap_bytes number, int64_t *integer)
+static bool to_magnitude(const parts *exact, uint64_t *magnitude)
 {
-    parts exact = split(number);
-    int64_t before_point = exact.count ? exact.count + exact.exponent : 0;
-    *integer = 0;
-    for (int64_t place = 0; place < before_point || place < exact.count; place++) {
-        int digit = sign_of(&exact) * digit_at(&exact, place);
+    int64_t before_point = exact->count ? exact->count + exact->exponent : 0;
+    *magnitude = 0;
+    for (int64_t place = 0; place < before_point || place < exact->count; place++) {
+        int digit = digit_at(exact, place);
         if (place >= before_point ? digit != 0
-                                  : __builtin_mul_overflow(*integer, 10, integer) ||
-                                        __builtin_add_overflow(*integer, digit, integer))
+                                  : __builtin_mul_overflow(*magnitude, 10, magnitude) ||
+                                        __builtin_add_overflow(*magnitude, digit, magnitude))
             return false;
     }
     return true;
+}
+
+bool neap_decimal_to_integer(neap_bytes number, int64_t *integer)
+{
+    parts exact = split(number);
+    uint64_t magnitude;
+    return to_magnitude(&exact, &magnitude) && !__builtin_mul_overflow(magnitude, sign_of(&exact), integer);
+}
+
+bool neap_decimal_to_unsigned(neap_bytes number, uint64_t *integer)
+{
+    parts exact = split(number);
+    return to_magnitude(&exact, integer) && sign_of(&exact) >= 0;
 }
 
 /* With operands of bounded size, OpenSSL fails only for want of memory, which is fatal everywhere in C. */

@@ -30,6 +30,7 @@ size_t neap_decimal_precision(neap_bytes number);
 int neap_decimal_compare(neap_bytes a, neap_bytes b);
 /* False unless the number is whole, and fits. */
 bool neap_decimal_to_integer(neap_bytes number, int64_t *integer);
+bool neap_decimal_to_unsigned(neap_bytes number, uint64_t *integer);
 
 /* A divisor must not be zero. */
 bool neap_decimal_calculate(neap_decimal_operation operation, neap_bytes a, neap_bytes b, neap_buffer *out);

@@ -1,0 +1,38 @@
+#include "decoding.h"
+
+#include <inttypes.h>
+
+bool neap_decoding_end(neap_decoding *in, bool decoded, const char *format_name)
+{
+    if (decoded)
+        lua_copy(in->L, -1, in->kept);
+    lua_settop(in->L, in->kept - !decoded);
+    return decoded || neap_path_report(in->codecs, format_name, in->error->message,
+                                       (size_t)(in->at - in->start), in->error);
+}
+
+bool neap_take_long_varint(neap_decoding *in, uint64_t *number)
+{
+    size_t left = neap_decoding_left(in), most = left < NEAP_VARINT_BYTES ? left : NEAP_VARINT_BYTES;
+    uint64_t bits = 0;
+    *number = 0;
+    for (size_t i = 0; i < most; i++) {
+        uint64_t byte = (unsigned char)in->at[i];
+        bits |= (byte & 0x7F) << (7 * i);
+        if (byte < 0x80) {
+            if (i == NEAP_VARINT_BYTES - 1 && byte > 1)
+                break;
+            in->at += i + 1;
+            *number = bits;
+            return true;
+        }
+    }
+    return most == NEAP_VARINT_BYTES ? neap_decoding_refuse(in, "a varint has more than 64 bits")
+                                     : neap_decoding_refuse(in, "the record ends too soon");
+}
+
+void neap_decoding_note_shortage(neap_decoding *in, uint64_t size)
+{
+    neap_error_set(in->error, "the record ends too soon: this takes %" PRIu64 " byte%s, with %zu left", size,
+                   size == 1 ? "" : "s", neap_decoding_left(in));
+}
