@@ -81,14 +81,23 @@ install_promtool() {
     }
 }
 
+maven_dependency() { mvn --batch-mode --quiet "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:$1" "${@:2}"; }
+
 fetch_jars() {
     say "Fetching the jars in ${1#"$ROOT"/} from Maven Central, once"
-    mvn --batch-mode --quiet --file "$1" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-        -DincludeScope=runtime -DoutputDirectory="$2"
+    maven_dependency copy-dependencies --file "$1" -DincludeScope=runtime -DoutputDirectory="$2"
 }
 
 # install_jars NAME POM: prints the folder that holds the POM's dependencies.
 install_jars() { cached "$1" "$(<"$2")" fetch_jars "$2"; }
+
+fetch_archive() {
+    say "Fetching $1 from Maven Central, once"
+    maven_dependency unpack -Dartifact="$1" -DoutputDirectory="$2" -Dproject.basedir="$2"
+}
+
+# install_archive NAME ARTIFACT: prints the folder that holds the contents of an archive from Maven Central.
+install_archive() { cached "$1" "$2" fetch_archive "$2"; }
 
 make_venv() {
     say "Installing the Python packages in ${1#"$ROOT"/}, once"
