@@ -66,7 +66,7 @@ endfunction()
 neap_publish(bytes canonical_key clock embedded error event_time json_text library log metrics placement record text)
 neap_layer(neap_base base Threads::Threads PkgConfig::ZLIB m ${CMAKE_DL_LIBS})
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
-neap_publish(calendar)
+neap_publish(calendar time_text)
 neap_layer(neap_calendar zones neap_base)
 neap_library(zones SOURCES zones/zones.cc LIBRARIES ${CCTZ})
 

@@ -1,6 +1,7 @@
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.38)
 
-# Imports run one way: codecs, vm <- bindings <- host <- testing <- cli. Each sees only the folders that it links.
+# Imports run one way: codecs, vm <- bindings <- helpers <- host <- testing <- cli. Each sees only the folders that it links.
 neap_layer(neap_codecs codecs m ${CRYPTO})
 neap_layer(neap_codec_common formats/common neap_codecs m)
 foreach(format avro protobuf json_schema)
@@ -10,8 +11,10 @@ endforeach()
 neap_layer(neap_schema_codecs formats neap_codecs ${schema_codecs})
 neap_layer(neap_vm vm Threads::Threads)
 neap_layer(neap_bindings bindings neap_codecs neap_schema_codecs neap_vm m)
-neap_layer(neap_host host neap_bindings neap_codecs neap_vm)
-foreach(layer neap_codecs neap_vm neap_bindings neap_host)
+neap_layer(neap_helpers helpers neap_bindings neap_codecs neap_vm m ${CRYPTO})
+neap_library(pcre2 SOURCES helpers/pcre2/library.c LIBRARIES PkgConfig::PCRE2)
+neap_layer(neap_host host neap_helpers neap_bindings neap_codecs neap_vm)
+foreach(layer neap_codecs neap_vm neap_bindings neap_helpers neap_host)
   target_include_directories(${layer} PUBLIC ${LUA_INCLUDE_DIRS})
   target_link_libraries(${layer} PUBLIC neap_core)
 endforeach()

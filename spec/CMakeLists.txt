@@ -1,6 +1,6 @@
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
-set(whole_core neap_host neap_admin neap_runtime neap_task neap_kafka neap_files neap_memory neap_state neap_job neap_base
+set(whole_core neap_host neap_helpers neap_admin neap_runtime neap_task neap_kafka neap_files neap_memory neap_state neap_job neap_base
                neap_schema_codecs neap_codecs PkgConfig::LUA PkgConfig::JANSSON PkgConfig::LMDB PkgConfig::RDKAFKA m)
 
 # Built by the target `core_tests`, so that a plain build needs no cmocka. A test's own helpers are in the

@@ -8,20 +8,20 @@
 #include <uthash.h>
 
 #include "neap/text.h"
-#include "zones.h"
+#include "zone.h"
 
 #define DATABASE "/usr/share/zoneinfo/"
 #define LONGEST_NAME 63
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-struct neap_zone {
+typedef struct {
+    neap_zone zone;
     char name[LONGEST_NAME + 1];
-    const void *rules;
     UT_hash_handle hh;
-};
+} named_zone;
 
 static const neap_zones *library;
-static neap_zone *zones;
+static named_zone *zones;
 
 /* Keeps out paths, and the database's files that differ between machines, such as "localtime". */
 static bool is_zone_name(const char *name)
@@ -79,20 +79,22 @@ static const void *read_rules(const char *name)
 
 const neap_zone *neap_zone_find(const char *name, neap_error *error)
 {
-    neap_zone *zone;
-    HASH_FIND_STR(zones, name, zone);
-    if (zone || (!library && !(library = neap_library_load("zones", error))))
-        return zone;
+    named_zone *named;
+    HASH_FIND_STR(zones, name, named);
+    if (named)
+        return &named->zone;
+    if (!library && !(library = neap_library_load("zones", error)))
+        return NULL;
     const void *rules = read_rules(name);
     if (!rules) {
         refuse(name, error);
         return NULL;
     }
-    zone = neap_alloc(1, sizeof *zone);
-    memcpy(zone->name, name, strlen(name) + 1);
-    zone->rules = rules;
-    HASH_ADD_STR(zones, name, zone);
-    return zone;
+    named = neap_alloc(1, sizeof *named);
+    memcpy(named->name, name, strlen(name) + 1);
+    named->zone = (neap_zone){library, rules};
+    HASH_ADD_STR(zones, name, named);
+    return &named->zone;
 }
 
 static int64_t to_ms(int64_t second)
@@ -102,6 +104,6 @@ static int64_t to_ms(int64_t second)
 
 neap_period neap_calendar_period_ms(const neap_zone *zone, neap_calendar_unit unit, int64_t ms)
 {
-    neap_period seconds = library->period_s(zone->rules, unit, ms / 1000 - (ms % 1000 < 0));
+    neap_period seconds = library->period_s(zone->rules, unit, neap_second_of(ms));
     return (neap_period){to_ms(seconds.start), to_ms(seconds.end)};
 }

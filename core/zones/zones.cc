@@ -76,4 +76,39 @@ static const void *read_rules(const char *path)
     return cctz::load_time_zone(path, &zone) ? new cctz::time_zone(zone) : nullptr;
 }
 
-const neap_zones neap_zones_library = {read_rules, period_s};
+static neap_zone_offset offset_at(const void *rules, int64_t second)
+{
+    const auto local = local_time(*static_cast<const cctz::time_zone *>(rules), second);
+    return {local.offset, local.abbr};
+}
+
+static neap_zone_instants instants_of(const void *rules, int64_t local_s)
+{
+    const auto found = static_cast<const cctz::time_zone *>(rules)->lookup(cctz::civil_second() + local_s);
+    return {found.pre.time_since_epoch().count(), found.post.time_since_epoch().count()};
+}
+
+static struct tm split(int64_t local_s)
+{
+    const cctz::civil_second time = cctz::civil_second() + local_s;
+    const cctz::civil_day day(time);
+    struct tm fields = {};
+    fields.tm_year = static_cast<int>(time.year() - 1900);
+    fields.tm_mon = time.month() - 1;
+    fields.tm_mday = time.day();
+    fields.tm_hour = time.hour();
+    fields.tm_min = time.minute();
+    fields.tm_sec = time.second();
+    fields.tm_wday = (static_cast<int>(cctz::get_weekday(day)) + 1) % 7;
+    fields.tm_yday = cctz::get_yearday(day) - 1;
+    return fields;
+}
+
+static int64_t join(const struct tm *fields)
+{
+    return cctz::civil_second(fields->tm_year + 1900, fields->tm_mon + 1, fields->tm_mday, fields->tm_hour,
+                              fields->tm_min, fields->tm_sec) -
+           cctz::civil_second();
+}
+
+const neap_zones neap_zones_library = {read_rules, period_s, offset_at, instants_of, split, join};

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "bindings.h"
-#include "helpers.h"
+#include "field_path.h"
 
 typedef struct {
     neap_handle handle; /* It has no owner, since it stays valid after its task. */

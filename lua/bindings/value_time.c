@@ -1,6 +1,6 @@
 /* Finds a message's event time in its decoded value: by the stream's `time`, or by a graph's function. */
 #include "bindings.h"
-#include "helpers.h"
+#include "field_path.h"
 
 static bool read_time(lua_State *L, int index, neap_time_unit unit, int64_t *ms, neap_error *error)
 {

@@ -6,14 +6,20 @@ end
 local native = require "neap.native"
 
 local neap = {
+  base64 = native.base64,
   decimal = native.decimal,
   get = native.get,
+  hash = native.hash,
+  hex = native.hex,
   json = native.json,
   log = native.log,
   now_ms = native.now_ms,
+  re = native.re,
   retry = native.retry,
   TOMBSTONE = native.TOMBSTONE,
   time = native.time,
+  url = native.url,
+  uuid = native.uuid,
   CURRENT_TASK = native.CURRENT_TASK,
   ALL_TASKS_IN_CONTAINER = native.ALL_TASKS_IN_CONTAINER,
 }
@@ -51,6 +57,10 @@ function neap.application(descriptor)
     error(("neap.application takes a table of fields, but got %s"):format(type(descriptor)), 2)
   end
   return setmetatable(descriptor, application_metatable) --[[@as neap.Application]]
+end
+
+function neap.inspect(...)
+  return require "neap.inspect"(...)
 end
 
 -- The streams API is loaded only by jobs that use it. The tail calls keep the user's line as the place of an error.

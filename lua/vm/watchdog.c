@@ -218,6 +218,17 @@ void neap_watchdog_end(void)
         count();
 }
 
+bool neap_watchdog_is_late(void)
+{
+    return atomic_load_explicit(&serial, memory_order_relaxed) % 2 == 1 && watched->late;
+}
+
+void neap_watchdog_check(lua_State *L)
+{
+    if (neap_watchdog_is_late())
+        interrupt(L, NULL);
+}
+
 /* Calls upvalue 1 with all the arguments. It is protected so that `running` is put back whatever happens. */
 static int call_within(lua_State *L, lua_State *coroutine)
 {

@@ -27,6 +27,10 @@ void neap_watchdog_configure(neap_time_limit *limit, int64_t timeout_ms, neap_si
 void neap_watchdog_begin(neap_time_limit *limit, lua_State *L, const neap_call_args *call);
 /* After this, `late` no longer changes until the next call begins. It may be repeated. */
 void neap_watchdog_end(void);
+/* For C code that may run long, where no hook can end the call. It polls the first, lets go of what it holds,
+ * and calls the second, which raises if the call is late. Outside a call nothing is late. */
+bool neap_watchdog_is_late(void);
+void neap_watchdog_check(lua_State *L);
 /* Wraps the functions of the coroutine library that run another coroutine, so that it can be interrupted. */
 void neap_watchdog_track_coroutines(lua_State *L);
 

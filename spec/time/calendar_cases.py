@@ -2,6 +2,9 @@
 
 A line is a zone, a unit, and the seconds at which successive periods start. They are found by watching the zone's clock
 run, and never by turning a local time into an instant.
+
+From 1970 to 2040 there are two more kinds of line, in place of a unit. "shows" has a time in ms and what the clock shows
+then. "reads" has the ms of a local time, which may be skipped or repeated, and that time.
 """
 
 import sys
@@ -64,6 +67,14 @@ class Zone:
 
         return list(changes(period, transition - SPAN[unit], transition + SPAN[unit], SPAN[unit]))
 
+    def texts(self, transition: int) -> Iterator[tuple[str, int, str]]:
+        for second, ms in [(transition - 1, 999), (transition, 0)]:
+            clock = self.clock(second).replace(microsecond=ms * 1000)
+            yield "shows", second * 1000 + ms, clock.strftime("%F %T.%f|%z|%Z")
+            for seconds in (-1, 0, 1, 600):
+                local = clock.replace(fold=0) + timedelta(seconds=seconds)
+                yield "reads", round(local.timestamp() * 1000), local.strftime("%F %T.%f")
+
 
 for name in sys.argv[1:]:
     zone = Zone(name)
@@ -71,3 +82,6 @@ for name in sys.argv[1:]:
         print(name, "hour", *zone.hours(transition))
         for unit in FIRST_DAY:
             print(name, unit, *zone.dates(unit, transition))
+        if 1970 <= zone.clock(transition).year <= 2040:
+            for text in zone.texts(transition):
+                print(name, *text)

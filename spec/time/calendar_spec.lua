@@ -9,16 +9,32 @@ local HOUR = 3600 * 1000
 -- Midnights that are skipped, repeated or undone; skipped and repeated days; odd shifts; summer time that is negative.
 local ZONES = os.getenv "NEAP_ZONES" or [[America/New_York America/Sao_Paulo America/Havana America/St_Johns
   America/Juneau America/Nuuk Pacific/Apia Pacific/Chatham Australia/Lord_Howe Asia/Kathmandu Africa/Casablanca
-  Africa/Monrovia Europe/Dublin Antarctica/Troll]]
+  Africa/Monrovia Europe/Dublin Antarctica/Troll Europe/Berlin Europe/Moscow Asia/Tehran Asia/Pyongyang
+  America/Caracas Pacific/Kiritimati]]
+
+-- Plain comparisons, since luassert would take most of the time.
+local function check_text(zone, kind, ms, text)
+  local format, plain = neap.time.format, { zone = zone, format = "%F %T.%f" }
+  if kind == "reads" then return parse(text, plain) == ms and parse(text, { zone = zone }) == ms end
+  local full, named = { zone = zone, format = "%F %T.%f|%z|%Z" }, { zone = zone, format = "%F %T.%f|%Z" }
+  local by_name = parse(text:gsub("|.-|", "|"), named) -- A zone may change its offset and keep its abbreviation.
+  return format(ms, full) == text and parse(text, full) == ms and parse(format(ms, { zone = zone })) == ms
+    and (by_name == ms or by_name < ms and format(by_name, named) == format(ms, named))
+end
 
 describe("the calendar", function()
   after_each(command.clean_up)
 
-  it("agrees with Python's zoneinfo around every transition of awkward zones", function()
+  it("agrees with Python's zoneinfo on periods and texts around every transition of 20 awkward zones", function()
     local peer <close> = assert(io.popen("python3 spec/time/calendar_cases.py " .. ZONES:gsub("%s+", " ")))
-    local periods = 0
+    local periods, texts = 0, 0
     for line in peer:lines() do
       local zone, unit, starts = line:match "(%S+) (%S+) ?(.*)"
+      if unit == "shows" or unit == "reads" then
+        local ms, text = starts:match "(%S+) (.*)"
+        if not check_text(zone, unit, tonumber(ms), text) then error("against: " .. line) end
+        starts, texts = "", texts + 1
+      end
       local start_ms
       for second in starts:gmatch "%S+" do
         local end_ms = tonumber(second) * 1000
@@ -34,6 +50,7 @@ describe("the calendar", function()
       end
     end
     assert.is_true(periods > 20000, periods)
+    assert.is_true(texts > 10000, texts)
   end)
 
   it("has days of 23 and 25 hours, and two periods for an hour that is repeated", function()

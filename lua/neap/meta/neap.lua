@@ -26,46 +26,6 @@ function json.array(items) end
 ---@field warn fun(...: any)
 ---@field error fun(...: any)
 
----An exact decimal number. `+`, `-`, `*`, `//`, `%`, `<` and `<=` are exact, and take Lua's numbers too; `/` and `^`
----give floats. `==` is true only between two decimals.
----@class neap.Decimal
----@operator add(neap.Decimal|number): neap.Decimal
----@operator sub(neap.Decimal|number): neap.Decimal
----@operator mul(neap.Decimal|number): neap.Decimal
----@operator div(neap.Decimal|number): number
----@operator pow(neap.Decimal|number): number
----@operator idiv(neap.Decimal|number): neap.Decimal|integer
----@operator mod(neap.Decimal|number): neap.Decimal|integer
----@operator unm: neap.Decimal
----@operator concat(string): string
-local Decimal = {}
-
----Divides, and rounds half to even.
----@param divisor neap.Decimal|number|string
----@param places integer # after the point
----@return neap.Decimal
-function Decimal:div(divisor, places) end
-
----Rounds half to even, or adds zeros.
----@param places? integer # after the point; 0 by default, and -2 for hundreds
----@return neap.Decimal
-function Decimal:round(places) end
-
----@class neap.Time
-local time = {}
-
----Reads RFC 3339 text, such as "2024-01-31T12:00:00.5+01:00". Raises for anything else.
----@param text string
----@return integer # ms since 1970, rounded down
-function time.parse(text) end
-
----The start of the period that holds a time. Weeks start on Monday.
----@param ms number # since 1970
----@param unit "second"|"minute"|"hour"|"day"|"week"|"month"|"year"
----@param zone? string # an IANA name, such as "Europe/Berlin"; UTC by default, whatever `TZ` is
----@return integer # ms since 1970
-function time.floor(ms, unit, zone) end
-
 ---@class neap.Retry
 ---@field delay_ms integer
 ---@field reason string?
@@ -84,9 +44,14 @@ function Application:with_application_container_context_factory(module) end
 function Application:with_application_task_context_factory(module) end
 
 ---@class neap
+---@field base64 neap.Base64
+---@field hash neap.Hash
+---@field hex neap.Hex
 ---@field json neap.Json
 ---@field log neap.Log
+---@field re neap.Regex
 ---@field time neap.Time
+---@field url neap.Url
 ---@field CURRENT_TASK neap.Scope
 ---@field ALL_TASKS_IN_CONTAINER neap.Scope
 local neap = {}
@@ -95,6 +60,21 @@ local neap = {}
 ---@param descriptor neap.Descriptor
 ---@return neap.Application
 function neap.application(descriptor) end
+
+---Avro, as the serde of a key, a value or a table.
+---@param options? neap.SchemaOptions
+---@return neap.SchemaSerde
+function neap.avro(options) end
+
+---Protobuf, as the serde of a key, a value or a table.
+---@param options? neap.SchemaOptions
+---@return neap.SchemaSerde
+function neap.protobuf(options) end
+
+---JSON that has a JSON Schema, as the serde of a key, a value or a table.
+---@param options? neap.SchemaOptions
+---@return neap.SchemaSerde
+function neap.json_schema(options) end
 
 ---A float stands for the digits that it prints as, so 0.1 is a tenth.
 ---@param number string|number|neap.Decimal
@@ -106,6 +86,16 @@ function neap.decimal(number) end
 ---@param path string # such as "user.name", or "items.1.price" for a list's first item
 ---@return any
 function neap.get(value, path) end
+
+---Any value as readable text, with keys in order.
+---@param value any
+---@param options? neap.InspectOptions
+---@return string
+function neap.inspect(value, options) end
+
+---A random UUID, of version 4. A replay gives another, and so does each run of a spec.
+---@return string
+function neap.uuid() end
 
 ---The runtime's clock. In a spec it is the manual one.
 ---@return integer # ms since 1970

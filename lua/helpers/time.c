@@ -1,10 +1,9 @@
-/* neap.time.floor, and the periods of calendar windows. */
-#include "neap/calendar.h"
-
+/* neap.time, and the periods of calendar windows. */
 #include <math.h>
 
-#include "bindings.h"
-#include "helpers.h"
+#include "binding.h"
+#include "neap/event_time.h"
+#include "neap/time_text.h"
 
 typedef struct {
     const neap_zone *zone;
@@ -16,6 +15,16 @@ typedef struct {
     neap_calendar_unit first, last;
     const char *listed;
 } unit_range;
+
+static const neap_zone *read_zone(lua_State *L, int index, neap_error *error)
+{
+    if (lua_isnoneornil(L, index))
+        return neap_zone_find("UTC", error);
+    if (lua_type(L, index) == LUA_TSTRING && strlen(lua_tostring(L, index)) == lua_rawlen(L, index))
+        return neap_zone_find(lua_tostring(L, index), error);
+    neap_error_set(error, "the zone must be an IANA name, such as \"Europe/Berlin\"");
+    return NULL;
+}
 
 /* Reads a unit at `index`, and a zone or nil after it. */
 static bool read_calendar(lua_State *L, int index, unit_range units, calendar *out, neap_error *error)
@@ -30,16 +39,14 @@ static bool read_calendar(lua_State *L, int index, unit_range units, calendar *o
     if (unit > units.last)
         return neap_fail(error, "the unit must be %s, but is %s", units.listed, luaL_typename(L, index));
 
-    const int zone = index + 1;
-    bool is_text = lua_type(L, zone) == LUA_TSTRING && strlen(lua_tostring(L, zone)) == lua_rawlen(L, zone);
-    if (!is_text && !lua_isnoneornil(L, zone))
-        return neap_fail(error, "the zone must be an IANA name, such as \"Europe/Berlin\"");
-    *out = (calendar){.unit = unit, .zone = neap_zone_find(is_text ? lua_tostring(L, zone) : "UTC", error)};
+    *out = (calendar){.unit = unit, .zone = read_zone(L, index + 1, error)};
     return out->zone != NULL;
 }
 
 static int64_t check_time(lua_State *L, int index)
 {
+    if (lua_isuserdata(L, index))
+        neap_decimal_to_number(neap_codecs_open(L), L, index);
     luaL_checktype(L, index, LUA_TNUMBER);
     lua_Integer ms = lua_tointeger(L, index);
     if (!lua_isinteger(L, index) && !lua_numbertointeger(floor(lua_tonumber(L, index)), &ms))
@@ -47,7 +54,52 @@ static int64_t check_time(lua_State *L, int index)
     return ms;
 }
 
-int neap_time_floor(lua_State *L)
+/* Where the options are, once they are read. */
+enum { FORMAT = 3, ZONE };
+
+/* Gives the format, or nil. */
+static neap_bytes read_options(lua_State *L)
+{
+    static const char *const names[] = {"format", "zone", NULL};
+    neap_helper_push_options(L, 2, names);
+    luaL_argcheck(L, lua_isnil(L, FORMAT) || lua_type(L, FORMAT) == LUA_TSTRING, 2,
+                  "`format` must be a string, such as \"%Y-%m-%d\"");
+    return neap_to_bytes(L, FORMAT);
+}
+
+static int time_parse(lua_State *L)
+{
+    neap_bytes text = neap_check_bytes(L, 1), format = read_options(L);
+    int64_t ms;
+    neap_error error;
+    if (!format.data && lua_isnil(L, ZONE)) {
+        if (!neap_time_from_text(text, &ms, &error))
+            return luaL_error(L, "neap.time.parse: the text %s; other text needs the option `zone` or `format`",
+                              error.message);
+    } else {
+        const neap_zone *zone = read_zone(L, ZONE, &error);
+        if (!zone || !neap_time_parse(zone, format, text, &ms, &error))
+            return luaL_error(L, "neap.time.parse: %s", error.message);
+    }
+    lua_pushinteger(L, ms);
+    return 1;
+}
+
+static int time_format(lua_State *L)
+{
+    static neap_buffer text; /* It outlives an error of Lua's, and the format's limit keeps it small. */
+    int64_t ms = check_time(L, 1);
+    neap_bytes format = read_options(L);
+    neap_error error;
+    const neap_zone *zone = read_zone(L, ZONE, &error);
+    text.size = 0;
+    if (!zone || !neap_time_format(zone, format, ms, &text, &error))
+        return luaL_error(L, "neap.time.format: %s", error.message);
+    neap_push_bytes(L, neap_buffer_bytes(&text));
+    return 1;
+}
+
+static int time_floor(lua_State *L)
 {
     static const unit_range units = {
         NEAP_CALENDAR_SECOND, NEAP_CALENDAR_YEAR,
@@ -60,6 +112,9 @@ int neap_time_floor(lua_State *L)
     lua_pushinteger(L, neap_calendar_period_ms(given.zone, given.unit, ms).start);
     return 1;
 }
+
+const luaL_Reg neap_time_functions[] = {
+    {"parse", time_parse}, {"format", time_format}, {"floor", time_floor}, {NULL, NULL}};
 
 static int period_of(lua_State *L)
 {
