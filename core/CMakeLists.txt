@@ -11,7 +11,9 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # Only its header is used.
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
 find_library(CCTZ cctz REQUIRED)
-# The one that librdkafka loads.
+# The ones that librdkafka loads.
+find_library(CURL curl HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)
+find_path(CURL_INCLUDE curl/curl.h HINTS ${NEAP_RDKAFKA_PREFIX}/include REQUIRED)
 find_library(CRYPTO crypto HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)
 
 # A layer sees its own folder, the folders of the layers that it links, and those headers of include/ that were
@@ -88,7 +90,12 @@ neap_publish(system systems)
 neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON ${CRYPTO})
 neap_layer(neap_files systems/file neap_base ${CRYPTO})
 neap_layer(neap_memory systems/memory neap_base)
-neap_publish(network schema_registry)
+neap_publish(network)
+neap_layer(neap_network network neap_base)
+target_include_directories(neap_network SYSTEM PRIVATE ${CURL_INCLUDE})
+neap_library(curl SOURCES network/curl/libcurl.c LIBRARIES ${CURL})
+neap_publish(schema_registry)
+neap_layer(neap_registry registry neap_base neap_job neap_schemas neap_formats PkgConfig::JANSSON ${CRYPTO})
 
 neap_publish(host)
 neap_layer(neap_environment environment neap_base neap_job)
@@ -105,12 +112,12 @@ neap_embed(neap_admin neap_admin_files admin/status_page.html admin/status_graph
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)
 target_include_directories(neap_core INTERFACE ${PROJECT_SOURCE_DIR}/include)
-foreach(layer runtime task memory state job formats calendar base)
+foreach(layer runtime task registry memory state job formats calendar base)
   target_link_libraries(neap_core INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()
 
 # What only the command needs.
 add_library(neap_io INTERFACE)
-foreach(layer admin kafka files)
+foreach(layer admin kafka files network)
   target_link_libraries(neap_io INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()

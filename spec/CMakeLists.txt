@@ -1,7 +1,13 @@
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
-set(whole_core neap_host neap_helpers neap_admin neap_runtime neap_task neap_kafka neap_files neap_memory neap_state neap_job neap_base
-               neap_schema_codecs neap_codecs PkgConfig::LUA PkgConfig::JANSSON PkgConfig::LMDB PkgConfig::RDKAFKA m)
+file(GLOB fakes CONFIGURE_DEPENDS core/fakes/*.c)
+add_library(neap_fakes STATIC EXCLUDE_FROM_ALL ${fakes})
+target_include_directories(neap_fakes INTERFACE core/fakes)
+target_link_libraries(neap_fakes PRIVATE neap_base PkgConfig::JANSSON)
+
+set(whole_core neap_fakes neap_host neap_helpers neap_admin neap_runtime neap_task neap_kafka neap_files neap_memory
+               neap_registry neap_network neap_state neap_job neap_base neap_schema_codecs neap_codecs
+               PkgConfig::LUA PkgConfig::JANSSON PkgConfig::LMDB PkgConfig::RDKAFKA m)
 
 # Built by the target `core_tests`, so that a plain build needs no cmocka. A test's own helpers are in the
 # folder named after it.

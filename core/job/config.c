@@ -93,6 +93,29 @@ static void read_keys(key_reader *reader, neap_job *job, bool hold_by_default)
     (void)neap_fields_integer(reader->fields, "topic.replication.factor", 1, 1, INT16_MAX);
 }
 
+static void list_settings(neap_draft *draft, neap_job *job, neap_names keys)
+{
+    neap_setting *settings = neap_draft_keep(draft, neap_alloc(keys.count, sizeof *settings));
+    for (size_t i = 0; i < keys.count; i++)
+        settings[i] =
+            (neap_setting){keys.items[i], json_string_value(json_object_get(draft->settings, keys.items[i]))};
+    job->settings = settings;
+    job->setting_count = keys.count;
+}
+
+neap_job *neap_job_expand_settings(const neap_job *job, const char *prefix, neap_error *error)
+{
+    json_t *config = json_object();
+    for (const neap_setting *setting = job->settings; setting < job->settings + job->setting_count; setting++)
+        if (neap_bytes_start_with(neap_bytes_of(setting->key), prefix))
+            json_object_set_new(config, setting->key, json_string_nocheck(setting->value));
+    neap_draft *draft = neap_draft_begin(json_pack("{so}", "config", config), error);
+    neap_draft_layer_config(draft, &(neap_job_options){.expand = true});
+    neap_job expanded = {0};
+    list_settings(draft, &expanded, neap_draft_keys(draft, draft->settings));
+    return neap_draft_finish(draft, &expanded);
+}
+
 void neap_draft_read_config(neap_draft *draft, neap_job *job, bool hold_by_default)
 {
     key_reader reader = {.fields = {draft, draft->resolved, "config"}};
@@ -100,17 +123,14 @@ void neap_draft_read_config(neap_draft *draft, neap_job *job, bool hold_by_defau
 
     neap_names known = {reader.known, reader.known_count};
     neap_names keys = neap_draft_keys(draft, draft->settings);
-    neap_setting *settings = neap_draft_keep(draft, neap_alloc(keys.count, sizeof *settings));
     for (size_t i = 0; i < keys.count; i++) {
         const char *key = keys.items[i];
         bool of_stream = strncmp(key, "streams.", strlen("streams.")) == 0;
         if (neap_config_is_builtin(key) && !of_stream && neap_names_find(known, key) < 0)
             neap_draft_fail(draft, "unknown config key '%s'; %s (Start your own keys with 'app.')", key,
                             neap_draft_suggest(draft, key, known));
-        settings[i] = (neap_setting){key, json_string_value(json_object_get(draft->settings, key))};
     }
-    job->settings = settings;
-    job->setting_count = keys.count;
+    list_settings(draft, job, keys);
 
     neap_draft_check_topic(draft, "config", "job.id", job->id);
     if (job->processor_id)

@@ -46,10 +46,15 @@ static bool names_a_secret(neap_bytes name)
     neap_names words = NEAP_NAMES("pass", "pwd", "pw", "jaas", "authorization", "passwords", "secrets");
     /* A bare "key" is far more often a record's. */
     neap_names kinds_of_key =
-        NEAP_NAMES("api", "access", "account", "auth", "client", "encryption", "hmac", "license", "master",
-                   "private", "shared", "signing", "ssh", "ssl", "tls");
+        NEAP_NAMES("api", "access", "account", "auth", "client", "encryption", "hmac", "keystore", "license",
+                   "master", "private", "shared", "signing", "ssh", "ssl", "tls");
     neap_names about_a_secret = NEAP_NAMES("file", "path", "location", "endpoint", "url", "ms", "seconds",
                                            "enabled", "field", "length", "count", "limit", "type");
+    /* Confluent's names. The first is user:password, and the second only says where that is. */
+    if (is_among(name, NEAP_NAMES("auth.user.info"), true))
+        return true;
+    if (is_among(name, NEAP_NAMES("auth.credentials.source"), true))
+        return false;
     bool secret = false;
     neap_bytes word, last = {"", 0};
     for (; next_word(&name, &word); last = word)
@@ -121,15 +126,20 @@ static bool is_secret_whole(const char *key, const char *value)
            strcmp(value, "false") != 0;
 }
 
+void neap_job_hide_secret(neap_bytes secret)
+{
+    if (secret.size < SHORTEST_HIDDEN)
+        return;
+    char *text = neap_format("%.*s", (int)secret.size, secret.data);
+    neap_log_hide(text);
+    free(text);
+}
+
 static bool hide(neap_bytes secret)
 {
     if (neap_bytes_equal(secret, neap_bytes_of(MASK)))
         return false;
-    if (secret.size >= SHORTEST_HIDDEN) {
-        char *text = neap_format("%.*s", (int)secret.size, secret.data);
-        neap_log_hide(text);
-        free(text);
-    }
+    neap_job_hide_secret(secret);
     return true;
 }
 

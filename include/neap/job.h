@@ -186,6 +186,11 @@ char *neap_job_describe(const neap_job *job);
 
 /* NULL when the key is not set. */
 const char *neap_job_setting(const neap_job *job, const char *key);
+/* For a job that was left unexpanded: one that has only its settings under `prefix`, expanded. NULL if they
+ * cannot be. */
+neap_job *neap_job_expand_settings(const neap_job *job, const char *prefix, neap_error *error);
+/* Has the log hide a secret that was made from a setting, unless it is too short for that. */
+void neap_job_hide_secret(neap_bytes secret);
 
 /* False if going from `running` to `next` needs a restart; `error` then says "restart needed" and why. */
 bool neap_job_can_reload(const neap_job *running, const neap_job *next, neap_error *error);

@@ -12,7 +12,7 @@ typedef struct {
     const char *certificate_location, *certificate_pem;
     const char *key_location, *key_pem; /* Neither if the key is with the certificate. */
     const char *key_password;
-    bool is_pkcs12;      /* `certificate_location` is that, and not PEM. */
+    bool is_pkcs12;       /* `certificate_location` is that, and not PEM. */
     bool allows_any_host; /* The server's certificate need not name it. */
 } neap_tls;
 

@@ -9,10 +9,12 @@
 
 #include "neap/clock.h"
 #include "neap/framing.h"
+#include "neap/network.h"
 #include "neap/schema.h"
 #include "neap/system.h"
 
-typedef struct neap_network neap_network;
+#define NEAP_SCHEMA_REGISTRY_PREFIX "schema.registry."
+
 typedef struct neap_schema_registry neap_schema_registry;
 
 /* Judges a job's `schema.registry.` settings. */
@@ -21,9 +23,11 @@ bool neap_schema_registry_check_settings(const neap_job *job, neap_error *error)
 /* Copies the job's settings. The network and the clock outlive it. */
 neap_schema_registry *neap_schema_registry_create(const neap_job *job, neap_network *network,
                                                   const neap_clock *clock);
+/* Takes NULL. */
 void neap_schema_registry_destroy(neap_schema_registry *registry);
-/* After the network is polled: sends the requests that are due. Returns the monotonic time at which to call
- * again, which is NEAP_AT_ONCE if a question has got its answer since the last call. */
+/* After the network is polled, and after any new question: sends the requests that are due. Returns the
+ * monotonic time at which to call again, which is NEAP_AT_ONCE if a question has got its answer since the
+ * last call. */
 int64_t neap_schema_registry_poll(neap_schema_registry *registry);
 
 /* A writer's schema, with all that it refers to. One that cannot be parsed is NEAP_NOT_FOUND. That answer is
@@ -52,5 +56,29 @@ void neap_schema_registry_forget_refusals(neap_schema_registry *registry);
  * oldest about a subject. False if there is no such question. */
 bool neap_schema_registry_obstacle(const neap_schema_registry *registry, const neap_schema_id *id,
                                    neap_obstacle *obstacle);
+
+/* The rest is for `neap check`, and writes nothing to the registry. */
+
+typedef enum {
+    NEAP_FIT_PRESENT,
+    NEAP_FIT_ACCEPTABLE, /* It is not there, and the registry would take it. */
+    NEAP_FIT_UNKNOWN     /* The registry can judge it only once what it refers to is registered. */
+} neap_subject_fit;
+
+/* What `resolve` would come to. */
+neap_lookup neap_schema_registry_dry_run(neap_schema_registry *registry, const neap_subject_query *query,
+                                         neap_subject_fit *fit, neap_error *error);
+
+typedef struct {
+    int32_t number;
+    neap_schema_id id;
+} neap_subject_version;
+
+/* The versions last as long as the registry. */
+neap_lookup neap_schema_registry_list(neap_schema_registry *registry, const char *subject,
+                                      const neap_subject_version **versions, size_t *count,
+                                      neap_error *error);
+/* Whether questions are open, and all that they wait for has failed at every URL. */
+bool neap_schema_registry_is_stuck(const neap_schema_registry *registry);
 
 #endif
