@@ -66,6 +66,7 @@ function(neap_embed target name)
 endfunction()
 
 neap_publish(bytes canonical_key clock embedded error event_time json_text library log metrics placement record text)
+neap_publish(arena wire)
 neap_layer(neap_base base Threads::Threads PkgConfig::ZLIB m ${CMAKE_DL_LIBS})
 target_include_directories(neap_base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 neap_publish(calendar time_text)
@@ -75,6 +76,7 @@ neap_library(zones SOURCES zones/zones.cc LIBRARIES ${CCTZ})
 neap_publish(framing schema)
 neap_layer(neap_schemas schemas neap_base)
 
+neap_publish(avro)
 neap_layer(neap_avro formats/avro neap_base neap_schemas PkgConfig::JANSSON)
 
 neap_layer(neap_protobuf formats/protobuf neap_base neap_schemas)

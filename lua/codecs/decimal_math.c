@@ -9,6 +9,7 @@
 #include "float_text.h"
 
 #define MOST_ZEROS 100 /* A result that needs more to place its point is written with an exponent. */
+#define UNSCALED_BYTES (NEAP_DECIMAL_DIGITS * 5 / 12 + 2) /* A digit takes less than 10/3 bits. */
 #define EXPONENT_LIMIT INT64_C(1000000000000000)
 
 /* The digits of `head` and then of `tail`, of which the first is not zero, times 10^exponent. */
@@ -146,6 +147,21 @@ bool neap_decimal_to_unsigned(neap_bytes number, uint64_t *integer)
     return to_magnitude(&exact, integer) && sign_of(&exact) >= 0;
 }
 
+int64_t neap_decimal_scale(neap_bytes number)
+{
+    return -split(number).exponent;
+}
+
+bool neap_decimal_fits(neap_bytes number, int64_t precision, int64_t scale)
+{
+    parts exact = split(number);
+    int64_t kept = exact.count + exact.exponent + scale;
+    for (int64_t place = kept > 0 ? kept : 0; place < exact.count; place++)
+        if (digit_at(&exact, place) != 0)
+            return false;
+    return exact.count == 0 || kept <= precision;
+}
+
 /* With operands of bounded size, OpenSSL fails only for want of memory, which is fatal everywhere in C. */
 static void require(bool succeeded)
 {
@@ -270,4 +286,77 @@ bool neap_decimal_divide(neap_bytes a, neap_bytes b, int places, neap_rounding r
         return false;
     divide_rounding(&work, rounding);
     return finish(&work, -places, out);
+}
+
+/* Without the leading bytes that only repeat the sign. */
+static neap_bytes shortest_unscaled(neap_bytes bytes)
+{
+    while (bytes.size > 1 && (signed char)bytes.data[0] == ((signed char)bytes.data[1] < 0 ? -1 : 0))
+        bytes = neap_bytes_after(bytes, 1);
+    return bytes;
+}
+
+static void negate_bytes(unsigned char *bytes, size_t size)
+{
+    for (unsigned carry = 1; size-- > 0; carry >>= 8) {
+        carry += (unsigned char)~bytes[size];
+        bytes[size] = (unsigned char)carry;
+    }
+}
+
+void neap_decimal_to_unscaled(neap_bytes number, int64_t scale, neap_buffer *out)
+{
+    parts exact = split(number);
+    exact.exponent += scale;
+    unsigned char bytes[UNSCALED_BYTES];
+    size_t size = 1 + sizeof(uint64_t);
+    uint64_t magnitude;
+    if (to_magnitude(&exact, &magnitude)) {
+        bytes[0] = 0;
+        neap_int64_write((char *)bytes + 1, (int64_t)magnitude);
+    } else {
+        BIGNUM *integer = BN_new();
+        require(integer);
+        load(integer, &exact, exact.exponent);
+        size = (size_t)BN_num_bytes(integer) + 1;
+        require(size <= sizeof bytes && BN_bn2binpad(integer, bytes, (int)size) > 0);
+        BN_free(integer);
+    }
+    if (exact.negative)
+        negate_bytes(bytes, size);
+    neap_bytes shortest = shortest_unscaled((neap_bytes){(const char *)bytes, size});
+    neap_buffer_append(out, shortest.data, shortest.size);
+}
+
+bool neap_decimal_from_unscaled(neap_bytes unscaled, int64_t scale, neap_buffer *out)
+{
+    unsigned char bytes[UNSCALED_BYTES];
+    unscaled = shortest_unscaled(unscaled);
+    if (unscaled.size > sizeof bytes)
+        return false;
+    memcpy(bytes, unscaled.data, unscaled.size);
+    if (unscaled.size > 0 && bytes[0] >= 0x80) {
+        neap_buffer_append_byte(out, '-');
+        negate_bytes(bytes, unscaled.size);
+    }
+    if (unscaled.size <= sizeof(uint64_t)) {
+        uint64_t magnitude = 0;
+        for (size_t i = 0; i < unscaled.size; i++)
+            magnitude = magnitude << 8 | bytes[i];
+        char digits[sizeof "18446744073709551615"] = "", *end = digits + sizeof digits - 1, *first = end;
+        do
+            *--first = (char)('0' + magnitude % 10);
+        while (magnitude /= 10);
+        append_scaled(out, (neap_bytes){first, (size_t)(end - first)}, -scale);
+        return true;
+    }
+    BIGNUM *integer = BN_bin2bn(bytes, (int)unscaled.size, NULL);
+    require(integer);
+    char *text = BN_bn2dec(integer);
+    require(text);
+    neap_bytes digits = neap_bytes_of(text);
+    append_scaled(out, digits, -scale);
+    OPENSSL_free(text);
+    BN_free(integer);
+    return digits.size <= NEAP_DECIMAL_DIGITS;
 }

@@ -32,6 +32,16 @@ int neap_decimal_compare(neap_bytes a, neap_bytes b);
 bool neap_decimal_to_integer(neap_bytes number, int64_t *integer);
 bool neap_decimal_to_unsigned(neap_bytes number, uint64_t *integer);
 
+/* How many places it is written with; negative if an exponent stands for zeros. */
+int64_t neap_decimal_scale(neap_bytes number);
+/* Whether SQL's DECIMAL(precision, scale) holds it exactly. */
+bool neap_decimal_fits(neap_bytes number, int64_t precision, int64_t scale);
+
+/* The number times 10^scale is its unscaled value, which these have in big-endian two's complement. The first
+ * appends the fewest bytes, for a number that fits that scale in NEAP_DECIMAL_DIGITS. */
+void neap_decimal_to_unscaled(neap_bytes number, int64_t scale, neap_buffer *out);
+bool neap_decimal_from_unscaled(neap_bytes unscaled, int64_t scale, neap_buffer *out);
+
 /* A divisor must not be zero. */
 bool neap_decimal_calculate(neap_decimal_operation operation, neap_bytes a, neap_bytes b, neap_buffer *out);
 bool neap_decimal_divide(neap_bytes a, neap_bytes b, int places, neap_rounding rounding, neap_buffer *out);

@@ -1,3 +1,5 @@
-#include "schema_codec.h"
+#include "decode.h"
+#include "encode.h"
 
-const neap_schema_codec neap_avro_codec = {.format = &neap_avro_format};
+const neap_schema_codec neap_avro_codec = {&neap_avro_format, neap_avro_push_decoder, neap_avro_push_encoder,
+                                           neap_avro_decode, neap_avro_encode};

@@ -1,14 +1,11 @@
 #include "compiled.h"
 
 #include <lauxlib.h>
-#include <stdlib.h>
 
 static int release(lua_State *L)
 {
     neap_compiled *self = lua_touserdata(L, 1);
-    for (size_t i = 0; i < self->blocks.size / sizeof(void *); i++)
-        free(((void **)self->blocks.data)[i]);
-    neap_buffer_free(&self->blocks);
+    neap_arena_free(&self->arena);
     luaL_unref(L, LUA_REGISTRYINDEX, self->kept_ref);
     self->kept_ref = LUA_NOREF;
     return 0;
@@ -31,9 +28,7 @@ void *neap_compiled_push(neap_codecs *codecs, lua_State *L, size_t size)
 
 void *neap_compiled_alloc(neap_compiled *self, size_t count, size_t size)
 {
-    void *block = neap_alloc(count, size);
-    neap_buffer_append(&self->blocks, (const void *)&block, sizeof block);
-    return block;
+    return neap_arena_alloc(&self->arena, count, size);
 }
 
 int neap_compiled_keep(neap_compiled *self, lua_State *L)

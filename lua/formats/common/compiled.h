@@ -3,12 +3,13 @@
 #ifndef NEAP_FORMATS_COMPILED_H
 #define NEAP_FORMATS_COMPILED_H
 
+#include "neap/arena.h"
 #include "shared.h"
 
 typedef struct {
     neap_codecs *codecs;
     int kept_ref, kept_count;
-    neap_buffer blocks;
+    neap_arena arena;
 } neap_compiled;
 
 /* Pushes a zeroed userdata of `size` bytes, whose struct starts with a neap_compiled. */

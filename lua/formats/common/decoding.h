@@ -6,7 +6,7 @@
 #include <lauxlib.h>
 
 #include "compiled.h"
-#include "wire.h"
+#include "neap/wire.h"
 
 #define NEAP_STACK_PER_LEVEL 8
 

@@ -5,7 +5,7 @@
 #define NEAP_FORMATS_ENCODING_H
 
 #include "compiled.h"
-#include "wire.h"
+#include "neap/wire.h"
 
 typedef struct {
     neap_buffer *out;
@@ -62,10 +62,8 @@ bool neap_value_to_digits(neap_encoding *to, int index, const char *expected, ne
 /* A string that there is room for. The second also refuses what is not UTF-8. */
 static inline bool neap_value_to_bytes(neap_encoding *to, int index, const char *expected, neap_bytes *bytes)
 {
-    if (lua_type(to->L, index) != LUA_TSTRING)
-        return neap_encoding_mismatch(to, index, expected);
-    *bytes = neap_to_bytes(to->L, index);
-    return neap_encoding_has_room(to, bytes->size);
+    *bytes = lua_type(to->L, index) == LUA_TSTRING ? neap_to_bytes(to->L, index) : NEAP_NIL;
+    return bytes->data ? neap_encoding_has_room(to, bytes->size) : neap_encoding_mismatch(to, index, expected);
 }
 
 static inline bool neap_value_to_text(neap_encoding *to, int index, neap_bytes *text)

@@ -1,6 +1,6 @@
 /* Varints, little-endian numbers and text, as both Avro and Protobuf have them. It knows nothing of Lua. */
-#ifndef NEAP_FORMATS_WIRE_H
-#define NEAP_FORMATS_WIRE_H
+#ifndef NEAP_WIRE_H
+#define NEAP_WIRE_H
 
 #include <endian.h>
 

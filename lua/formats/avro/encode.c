@@ -1,0 +1,355 @@
+#include "encode.h"
+
+#include "branches.h"
+#include "fit.h"
+#include "logical.h"
+
+/* For what is written and then taken back, when a table fits a branch by its keys but not by its values. */
+#define WASTED_BYTES_LIMIT (4 * NEAP_ENCODED_BYTES_LIMIT)
+#define BYTES_PER_TRIAL 16 /* For each of the union's branches. */
+#define SHOWN_CHOICES 10
+
+/* The branch that such a table took in the end. Without it, nested unions would take exponential time. */
+typedef struct {
+    const void *table;
+    const neap_avro_type *type;
+    uint64_t call;
+    size_t branch;
+} choice;
+
+typedef struct {
+    neap_compiled compiled;
+    avro_notes notes;
+    const neap_avro_type *type;
+    int *symbol_slots;
+    uint64_t calls;
+    choice choices[251];
+} avro_encoder;
+
+typedef struct {
+    neap_encoding to;
+    avro_encoder *encoder;
+    size_t wasted;
+} writing;
+
+/* `index` is absolute. `label` is the note on a value that is no table, or NULL. */
+static bool write_value(writing *self, const neap_avro_type *type, int index, const char *label);
+
+static bool has_member_notes(const neap_avro_type *type)
+{
+    return type->rivals & ~(1U << NEAP_AVRO_FAMILY_OBJECT);
+}
+
+/* Pops a key. The note keeps the label alive. */
+static const char *member_label(writing *self, int table)
+{
+    lua_State *L = self->to.L;
+    const char *label = NULL;
+    if (neap_avro_push_note(L, self->to.kept, self->encoder->notes.of_members, table)) {
+        lua_insert(L, -2);
+        lua_rawget(L, -2);
+        label = lua_tostring(L, -1);
+    }
+    lua_pop(L, 2);
+    return label;
+}
+
+static bool write_absent(neap_encoding *to, const neap_avro_field *field)
+{
+    if (field->type->null_branch >= 0)
+        avro_append_long(to->out, field->type->null_branch);
+    else if (field->default_value.data)
+        neap_buffer_append(to->out, field->default_value.data, field->default_value.size);
+    else if (field->type->kind != NEAP_AVRO_NULL)
+        return neap_encoding_refuse(to, "this field is missing, and has no default");
+    return true;
+}
+
+/* A misspelt field is both missing and unknown, and the second says more. */
+static bool refuse_missing(neap_encoding *to, const neap_avro_type *type, int table, const char *name)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < type->count; i++) {
+        lua_rawgeti(to->L, to->kept, type->first_word + (int)i);
+        found += lua_rawget(to->L, table) != LUA_TNIL;
+        lua_pop(to->L, 1);
+    }
+    return neap_table_count(to->L, table) == found
+               ? neap_path_add_name(to->codecs, neap_bytes_of(name))
+               : neap_table_refuse_unknown(to, table, type->first_word, type->count, type->title);
+}
+
+static bool write_record(writing *self, const neap_avro_type *type, int table)
+{
+    neap_encoding *to = &self->to;
+    lua_State *L = to->L;
+    int top = lua_gettop(L);
+    size_t found = 0;
+    for (size_t i = 0; i < type->count; i++) {
+        const neap_avro_field *field = &type->fields[i];
+        const char *label = NULL;
+        if (has_member_notes(field->type)) {
+            lua_rawgeti(L, to->kept, type->first_word + (int)i);
+            label = member_label(self, table);
+        }
+        lua_rawgeti(L, to->kept, type->first_word + (int)i);
+        bool is_there = lua_rawget(L, table) != LUA_TNIL;
+        if (is_there && !write_value(self, field->type, top + 1, label))
+            return neap_path_add_name(to->codecs, neap_bytes_of(field->name));
+        if (!is_there && !write_absent(to, field))
+            return refuse_missing(to, type, table, field->name);
+        found += is_there;
+        lua_settop(L, top);
+    }
+    return neap_table_count(L, table) == found ||
+           neap_table_refuse_unknown(to, table, type->first_word, type->count, type->title);
+}
+
+static bool write_array(writing *self, const neap_avro_type *items, int table)
+{
+    neap_encoding *to = &self->to;
+    int top = lua_gettop(to->L);
+    size_t length;
+    if (!neap_table_to_length(to, table, &length))
+        return false;
+    if (length > 0)
+        avro_append_long(to->out, (int64_t)length);
+    for (lua_Integer position = 1; position <= (lua_Integer)length; position++) {
+        const char *label = NULL;
+        if (has_member_notes(items)) {
+            lua_pushinteger(to->L, position);
+            label = member_label(self, table);
+        }
+        lua_rawgeti(to->L, table, position);
+        if (!write_value(self, items, top + 1, label))
+            return neap_path_add(to->codecs, "[" LUA_INTEGER_FMT "]", position);
+        lua_settop(to->L, top);
+    }
+    neap_buffer_append_byte(to->out, 0);
+    return true;
+}
+
+/* Moves `at` on to `key`. Labels are not looked up, since to push a key could run the collector. */
+static const char *entry_label(const neap_encoding *to, const neap_map_entries *labels, size_t *at, neap_bytes key)
+{
+    for (; *at < labels->count; ++*at) {
+        neap_map_entry entry = neap_map_at(to, labels, *at);
+        int order = neap_bytes_compare(entry.text, key);
+        if (order >= 0)
+            return order == 0 ? lua_tostring(to->L, entry.value) : NULL;
+    }
+    return NULL;
+}
+
+static bool write_map(writing *self, const neap_avro_type *values, int table)
+{
+    neap_encoding *to = &self->to;
+    neap_map_entries map, labels = {0};
+    if (!neap_map_open(to, table, NEAP_KEYS_TEXT, &map) ||
+        (has_member_notes(values) && neap_avro_push_note(to->L, to->kept, self->encoder->notes.of_members, table) &&
+         !neap_map_open(to, lua_gettop(to->L), NEAP_KEYS_TEXT, &labels)))
+        return false;
+    if (map.count > 0)
+        avro_append_long(to->out, (int64_t)map.count);
+    for (size_t i = 0, at = 0; i < map.count; i++) {
+        neap_map_entry entry = neap_map_at(to, &map, i);
+        avro_append_bytes(to->out, entry.text);
+        if (!neap_encoding_has_room(to, 0) ||
+            !write_value(self, values, entry.value, entry_label(to, &labels, &at, entry.text)))
+            return neap_map_add_to_path(to, &map, i);
+    }
+    neap_map_close(to, &map);
+    neap_buffer_append_byte(to->out, 0);
+    return true;
+}
+
+static bool refuse_choice(neap_encoding *to, const neap_avro_type *type, int index)
+{
+    neap_buffer expected = {0};
+    neap_buffer_printf(&expected, "%s", type->count ? "" : "nothing");
+    for (size_t i = 0; i < type->count && i < SHOWN_CHOICES; i++)
+        neap_buffer_printf(&expected, "%s%s", i == 0 ? "" : i + 1 == type->count ? " or " : ", ",
+                           type->symbols ? type->symbols[i] : type->branches[i]->title);
+    neap_buffer_printf(&expected, "%s", type->count > SHOWN_CHOICES ? ", ..." : "");
+    if (type->symbols && lua_type(to->L, index) == LUA_TSTRING)
+        neap_error_set(to->error, "the string is no symbol of %s; expected %s", type->title, expected.data);
+    else
+        neap_encoding_note_mismatch(to, index, expected.data);
+    neap_buffer_free(&expected);
+    return false;
+}
+
+static bool write_branch(writing *self, const neap_avro_type *type, size_t branch, int index)
+{
+    avro_append_long(self->to.out, (int64_t)branch);
+    return write_value(self, type->branches[branch], index, NULL);
+}
+
+/* Tries each branch that a table fits, from the best on. If all fail, the error is the best one's. */
+static bool try_branches(writing *self, const neap_avro_type *type, const avro_candidate *value, avro_fit best)
+{
+    neap_encoding *to = &self->to;
+    avro_encoder *encoder = self->encoder;
+    const void *table = lua_topointer(to->L, value->index);
+    choice *known = &encoder->choices[((uintptr_t)table + type->number) % NEAP_COUNT(encoder->choices)];
+    if (known->call == encoder->calls && known->table == table && known->type == type)
+        return write_branch(self, type, known->branch, value->index);
+
+    size_t size = to->out->size, members = to->codecs->members.size;
+    int top = lua_gettop(to->L), depth = to->depth;
+    for (avro_fit fit = best; fit != AVRO_NO_FIT; fit = neap_avro_next_fit(to, type, value, fit)) {
+        if (write_branch(self, type, avro_branch_of(fit), value->index)) {
+            *known = (choice){table, type, encoder->calls, avro_branch_of(fit)};
+            return true;
+        }
+        self->wasted += to->out->size - size + BYTES_PER_TRIAL * type->count;
+        to->out->size = size;
+        to->codecs->members.size = members;
+        to->depth = depth;
+        lua_settop(to->L, top);
+        neap_path_end(to->codecs);
+        if (self->wasted > WASTED_BYTES_LIMIT)
+            return neap_encoding_refuse(to, "too many branches of unions have had to be tried");
+    }
+    *known = (choice){table, type, encoder->calls, avro_branch_of(best)};
+    return write_branch(self, type, known->branch, value->index);
+}
+
+static bool write_union(writing *self, const neap_avro_type *type, int index, const char *label)
+{
+    neap_encoding *to = &self->to;
+    int lua_kind = lua_type(to->L, index);
+    if (type->null_branch >= 0 && neap_value_is_null(to, index, lua_kind)) {
+        avro_append_long(to->out, type->null_branch);
+        return true;
+    }
+    if (type->null_branch >= 0 && type->count == 2)
+        return write_branch(self, type, !type->null_branch, index);
+
+    bool is_contested = lua_kind == LUA_TTABLE && neap_avro_has_rivals(type, NEAP_AVRO_FAMILY_OBJECT);
+    if (is_contested) {
+        neap_avro_push_note(to->L, to->kept, self->encoder->notes.of_tables, index);
+        label = lua_tostring(to->L, -1);
+        lua_pop(to->L, 1);
+    }
+    avro_candidate value = {index, label, self->encoder->symbol_slots};
+    avro_fit best = neap_avro_next_fit(to, type, &value, 0);
+    if (best != AVRO_NO_FIT)
+        return is_contested ? try_branches(self, type, &value, best)
+                            : write_branch(self, type, avro_branch_of(best), index);
+    const neap_avro_type *nearest = neap_avro_nearest_branch(to, type, index);
+    return (!nearest || write_value(self, nearest, index, NULL)) && refuse_choice(to, type, index);
+}
+
+static bool write_symbol(writing *self, const neap_avro_type *type, int index)
+{
+    lua_Integer symbol = avro_symbol_index(&self->to, self->encoder->symbol_slots[type->number], index);
+    avro_append_long(self->to.out, symbol);
+    return symbol >= 0 || refuse_choice(&self->to, type, index);
+}
+
+static bool write_bytes(neap_encoding *to, const neap_avro_type *type, int index)
+{
+    neap_bytes bytes;
+    if (type->logical == NEAP_AVRO_UUID)
+        return neap_avro_write_uuid(to, type, index);
+    if (type->logical == NEAP_AVRO_DURATION)
+        return neap_avro_write_duration(to, type, index);
+    if (type->logical)
+        return neap_avro_write_decimal(to, type, index);
+    if (!(type->kind == NEAP_AVRO_STRING ? neap_value_to_text(to, index, &bytes)
+                                         : neap_value_to_bytes(to, index, "a string of bytes", &bytes)))
+        return false;
+    if (type->kind != NEAP_AVRO_FIXED)
+        avro_append_long(to->out, (int64_t)bytes.size);
+    else if (bytes.size != type->count)
+        return neap_encoding_refuse(to, "expected the %zu bytes of %s, got %zu", type->count, type->title, bytes.size);
+    neap_buffer_append(to->out, bytes.data, bytes.size);
+    return true;
+}
+
+static bool write_table(writing *self, const neap_avro_type *type, int index)
+{
+    bool is_array = type->kind == NEAP_AVRO_ARRAY;
+    if (!neap_encoding_descend(&self->to, index, type->fields ? "a table" : is_array ? "an array" : "a map") ||
+        !(type->fields ? write_record(self, type, index)
+          : is_array   ? write_array(self, type->items, index)
+                       : write_map(self, type->items, index)))
+        return false;
+    self->to.depth--;
+    return true;
+}
+
+static bool write_value(writing *self, const neap_avro_type *type, int index, const char *label)
+{
+    neap_encoding *to = &self->to;
+    int64_t integer;
+    neap_float_bits single;
+    neap_double_bits wide;
+    switch (type->kind) {
+    case NEAP_AVRO_NULL:
+        return neap_value_is_null(to, index, lua_type(to->L, index)) || neap_encoding_mismatch(to, index, "null");
+    case NEAP_AVRO_BOOLEAN:
+        neap_buffer_append_byte(to->out, (char)lua_toboolean(to->L, index));
+        return lua_isboolean(to->L, index) || neap_encoding_mismatch(to, index, "a boolean");
+    case NEAP_AVRO_INT:
+    case NEAP_AVRO_LONG:
+        if (!(type->kind == NEAP_AVRO_INT ? neap_value_to_integer(to, index, INT32_MIN, INT32_MAX, "an int", &integer)
+                                          : neap_value_to_integer(to, index, INT64_MIN, INT64_MAX, "a long", &integer)))
+            return false;
+        avro_append_long(to->out, integer);
+        return true;
+    case NEAP_AVRO_FLOAT:
+        if (!neap_value_to_float(to, index, &single.number))
+            return false;
+        neap_fixed32_append(to->out, single.bits);
+        return true;
+    case NEAP_AVRO_DOUBLE:
+        if (!neap_value_to_double(to, index, &wide.number))
+            return false;
+        neap_fixed64_append(to->out, wide.bits);
+        return true;
+    case NEAP_AVRO_BYTES:
+    case NEAP_AVRO_STRING:
+    case NEAP_AVRO_FIXED:
+        return write_bytes(to, type, index);
+    case NEAP_AVRO_ENUM:
+        return write_symbol(self, type, index);
+    case NEAP_AVRO_UNION:
+        return write_union(self, type, index, label);
+    default:
+        return write_table(self, type, index);
+    }
+}
+
+void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schema_type *type, neap_error *error)
+{
+    (void)error;
+    const neap_avro_schema *schema = neap_avro_schema_of(type);
+    avro_encoder *self = neap_compiled_push(codecs, L, sizeof *self);
+    self->type = (const neap_avro_type *)type;
+    self->notes = neap_avro_keep_words(&self->compiled, L, schema);
+    self->symbol_slots = neap_compiled_alloc(&self->compiled, schema->type_count, sizeof *self->symbol_slots);
+    for (size_t number = 0; number < schema->type_count; number++) {
+        const neap_avro_type *each = schema->types[number];
+        if (each->kind != NEAP_AVRO_ENUM)
+            continue;
+        lua_createtable(L, 0, (int)each->count);
+        for (size_t i = 0; i < each->count; i++) {
+            lua_pushinteger(L, (lua_Integer)i);
+            lua_setfield(L, -2, each->symbols[i]);
+        }
+        self->symbol_slots[number] = neap_compiled_keep(&self->compiled, L);
+    }
+    return self;
+}
+
+bool neap_avro_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    writing self = {.encoder = encoder};
+    self.encoder->calls++;
+    index = lua_absindex(L, index);
+    bool encoded = neap_encoding_begin(&self.to, &self.encoder->compiled, L, out, error) &&
+                   write_value(&self, self.encoder->type, index, NULL);
+    return neap_encoding_end(&self.to, encoded, "Avro");
+}
