@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <uthash.h>
 #include <utlist.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "download.h"
 #include "neap/text.h"
 #include "subject.h"
 
 #define BELIEF_MS 60000
-#define UNKNOWN_ID_LIMIT 4096
+#define REFUSAL_LIMIT 4096
 #define RECENT_COUNT 256
 
 typedef enum { OF_ID, OF_LATEST, OF_SCHEMA, OF_DRY_RUN, OF_VERSIONS } question_kind;
@@ -40,8 +42,9 @@ struct neap_schema_registry {
     neap_rest *rest;
     const neap_clock *clock;
     question *by_id, *by_subject;
-    question *open, *unknown_ids; /* The oldest first. */
-    size_t unknown_id_count;
+    question *open, *refused; /* The oldest first. */
+    size_t refusal_count;
+    neap_buffer key; /* Room for one. */
     bool has_answered;
 };
 
@@ -58,9 +61,9 @@ static void forget(neap_schema_registry *registry, question *asked)
 {
     if (asked->state == NEAP_UNAVAILABLE) {
         DL_DELETE(registry->open, asked);
-    } else if (asked->state == NEAP_NOT_FOUND && asked->kind == OF_ID) {
-        DL_DELETE(registry->unknown_ids, asked);
-        registry->unknown_id_count--;
+    } else if (asked->state == NEAP_NOT_FOUND) {
+        DL_DELETE(registry->refused, asked);
+        registry->refusal_count--;
     }
     question **table = asked->kind == OF_ID ? &registry->by_id : &registry->by_subject;
     HASH_DEL(*table, asked);
@@ -74,29 +77,31 @@ static void forget(neap_schema_registry *registry, question *asked)
     free(asked);
 }
 
-static void forget_each(neap_schema_registry *registry, question *first, bool only_refusals)
-{
-    for (question *asked = first, *next; asked; asked = next) {
-        next = asked->hh.next;
-        if (!only_refusals || asked->state == NEAP_NOT_FOUND)
-            forget(registry, asked);
-    }
-}
-
 void neap_schema_registry_destroy(neap_schema_registry *registry)
 {
     if (!registry)
         return;
-    forget_each(registry, registry->by_id, false);
-    forget_each(registry, registry->by_subject, false);
+    while (registry->by_id || registry->by_subject)
+        forget(registry, registry->by_id ? registry->by_id : registry->by_subject);
     neap_rest_destroy(registry->rest);
+    neap_buffer_free(&registry->key);
     free(registry);
 }
 
 void neap_schema_registry_forget_refusals(neap_schema_registry *registry)
 {
-    forget_each(registry, registry->by_id, true);
-    forget_each(registry, registry->by_subject, true);
+    while (registry->refused)
+        forget(registry, registry->refused);
+}
+
+/* Takes NULL, and gives it for a refusal that is too old. */
+static question *unless_stale(neap_schema_registry *registry, question *asked)
+{
+    if (!asked || asked->state != NEAP_NOT_FOUND ||
+        neap_clock_monotonic_ms(registry->clock) - asked->since_ms < BELIEF_MS)
+        return asked;
+    forget(registry, asked);
+    return NULL;
 }
 
 static question *open_question(neap_schema_registry *registry, question_kind kind)
@@ -136,11 +141,11 @@ static void close_question(neap_schema_registry *registry, question *asked, cons
     asked->refusal = refusal ? neap_strdup(refusal) : NULL;
     asked->since_ms = neap_clock_monotonic_ms(registry->clock);
     registry->has_answered = true;
-    if (!refusal || asked->kind != OF_ID)
+    if (!refusal)
         return;
-    DL_APPEND(registry->unknown_ids, asked);
-    if (++registry->unknown_id_count > UNKNOWN_ID_LIMIT)
-        forget(registry, registry->unknown_ids);
+    DL_APPEND(registry->refused, asked);
+    if (++registry->refusal_count > REFUSAL_LIMIT)
+        forget(registry, registry->refused);
 }
 
 /* Takes over a schema that came with the answer to another question. */
@@ -217,12 +222,7 @@ static inline const question *find_recent(const neap_schema_registry *registry, 
 __attribute__((noinline)) static neap_lookup fetch_slowly(neap_schema_registry *registry,
                                                           const neap_schema_id *id)
 {
-    question *asked = find_id(registry, id);
-    if (asked && asked->state == NEAP_NOT_FOUND &&
-        neap_clock_monotonic_ms(registry->clock) - asked->since_ms >= BELIEF_MS) {
-        forget(registry, asked);
-        asked = NULL;
-    }
+    question *asked = unless_stale(registry, find_id(registry, id));
     if (!asked)
         pursue(registry, asked = open_id(registry, id));
     if (asked->state == NEAP_FOUND)
@@ -249,33 +249,37 @@ const neap_schema *neap_schema_registry_get(const neap_schema_registry *registry
     return NULL;
 }
 
-static neap_buffer key_of(question_kind kind, const neap_subject_query *query)
+static uint64_t hash_on(uint64_t hash, const char *text)
 {
-    neap_buffer key = {0};
-    neap_buffer_printf(&key, "%d %d %s %s", kind, query->schema && query->registers,
-                       query->format ? query->format->name : "", query->subject);
+    return XXH3_64bits_withSeed(text, strlen(text), hash);
+}
+
+/* By the schema's text, since a reload may put another schema at the same address. */
+static void make_key(neap_buffer *key, question_kind kind, const neap_subject_query *query)
+{
+    uint64_t head[] = {kind, query->schema && query->registers, (uintptr_t)query->format, 0};
     for (size_t i = 0; query->schema && i < query->schema->source.count; i++) {
         const neap_schema_file *file = &query->schema->source.files[i];
-        neap_buffer_printf(&key, "%c%s%c%s", 0, file->name, 0, file->text);
+        head[3] = hash_on(hash_on(head[3], file->name), file->text);
     }
-    return key;
+    key->size = 0;
+    neap_buffer_append(key, head, sizeof head);
+    neap_buffer_append(key, query->subject, strlen(query->subject));
 }
 
 static const question *ask_subject(neap_schema_registry *registry, question_kind kind,
                                    const neap_subject_query *query, neap_error *error)
 {
-    neap_buffer key = key_of(kind, query);
+    make_key(&registry->key, kind, query);
     question *asked;
-    HASH_FIND(hh, registry->by_subject, key.data, key.size, asked);
-    if (asked) {
-        neap_buffer_free(&key);
-    } else {
+    HASH_FIND(hh, registry->by_subject, registry->key.data, registry->key.size, asked);
+    if (!(asked = unless_stale(registry, asked))) {
         asked = open_question(registry, kind);
-        asked->key = key;
+        make_key(&asked->key, kind, query);
         asked->subject = neap_strdup(query->subject);
         asked->format = query->format;
         asked->search = query->schema ? neap_subject_search_create(query, kind == OF_DRY_RUN) : NULL;
-        HASH_ADD_KEYPTR(hh, registry->by_subject, key.data, key.size, asked);
+        HASH_ADD_KEYPTR(hh, registry->by_subject, asked->key.data, asked->key.size, asked);
         pursue(registry, asked);
     }
     if (error && asked->refusal)

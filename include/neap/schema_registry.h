@@ -1,7 +1,7 @@
 /* A client of a schema registry with Confluent's API. It belongs to the loop's thread, and never blocks: a
  * question that has no answer yet gives NEAP_UNAVAILABLE, and is asked of the registry, again and again with
  * a backoff, until it has one. Only the registry's own word that there is no such thing is NEAP_NOT_FOUND.
- * Any other trouble, a refused sign-in too, is a wait.
+ * Any other trouble, a refused sign-in too, is a wait. NEAP_NOT_FOUND is believed for a minute.
  *
  * The schemas that it gives last as long as it does. */
 #ifndef NEAP_SCHEMA_REGISTRY_H
@@ -30,8 +30,7 @@ void neap_schema_registry_destroy(neap_schema_registry *registry);
  * last call. */
 int64_t neap_schema_registry_poll(neap_schema_registry *registry);
 
-/* A writer's schema, with all that it refers to. One that cannot be parsed is NEAP_NOT_FOUND. That answer is
- * believed for a minute, and only so many are kept. */
+/* A writer's schema, with all that it refers to. One that cannot be parsed is NEAP_NOT_FOUND. */
 neap_lookup neap_schema_registry_fetch(neap_schema_registry *registry, const neap_schema_id *id);
 /* What the last fetch gave, without asking. NULL unless it was found. */
 const neap_schema *neap_schema_registry_get(const neap_schema_registry *registry, const neap_schema_id *id,
