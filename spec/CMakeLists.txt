@@ -23,6 +23,7 @@ if(CMOCKA_FOUND)
     add_dependencies(core_tests ${name})
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endforeach()
+  set_target_properties(network_test PROPERTIES ENABLE_EXPORTS ON) # It stands in for getaddrinfo.
 endif()
 
 if(NEAP_FUZZ)
