@@ -299,7 +299,7 @@ neap_lookup neap_schema_registry_resolve(neap_schema_registry *registry, const n
 neap_lookup neap_schema_registry_dry_run(neap_schema_registry *registry, const neap_subject_query *query,
                                          neap_subject_fit *fit, neap_error *error)
 {
-    const question *asked = ask_subject(registry, query->schema ? OF_DRY_RUN : OF_LATEST, query, error);
+    const question *asked = ask_subject(registry, OF_DRY_RUN, query, error);
     *fit = asked->fit;
     return asked->state;
 }
@@ -314,9 +314,11 @@ neap_lookup neap_schema_registry_list(neap_schema_registry *registry, const char
     return asked->state;
 }
 
-bool neap_schema_registry_is_stuck(const neap_schema_registry *registry)
+bool neap_schema_registry_is_stuck(const neap_schema_registry *registry, neap_obstacle *obstacle)
 {
-    return neap_rest_is_stuck(registry->rest);
+    const question *oldest = registry->open;
+    return oldest && neap_rest_is_stuck(registry->rest) &&
+           neap_schema_registry_obstacle(registry, oldest->kind == OF_ID ? &oldest->id : NULL, obstacle);
 }
 
 bool neap_schema_registry_obstacle(const neap_schema_registry *registry, const neap_schema_id *id,

@@ -64,7 +64,7 @@ typedef enum {
     NEAP_FIT_UNKNOWN     /* The registry can judge it only once what it refers to is registered. */
 } neap_subject_fit;
 
-/* What `resolve` would come to. */
+/* What `resolve` would come to, for a query with a schema. */
 neap_lookup neap_schema_registry_dry_run(neap_schema_registry *registry, const neap_subject_query *query,
                                          neap_subject_fit *fit, neap_error *error);
 
@@ -77,7 +77,8 @@ typedef struct {
 neap_lookup neap_schema_registry_list(neap_schema_registry *registry, const char *subject,
                                       const neap_subject_version **versions, size_t *count,
                                       neap_error *error);
-/* Whether questions are open, and all that they wait for has failed at every URL. */
-bool neap_schema_registry_is_stuck(const neap_schema_registry *registry);
+/* Whether questions are open, and all that they wait for has failed at every URL. `obstacle` is then the
+ * oldest one's. */
+bool neap_schema_registry_is_stuck(const neap_schema_registry *registry, neap_obstacle *obstacle);
 
 #endif

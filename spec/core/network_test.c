@@ -53,7 +53,8 @@ static int set_up(void **state)
     server.client = -1;
     network = neap_network_open();
     int result = bind(server.listener, (struct sockaddr *)&address, size) || listen(server.listener, 8) ||
-                 getsockname(server.listener, (struct sockaddr *)&address, &size) || setenv("no_proxy", "*", 1);
+                 getsockname(server.listener, (struct sockaddr *)&address, &size) ||
+                 setenv("no_proxy", "*", 1);
     (void)snprintf(server.url, sizeof server.url, "http://127.0.0.1:%d/a/../b", ntohs(address.sin_port));
     return result;
 }
@@ -128,7 +129,8 @@ static void reuses_its_connection_and_follows_no_redirect(void **state)
     neap_buffer_free(&headers);
     assert_int_equal(finish(FINE), 200);
     assert_string_equal(replies.text, "fine");
-    assert_true(strstr(server.request, "POST /a/../b HTTP/1.1\r\n") && strstr(server.request, "\r\nX-A: b c\r\n"));
+    assert_true(strstr(server.request, "POST /a/../b HTTP/1.1\r\n") &&
+                strstr(server.request, "\r\nX-A: b c\r\n"));
     assert_string_equal(strstr(server.request, "\r\n\r\n"), "\r\n\r\ntex");
 
     start((neap_http_request){0});

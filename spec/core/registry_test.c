@@ -104,7 +104,8 @@ static void keeps_only_so_many_unknown_ids(void **state)
     for (uint32_t i = 0; i <= 4096; i++)
         assert_int_equal(rig_fetch(UINT32_MAX - i, 0), NEAP_NOT_FOUND);
     assert_int_equal(rig.request_count, 0);
-    neap_schema_id first = neap_schema_id_of_number(UINT32_MAX), second = neap_schema_id_of_number(UINT32_MAX - 1);
+    neap_schema_id first = neap_schema_id_of_number(UINT32_MAX),
+                   second = neap_schema_id_of_number(UINT32_MAX - 1);
     assert_null(neap_schema_registry_get(rig.client, &first, &rig.error));
     assert_holds(rig.error.message, "has not come");
     assert_null(neap_schema_registry_get(rig.client, &second, &rig.error));
@@ -167,7 +168,7 @@ static void waits_through_all_else_and_says_why(void **state)
         assert_int_equal(rig_fetch(id, 120000), NEAP_UNAVAILABLE);
         assert_holds(rig_waits_for(id), "schema 1 from the schema registry (http://one: ");
         assert_holds(rig_waits_for(id), cases[i].cause);
-        assert_true(neap_schema_registry_is_stuck(rig.client));
+        assert_true(neap_schema_registry_is_stuck(rig.client, &(neap_obstacle){0}));
         assert_in_range(rig.request_count, 120 / 5, 120 / 2.5 + 8);
         rig.intercepted = NULL;
         assert_int_equal(rig_fetch(id, 5010), NEAP_FOUND);
@@ -181,7 +182,7 @@ static void sends_one_probe_while_it_is_away(void **state)
     for (int i = 0; i < 50; i++)
         assert_int_equal(rig_fetch(rig_add("s", rig_text("R%d", i), "int"), 0), NEAP_UNAVAILABLE);
     assert_holds(rig_waits_for(50), "http://one has not answered yet");
-    assert_false(neap_schema_registry_is_stuck(rig.client));
+    assert_false(neap_schema_registry_is_stuck(rig.client, &(neap_obstacle){0}));
     rig.most_at_once = 0;
     rig_run(120000);
     assert_int_equal(rig.most_at_once, 1);

@@ -24,8 +24,10 @@ static void serve(void *owner, const neap_http_request *request, scripted_reply 
     (void)owner;
     neap_buffer_printf(&rig.requests, "%s %s", request->method, request->url);
     for (neap_bytes rest = request->headers, name, value; neap_pairs_next(&rest, &name, &value);)
-        neap_buffer_printf(&rig.requests, " [%.*s: %.*s]", (int)name.size, name.data, (int)value.size, value.data);
-    neap_buffer_printf(&rig.requests, " %.*s\n", (int)request->body.size, request->body.data ? request->body.data : "");
+        neap_buffer_printf(&rig.requests, " [%.*s: %.*s]", (int)name.size, name.data, (int)value.size,
+                           value.data);
+    neap_buffer_printf(&rig.requests, " %.*s\n", (int)request->body.size,
+                       request->body.data ? request->body.data : "");
     rig.request_count++;
     rig.tls = request->tls;
     size_t count = scripted_network_call_count(rig.network) + 1;
@@ -47,7 +49,8 @@ neap_job *rig_job(const char *config, bool expand)
     const char *descriptor =
         rig_text("{'name': 'j', 'task': 't', 'inputs': {'in': {}}, 'config': {%s}}", members.data);
     neap_buffer_free(&members);
-    neap_job *job = neap_job_parse(neap_bytes_of(descriptor), &(neap_job_options){.expand = expand}, &rig.error);
+    neap_job *job =
+        neap_job_parse(neap_bytes_of(descriptor), &(neap_job_options){.expand = expand}, &rig.error);
     if (!job)
         fail_msg("%s: %s", config, rig.error.message);
     return job;
@@ -149,7 +152,8 @@ const char *rig_record(const char *name, const char *types)
 {
     neap_buffer fields = {0};
     for (const char *type; (type = next_type(&types));)
-        neap_buffer_printf(&fields, "%s{'name':'f%zu','type':'%s'}", fields.size ? "," : "", fields.size, type);
+        neap_buffer_printf(&fields, "%s{'name':'f%zu','type':'%s'}", fields.size ? "," : "", fields.size,
+                           type);
     const char *text = rig_text("{'type':'record','name':'%s','fields':[%s]}", name, fields.data);
     neap_buffer_free(&fields);
     return text;
@@ -161,8 +165,8 @@ uint32_t rig_add(const char *subject, const char *name, const char *types)
     for (const char *rest = types, *type; (type = next_type(&rest));) {
         int count = (int)json_array_size(json_object_get(rig.registry.subjects, type));
         if (isupper((unsigned char)*type))
-            json_array_append_new(references, json_pack("{ss ss si}", "name", type, "subject", type, "version",
-                                                        count ? count : 1));
+            json_array_append_new(references, json_pack("{ss ss si}", "name", type, "subject", type,
+                                                        "version", count ? count : 1));
     }
     return fake_registry_add(&rig.registry, subject, "AVRO", rig_record(name, types), references);
 }

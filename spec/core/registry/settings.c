@@ -50,9 +50,10 @@ static void refuses_bad_settings_with_a_remedy(void **state)
 static void does_not_judge_what_is_unexpanded(void **state)
 {
     (void)state;
-    neap_job *job = rig_job("'@url': '${URLS:-http://a:1,http://b:2}', '@basic.auth.user.info': '${USER_INFO}', "
-                            "'@request.timeout.ms': '${MS}', '@basic.auth.credentials.source': '${SOURCE}'",
-                            false);
+    neap_job *job =
+        rig_job("'@url': '${URLS:-http://a:1,http://b:2}', '@basic.auth.user.info': '${USER_INFO}', "
+                "'@request.timeout.ms': '${MS}', '@basic.auth.credentials.source': '${SOURCE}'",
+                false);
     assert_true(neap_schema_registry_check_settings(job, &rig.error));
     neap_job_destroy(job);
 }
@@ -87,7 +88,8 @@ static void gets_and_renews_oauth_tokens(void **state)
     rig_start(OAUTH ", '@bearer.auth.scope': 'a b&c'");
     rig_intercept("issuer", 401, "{'error': 'invalid_client'}");
     assert_int_equal(rig_fetch(rig_add("s", "A", "int"), 60000), NEAP_UNAVAILABLE);
-    assert_holds(rig_waits_for(1), "issuer https://issuer/token: HTTP 401, with no access token: invalid_client");
+    assert_holds(rig_waits_for(1),
+                 "issuer https://issuer/token: HTTP 401, with no access token: invalid_client");
     assert_holds(rig.requests.data, "[Authorization: Basic " ANN_QUINCE "]");
     assert_holds(rig.requests.data, " grant_type=client_credentials&scope=a%20b%26c\n");
     assert_in_range(rig.request_count, 12, 32);
@@ -117,10 +119,11 @@ static void masks_each_form_of_a_secret(void **state)
     assert_int_equal(rig_fetch(1, 10), NEAP_UNAVAILABLE);
     assert_holds(rig_waits_for(1), ": URL *** *** ***)");
 
-    neap_job *job = rig_job("'@basic.auth.user.info': 'cy:sloe', '@bearer.auth.token': 'sloe', '@ssl.keystore.key': "
-                            "'sloe', '@ssl.key.password': 'sloe', '@bearer.auth.client.secret': 'sloe', "
-                            "'@url': 'http://a,http://cy:sloe@b', '@basic.auth.credentials.source': 'USER_INFO'",
-                            false);
+    neap_job *job =
+        rig_job("'@basic.auth.user.info': 'cy:sloe', '@bearer.auth.token': 'sloe', '@ssl.keystore.key': "
+                "'sloe', '@ssl.key.password': 'sloe', '@bearer.auth.client.secret': 'sloe', "
+                "'@url': 'http://a,http://cy:sloe@b', '@basic.auth.credentials.source': 'USER_INFO'",
+                false);
     char *described = neap_job_describe(job);
     assert_lacks(described, "sloe");
     assert_holds(described, "USER_INFO");

@@ -24,7 +24,8 @@ static int64_t resolve(const char *subject, neap_schema *schema, bool registers)
     rig_run(2000);
     neap_lookup result = neap_schema_registry_resolve(rig.client, &query, &id, &rig.error);
     neap_schema_destroy(schema);
-    return result == NEAP_FOUND ? strtol(neap_schema_id_show(&id).text, NULL, 10) : -(result == NEAP_UNAVAILABLE);
+    return result == NEAP_FOUND ? strtol(neap_schema_id_show(&id).text, NULL, 10)
+                                : -(result == NEAP_UNAVAILABLE);
 }
 
 /* The fit, or -1 for a refusal. */
@@ -71,8 +72,9 @@ static void refuses_a_subject_that_it_cannot_write_to(void **state)
     fake_registry_add(&rig.registry, "j", "JSON", "{}", NULL);
     assert_int_equal(resolve("j", NULL, false), 0);
     assert_holds(rig.error.message, "is for neap.json_schema, not neap.avro");
-    rig_intercept("/secret", 200,
-                  "{'id': 7, 'version': 1, 'schema': '\\'int\\'', 'ruleSet': {'domainRules': [{'type': 'ENCRYPT'}]}}");
+    rig_intercept(
+        "/secret", 200,
+        "{'id': 7, 'version': 1, 'schema': '\\'int\\'', 'ruleSet': {'domainRules': [{'type': 'ENCRYPT'}]}}");
     assert_int_equal(resolve("secret", NULL, false), 0);
     assert_int_equal(resolve("secret", order(NULL), false), 0);
     assert_holds(rig.error.message, "a rule to encrypt");
@@ -86,7 +88,8 @@ static void finds_its_schema_however_it_is_spelt(void **state)
     assert_int_equal(resolve("exact", order(NULL), true), id);
     assert_int_equal(rig.request_count, 1);
 
-    id = fake_registry_add(&rig.registry, "spaced", "AVRO", rig_text(" %s", rig_record("Order", "int")), NULL);
+    id =
+        fake_registry_add(&rig.registry, "spaced", "AVRO", rig_text(" %s", rig_record("Order", "int")), NULL);
     fake_registry_add(&rig.registry, "spaced", "AVRO", "{", NULL);
     for (int i = 0; i < 20; i++)
         rig_add("spaced", rig_text("R%d", i), "int");
