@@ -10,7 +10,6 @@ pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET GLOBAL lmdb)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # Only its header is used.
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.38)
 find_library(CCTZ cctz REQUIRED)
 # The ones that librdkafka loads.
 find_library(CURL curl HINTS ${NEAP_RDKAFKA_PREFIX}/lib REQUIRED)
@@ -82,9 +81,7 @@ neap_layer(neap_avro formats/avro neap_base neap_schemas PkgConfig::JANSSON)
 
 neap_layer(neap_protobuf formats/protobuf neap_base neap_schemas)
 
-neap_publish(json_schema)
 neap_layer(neap_json_schema formats/json_schema neap_base neap_schemas PkgConfig::JANSSON)
-neap_library(json_schema SOURCES formats/json_schema/library/patterns.c LIBRARIES PkgConfig::PCRE2)
 
 neap_layer(neap_formats formats neap_base neap_avro neap_protobuf neap_json_schema)
 neap_publish(job)

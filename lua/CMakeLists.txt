@@ -1,4 +1,5 @@
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.4 lua-5.4 lua54)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.38)
 
 # Imports run one way: codecs, vm <- bindings <- helpers <- host <- testing <- cli. Each sees only the folders that it links.
 neap_layer(neap_codecs codecs m ${CRYPTO})

@@ -1,176 +1,184 @@
+/* JSON Schema, as far as a registry needs it: a schema's files, its title, and whether two are the same. No
+ * value is validated against it. */
+#include <jansson.h>
 #include <stdlib.h>
 
-#include "compiler.h"
+#include "neap/schema.h"
 
-#define SUBSCHEMA_LIMIT 100000
+typedef struct {
+    neap_schema schema;
+    neap_schema_type type;
+    json_t *root;
+    json_t *others; /* The files that it refers to, by name. */
+} json_schema;
+
+/* Numbers are doubles, so that 1.0 is 1, and a limit may be past 64 bits. */
+static json_t *read_document(const char *name, neap_bytes text, neap_error *error)
+{
+    json_error_t problem;
+    json_t *document = json_loadb(text.data, text.size,
+                                  JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &problem);
+    if (json_is_object(document) || json_is_boolean(document))
+        return document;
+    if (document)
+        neap_error_set(error, "%s:1: a JSON Schema must be an object or a boolean", name);
+    else
+        neap_error_set(error, "%s:%d: invalid JSON: %s", name, problem.line, problem.text);
+    json_decref(document);
+    return NULL;
+}
 
 static void destroy(neap_schema *schema)
 {
-    js_schema *self = (js_schema *)schema;
-    for (size_t i = 0; i < self->count; i++)
-        js_document_close(&self->documents[i]);
-    free(self->documents);
-    free(self->title);
-    free(self->problem);
+    json_schema *self = (json_schema *)schema;
+    json_decref(self->root);
+    json_decref(self->others);
     free(self);
 }
 
 static neap_schema *parse(const neap_schema_source *source, neap_error *error)
 {
-    js_schema *self = neap_alloc(1, sizeof *self);
-    self->documents = neap_alloc(source->count, sizeof *self->documents);
-    size_t room = SUBSCHEMA_LIMIT;
+    json_schema *self = neap_alloc(1, sizeof *self);
+    self->others = json_object();
     for (size_t i = 0; i < source->count; i++) {
-        if (!js_document_open(&self->documents[self->count++], &source->files[i], &room, error)) {
+        const neap_schema_file *file = &source->files[i];
+        json_t *document = read_document(file->name, neap_bytes_of(file->text), error);
+        if (!document) {
             destroy(&self->schema);
             return NULL;
         }
+        if (i + 1 < source->count)
+            json_object_set_new_nocheck(self->others, file->name, document);
+        else
+            self->root = document;
     }
-    const neap_json_node *title = js_member(self->documents[self->count - 1].root, "title");
-    if (title && title->kind == NEAP_JSON_STRING)
-        self->title = neap_format("%.*s", (int)title->text.size, title->text.data);
-    self->type = (neap_schema_type){&self->schema, self->title, neap_bytes_of("")};
-    if (!js_schema_compile(self, error))
-        self->problem = neap_strdup(error->message);
+    const char *title = json_string_value(json_object_get(self->root, "title"));
+    self->type = (neap_schema_type){&self->schema, title, neap_bytes_of("")};
     return &self->schema;
-}
-
-const neap_json_node *neap_json_schema_root(const neap_schema_type *type, neap_error *error)
-{
-    const js_schema *self = (const js_schema *)type->schema;
-    if (!self->problem)
-        return self->documents[self->count - 1].root;
-    neap_error_set(error, "%s", self->problem);
-    return NULL;
 }
 
 static const neap_schema_type *find_type(const neap_schema *schema, const char *name, neap_error *error)
 {
-    const js_schema *self = (const js_schema *)schema;
-    if (!name || (self->title && strcmp(name, self->title) == 0))
-        return &self->type;
-    neap_error_set(error, "%s: the schema's title is not \"%s\"", self->documents[self->count - 1].file.name,
-                   name);
+    const neap_schema_type *type = &((const json_schema *)schema)->type;
+    if (!name || (type->name && strcmp(name, type->name) == 0))
+        return type;
+    neap_error_set(error, "the schema's title is not \"%s\"", name);
     return NULL;
+}
+
+static bool is_equivalent(const neap_schema *left, const neap_schema *right)
+{
+    const json_schema *a = (const json_schema *)left, *b = (const json_schema *)right;
+    return json_equal(a->root, b->root) && json_equal(a->others, b->others);
+}
+
+/* Any JSON is read. */
+static bool can_read(const neap_schema_type *reader, const neap_schema_type *writer, neap_error *error)
+{
+    (void)reader, (void)writer, (void)error;
+    return true;
+}
+
+static bool is_among(const char *key, const char *const *words)
+{
+    while (*words && strcmp(key, *words) != 0)
+        words++;
+    return *words;
+}
+
+/* Adds to `found`, as a key, the part before any '#' of each `keyword` in the schema. The keys of a map are
+ * names, and not keywords. */
+static void find_addresses(json_t *node, bool is_map, const char *keyword, json_t *found)
+{
+    static const char *const data[] = {"const", "default", "enum", "examples", NULL};
+    static const char *const maps[] = {
+        "$defs", "definitions", "dependencies", "dependentSchemas", "properties", "patternProperties", NULL};
+    const char *uri = is_map ? NULL : json_string_value(json_object_get(node, keyword)), *key;
+    if (uri && strcspn(uri, "#") > 0)
+        json_object_setn_new_nocheck(found, uri, strcspn(uri, "#"), json_true());
+    for (size_t i = 0; i < json_array_size(node); i++)
+        find_addresses(json_array_get(node, i), false, keyword, found);
+    json_t *member;
+    json_object_foreach(node, key, member)
+    {
+        if (is_map || !is_among(key, data))
+            find_addresses(member, !is_map && is_among(key, maps), keyword, found);
+    }
 }
 
 typedef struct {
     const neap_job_files *files;
     neap_schema_source *source;
-    json_t *paths; /* Of the files, by their names, from when each is begun. */
-    size_t room;
+    json_t *texts; /* Of the files, by their names, from when each is begun. */
     neap_error *error;
 } gatherer;
 
 static bool gather_file(gatherer *self, const char *name, const char *path, neap_bytes text);
 
-/* The file that a $ref names. An absolute URI names one only if it is below the folder of the schema's $id.
- */
-static char *path_of(const char *name, const char *path, const char *base)
+static bool gather_named(gatherer *self, const char *name, const char *path, neap_bytes text)
 {
-    const char *slash = strrchr(base, '/');
-    size_t shared = js_uri_scheme(name) && slash ? (size_t)(slash + 1 - base) : 0;
-    if (strncmp(name, base, shared) != 0 || js_uri_scheme(name + shared))
-        return NULL;
-    char *relative = js_uri_decode(neap_bytes_of(name + shared));
-    slash = strrchr(path, '/');
-    char *joined =
-        neap_format("%.*s%s", slash && *relative != '/' ? (int)(slash + 1 - path) : 0, path, relative);
-    char *tidy = strchr(joined, '#') ? neap_strdup(joined) : js_uri_resolve("", neap_bytes_of(joined));
-    free(joined);
-    free(relative);
-    return tidy;
-}
-
-/* Gathers the file that `name` stands for, and says whether there is one. An absolute URI needs none, since
- * it may be some other file's $id. */
-static bool gather_reference(gatherer *self, const char *name, const char *path, bool *is_found)
-{
-    const char *known = json_string_value(json_object_get(self->paths, name));
-    neap_bytes text = NEAP_NIL;
-    if (path && !neap_job_files_read_text(self->files, path, &text, self->error))
-        return false;
-    *is_found = text.data || neap_schema_source_find(self->source, name);
+    const char *known = json_string_value(json_object_get(self->texts, name));
     if (!text.data)
-        return js_uri_scheme(name) || neap_fail(self->error, "$ref \"%s\": there is no file %s", name, path);
+        return neap_fail(self->error, "there is no file %s", path);
     if (!known)
         return gather_file(self, name, path, text);
-    if (strcmp(known, path) != 0)
-        return neap_fail(self->error, "$ref \"%s\" means both %s and %s; a registry needs a name for each",
-                         name, known, path);
+    if (!neap_bytes_equal(neap_bytes_of(known), text))
+        return neap_fail(self->error, "it also names another file, and a registry needs a name for each");
     return neap_schema_source_find(self->source, name) ||
-           neap_fail(self->error, "%s refers to itself by way of $ref \"%s\", which a registry cannot hold",
-                     path, name);
+           neap_fail(self->error, "the files refer to each other, which a registry cannot hold");
 }
 
-/* `names` gets the files that the document refers to, as its keys. */
-static bool gather_references(gatherer *self, const js_document *document, json_t *names)
+/* Adds `name` to `references`, unless it is the file `from` itself. */
+static bool gather_reference(gatherer *self, const char *from, neap_bytes from_text, const char *name,
+                             neap_buffer *references)
 {
-    const js_subschema *from;
-    bool gathered = true;
-    for (size_t i = 0; gathered && (from = js_subschema_at(document, i)); i++) {
-        const neap_json_node *ref = js_member(from->node, "$ref");
-        if (!ref || ref->kind != NEAP_JSON_STRING)
-            continue;
-        char *uri = js_uri_resolve(from->base, ref->text);
-        char *name = neap_format("%.*s", (int)ref->text.size, ref->text.data);
-        name[strcspn(name, "#")] = '\0';
-        char *path = path_of(name, document->file.name, js_subschema_at(document, 0)->base);
-        bool is_found = false;
-        if (!js_document_find(document, uri) && !json_object_get(names, name))
-            gathered = gather_reference(self, name, path, &is_found);
-        if (!gathered && !is_found)
-            neap_error_set(self->error, "%s:%zu: %s", document->file.name,
-                           neap_json_schema_line(&document->file, ref->at), self->error->message);
-        if (is_found)
-            json_object_set_new_nocheck(names, name, json_true());
-        free(path);
-        free(name);
-        free(uri);
+    const char *slash = *name == '/' ? NULL : strrchr(from, '/');
+    char *path = neap_format("%.*s%s", slash ? (int)(slash + 1 - from) : 0, from, name);
+    neap_bytes text;
+    bool gathered = neap_job_files_read_text(self->files, path, &text, self->error);
+    if (gathered && !neap_bytes_equal(text, from_text)) {
+        gathered = gather_named(self, name, path, text);
+        neap_buffer_append(references, (const void *)&name, sizeof name);
     }
-    return gathered;
+    free(path);
+    return gathered || neap_fail(self->error, "%s: $ref \"%s\": %s", from, name, self->error->message);
 }
 
 static bool gather_file(gatherer *self, const char *name, const char *path, neap_bytes text)
 {
-    if (json_object_size(self->paths) >= NEAP_SCHEMA_FILE_LIMIT)
-        return neap_fail(self->error, "%s: the schema has more than %d files", path, NEAP_SCHEMA_FILE_LIMIT);
-    json_object_set_new_nocheck(self->paths, name, json_string_nocheck(path));
-    neap_schema_file file = {.name = neap_strdup(path),
-                             .text = neap_format("%.*s", (int)text.size, text.data)};
-    js_document document = {0};
-    json_t *names = json_object();
-    bool gathered = js_document_open(&document, &file, &self->room, self->error) &&
-                    gather_references(self, &document, names);
-    const char **references = (const char **)neap_alloc(json_object_size(names), sizeof(char *));
-    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at))
-        references[file.reference_count++] = json_object_iter_key(at);
+    if (json_object_size(self->texts) >= NEAP_SCHEMA_FILE_LIMIT)
+        return neap_fail(self->error, "the schema has more than %d files", NEAP_SCHEMA_FILE_LIMIT);
+    json_object_set_new_nocheck(self->texts, name, json_stringn_nocheck(text.data, text.size));
+    json_t *document = read_document(path, text, self->error), *refs = json_object(), *ids = json_object();
+    find_addresses(document, false, "$ref", refs);
+    find_addresses(document, false, "$id", ids);
+    neap_buffer references = {0};
+    bool gathered = document;
+    for (void *at = json_object_iter(refs); gathered && at; at = json_object_iter_next(refs, at)) {
+        const char *address = json_object_iter_key(at);
+        bool has_scheme = address[strcspn(address, ":/")] == ':';
+        if (!has_scheme && !json_object_get(ids, address))
+            gathered = gather_reference(self, path, text, address, &references);
+    }
     if (gathered)
-        neap_schema_source_add(self->source, name, text, references, file.reference_count);
-    free((void *)references);
-    json_decref(names);
-    js_document_close(&document);
-    free(file.text);
-    free(file.name);
+        neap_schema_source_add(self->source, name, text, (const char *const *)references.data,
+                               references.size / sizeof(char *));
+    neap_buffer_free(&references);
+    json_decref(ids);
+    json_decref(refs);
+    json_decref(document);
     return gathered;
 }
 
-/* Unlike a registry's, a job's own schema is there to be validated against, and so must compile. */
 static bool gather(const neap_job_files *files, const char *path, neap_schema_source *source,
                    neap_error *error)
 {
     neap_bytes text;
-    if (!neap_job_files_read_text(files, path, &text, error))
-        return false;
-    if (!text.data)
-        return neap_fail(error, "%s: there is no such file", path);
-    gatherer self = {files, source, json_object(), SUBSCHEMA_LIMIT, error};
-    js_schema *schema = gather_file(&self, path, path, text) ? (js_schema *)parse(source, error) : NULL;
-    json_decref(self.paths);
-    bool compiles = schema && neap_json_schema_root(&schema->type, error);
-    if (schema)
-        destroy(&schema->schema);
-    return compiles;
+    gatherer self = {files, source, json_object(), error};
+    bool gathered =
+        neap_job_files_read_text(files, path, &text, error) && gather_named(&self, path, path, text);
+    json_decref(self.texts);
+    return gathered;
 }
 
 const neap_schema_format neap_json_schema_format = {.name = "json_schema",
@@ -179,5 +187,5 @@ const neap_schema_format neap_json_schema_format = {.name = "json_schema",
                                                     .parse = parse,
                                                     .destroy = destroy,
                                                     .find_type = find_type,
-                                                    .is_equivalent = js_schema_is_equivalent,
-                                                    .can_read = js_schema_can_read};
+                                                    .is_equivalent = is_equivalent,
+                                                    .can_read = can_read};
