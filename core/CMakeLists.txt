@@ -79,7 +79,10 @@ neap_layer(neap_schemas schemas neap_base)
 neap_publish(avro)
 neap_layer(neap_avro formats/avro neap_base neap_schemas PkgConfig::JANSSON)
 
+neap_publish(protobuf)
 neap_layer(neap_protobuf formats/protobuf neap_base neap_schemas)
+pkg_check_modules(PROTOBUF REQUIRED IMPORTED_TARGET protobuf)
+neap_library(protobuf SOURCES formats/protobuf/parser.cc LIBRARIES PkgConfig::PROTOBUF)
 
 neap_layer(neap_json_schema formats/json_schema neap_base neap_schemas PkgConfig::JANSSON)
 

@@ -14,7 +14,7 @@
 
 /* Says that memory has run out, and under which limit, and exits with status 1. Recovery treats that like any
  * crash. Safe from any thread. */
-_Noreturn void neap_exit_out_of_memory(void);
+__attribute__((noreturn)) void neap_exit_out_of_memory(void);
 
 /* These exit in that way when there is no memory left. Release with free. */
 __attribute__((returns_nonnull)) void *neap_alloc(size_t count, size_t size); /* Zeroed. */

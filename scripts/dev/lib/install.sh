@@ -4,7 +4,7 @@
 declare -A PACKAGES=(
     [build]="build-essential cmake pkg-config liblua5.4-dev librdkafka-dev libjansson-dev liblmdb-dev
              libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev
-             libcctz-dev tzdata libcurl4-openssl-dev libprotobuf-dev libpcre2-dev"
+             libcctz-dev tzdata libcurl4-openssl-dev libprotobuf-dev libprotoc-dev libpcre2-dev"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
             curl openssl chromium git python3 python3-venv"
     [kafka]="default-jre-headless maven kcat"

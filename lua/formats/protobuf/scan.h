@@ -1,0 +1,84 @@
+/* The first half of decoding a message: its bytes are sorted into one list of occurrences for each field. So a
+ * table can be made at its size, and a message that occurs twice is merged without copying. */
+#ifndef NEAP_PROTOBUF_SCAN_H
+#define NEAP_PROTOBUF_SCAN_H
+
+#include "decoding.h"
+#include "remainders.h"
+
+/* Zeroed is a field's zero value. */
+typedef struct {
+    uint64_t bits;  /* A number, or the size of the bytes. */
+    uint32_t start; /* Their offset in the record. */
+    uint32_t next;  /* The index of the field's next occurrence, or 0. */
+    uint32_t last;  /* In the first: the index of the last, or 0 if the field is absent. */
+    wire_type wire;
+} occurrence;
+
+/* A stack of bytes. It starts on the C stack and then moves into a userdata, so raising leaks nothing. */
+typedef struct {
+    char *data;
+    size_t size, capacity;
+    int anchor; /* The userdata's place on Lua's stack. */
+} arena;
+
+typedef struct {
+    neap_decoding in;
+    arena occurrences; /* The first is not used. */
+    arena unknown;     /* As remainders.h has them, for each message that is being read. */
+    int64_t work_left;
+    int64_t fraction; /* Of the last Timestamp or Duration. */
+    remainder_flags *remainders;
+} reading;
+
+/* A scanned message. Its field at position N has its first occurrence at `first` + N. */
+typedef struct {
+    uint32_t first, optional_count;
+    size_t unknown_start;
+    bool unknown_goes_first;
+} scanned;
+
+static inline occurrence *occurrence_at(const reading *self, uint32_t index)
+{
+    return (occurrence *)self->occurrences.data + index;
+}
+
+static inline neap_bytes bytes_of(const reading *self, const occurrence *found)
+{
+    return (neap_bytes){self->in.start + found->start, found->bits};
+}
+
+/* Moves the cursor to those bytes. */
+static inline void look_at(reading *self, const occurrence *found)
+{
+    self->in.at = self->in.start + found->start;
+    self->in.end = self->in.at + found->bits;
+}
+
+/* Reads the value of a wire type that is a number. */
+static inline bool take_number(neap_decoding *in, wire_type wire, uint64_t *bits)
+{
+    neap_bytes bytes;
+    if (wire == WIRE_VARINT)
+        return neap_take_varint(in, bits);
+    if (!neap_take_bytes(in, wire == WIRE_FIXED64 ? 8 : 4, &bytes))
+        return false;
+    *bits = wire == WIRE_FIXED64 ? neap_fixed64_read(bytes.data) : neap_fixed32_read(bytes.data);
+    return true;
+}
+
+/* Scans `source` and the occurrences that follow it, as one message. It may raise. */
+bool neap_protobuf_scan(reading *self, const message_plan *plan, occurrence source, scanned *message);
+
+static inline void forget_scanned(reading *self, const scanned *message)
+{
+    self->occurrences.size = message->first * sizeof(occurrence);
+    self->unknown.size = message->unknown_start;
+}
+
+/* Adds an occurrence to the unknown fields of the message that is being read. It may raise. */
+void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, bool is_item);
+/* Puts those beside the table that is on top of the stack. It may raise. */
+void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const scanned *message);
+
+#endif
