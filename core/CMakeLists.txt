@@ -87,7 +87,7 @@ neap_library(protobuf SOURCES formats/protobuf/parser.cc LIBRARIES PkgConfig::PR
 neap_layer(neap_json_schema formats/json_schema neap_base neap_schemas PkgConfig::JANSSON)
 
 neap_layer(neap_formats formats neap_base neap_avro neap_protobuf neap_json_schema)
-neap_publish(job)
+neap_publish(job serde)
 neap_layer(neap_job job neap_base neap_schemas neap_formats PkgConfig::JANSSON)
 neap_publish(store state_folder)
 neap_layer(neap_state state neap_base PkgConfig::LMDB)

@@ -16,8 +16,19 @@ void neap_env_init(neap_env *env, neap_job *job, neap_host *host, neap_system *s
     env->started_ms = env->wall_ms;
 }
 
+void neap_env_connect(neap_env *env, neap_network *network)
+{
+    env->network = network;
+    if (network && neap_job_setting(env->job, "schema.registry.url"))
+        env->registry = neap_schema_registry_create(env->job, network, env->clock);
+}
+
 void neap_env_free(neap_env *env)
 {
+    if (env->registry)
+        neap_schema_registry_destroy(env->registry);
+    if (env->network)
+        env->network->methods->destroy(env->network);
     if (env->job != env->first_job)
         neap_job_destroy(env->job);
     neap_job_destroy(env->first_job);
@@ -52,6 +63,25 @@ void neap_env_begin_step(neap_env *env)
         env->real_ms = neap_time_later(neap_time_earlier(env->wall_ms, NEAP_TIME_LIMIT_MS),
                                        neap_clock_wall_ms(&(neap_clock){0}));
     env->deadline_ms = NEAP_NEVER;
+}
+
+void neap_env_poll_network(neap_env *env)
+{
+    if (env->network)
+        env->network->methods->poll(env->network);
+}
+
+void neap_env_send_requests(neap_env *env)
+{
+    if (env->registry)
+        neap_wake_at(env, neap_schema_registry_poll(env->registry));
+    if (env->network)
+        neap_wake_in(env, env->network->methods->wake_in_ms(env->network));
+}
+
+void neap_wake_in(neap_env *env, int64_t wait_ms)
+{
+    neap_wake_at(env, wait_ms == 0 ? NEAP_AT_ONCE : neap_time_after(env->now_ms, wait_ms));
 }
 
 void neap_wake_at(neap_env *env, int64_t at_ms)

@@ -1,4 +1,4 @@
-/* What all parts of one container run in: its job, host, system and clock, the current step of the run loop,
+/* What all parts of one container run in: its job, host, system, network and clock, the current step of the run loop,
  * and whether it is stopping. It belongs to the loop's thread; the constants may be read from any. */
 #ifndef NEAP_ENVIRONMENT_H
 #define NEAP_ENVIRONMENT_H
@@ -6,6 +6,8 @@
 #include "neap/clock.h"
 #include "neap/host.h"
 #include "neap/metrics.h"
+#include "neap/network.h"
+#include "neap/schema_registry.h"
 #include "neap/system.h"
 
 /* What a reload replaces. */
@@ -20,6 +22,8 @@ typedef struct {
     neap_job *first_job; /* The system reads it for as long as it lives. */
     neap_system *system;
     const neap_system_methods *io;
+    neap_network *network;          /* May be NULL. */
+    neap_schema_registry *registry; /* NULL unless the job names one. */
     const neap_clock *clock;
     neap_metrics *metrics;
     char *state_folder; /* NULL keeps local copies in temporary files. */
@@ -47,6 +51,8 @@ typedef struct {
 /* Takes over the job, the host and the system. */
 void neap_env_init(neap_env *env, neap_job *job, neap_host *host, neap_system *system,
                    const neap_clock *clock, const char *state_folder, bool stop_at_head);
+/* Takes over the network. */
+void neap_env_connect(neap_env *env, neap_network *network);
 /* The host and the system must be destroyed first. */
 void neap_env_free(neap_env *env);
 /* Takes over `next`, and gives the caller the code before. */
@@ -54,8 +60,12 @@ neap_code neap_env_swap_code(neap_env *env, neap_code next);
 void neap_env_update_partition_counts(neap_env *env);
 
 void neap_env_begin_step(neap_env *env);
+/* The first takes in replies, at the start of a step. The second sends what the step has asked. */
+void neap_env_poll_network(neap_env *env);
+void neap_env_send_requests(neap_env *env);
 /* Makes the loop step again no later than `at_ms`. */
 void neap_wake_at(neap_env *env, int64_t at_ms);
+void neap_wake_in(neap_env *env, int64_t wait_ms);
 void neap_wake_at_once(neap_env *env);
 /* Whether `at_ms` has come; if not, the loop wakes for it. */
 bool neap_is_due(neap_env *env, int64_t at_ms);

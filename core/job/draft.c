@@ -12,11 +12,11 @@
 #define TOPIC_LENGTH_LIMIT 249
 #define EXACT_DOUBLE_LIMIT 9007199254740992.0
 
-neap_draft *neap_draft_begin(json_t *descriptor, neap_error *error)
+neap_draft *neap_draft_begin(json_t *descriptor, const neap_job_options *options, neap_error *error)
 {
     neap_draft *draft = neap_alloc(1, sizeof *draft);
     *draft = (neap_draft){
-        .descriptor = descriptor, .settings = json_object(), .resolved = json_object(), .error = error};
+        .descriptor = descriptor, .settings = json_object(), .resolved = json_object(), .options = *options, .error = error};
     return draft;
 }
 
@@ -39,6 +39,10 @@ void neap_job_destroy(neap_job *job)
     for (size_t i = 0; i < draft->blocks.size / sizeof *blocks; i++)
         free(blocks[i]);
     neap_buffer_free(&draft->blocks);
+    neap_schema **schemas = (neap_schema **)draft->schemas.data;
+    for (size_t i = 0; i < draft->schemas.size / sizeof(void *); i++)
+        neap_schema_destroy(schemas[i]);
+    neap_buffer_free(&draft->schemas);
     json_decref(draft->descriptor);
     json_decref(draft->settings);
     json_decref(draft->resolved);
@@ -54,6 +58,11 @@ void *neap_draft_keep(neap_draft *draft, void *block)
 {
     neap_buffer_append(&draft->blocks, (const void *)&block, sizeof block);
     return block;
+}
+
+void neap_draft_keep_schema(neap_draft *draft, neap_schema *schema)
+{
+    neap_buffer_append(&draft->schemas, (const void *)&schema, sizeof(void *));
 }
 
 void neap_draft_fail(neap_draft *draft, const char *format, ...)

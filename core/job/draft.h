@@ -15,6 +15,8 @@ typedef struct {
     json_t *settings;   /* From key to text. */
     json_t *resolved;   /* The settings whose values are known: all but those left unexpanded. */
     neap_buffer blocks; /* Pointers to all else that the job owns. */
+    neap_buffer schemas;
+    neap_job_options options; /* Until it is finished, like `error`. */
     neap_error *error;
     bool failed;
 } neap_draft;
@@ -35,11 +37,12 @@ typedef struct {
     ((neap_names){(const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *)})
 
 /* Takes over `descriptor`. */
-neap_draft *neap_draft_begin(json_t *descriptor, neap_error *error);
+neap_draft *neap_draft_begin(json_t *descriptor, const neap_job_options *options, neap_error *error);
 /* Keeps `job`, which is immutable from here on. If the draft has failed, frees it and gives NULL. */
 neap_job *neap_draft_finish(neap_draft *draft, const neap_job *job);
 /* Hands a block from neap_alloc to the job. */
 __attribute__((returns_nonnull)) void *neap_draft_keep(neap_draft *draft, void *block);
+void neap_draft_keep_schema(neap_draft *draft, neap_schema *schema);
 __attribute__((format(printf, 2, 3))) void neap_draft_fail(neap_draft *draft, const char *format, ...);
 /* The keys of an object, sorted; none for anything else. The job owns the list. */
 neap_names neap_draft_keys(neap_draft *draft, json_t *object);
@@ -68,8 +71,14 @@ int neap_fields_choice(neap_fields fields, const char *name, int fallback, neap_
 json_t *neap_fields_map(neap_fields fields, const char *name, const char *example);
 json_t *neap_fields_list(neap_fields fields, const char *name);
 
+/* A built-in serde, or else a module's. */
+neap_serde neap_serde_named(const char *name);
+/* For a `stream` that has its role and its topic. */
+neap_serde neap_fields_serde(neap_fields fields, const char *name, const char *fallback,
+                             const neap_stream *stream);
+
 /* The steps of reading a job, in order. Each fills in its own fields of the caller's `job`. */
-void neap_draft_layer_config(neap_draft *draft, const neap_job_options *options);
+void neap_draft_layer_config(neap_draft *draft);
 void neap_draft_read_config(neap_draft *draft, neap_job *job, bool hold_by_default);
 void neap_draft_read_streams(neap_draft *draft, neap_job *job, neap_fields plan);
 void neap_draft_read_operators(neap_draft *draft, neap_job *job, neap_fields plan);

@@ -90,10 +90,10 @@ neap_job *neap_job_parse(neap_bytes descriptor_json, const neap_job_options *opt
     json_t *descriptor = neap_fields_parse(descriptor_json, "the job's descriptor", error);
     if (!descriptor)
         return NULL;
-    neap_draft *draft = neap_draft_begin(descriptor, error);
+    neap_draft *draft = neap_draft_begin(descriptor, options, error);
     neap_fields top = {draft, descriptor, "the job"};
     neap_job job = {0};
-    neap_draft_layer_config(draft, options); /* First, so that secrets are hidden from any later error. */
+    neap_draft_layer_config(draft); /* First, so that secrets are hidden from any later error. */
     read_top(top, &job);
     neap_draft_read_config(draft, &job, options->hold_by_default);
     neap_fields plan = {draft, neap_fields_map(top, "plan", "{}"), "the job's plan"};

@@ -131,8 +131,9 @@ static bool add_setting(neap_draft *draft, const char *key, const char *written,
     return valid;
 }
 
-void neap_draft_layer_config(neap_draft *draft, const neap_job_options *options)
+void neap_draft_layer_config(neap_draft *draft)
 {
+    const neap_job_options *options = &draft->options;
     neap_fields top = {draft, draft->descriptor, "the job"};
     json_t *config = neap_fields_map(top, "config", "{ [\"task.commit.ms\"] = 1000 }");
     if (!config)
@@ -148,8 +149,11 @@ void neap_draft_layer_config(neap_draft *draft, const neap_job_options *options)
         const char *key = keys.items[i];
         neap_buffer text = {0};
         neap_error error;
+        /* A run on files needs no registry, nor the variables that name one. */
+        bool is_idle = options->schemas != NEAP_SCHEMAS_ON_WIRE &&
+                       neap_bytes_start_with(neap_bytes_of(key), "schema.registry.");
         if (!append_value(&text, key, json_object_get(config, key), &error) ||
-            !add_setting(draft, key, text.data, expansions, &error))
+            !add_setting(draft, key, text.data, is_idle ? NULL : expansions, &error))
             neap_draft_fail(draft, "%s", error.message);
         neap_buffer_free(&text);
     }

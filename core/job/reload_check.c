@@ -17,18 +17,32 @@ static void add(json_t *fixed, char *label, json_t *fields)
     free(label);
 }
 
+static json_t *serde_name(const neap_serde *serde)
+{
+    if (!serde->schema)
+        return TEXT(serde->name);
+    bool is_bare = serde->schema->mode == NEAP_SCHEMAS_ON_WIRE && !serde->schema->uses_registry;
+    return json_sprintf("neap.%s%s", serde->name, is_bare ? " { registry = false }" : "");
+}
+
+static json_int_t digest_if(bool matters, const neap_serde *serde)
+{
+    return matters && serde->schema ? (json_int_t)serde->schema->digest : 0;
+}
+
 /* A repartition's topic follows from the job's name, which is compared apart. An input's time may change,
- * which mends a job that is held at a bad one; a table's rows are stored by theirs. */
+ * which mends a job that is held at a bad one; a table's rows are stored by theirs, and by their keys
+ * as decoded. */
 static json_t *stream_fields(const neap_stream *stream)
 {
     bool is_table = stream->role == NEAP_STREAM_TABLE || stream->role == NEAP_STREAM_GLOBAL_TABLE;
     return json_pack(
-        "{sb so si si sb ss so so si si sI sb}", "unwrap", stream->value.unwraps, "time",
+        "{sb so si si sb ss so so si si sI sb sI sI}", "unwrap", stream->value.unwraps, "time",
         TEXT(is_table && stream->time ? stream->time : ""), "time_unit", is_table ? stream->time_unit : 0,
         "kind", NEAP_TABLE_TOPIC, "global", stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
-        neap_stream_is_internal(stream) ? "" : stream->topic, "key", TEXT(stream->key.name), "value",
-        TEXT(stream->value.name), "offset_default", stream->offset_default, "on_offset_gap",
-        stream->on_offset_gap, "priority", (json_int_t)stream->priority, "bootstrap", stream->bootstrap);
+        neap_stream_is_internal(stream) ? "" : stream->topic, "key", serde_name(&stream->key), "value",
+        serde_name(&stream->value), "offset_default", stream->offset_default, "on_offset_gap",
+        stream->on_offset_gap, "priority", (json_int_t)stream->priority, "bootstrap", stream->bootstrap, "key's schema", digest_if(is_table, &stream->key), "value's schema, which gives its rows their times", digest_if(is_table && stream->is_timed, &stream->value));
 }
 
 static json_t *table_fields(const neap_job *job, const neap_table_spec *table)
@@ -51,7 +65,7 @@ static char *store_label(const neap_store_spec *store)
 
 static bool is_fixed(const char *key)
 {
-    static const char *const prefixes[] = {"job.", "processor.", "state.", "kafka.", "topic."};
+    static const char *const prefixes[] = {"job.", "processor.", "state.", "kafka.", "topic.", "schema.registry."};
     for (size_t i = 0; i < NEAP_COUNT(prefixes); i++)
         if (neap_bytes_start_with(neap_bytes_of(key), prefixes[i]))
             return true;

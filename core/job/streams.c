@@ -68,13 +68,6 @@ static neap_fields with_overrides(neap_fields declared, const char *id, neap_nam
     return merged;
 }
 
-static neap_serde read_serde(neap_fields fields, const char *name, const char *fallback)
-{
-    const char *serde = neap_fields_text(fields, name, fallback);
-    int kind = neap_names_find(NEAP_NAMES("string", "json", "msgpack", "integer", "__plain"), serde);
-    return (neap_serde){.kind = kind < 0 ? NEAP_SERDE_MODULE : (neap_serde_kind)kind, .name = serde};
-}
-
 static neap_time_unit read_time_unit(neap_fields fields, neap_time_unit fallback)
 {
     return NEAP_UNIT_S + neap_fields_choice(fields, "time_unit", (int)fallback - NEAP_UNIT_S,
@@ -95,7 +88,7 @@ static void read_time(neap_fields fields, json_t *function, neap_stream *stream)
     if (path && function)
         neap_draft_fail(fields.draft, "%s has a time, and the graph gives it a timestamp function; keep one",
                         fields.owner);
-    if (path && (stream->value.kind == NEAP_SERDE_STRING || stream->value.kind == NEAP_SERDE_INTEGER))
+    if (path && (stream->value.form == NEAP_FORM_TEXT || stream->value.form == NEAP_FORM_INT64))
         neap_draft_fail(fields.draft, "%s: time names a field, and values of the serde '%s' have none",
                         fields.owner, stream->value.name);
     if (stream->time_unit != NEAP_UNIT_UNSTATED && !stream->is_timed)
@@ -113,8 +106,8 @@ static neap_stream read_stream(neap_fields fields, neap_stream_role role, const 
         stream.topic = neap_fields_text(fields, "topic", topic);
         neap_draft_check_topic(fields.draft, fields.owner, "the topic", stream.topic);
     }
-    stream.key = read_serde(fields, "key", "string");
-    stream.value = read_serde(fields, "value", "json");
+    stream.key = neap_fields_serde(fields, "key", "string", &stream);
+    stream.value = neap_fields_serde(fields, "value", "json", &stream);
     stream.value.unwraps = neap_fields_choice(fields, "unwrap", -1, NEAP_NAMES("debezium")) == 0;
     stream.offset_default = neap_fields_choice(fields, "offset_default", 0, NEAP_NAMES("oldest", "upcoming"))
                                 ? NEAP_RESET_UPCOMING
@@ -156,7 +149,7 @@ static neap_stream read_output(const layout *plan, const char *id)
     neap_stream stream = read_stream(fields, NEAP_STREAM_OUTPUT, id, topic);
     stream.takes_late = true;
     if (!json_object_get(fields.object, "value")) /* So that no late message is refused. */
-        stream.value = (neap_serde){.kind = NEAP_SERDE_PLAIN, .name = "__plain"};
+        stream.value = neap_serde_named("__plain");
     if (!stream.topic)
         neap_draft_fail(plan->draft, "%s needs a topic; to drop late messages, give the window late = false",
                         fields.owner);
@@ -198,7 +191,7 @@ static neap_store_spec read_store(neap_fields fields, const char *name)
     neap_fields_allow(fields, NEAP_NAMES("key", "value", "ttl_ms", "ttl_time"));
     neap_store_spec store = {.name = name};
     store.integer_keys = neap_fields_choice(fields, "key", 0, NEAP_NAMES("string", "integer"));
-    store.value = read_serde(fields, "value", "msgpack");
+    store.value = neap_fields_serde(fields, "value", "msgpack", &(neap_stream){.role = NEAP_STREAM_CHANGELOG});
     store.ttl_ms = neap_fields_integer(fields, "ttl_ms", 0, 1, LONGEST_TTL_MS);
     store.ttl_in_event_time = neap_fields_choice(fields, "ttl_time", 0, NEAP_NAMES("processing", "event"));
     if (store.ttl_in_event_time && !store.ttl_ms)
@@ -213,8 +206,7 @@ static int compare_stores(const void *a, const void *b)
 
 static void read_stores(layout *plan)
 {
-    static const neap_serde string = {.kind = NEAP_SERDE_STRING, .name = "string"},
-                            integer = {.kind = NEAP_SERDE_INTEGER, .name = "integer"};
+    const neap_serde string = neap_serde_named("string"), integer = neap_serde_named("integer");
     neap_draft *draft = plan->draft;
     neap_store_spec *stores = neap_draft_keep(draft, neap_alloc(plan->stores.ids.count + 2, sizeof *stores));
     size_t count = 0;
@@ -227,7 +219,7 @@ static void read_stores(layout *plan)
     if (plan->operator_state)
         stores[count++] = (neap_store_spec){.name = NEAP_OPERATOR_STORE,
                                             .reserved = true,
-                                            .value = {.kind = NEAP_SERDE_MSGPACK, .name = "msgpack"}};
+                                            .value = neap_serde_named("msgpack")};
     qsort(stores, count, sizeof *stores, compare_stores);
 
     for (neap_store_spec *store = stores; store < stores + count; store++) {

@@ -58,16 +58,16 @@ bool neap_store_serdes_check_early(const neap_job *job, const json_t *checkpoint
     return true;
 }
 
-static bool may_have_written(neap_serde_kind kind, neap_bytes bytes)
+static bool may_have_written(neap_serde_form form, neap_bytes bytes)
 {
     neap_json_cursor cursor = neap_json_cursor_of(bytes);
     neap_bytes extent;
-    switch (kind) {
-    case NEAP_SERDE_INTEGER:
+    switch (form) {
+    case NEAP_FORM_INT64:
         return bytes.size == sizeof(int64_t);
-    case NEAP_SERDE_JSON:
+    case NEAP_FORM_JSON:
         return neap_json_skip_value(&cursor, &extent) && extent.size == bytes.size;
-    case NEAP_SERDE_MSGPACK: /* A first byte of ASCII is a whole value. */
+    case NEAP_FORM_MSGPACK: /* A first byte of ASCII is a whole value. */
         return bytes.size == 1 || (bytes.size > 1 && (*bytes.data & 0x80));
     default:
         return true;
@@ -75,7 +75,7 @@ static bool may_have_written(neap_serde_kind kind, neap_bytes bytes)
 }
 
 /* A failure to read is the state's fault, which the runtime sees for itself. */
-static bool has_only_foreign_entries(neap_store *store, size_t part, neap_serde_kind kind)
+static bool has_only_foreign_entries(neap_store *store, size_t part, neap_serde_form form)
 {
     neap_buffer last = {0};
     neap_bytes entry[NEAP_COUNT(parts)];
@@ -85,7 +85,7 @@ static bool has_only_foreign_entries(neap_store *store, size_t part, neap_serde_
         if (!neap_store_seek(store, neap_buffer_bytes(&last), i > 0, &entry[0], &entry[1], &ignored) ||
             !entry[0].data)
             break;
-        foreign = !may_have_written(kind, entry[part]);
+        foreign = !may_have_written(form, entry[part]);
         last.size = 0;
         neap_buffer_append(&last, entry[0].data, entry[0].size);
     }
@@ -99,7 +99,7 @@ bool neap_store_serdes_check(const neap_job *job, const neap_store_spec *spec, n
     for (size_t part = 0; part < NEAP_COUNT(parts) && !spec->reserved && neap_store_count(store) > 0;
          part++) {
         const char *before = neap_metadata_serde(metadata, spec->name, part);
-        if (!before && has_only_foreign_entries(store, part, serde_of(job, spec, part).kind))
+        if (!before && has_only_foreign_entries(store, part, serde_of(job, spec, part).form))
             before = UNKNOWN_SERDE;
         if (before && !check_part(job, spec, part, before, error))
             return false;

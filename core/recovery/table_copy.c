@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "record_schemas.h"
 #include "stores.h"
 
 #define DROP_SLICE 1024
@@ -44,6 +45,7 @@ static bool resume(neap_table_copy *copy)
         neap_table_summary summary = neap_table_label_summary(label);
         neap_key_evidence_merge(&copy->evidence, &summary.evidence);
         neap_rows_init(&copy->rows, copy->state, summary.dropped_ms);
+        neap_table_label_read_schemas(label, &copy->schemas);
         for (size_t i = 0; i < copy->partition_count; i++)
             copy->marks[i] = neap_table_label_mark(label, i);
     }
@@ -134,7 +136,7 @@ static bool save(neap_table_copy *copy, neap_error *error)
 {
     neap_table_summary summary = {copy->rows.dropped_ms, copy->evidence};
     char *text = copy->identity && !copy->owes_letters
-                     ? neap_table_label_text(copy->identity, summary, copy->marks, copy->partition_count)
+                     ? neap_table_label_text(copy->identity, summary, &copy->schemas, copy->marks, copy->partition_count)
                      : NULL;
     neap_state_void_label(copy->state);
     bool saved = neap_save_local_copy(copy->env, copy->state, text ? text : "{}", error);
@@ -181,7 +183,9 @@ void neap_table_copy_close(neap_table_copy *copy)
         neap_replay_close(copy->env, &copy->partitions[i]);
     neap_state_close(copy->state);
     neap_rows_free(&copy->rows);
+    neap_table_schemas_free(&copy->schemas);
     neap_buffer_free(&copy->spelling);
+    neap_buffer_free(&copy->packed);
     free(copy->identity);
     free(copy->logs);
     free(copy->marks);
@@ -201,13 +205,37 @@ neap_bytes neap_table_copy_keep_key(neap_table_copy *copy, neap_bytes key)
     return neap_buffer_bytes(&copy->spelling);
 }
 
+/* A key with a schema is stored decoded, so that it is the same under any writer's schema. */
+static bool spell_key(neap_table_copy *copy, const neap_record *record, neap_bytes *key, neap_error *error)
+{
+    if (!copy->source->key.schema) {
+        *key = neap_table_keys_of_record(copy->source, copy->source->key, record, &copy->spelling);
+        return true;
+    }
+    neap_host *host = copy->env->host;
+    copy->spelling.size = 0;
+    bool decoded =
+        !record->key.data || host->methods->transcode(host, record, true, NEAP_FORM_MSGPACK, &copy->spelling, error);
+    *key = copy->spelling.size > 0 ? neap_buffer_bytes(&copy->spelling) : NEAP_NIL;
+    return decoded;
+}
+
+static neap_bytes pack_value(neap_table_copy *copy, const neap_record *record)
+{
+    if (!record->value.data || !neap_stream_rows_have_headers(copy->source))
+        return record->value;
+    copy->packed.size = 0;
+    neap_pairs_append(&copy->packed, record->headers, record->value);
+    return neap_buffer_bytes(&copy->packed);
+}
+
 static bool check_key(const neap_table_copy *copy, neap_bytes key, neap_error *error)
 {
     if (!key.data)
         return neap_fail(error, "a table's records need keys");
     if (key.size > NEAP_KEY_LIMIT)
         return neap_fail(error, "its key has %zu bytes, and a table's may have %d", key.size, NEAP_KEY_LIMIT);
-    if (copy->source->key.kind == NEAP_SERDE_INTEGER && key.size != sizeof(int64_t))
+    if (copy->source->key.form == NEAP_FORM_INT64 && key.size != sizeof(int64_t))
         return neap_fail(error, "its key has %zu bytes, and an integer has 8", key.size);
     return true;
 }
@@ -224,15 +252,17 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     neap_table_copy *copy = load->copy;
     neap_event_time time = neap_time_of_timestamp(record);
     neap_row_fate fate = NEAP_ROW_TAKEN;
+    if (neap_stream_uses_registry(copy->source) && !neap_table_schemas_add(&copy->schemas, copy->env, record))
+        return false;
     if (record->key.data && record->value.data && (copy->source->is_timed || copy->source->value.unwraps))
         fate = load->judge(load->argument, copy, record, NULL, &time);
-    neap_bytes key = neap_table_keys_of_record(copy->source, copy->source->key, record, &copy->spelling);
-    if (fate == NEAP_ROW_TAKEN && !check_key(copy, key, error))
+    neap_bytes key = NEAP_NIL;
+    if (fate == NEAP_ROW_TAKEN && !(spell_key(copy, record, &key, error) && check_key(copy, key, error)))
         fate = load->judge(load->argument, copy, record, error->message, NULL);
     if (fate != NEAP_ROW_TAKEN)
         return fate == NEAP_ROW_SKIPPED;
 
-    neap_bytes value = time.ms == NEAP_NO_TIME ? NEAP_NIL : record->value;
+    neap_bytes value = time.ms == NEAP_NO_TIME ? NEAP_NIL : pack_value(copy, record);
     time = value.data ? time : neap_time_of_timestamp(record);
     char room[sizeof(int64_t)];
     bool is_new;
@@ -243,7 +273,7 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     }
     int32_t count = copy->env->partition_counts[record->source];
     if (is_new && value.data && count > 1 && copy->source->role == NEAP_STREAM_TABLE)
-        neap_key_evidence_add(&copy->evidence, record, key, count);
+        neap_key_evidence_add(&copy->evidence, copy->source, record, key, count);
     return true;
 }
 
@@ -332,7 +362,8 @@ bool neap_table_copy_poll(neap_table_copy *copy, neap_row_judge *judge, void *ar
             poll_partition(&(loading){copy, i, judge, argument});
         loaded &= copy->partitions[i].caught_up && !copy->parts[i].unconfirmed;
     }
-    if (loaded && is_sound(copy))
+    if (loaded && is_sound(copy) &&
+        (copy->phase == NEAP_COPY_FOLLOWING || neap_table_schemas_are_known(&copy->schemas, copy->env)))
         copy->phase = NEAP_COPY_FOLLOWING;
     return copy->phase != NEAP_COPY_DISCARDED;
 }

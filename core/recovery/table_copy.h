@@ -10,6 +10,7 @@
 #include "table_files.h"
 #include "table_label.h"
 #include "table_rows.h"
+#include "table_schemas.h"
 
 typedef struct {
     bool unconfirmed;  /* The reader has yet to give the last record of the saved copy. */
@@ -22,7 +23,8 @@ typedef struct {
     int table;
     neap_state *state;
     neap_rows rows;
-    neap_buffer spelling;
+    neap_table_schemas schemas;
+    neap_buffer spelling, packed;
 
     /* CHECKING -> LOADING -> FOLLOWING, and from any of them to DISCARDED. */
     enum { NEAP_COPY_CHECKING, NEAP_COPY_LOADING, NEAP_COPY_FOLLOWING, NEAP_COPY_DISCARDED } phase;

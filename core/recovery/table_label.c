@@ -3,16 +3,24 @@
 #include "hash.h"
 
 #define VERSION 1
-#define KEYS_FORM "[IIIiiI]"
+#define KEYS_FORM "[IIIiiII]"
 #define MARK_FORM "[IIIII]"
+
+/* Null unless it has a schema. That one's text matters where the rows are stored by what it decodes. */
+static json_t *describe_schema(const neap_serde *serde, bool shapes_rows)
+{
+    if (!serde->schema)
+        return json_null();
+    return json_pack("[bI]", serde->schema->uses_registry, (json_int_t)(shapes_rows ? serde->schema->digest : 0));
+}
 
 char *neap_table_label_identity(const neap_env *env, int source)
 {
     const neap_stream *stream = &env->job->sources[source];
-    bool code_finds_times = stream->is_timed && stream->value.kind == NEAP_SERDE_MODULE;
-    json_t *parts = json_pack("[sissb s?is?]", stream->topic, env->partition_counts[source], stream->key.name,
+    bool code_finds_times = stream->is_timed && stream->value.is_module;
+    json_t *parts = json_pack("[sissb s?is? oo]", stream->topic, env->partition_counts[source], stream->key.name,
                               stream->value.name, stream->value.unwraps, stream->time, stream->time_unit,
-                              code_finds_times ? env->host->methods->code_hash(env->host) : NULL);
+                              code_finds_times ? env->host->methods->code_hash(env->host) : NULL, describe_schema(&stream->key, true), describe_schema(&stream->value, stream->is_timed));
     char *text = json_dumps(parts, JSON_COMPACT);
     json_decref(parts);
     if (!text)
@@ -20,7 +28,7 @@ char *neap_table_label_identity(const neap_env *env, int source)
     return text;
 }
 
-char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_mark *marks,
+char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_schemas *schemas, const neap_table_mark *marks,
                             size_t count)
 {
     json_t *partitions = json_array();
@@ -30,10 +38,10 @@ char *neap_table_label_text(const char *identity, neap_table_summary summary, co
                                         (json_int_t)mark->last.offset, (json_int_t)mark->last.hash,
                                         (json_int_t)mark->current_ms));
     const neap_key_evidence *seen = &summary.evidence;
-    json_t *label = json_pack("{si ss sI s" KEYS_FORM " so}", "version", VERSION, "of", identity, "dropped",
+    json_t *label = json_pack("{si ss sI s" KEYS_FORM " so so}", "version", VERSION, "of", identity, "dropped",
                               (json_int_t)summary.dropped_ms, "keys", (json_int_t)seen->keys,
                               (json_int_t)seen->strays, (json_int_t)seen->respelt, seen->written,
-                              seen->as_values, (json_int_t)seen->first_hash, "partitions", partitions);
+                              seen->as_values, (json_int_t)seen->first_hash, (json_int_t)seen->frame, "schemas", neap_table_schemas_pack(schemas), "partitions", partitions);
     char *text = json_dumps(label, JSON_COMPACT);
     json_decref(label);
     return text;
@@ -42,10 +50,15 @@ char *neap_table_label_text(const char *identity, neap_table_summary summary, co
 neap_table_summary neap_table_label_summary(json_t *label)
 {
     int written = 0, as_values = 0;
-    json_int_t dropped_ms = 0, keys = 0, strays = 0, respelt = 0, first_hash = 0;
+    json_int_t dropped_ms = 0, keys = 0, strays = 0, respelt = 0, first_hash = 0, frame = 0;
     json_unpack(label, "{sI s" KEYS_FORM "}", "dropped", &dropped_ms, "keys", &keys, &strays, &respelt,
-                &written, &as_values, &first_hash);
-    return (neap_table_summary){dropped_ms, {keys, strays, respelt, written, as_values, first_hash}};
+                &written, &as_values, &first_hash, &frame);
+    return (neap_table_summary){dropped_ms, {keys, strays, respelt, written, as_values, first_hash, frame}};
+}
+
+void neap_table_label_read_schemas(json_t *label, neap_table_schemas *schemas)
+{
+    neap_table_schemas_unpack(schemas, json_object_get(label, "schemas"));
 }
 
 neap_table_mark neap_table_label_mark(json_t *label, size_t index)

@@ -7,6 +7,7 @@
 
 #include "environment.h"
 #include "table_keys.h"
+#include "table_schemas.h"
 
 /* How far a copy has come in one partition. */
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 
 /* All that the rows depend on, besides the records. The caller frees both of these texts. */
 char *neap_table_label_identity(const neap_env *env, int source);
-char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_mark *marks,
+char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_schemas *schemas, const neap_table_mark *marks,
                             size_t count);
 
 /* NULL if the copy can go on, provided that the logs still have its last records; else the reason why not. */
@@ -32,6 +33,7 @@ const char *neap_table_label_distrust(json_t *label, const char *identity, const
                                       size_t count, int64_t wall_ms);
 /* Of a label that is trusted. */
 neap_table_summary neap_table_label_summary(json_t *label);
+void neap_table_label_read_schemas(json_t *label, neap_table_schemas *schemas);
 neap_table_mark neap_table_label_mark(json_t *label, size_t index);
 
 neap_fingerprint neap_table_label_fingerprint(const neap_record *record);

@@ -12,6 +12,7 @@ neap_container *neap_container_create(const neap_container_options *options)
     container->processor_id = neap_strdup(options->processor_id);
     neap_env_init(env, options->job, options->host, options->system, options->clock, options->state_folder,
                   options->stop_at_head);
+    neap_env_connect(env, options->network);
     neap_tasks_init(&container->set, env);
     neap_checkpointer_init(&container->checkpointer, &container->set);
     neap_state_manager_init(&container->state_manager, env);
@@ -91,6 +92,12 @@ size_t neap_container_task_count(const neap_container *container)
 neap_task *neap_container_task(const neap_container *container, size_t index)
 {
     return container->set.tasks[index];
+}
+
+const neap_schema *neap_container_schema(const neap_container *container, const neap_schema_id *id,
+                                         neap_error *error)
+{
+    return neap_schema_registry_get(container->env.registry, id, error);
 }
 
 int64_t neap_container_real_ms(const neap_container *container)

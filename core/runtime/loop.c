@@ -151,6 +151,7 @@ int64_t neap_container_step(neap_container *container)
         return NEAP_NEVER;
     neap_env_begin_step(env);
 
+    neap_env_poll_network(env);
     take_events(container);
     neap_checkpoint_tick(&container->checkpointer);
     poll_tables(set);
@@ -170,7 +171,7 @@ int64_t neap_container_step(neap_container *container)
         finish_if_closed(container);
 
     neap_publisher_note_step(container->publisher);
-    int64_t system_wait_ms = env->io->wake_in_ms(env->system);
-    neap_wake_at(env, system_wait_ms == 0 ? NEAP_AT_ONCE : neap_time_after(env->now_ms, system_wait_ms));
+    neap_env_send_requests(env);
+    neap_wake_in(env, env->io->wake_in_ms(env->system));
     return env->deadline_ms;
 }

@@ -5,6 +5,7 @@
 #include "call_text.h"
 #include "closing.h"
 #include "container.h"
+#include "output_schemas.h"
 
 static void destroy_code(const neap_env *env, neap_code code)
 {
@@ -159,6 +160,12 @@ void neap_container_refuse_reload(neap_container *container, const char *reason,
     neap_publisher_note_reload(container->publisher, reason, pause_ms);
 }
 
+void neap_container_forget_refusals(neap_container *container)
+{
+    if (container->env.registry)
+        neap_schema_registry_forget_refusals(container->env.registry);
+}
+
 bool neap_container_awaits_outputs(neap_container *container, const neap_job *job)
 {
     const neap_env *env = &container->env;
@@ -175,7 +182,7 @@ bool neap_container_awaits_outputs(neap_container *container, const neap_job *jo
             return false;
         waits |= found == NEAP_UNAVAILABLE;
     }
-    return waits;
+    return waits || neap_output_schemas_resolve(env, job, &ignored) == NEAP_UNAVAILABLE;
 }
 
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,
@@ -185,7 +192,8 @@ bool neap_container_reload(neap_container *container, neap_job *job, neap_host *
     neap_code next = {job, host, NULL};
     bool admitted = (!env->stopping && !env->done) || neap_fail(error, "the job is stopping");
     admitted = admitted && neap_job_can_reload(env->job, job, error) &&
-               (next.outputs = neap_destinations_resolve(env, job, error));
+               (next.outputs = neap_destinations_resolve(env, job, error)) &&
+               neap_output_schemas_resolve(env, job, error) == NEAP_FOUND;
     if (!admitted)
         destroy_code(env, next);
     if (!admitted || !swap_in(container, next, error)) {

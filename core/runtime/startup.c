@@ -1,6 +1,7 @@
 #include "startup.h"
 
 #include "closing.h"
+#include "output_schemas.h"
 #include "table_expiry.h"
 
 static bool lacks_global_table(const neap_task_set *set, int table)
@@ -143,6 +144,16 @@ static void start_code(neap_task *task)
         neap_task_restart(task);
 }
 
+/* A refusal is the job's fault, like an output's missing topic. */
+static bool has_output_schemas(neap_env *env)
+{
+    neap_error error;
+    neap_lookup found = neap_output_schemas_resolve(env, env->job, &error);
+    if (found == NEAP_NOT_FOUND)
+        neap_env_fail(env, "%s", error.message);
+    return found == NEAP_FOUND;
+}
+
 void neap_startup_advance(neap_task_set *set, neap_locator *locator)
 {
     neap_env *env = set->env;
@@ -150,7 +161,8 @@ void neap_startup_advance(neap_task_set *set, neap_locator *locator)
         return;
     if (locator->request.size == 0 && !set->outbox.aborting)
         locate(set, locator);
-    if (!set->code.started && !set->errors.hold.error && neap_backoff_is_over(&set->retries.backoff, env))
+    if (!set->code.started && !set->errors.hold.error && neap_backoff_is_over(&set->retries.backoff, env) &&
+        has_output_schemas(env))
         neap_step_succeeded(neap_lifecycle_start_container(set));
 
     const neap_task *rewriter = choose_rewrite(set);
@@ -161,7 +173,7 @@ void neap_startup_advance(neap_task_set *set, neap_locator *locator)
             continue;
         if (task->phase == TASK_RESTORING)
             advance_restore(task, task == rewriter);
-        if (task->phase == TASK_STARTING && set->code.started && neap_backoff_is_over(&task->backoff, env))
+        if (task->phase == TASK_STARTING && set->code.started && neap_backoff_is_over(&task->backoff, env) && has_output_schemas(env))
             start_code(task);
     }
 }

@@ -22,7 +22,7 @@ neap_schema_id_text neap_schema_id_show(const neap_schema_id *id)
     return shown;
 }
 
-neap_bytes neap_framing_header(neap_bytes headers, bool is_key)
+static neap_bytes find_header(neap_bytes headers, bool is_key)
 {
     neap_bytes wanted = neap_bytes_of(is_key ? NEAP_KEY_SCHEMA_HEADER : NEAP_VALUE_SCHEMA_HEADER);
     neap_bytes name, value, last = NEAP_NIL;
@@ -43,13 +43,28 @@ __attribute__((cold)) static bool refuse(neap_bytes bytes, neap_error *error)
                          : "for records that were written without a registry, give registry = false");
 }
 
-bool neap_framing_take_id(neap_bytes *bytes, neap_schema_id *id, neap_error *error)
+static inline bool take_id(neap_bytes *bytes, neap_schema_id *id, neap_error *error)
 {
     *id = (neap_schema_id){0};
     size_t size = bytes->size > 0 && *bytes->data == 1 ? NEAP_GUID_PREFIX_SIZE : NEAP_ID_PREFIX_SIZE;
     if (bytes->size < size || (unsigned char)*bytes->data > 1)
         return error && refuse(*bytes, error);
-    memcpy(id->bytes, bytes->data, size);
+    if (size == NEAP_ID_PREFIX_SIZE)
+        memcpy(id->bytes, bytes->data, NEAP_ID_PREFIX_SIZE);
+    else
+        memcpy(id->bytes, bytes->data, NEAP_GUID_PREFIX_SIZE);
     *bytes = neap_bytes_after(*bytes, size);
     return true;
+}
+
+bool neap_framing_read(neap_bytes payload, neap_bytes headers, bool is_key, neap_frame *frame,
+                       neap_error *error)
+{
+    frame->body = payload;
+    frame->in_header = headers.size > 0 ? find_header(headers, is_key) : NEAP_NIL;
+    if (!frame->in_header.data)
+        return take_id(&frame->body, &frame->id, error);
+    return take_id(&frame->in_header, &frame->id, NULL) ||
+           (error && neap_fail(error, "its header %s does not hold a schema's id",
+                               is_key ? NEAP_KEY_SCHEMA_HEADER : NEAP_VALUE_SCHEMA_HEADER));
 }

@@ -115,7 +115,9 @@ static neap_row_fate judge(void *argument, neap_table_copy *copy, const neap_rec
     neap_task_set *set = readers->set;
     if (problem)
         return meet(readers, copy, record, problem) ? NEAP_ROW_SKIPPED : NEAP_ROW_STOPS;
-    if (!neap_backoff_is_over(&set->retries.backoff, set->env))
+    /* A serde's module is ready once the container has started. */
+    if (!neap_backoff_is_over(&set->retries.backoff, set->env) ||
+        (copy->source->value.is_module && !set->code.started))
         return NEAP_ROW_STOPS;
     neap_call *failed = neap_call_find_time(set, NULL, record, time);
     if (!failed)

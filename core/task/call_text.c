@@ -85,18 +85,27 @@ neap_buffer neap_call_describe_failure(const neap_call *call)
     return text;
 }
 
-static void show_part(neap_buffer *text, const char *name, neap_bytes part)
+/* Bytes that a person cannot read are decoded, if they can be. */
+static void show_part(neap_buffer *text, const neap_env *env, const neap_record *record, bool is_key)
 {
+    neap_bytes part = is_key ? record->key : record->value;
     if (!part.data)
         return;
-    neap_buffer_printf(text, "\n%s: ", name);
+    const neap_serde *serde = neap_stream_serde(&env->job->sources[record->source], is_key);
+    neap_buffer decoded = {0};
+    neap_error ignored;
+    if (serde->form != NEAP_FORM_TEXT && serde->form != NEAP_FORM_JSON && !serde->is_module &&
+        env->host->methods->transcode(env->host, record, is_key, NEAP_FORM_TEXT, &decoded, &ignored))
+        part = neap_buffer_bytes(&decoded);
+    neap_buffer_printf(text, "\n%s: ", is_key ? "key" : "value");
     append_private_preview(text, part);
+    neap_buffer_free(&decoded);
 }
 
 void neap_call_show_message(const neap_call *call, neap_buffer *text)
 {
     if (call->args.record_count == 0)
         return;
-    show_part(text, "key", call->args.records[0]->key);
-    show_part(text, "value", call->args.records[0]->value);
+    show_part(text, call->set->env, call->args.records[0], true);
+    show_part(text, call->set->env, call->args.records[0], false);
 }

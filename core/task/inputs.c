@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "log_replay.h"
+#include "record_schemas.h"
 #include "start_offset.h"
 #include "task.h"
 
@@ -33,6 +34,7 @@ void neap_inputs_reset(neap_task *task)
         bool present = neap_task_reads(task, i), was_present = input->present;
         int64_t checkpoint = present ? task->located.logs[i].checkpoint : NEAP_NO_OFFSET;
         *input = (neap_input){.present = present,
+                              .names_schemas = neap_stream_uses_registry(&env->job->sources[i]),
                               .position = checkpoint,
                               .committable = checkpoint,
                               .requested = NEAP_NO_OFFSET};
@@ -206,11 +208,15 @@ neap_read neap_inputs_peek(neap_task *task, int source, const neap_record **reco
         io->pop(input->reader);
         neap_wake_at_once(task->env);
     }
-    if (read != NEAP_READ_RECORD)
+    if (read != NEAP_READ_RECORD) {
         note_empty(task, source, read);
-    else if (input->bootstrapping && (*record)->offset >= task->located.logs[source].end)
+        return read;
+    }
+    if (input->bootstrapping && (*record)->offset >= task->located.logs[source].end)
         input->bootstrapping = false;
-    return read;
+    neap_schema_id awaited;
+    return input->names_schemas && neap_record_awaits_schema(task->env, *record, &awaited) ? NEAP_READ_BEHIND
+                                                                                           : read;
 }
 
 void neap_inputs_note_given(neap_task *task)

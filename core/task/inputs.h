@@ -6,6 +6,7 @@
 
 typedef struct {
     bool present; /* The input has a partition for this task. */
+    bool names_schemas;
     neap_reader *reader;
     int64_t position;    /* Everything before it has been processed. */
     int64_t committable; /* What the next checkpoint records: `position`, or less if pre_commit said so. */
@@ -38,7 +39,8 @@ void neap_inputs_rewind(neap_task *task);
 void neap_inputs_close(neap_task *task);
 void neap_inputs_forget_positions(neap_task *task);
 
-/* Also notes an input that has ended or lost its place, and interrupts the turn for that. */
+/* Also notes an input that has ended or lost its place, and interrupts the turn for that. A record whose
+ * schema is still being fetched is NEAP_READ_BEHIND. */
 neap_read neap_inputs_peek(neap_task *task, int source, const neap_record **record);
 /* A record is given to the task, passed once it is done with, and popped from its reader at either time. */
 void neap_inputs_note_given(neap_task *task);

@@ -1,4 +1,4 @@
-/* The sends of a task that waits to hear about a topic.
+/* The sends of a task that waits to hear about a topic, or about the subject that goes with it.
  *
  * A send to a topic that the system is still looking up is deferred: it succeeds for now, and its call runs
  * to the end, since making the call again later would do twice what it does outside Neap. That call's sends,

@@ -40,6 +40,8 @@ __attribute__((noinline)) static bool look_up_and_send(neap_task *task, neap_sen
                          stream->id);
     const char *name = topic ? topic : stream->topic;
     neap_lookup found = neap_destinations_find(task, stream, name, &destination, error);
+    if (found == NEAP_FOUND && send.lacking)
+        found = NEAP_UNAVAILABLE;
     if (found == NEAP_UNAVAILABLE)
         neap_parking_defer(task, sends, stream, name, &send);
     if (found == NEAP_FOUND && !topic)
@@ -58,15 +60,34 @@ bool neap_send_record(neap_task *task, neap_send_buffer *sends, int output, cons
     return look_up_and_send(task, sends, output, topic, send, error);
 }
 
+static bool has_room(const neap_task *task, const neap_send_buffer *sends, neap_error *error)
+{
+    return sends->bytes.size <= (size_t)task->env->job->lua_memory_mb * NEAP_MIB ||
+           neap_fail(error, "one call's sends must fit in lua.memory.limit.mb");
+}
+
+static bool note_result(neap_task *task, bool sent)
+{
+    if (!sent)
+        neap_call_note_refusal(task->calls.running);
+    return sent;
+}
+
 /* The usual send is one function, with its neap_send in registers. */
 __attribute__((flatten)) bool neap_task_send(neap_task *task, int output, const char *topic,
                                              const neap_record *record, neap_error *error)
 {
     neap_send_buffer *sends = &task->calls.running->effects.sends;
-    if (sends->bytes.size > (size_t)task->env->job->lua_memory_mb * NEAP_MIB)
-        return neap_fail(error, "one call's sends must fit in lua.memory.limit.mb");
-    if (neap_send_record(task, sends, output, topic, record, error))
-        return true;
-    neap_call_note_refusal(task->calls.running);
-    return false;
+    return has_room(task, sends, error) &&
+           note_result(task, neap_send_record(task, sends, output, topic, record, error));
+}
+
+bool neap_task_send_without_ids(neap_task *task, int output, const char *topic, const neap_record *record,
+                                unsigned lacking, neap_error *error)
+{
+    neap_send_buffer *sends = &task->calls.running->effects.sends;
+    neap_send send = describe_send(task, output, record);
+    send.lacking = lacking;
+    return has_room(task, sends, error) &&
+           note_result(task, look_up_and_send(task, sends, output, topic, send, error));
 }

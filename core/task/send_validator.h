@@ -19,7 +19,8 @@ typedef struct {
     int64_t timestamp_ms; /* This and the next replace the record's. */
     bool timestamp_is_local;
     neap_time_origin time_origin;
-    int64_t spread; /* For the partitioner. */
+    int64_t spread;   /* For the partitioner. */
+    unsigned lacking; /* As for neap_task_send_without_ids. */
 } neap_send;
 
 /* Adds it to `sends`, with a partition and a timestamp that the destination takes. */

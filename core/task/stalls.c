@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "record_schemas.h"
 #include "task.h"
 
 #define SHORTEST_MS 1000 /* Anything quicker is only work under way. */
@@ -62,13 +63,40 @@ static bool cannot_read(const neap_task *task, neap_obstacle *obstacle)
     return false;
 }
 
+/* With no `id`, for a subject. */
+static bool ask_registry(const neap_env *env, const neap_schema_id *id, neap_obstacle *obstacle)
+{
+    return env->registry && neap_schema_registry_obstacle(env->registry, id, obstacle) &&
+           obstacle->waited_ms >= SHORTEST_MS;
+}
+
+static bool waits_for_schema(const neap_task *task, neap_obstacle *obstacle)
+{
+    const neap_env *env = task->env;
+    for (int source = 0; env->registry && source < env->job->input_count; source++) {
+        neap_reader *reader = task->inputs.each[source].reader;
+        const neap_record *record;
+        neap_schema_id id;
+        if (reader && env->io->peek(reader, &record) == NEAP_READ_RECORD &&
+            neap_record_awaits_schema(env, record, &id) && ask_registry(env, &id, obstacle))
+            return true;
+    }
+    for (int table = 0; task->phase == TASK_RESTORING && table < env->job->table_count; table++) {
+        const neap_table_copy *copy = neap_task_table_copy(task, table);
+        if (copy && ask_registry(env, &copy->schemas.awaited, obstacle))
+            return true;
+    }
+    return false;
+}
+
 static bool waits_for_table(neap_task *task, neap_obstacle *obstacle)
 {
     const neap_table_copy *copy = neap_tables_find_laggard(&task->tables, &task->set->global_tables);
     int64_t waited_ms = task->env->now_ms - task->tables.goal.set_at_ms;
     if (!copy || waited_ms < SHORTEST_MS)
         return false;
-    if (!cannot_read_source(task, task->env->job->tables[copy->table].source, obstacle)) {
+    if (!ask_registry(task->env, &copy->schemas.awaited, obstacle) &&
+        !cannot_read_source(task, task->env->job->tables[copy->table].source, obstacle)) {
         *obstacle = (neap_obstacle){.cause = NEAP_WAIT_RESTORE, .waited_ms = waited_ms};
         (void)snprintf(obstacle->detail, sizeof obstacle->detail,
                        "the rows of table '%s' that were written before its next message", copy->source->id);
@@ -119,6 +147,9 @@ static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_ob
     if (task->set->retries.backoff.until_ms || (task->backoff.until_ms && task->phase >= TASK_RESTORING))
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
+        return true;
+    if (((neap_task_is_parked(task) || task->phase == TASK_STARTING || !task->set->code.started) && ask_registry(env, NULL, obstacle)) ||
+        waits_for_schema(task, obstacle))
         return true;
     return task->phase == TASK_RUNNING ? waits_for_table(task, obstacle) || cannot_read(task, obstacle) ||
                                              waits_for_watermark(task, obstacle)

@@ -116,6 +116,13 @@ static bool check_repartitioned(const miss *self, neap_error *error)
            refuse(self, "the messages after partition_by", NEAP_PLACED_BY_MURMUR2, error);
 }
 
+static bool refuse_other_key(neap_error *error)
+{
+    return neap_fail(error, "this key's row is in another task's partition, since it is not the key by "
+                            "which the message was partitioned. " GLOBAL_REMEDY
+                            "repartition the messages by it, as with partition_by");
+}
+
 static bool check_placement(const miss *self, bool is_own_key, neap_error *error)
 {
     const neap_key_evidence *seen = &self->seen;
@@ -128,14 +135,35 @@ static bool check_placement(const miss *self, bool is_own_key, neap_error *error
     if (!must_be_elsewhere && !is_in_another_partition(self))
         return true;
     if (!is_own_key)
-        return neap_fail(error, "this key's row is in another task's partition, since it is not the key by "
-                                "which the message was partitioned. " GLOBAL_REMEDY
-                                "repartition the messages by it, as with partition_by");
+        return refuse_other_key(error);
     neap_error looker;
     neap_error_set(&looker, self->cause ? "the messages of '%s'" : "the messages%s",
                    self->cause ? source_id(self) : "");
     return refuse(self, looker.message,
                   explain(self, self->cause ? self->cause->key : self->canonical, NEAP_PLACED_BY_ANY), error);
+}
+
+static bool is_framed_alike(const miss *self)
+{
+    const neap_stream *source = &self->task->env->job->sources[self->cause->source];
+    return self->seen.frame == neap_table_keys_frame(source, self->cause);
+}
+
+/* Where a key has a schema, equal keys have equal bytes only if they have the same id too. */
+static bool check_framed(miss *self, bool is_own_key, neap_error *error)
+{
+    if (!is_own_key)
+        return !is_in_another_partition(self) || refuse_other_key(error);
+    self->canonical = self->cause->key;
+    if (is_framed_alike(self))
+        return check_placement(self, true, error);
+    if (self->seen.keys == 0 || (self->seen.frame == NEAP_MIXED_FRAMES && !is_in_another_partition(self)))
+        return true;
+    return neap_fail(error,
+                     "its keys were written with another schema or serde than those of '%s', so equal keys are "
+                     "in different partitions. " GLOBAL_REMEDY
+                     "read it as an input, with partition_by and to_table",
+                     source_id(self));
 }
 
 static bool is_key_of_message(const miss *self)
@@ -160,7 +188,7 @@ static const neap_record *find_in_batch(const miss *self)
     return NULL;
 }
 
-bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, neap_error *error)
+bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, bool is_own_key, neap_error *error)
 {
     const neap_env *env = task->env;
     char room[sizeof(int64_t)];
@@ -177,8 +205,10 @@ bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_by
     if (self.count == 0 || (self.count == 1 && (input_count == 1 || task->partition == 0)) ||
         (!self.cause && neap_task_time(task).made_up))
         return true;
+    if (copy->source->key.schema)
+        self.canonical = is_own_key && is_framed_alike(&self) ? self.cause->key : NEAP_NIL;
     /* The usual miss needs no look at the other tasks. */
-    if (input_count == self.count && neap_placement_is_certain(self.seen.keys, self.count) &&
+    if (input_count == self.count && self.canonical.data && neap_placement_is_certain(self.seen.keys, self.count) &&
         explain(&self, self.canonical, self.seen.as_values))
         return true;
     if (!gather_evidence(&self))
@@ -191,7 +221,9 @@ bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_by
                          "give both topics as many partitions and one partitioner",
                          self.count, self.count == 1 ? "" : "s", source_id(&self), input_count);
 
-    bool is_own_key = is_key_of_message(&self);
+    if (copy->source->key.schema || (self.cause && env->job->sources[self.cause->source].key.schema))
+        return check_framed(&self, is_own_key, error);
+    is_own_key = is_key_of_message(&self);
     if (is_own_key && self.cause && env->job->sources[self.cause->source].role == NEAP_STREAM_REPARTITION)
         return check_repartitioned(&self, error);
     return check_placement(&self, is_own_key, error);

@@ -1,19 +1,22 @@
 /* The run loop: one container's tasks, over a system, a host and a clock. One thread drives it.
  *
  * A driver calls neap_container_step until the container is done, and between steps waits for the returned
- * deadline or the system's descriptor. It may stop or reload the container between any two steps. */
+ * deadline, or the descriptor of the system or the network. It may stop or reload the container between any two steps. */
 #ifndef NEAP_CONTAINER_H
 #define NEAP_CONTAINER_H
 
 #include "neap/clock.h"
+#include "neap/framing.h"
 #include "neap/host.h"
 #include "neap/metrics.h"
+#include "neap/network.h"
 #include "neap/system.h"
 
 typedef struct {
-    neap_job *job; /* The container takes over these three. */
+    neap_job *job; /* The container takes over these four. */
     neap_host *host;
     neap_system *system;
+    neap_network *network; /* May be NULL if the job uses no registry. */
     const neap_clock *clock;
     const char *processor_id;
     const char *state_folder; /* NULL keeps local copies in unnamed temporary files. */
@@ -37,8 +40,10 @@ const char *neap_container_failure(const neap_container *container);
  * each sleep. Returns the monotonic time by which to call again. */
 int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us);
 
-/* Whether the system is still looking up the topics of `job`'s outputs, so that a reload to it would be
- * refused. The driver steps on meanwhile, and the system's descriptor announces the answer. */
+/* For a reload that has just been loaded: what the registry has refused may have been mended since. */
+void neap_container_forget_refusals(neap_container *container);
+/* Whether the topics or the schemas of `job`'s outputs are still being looked up, so that a reload to it would
+ * be refused. The driver steps on meanwhile, and a descriptor announces the answer. */
 bool neap_container_awaits_outputs(neap_container *container, const neap_job *job);
 /* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
  * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
@@ -56,6 +61,9 @@ const char *neap_container_processor_id(const neap_container *container);
 /* The tasks assigned now, in order of partition. */
 size_t neap_container_task_count(const neap_container *container);
 neap_task *neap_container_task(const neap_container *container, size_t index);
+/* The schema that a record names, for one that a task or a table was given. NULL if there is no such schema. */
+const neap_schema *neap_container_schema(const neap_container *container, const neap_schema_id *id,
+                                         neap_error *error);
 /* The time against which messages' times are judged: the machine's, or a manual clock's if that is later. */
 int64_t neap_container_real_ms(const neap_container *container);
 /* The system's `partition_count` and `horizon`. */

@@ -34,9 +34,14 @@ typedef struct {
 
 neap_schema_id_text neap_schema_id_show(const neap_schema_id *id);
 
-/* The last such header's value among packed `headers`, or nil. */
-neap_bytes neap_framing_header(neap_bytes headers, bool is_key);
-/* Takes the id off the front of a payload, or of a header's value. `error` may be NULL. */
-bool neap_framing_take_id(neap_bytes *bytes, neap_schema_id *id, neap_error *error);
+typedef struct {
+    neap_schema_id id;
+    neap_bytes body;      /* The payload, without the id if that is its prefix. */
+    neap_bytes in_header; /* What follows the id if a header has it; else nil. */
+} neap_frame;
+
+/* Of a key or a value, and its record's packed headers. A header comes before a prefix. `error` may be NULL. */
+bool neap_framing_read(neap_bytes payload, neap_bytes headers, bool is_key, neap_frame *frame,
+                       neap_error *error);
 
 #endif

@@ -16,25 +16,11 @@
 #include "neap/error.h"
 #include "neap/event_time.h"
 #include "neap/log.h"
+#include "neap/serde.h"
 
 #define NEAP_TIMER_STORE "__timers"       /* Present when the task has on_timer. */
 #define NEAP_OPERATOR_STORE "__operators" /* Present when the plan asks for operator state. */
 #define NEAP_LATE_OUTPUT "__late"         /* Likewise. The job may declare it, to choose its serdes. */
-
-typedef enum {
-    NEAP_SERDE_STRING,
-    NEAP_SERDE_JSON,
-    NEAP_SERDE_MSGPACK,
-    NEAP_SERDE_INTEGER,
-    NEAP_SERDE_PLAIN, /* "__plain": any plain data, unchanged. For the values of a repartition. */
-    NEAP_SERDE_MODULE
-} neap_serde_kind;
-
-typedef struct {
-    neap_serde_kind kind;
-    bool unwraps;     /* What it decodes is a Debezium change event, which stands for its row. */
-    const char *name; /* "json", or the module's name. */
-} neap_serde;
 
 typedef enum { NEAP_RESET_FAIL, NEAP_RESET_OLDEST, NEAP_RESET_UPCOMING } neap_reset;
 
@@ -63,12 +49,23 @@ typedef struct {
     int64_t idle_ms; /* Nothing is delayed for longer; 0 for no such promise. */
 } neap_stream;
 
+static inline const neap_serde *neap_stream_serde(const neap_stream *stream, bool is_key)
+{
+    return is_key ? &stream->key : &stream->value;
+}
+
 /* A record's key as the stream's key serde is to read it. The result may be in `room`. */
 static inline neap_bytes neap_stream_key(const neap_stream *stream, neap_bytes key, neap_buffer *room)
 {
-    bool is_text = stream->key.kind == NEAP_SERDE_STRING;
-    bool unwraps = stream->value.unwraps && (is_text || stream->key.kind == NEAP_SERDE_JSON);
+    bool is_text = stream->key.form == NEAP_FORM_TEXT;
+    bool unwraps = stream->value.unwraps && (is_text || stream->key.form == NEAP_FORM_JSON);
     return unwraps ? neap_debezium_key(key, is_text, room) : key;
+}
+
+/* Whether each value of a table is stored as a pair of its record's headers and itself. */
+static inline bool neap_stream_rows_have_headers(const neap_stream *stream)
+{
+    return stream->key.is_module || stream->value.is_module || neap_serde_uses_registry(&stream->value);
 }
 
 /* Whether its topic is one that Neap makes for the job. */
@@ -174,6 +171,9 @@ typedef struct {
     neap_overrides *overrides; /* May be NULL. */
     bool expand;               /* False leaves ${...} alone, and does not judge the values that hold one. */
     bool hold_by_default;      /* task.on.error is `hold` unless it is set. */
+    bool registers;            /* An output registers its schema unless it says otherwise. */
+    neap_schema_mode schemas;
+    neap_job_files files; /* Only while it is parsed. Zeroed has none. */
 } neap_job_options;
 
 /* NULL if the job is invalid. Passes secrets to neap_log_hide. */

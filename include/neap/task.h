@@ -5,6 +5,7 @@
 #ifndef NEAP_TASK_H
 #define NEAP_TASK_H
 
+#include "neap/framing.h"
 #include "neap/host.h"
 #include "neap/store.h"
 #include "neap/system.h"
@@ -72,6 +73,22 @@ bool neap_task_start_at(neap_task *task, int source, int64_t offset, bool *appli
  * and if the answer refuses the record, the call is undone and made again for this to fail. */
 bool neap_task_send(neap_task *task, int output, const char *topic, const neap_record *record,
                     neap_error *error);
+
+/* What keys or values are written with, where a registry has their schema. */
+typedef struct {
+    neap_schema_id id;
+    const neap_schema_type *type;
+} neap_writer_schema;
+
+/* Only a `topic` that a send names can give NEAP_UNAVAILABLE. The type is known then, and the id is a
+ * placeholder. */
+neap_lookup neap_task_writer_schema(neap_task *task, int output, bool is_key, const char *topic,
+                                    neap_writer_schema *writer, neap_error *error);
+/* neap_task_send, for a key, a value or both that start with such a placeholder. It waits as for a topic. */
+enum { NEAP_KEY_LACKS_ID = 1, NEAP_VALUE_LACKS_ID = 2 };
+bool neap_task_send_without_ids(neap_task *task, int output, const char *topic, const neap_record *record,
+                                unsigned lacking, neap_error *error);
+
 /* Under dead_letter, sends one that stands for no record of an input. The key and value may be nil. */
 bool neap_task_send_dead_letter(neap_task *task, const char *stage, const char *message, neap_bytes key,
                                 neap_bytes value, neap_error *error);

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "serde.h"
+
 void neap_bindings_open(neap_bindings *bindings, lua_State *L)
 {
     *(neap_bindings **)lua_getextraspace(L) = bindings;
@@ -32,6 +34,7 @@ void neap_bindings_bind(lua_State *L)
     for (int i = 0; i < job->output_count; i++)
         bindings->output_ids[i] = neap_name_intern(L, job->outputs[i].id);
 
+    bindings->serdes = neap_serdes_create(L, job);
     neap_envelope_prepare(L);
     neap_contexts_prepare(L);
     bindings->is_bound = true;

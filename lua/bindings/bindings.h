@@ -26,6 +26,8 @@ typedef struct {
 
 #define NEAP_ENVELOPE_FIELD_COUNT 12
 
+typedef struct neap_lua_serde neap_lua_serde;
+
 /* What the bindings know of their Lua state and its job. bindings.c writes it, but for the parts that name
  * another file. */
 typedef struct {
@@ -34,6 +36,7 @@ typedef struct {
     const neap_job *job;
     bool is_bound; /* The names and contexts for `job` exist. */
     neap_lua_name *input_ids, *input_topics, *output_ids;
+    neap_lua_serde *serdes; /* See serde.h. */
 
     neap_lua_tasks tasks; /* tasks.c */
     neap_site site;       /* trace.c: where the last error was raised. */
@@ -49,7 +52,7 @@ typedef struct {
     } decode_failures;  /* errors.c */
     struct {
         neap_buffer key, value;
-    } encoded;           /* serde.c: of the record or entry that is being written. */
+    } encoded;           /* The serdes: of the record or entry that is being written. */
     neap_buffer headers; /* headers.c: likewise. */
     struct {
         neap_operator_metrics *metrics; /* By operator; NULL until a task has tallies. */
@@ -82,8 +85,8 @@ void neap_bindings_close(neap_bindings *bindings);
 
 /* The message handler. It turns any error but a retry into a string that has the script's file and line. */
 int neap_lua_explain(lua_State *L);
-/* Raises for a part of an input record, its "key" or "value", and remembers the error as a decode failure. */
-void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem);
+/* Raises for the key or the value of an input record, and remembers the error as a decode failure. */
+void neap_decode_failure_raise(lua_State *L, const neap_lua_serde *serde, const char *problem);
 /* The same for its time; the message is on top of the stack. */
 _Noreturn void neap_decode_failure_raise_text(lua_State *L);
 /* Before each message. Never raises. */
@@ -177,16 +180,6 @@ void neap_lua_push_loader(lua_State *L, const char *function);
 /* Pushes the module `name`, a "factory", "serde" or "remote table". Raises if it lacks `function`. */
 void neap_lua_push_module(lua_State *L, const char *role, const char *name, const char *function);
 
-/* Serdes. Both raise what a module's serde raises, except that decoding reports a plain error in `error`. */
-
-/* For a value that is not nil. The bytes are in a string on the stack, which may grow, or in a buffer that
- * the next key, or the next value, overwrites. */
-bool neap_serde_encode(lua_State *L, neap_serde serde, const char *topic, int index, bool is_key,
-                       neap_bytes *bytes, neap_error *error);
-/* Pushes one value if it succeeds. It has finished with `bytes` before any script but a finalizer runs. */
-bool neap_serde_decode(lua_State *L, neap_serde serde, const char *topic, neap_bytes bytes,
-                       neap_error *error);
-
 /* Takes the schema wrapper off the change event on top of the stack, and pushes its row, or nil for a delete.
  * A failure pops the event. */
 bool neap_debezium_unwrap(lua_State *L, neap_error *error);
@@ -196,6 +189,8 @@ bool neap_debezium_unwrap(lua_State *L, neap_error *error);
 void neap_headers_push(lua_State *L, neap_bytes headers);
 /* The bytes hold until the next call. */
 neap_bytes neap_headers_pack(lua_State *L, int index);
+/* Those that name the schema of a key or a value which `output` encodes anew are left out. Likewise. */
+neap_bytes neap_headers_drop_schema_ids(lua_State *L, const neap_stream *output, neap_bytes headers);
 
 /* Positions */
 
@@ -257,6 +252,8 @@ extern const neap_handle_type neap_collector_type, neap_coordinator_type, neap_s
 /* Once for each job: puts the contexts that all its tasks share in the registry. */
 void neap_contexts_prepare(lua_State *L);
 void neap_context_push(lua_State *L, neap_lua_task *task);
+/* For the `init` of a serde, which all tasks share. */
+void neap_serde_context_push(lua_State *L);
 /* For the streams API. One takes the collector, a stage and a message, the other the context and a journal.
  */
 int neap_collector_send_dead_letter(lua_State *L);

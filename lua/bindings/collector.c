@@ -67,32 +67,43 @@ static void read_options(lua_State *L, int index, sending *send)
         read_option(L, send);
 }
 
-static neap_bytes encode(lua_State *L, neap_bindings *bindings, const sending *send, int index, bool is_key)
+static neap_bytes encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index)
 {
     neap_bytes bytes = NEAP_NIL;
     int type = lua_type(L, index);
-    if (type == LUA_TNIL ||
-        (type == LUA_TUSERDATA && !is_key && neap_codecs_is_tombstone(bindings->codecs, L, index)))
+    if (type == LUA_TNIL || (type == LUA_TUSERDATA && !serde->is_key &&
+                             neap_codecs_is_tombstone(neap_bindings_of(L)->codecs, L, index)))
         return bytes;
-    const neap_stream *output = &bindings->job->outputs[send->output];
-    neap_serde serde = is_key ? output->key : output->value;
-    if (is_key && output->takes_late && serde.kind == NEAP_SERDE_STRING && type != LUA_TSTRING)
-        serde = (neap_serde){.kind = NEAP_SERDE_JSON, .name = "json"};
+    bool as_json = serde->stream->takes_late && serde->is_key && serde->spec->form == NEAP_FORM_TEXT &&
+                   type != LUA_TSTRING;
     neap_error error;
-    if (!neap_serde_encode(L, serde, send->topic ? send->topic : output->topic, index, is_key, &bytes,
-                           &error))
-        luaL_error(L, "cannot send to '%s': cannot encode the %s as %s: %s", output->id,
-                   is_key ? "key" : "value", serde.name, error.message);
+    if (!(as_json ? neap_json_serde : serde->methods).encode(L, serde, record, index, &bytes, &error))
+        luaL_error(L, "cannot send to '%s': cannot encode the %s as %s: %s", serde->stream->id,
+                   serde->is_key ? "key" : "value", as_json ? "json" : serde->spec->name, error.message);
     return bytes;
 }
 
-static int deliver(lua_State *L, neap_task *task, sending *send)
+static void pack_headers(lua_State *L, sending *send)
 {
-    const neap_record *original = send->headers_index ? neap_envelope_test(L, send->headers_index) : NULL;
-    if (send->headers_index)
-        send->record.headers = original ? original->headers : neap_headers_pack(L, send->headers_index);
+    if (!send->headers_index)
+        return;
+    const neap_record *original = neap_envelope_test(L, send->headers_index);
+    send->record.headers = original ? original->headers : neap_headers_pack(L, send->headers_index);
+}
+
+/* A module may change the headers, so it gets a list of its own. */
+static int copy_headers(lua_State *L, sending *send)
+{
+    pack_headers(L, send);
+    neap_headers_push(L, send->record.headers);
+    return send->headers_index = lua_gettop(L);
+}
+
+static int deliver(lua_State *L, neap_task *task, const sending *send, unsigned lacking)
+{
     neap_error error;
-    if (!neap_task_send(task, send->output, send->topic, &send->record, &error))
+    if (!(lacking ? neap_task_send_without_ids(task, send->output, send->topic, &send->record, lacking, &error)
+                  : neap_task_send(task, send->output, send->topic, &send->record, &error)))
         return luaL_error(L, "%s", error.message);
     return 0;
 }
@@ -111,19 +122,25 @@ static int collector_send(lua_State *L)
     if (count >= OPTIONS)
         read_options(L, OPTIONS, &send);
 
-    /* A module's serde may itself send, so it runs before the scratch buffers are filled. */
     const neap_stream *output = &bindings->job->outputs[send.output];
-    bool value_first = output->value.kind == NEAP_SERDE_MODULE;
-    if (value_first)
-        send.record.value = encode(L, bindings, &send, VALUE, false);
-    send.record.key = encode(L, bindings, &send, KEY, true);
-    if (output->key.kind != NEAP_SERDE_STRING && output->key.kind != NEAP_SERDE_INTEGER &&
-        send.record.key.data)
-        send.record.key = neap_key_as_received(L, neap_task_cause(task), output,
-                                               send.topic ? send.topic : output->topic, KEY, send.record.key);
-    if (!value_first)
-        send.record.value = encode(L, bindings, &send, VALUE, false);
-    return deliver(L, task, &send);
+    neap_lua_serde *key = neap_output_serde(bindings, send.output, true),
+                   *value = neap_output_serde(bindings, send.output, false);
+    neap_serde_record record = {.task = task, .topic = send.topic};
+    if (output->key.is_module || output->value.is_module)
+        record.header_list = copy_headers(L, &send);
+
+    /* A module's serde may itself send, so it runs before the scratch buffers are filled. */
+    if (output->value.is_module)
+        send.record.value = encode(L, value, &record, VALUE);
+    send.record.key = encode(L, key, &record, KEY);
+    if (output->key.form != NEAP_FORM_TEXT && output->key.form != NEAP_FORM_INT64 && send.record.key.data)
+        send.record.key = neap_key_as_received(L, key, &record, KEY, send.record.key);
+    if (!output->value.is_module)
+        send.record.value = encode(L, value, &record, VALUE);
+    pack_headers(L, &send);
+    if (send.record.headers.size > 0 && (output->key.schema || output->value.schema))
+        send.record.headers = neap_headers_drop_schema_ids(L, output, send.record.headers);
+    return deliver(L, task, &send, record.lacking);
 }
 
 static int collector_forward(lua_State *L)
@@ -133,7 +150,8 @@ static int collector_forward(lua_State *L)
     sending send = {.output = check_output(L, bindings), .record = *neap_envelope_check(L, 3)};
     send.record.partition = NEAP_ANY_PARTITION;
     read_options(L, 4, &send);
-    return deliver(L, task, &send);
+    pack_headers(L, &send);
+    return deliver(L, task, &send, 0);
 }
 
 int neap_collector_send_dead_letter(lua_State *L)

@@ -71,14 +71,28 @@ static const neap_handle_type context_type = {
                                  {NULL, NULL}},
 };
 
-void neap_context_push(lua_State *L, neap_lua_task *task)
+static const neap_handle_type serde_context_type = {
+    .name = "serde's context",
+    .fields = (const luaL_Reg[]){{"job", NULL}, {"container", NULL}, {NULL, NULL}},
+};
+
+static void push_shared_parts(lua_State *L, const neap_handle_type *type, neap_lua_task *task)
 {
-    neap_handle_push(L, &context_type, sizeof(neap_handle), task);
+    neap_handle_push(L, type, sizeof(neap_handle), task);
     lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_JOB_CONTEXT);
     neap_handle_set(L, "job");
     lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_CONTAINER_CONTEXT);
     neap_handle_set(L, "container");
+}
 
+void neap_serde_context_push(lua_State *L)
+{
+    push_shared_parts(L, &serde_context_type, NULL);
+}
+
+void neap_context_push(lua_State *L, neap_lua_task *task)
+{
+    push_shared_parts(L, &context_type, task);
     neap_handle_push(L, &neap_task_context_type, sizeof(neap_handle), task);
     neap_task_model_push(L, task->task, task);
     neap_handle_set(L, "model");

@@ -1,8 +1,8 @@
 /* A message as a task sees it. One allocation holds its bytes, and nothing is decoded until it is read. */
 #include <assert.h>
 
-#include "bindings.h"
 #include "field_path.h"
+#include "serde.h"
 
 typedef struct {
     neap_handle handle; /* It has no owner, since it stays valid after its task. */
@@ -54,9 +54,9 @@ const neap_record *neap_envelope_check(lua_State *L, int index)
 }
 
 /* Such a key is quicker to make again than to keep. */
-static bool is_simple(neap_serde serde)
+static bool is_simple(const neap_serde *serde)
 {
-    return serde.kind == NEAP_SERDE_STRING || serde.kind == NEAP_SERDE_INTEGER;
+    return serde->form == NEAP_FORM_TEXT || serde->form == NEAP_FORM_INT64;
 }
 
 /* Pushes the key or the value of the envelope at `index`, which is absolute. */
@@ -71,14 +71,14 @@ static void push_decoded(lua_State *L, int index, const neap_record *record, int
         lua_pushnil(L);
         return;
     }
-    neap_serde serde = slot == KEY_SLOT ? stream->key : stream->value;
-    bool kept = slot == VALUE_SLOT || !is_simple(serde);
+    neap_lua_serde *serde = neap_source_serde(bindings, record->source, slot == KEY_SLOT);
+    bool kept = slot == VALUE_SLOT || !is_simple(serde->spec);
     if (kept && lua_getiuservalue(L, index, slot) != LUA_TNIL)
         return;
 
     neap_error error;
-    if (!neap_serde_decode(L, serde, stream->topic, bytes, &error))
-        neap_decode_failure_raise(L, slot == KEY_SLOT ? "key" : "value", serde, error.message);
+    if (!neap_serde_decode(L, serde, &(neap_serde_record){.headers = record->headers}, bytes, &error))
+        neap_decode_failure_raise(L, serde, error.message);
     if (kept) {
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, index, slot);
@@ -192,7 +192,7 @@ void neap_envelope_prepare(lua_State *L)
 void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms)
 {
     const neap_bindings *bindings = neap_bindings_of(L);
-    int slots = is_simple(bindings->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
+    int slots = is_simple(&bindings->job->sources[record->source].key) ? VALUE_SLOT : KEY_SLOT;
     envelope *self = lua_newuserdatauv(L, sizeof *self + neap_record_size(record), slots);
     self->handle = (neap_handle){&envelope_type, NULL};
     self->time_ms =
@@ -204,17 +204,17 @@ void neap_envelope_push(lua_State *L, const neap_record *record, int64_t time_ms
 
 /* Decodes the change event of the envelope at `index`, and pushes what holds its time: the row, or the event
  * if the row has no such field. Nil for a delete. */
-static void push_timed_change(lua_State *L, int index, const neap_stream *stream, neap_bytes bytes)
+static void push_timed_change(lua_State *L, int index, const neap_record *record)
 {
-    neap_serde serde = {.kind = stream->value.kind, .name = stream->value.name};
+    neap_lua_serde *serde = neap_source_serde(neap_bindings_of(L), record->source, false);
     neap_error error;
-    if (!neap_serde_decode(L, serde, stream->topic, bytes, &error) || !neap_debezium_unwrap(L, &error))
-        neap_decode_failure_raise(L, "value", serde, error.message);
+    if (!serde->methods.decode(L, serde, &(neap_serde_record){.headers = record->headers}, record->value, &error) || !neap_debezium_unwrap(L, &error))
+        neap_decode_failure_raise(L, serde, error.message);
     const int row = lua_gettop(L);
     lua_pushvalue(L, row);
     lua_setiuservalue(L, index, VALUE_SLOT);
     lua_pushvalue(L, row);
-    neap_follow_path(L, neap_bytes_of(stream->time));
+    neap_follow_path(L, neap_bytes_of(serde->stream->time));
     lua_settop(L, lua_isnil(L, -1) && !lua_isnil(L, row) ? row - 1 : row);
 }
 
@@ -225,7 +225,7 @@ int64_t neap_envelope_push_timed(lua_State *L, const neap_record *record, int ta
     envelope *self = lua_touserdata(L, index);
     const neap_stream *stream = &neap_bindings_of(L)->job->sources[record->source];
     if (stream->value.unwraps && stream->time && record->value.data)
-        push_timed_change(L, index, stream, record->value);
+        push_timed_change(L, index, record);
     else
         push_decoded(L, index, record, VALUE_SLOT);
     /* A module's serde may take bytes for a tombstone. */
@@ -243,7 +243,7 @@ void neap_envelope_push_decoded(lua_State *L, const neap_record *record)
 {
     neap_envelope_push_timed(L, record, 0);
     int index = lua_gettop(L);
-    if (neap_bindings_of(L)->job->sources[record->source].key.kind != NEAP_SERDE_STRING)
+    if (neap_bindings_of(L)->job->sources[record->source].key.form != NEAP_FORM_TEXT)
         push_decoded(L, index, record, KEY_SLOT);
     lua_settop(L, index);
 }

@@ -1,14 +1,14 @@
 /* What a script's errors are given on their way out: a place, a kind, and marks on their private parts. */
-#include "bindings.h"
 #include "neap/log.h"
+#include "serde.h"
 
 #define DECODE_FAILURES "neap.decode_failures" /* In the registry: the set of those errors. */
 #define BEFORE_PATH " value"
 
-void neap_decode_failure_raise(lua_State *L, const char *part, neap_serde serde, const char *problem)
+void neap_decode_failure_raise(lua_State *L, const neap_lua_serde *serde, const char *problem)
 {
     luaL_where(L, 1);
-    lua_pushfstring(L, "cannot decode the %s as %s: %s", part, serde.name, problem);
+    lua_pushfstring(L, "cannot decode the %s as %s: %s", serde->is_key ? "key" : "value", serde->spec->name, problem);
     lua_concat(L, 2);
     neap_decode_failure_raise_text(L);
 }
@@ -64,8 +64,7 @@ static const char *push_error_text(lua_State *L)
 
     neap_bytes json;
     neap_error ignored;
-    if (lua_istable(L, 1) && neap_serde_encode(L, (neap_serde){.kind = NEAP_SERDE_JSON, .name = "json"}, NULL,
-                                               1, false, &json, &ignored))
+    if (lua_istable(L, 1) && neap_json_serde.encode(L, &(neap_lua_serde){0}, NULL, 1, &json, &ignored))
         return lua_pushlstring(L, json.data, json.size);
     return lua_pushfstring(L, "an error was raised with a %s value", luaL_typename(L, 1));
 }

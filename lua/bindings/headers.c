@@ -1,5 +1,6 @@
 /* A record's headers, as scripts see them. */
 #include "bindings.h"
+#include "neap/framing.h"
 
 void neap_headers_push(lua_State *L, neap_bytes headers)
 {
@@ -47,4 +48,17 @@ neap_bytes neap_headers_pack(lua_State *L, int index)
         lua_settop(L, header - 1);
     }
     return neap_buffer_bytes(headers);
+}
+
+neap_bytes neap_headers_drop_schema_ids(lua_State *L, const neap_stream *output, neap_bytes headers)
+{
+    neap_buffer kept = {0};
+    for (neap_bytes name, value; neap_pairs_next(&headers, &name, &value);)
+        if (!(output->key.schema && neap_bytes_equal(name, neap_bytes_of(NEAP_KEY_SCHEMA_HEADER))) &&
+            !(output->value.schema && neap_bytes_equal(name, neap_bytes_of(NEAP_VALUE_SCHEMA_HEADER))))
+            neap_pairs_append(&kept, name, value);
+    neap_buffer *own = &neap_bindings_of(L)->headers;
+    neap_buffer_free(own);
+    *own = kept;
+    return neap_buffer_bytes(own);
 }

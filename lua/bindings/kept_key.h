@@ -1,14 +1,15 @@
 /* Kafka partitions and compacts by bytes, so a key that a script passes on keeps those that its producer gave
- * it. */
+ * it. `key` is an absolute index. Both functions run a module's serde, which may raise. */
 #ifndef NEAP_LUA_KEPT_KEY_H
 #define NEAP_LUA_KEPT_KEY_H
 
-#include "bindings.h"
+#include "serde.h"
 
-/* The bytes to send for the key at the absolute index `key`: those of `cause`, which may be NULL, if they
- * mean the same to the output's serde, and else `encoded`. A repartition's are always `encoded`, since equal
- * keys must meet there. Runs a module's serde, which may raise. */
-neap_bytes neap_key_as_received(lua_State *L, const neap_record *cause, const neap_stream *output,
-                                const char *topic, int key, neap_bytes encoded);
+/* The bytes to send: those of the message in hand if they mean the same to the output's serde, and else
+ * `encoded`. A repartition's are always `encoded`, since equal keys must meet there. */
+neap_bytes neap_key_as_received(lua_State *L, neap_lua_serde *serde, const neap_serde_record *sent, int key,
+                                neap_bytes encoded);
+/* Whether there is a message in hand, and this equals its key. */
+bool neap_key_is_received(lua_State *L, const neap_task *task, int key);
 
 #endif

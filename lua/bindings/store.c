@@ -1,12 +1,13 @@
 /* A store, or the read-only copy of a table that is read from a topic. */
+#include "kept_key.h"
 #include "table_options.h"
 
 typedef struct {
     neap_handle handle;
     neap_store *store; /* NULL for a table. */
     int table;
-    const char *name, *topic;
-    neap_serde key, value;
+    const char *name;
+    neap_lua_serde *key, *value;
     size_t key_limit;
 } store_handle;
 
@@ -37,6 +38,15 @@ static store_handle *check_writable(lua_State *L)
     return self;
 }
 
+/* See neap/table.h for how a key with a schema is stored. */
+static bool encode_key(lua_State *L, neap_lua_serde *serde, int index, neap_bytes *key, neap_error *error)
+{
+    if (!serde->spec->schema)
+        return serde->methods.encode(L, serde, &(neap_serde_record){0}, index, key, error);
+    return neap_serde_conform(L, serde, index, error) &&
+           neap_msgpack_serde.encode(L, serde, NULL, lua_gettop(L), key, error);
+}
+
 /* The key's bytes are in `digits`, on the stack or in the serdes' buffer for keys. */
 static neap_bytes to_key(lua_State *L, const store_handle *self, int index, char digits[INTEGER_KEY_SIZE])
 {
@@ -44,11 +54,11 @@ static neap_bytes to_key(lua_State *L, const store_handle *self, int index, char
     neap_bytes key = NEAP_NIL;
     int64_t number;
     neap_error error;
-    if (self->key.kind == NEAP_SERDE_STRING) {
+    if (self->key->spec->form == NEAP_FORM_TEXT) {
         if (type != LUA_TSTRING)
             refuse(L, self, "a key must be a string, but got %s", lua_typename(L, type));
         key = neap_to_bytes(L, index);
-    } else if (self->key.kind == NEAP_SERDE_INTEGER) {
+    } else if (self->key->spec->form == NEAP_FORM_INT64) {
         if (!neap_to_integer(L, index, &number))
             refuse(L, self, "a key must be an integer, but got %s",
                    type == LUA_TNUMBER ? "a float" : lua_typename(L, type));
@@ -56,8 +66,8 @@ static neap_bytes to_key(lua_State *L, const store_handle *self, int index, char
         key = (neap_bytes){digits, INTEGER_KEY_SIZE};
     } else if (type <= LUA_TNIL) {
         refuse(L, self, "a key cannot be nil");
-    } else if (!neap_serde_encode(L, self->key, self->topic, index, true, &key, &error)) {
-        refuse(L, self, "cannot encode the key as %s: %s", self->key.name, error.message);
+    } else if (!encode_key(L, self->key, index, &key, &error)) {
+        refuse(L, self, "cannot encode the key as %s: %s", self->key->spec->name, error.message);
     }
     return key;
 }
@@ -71,12 +81,34 @@ static neap_bytes check_key(lua_State *L, const store_handle *self, char digits[
     return key;
 }
 
-static void push_decoded(lua_State *L, const store_handle *self, neap_bytes bytes, bool is_key)
+static void push_decoded(lua_State *L, const store_handle *self, neap_lua_serde *serde, neap_bytes headers,
+                         neap_bytes bytes)
 {
-    neap_serde serde = is_key ? self->key : self->value;
+    const neap_serde_record record = {.headers = headers};
     neap_error error;
-    if (!neap_serde_decode(L, serde, self->topic, bytes, &error))
-        refuse(L, self, "cannot decode a %s as %s: %s", is_key ? "key" : "value", serde.name, error.message);
+    if (!(serde->is_key && serde->spec->schema ? neap_msgpack_serde.decode(L, serde, &record, bytes, &error)
+                                               : neap_serde_decode(L, serde, &record, bytes, &error)))
+        refuse(L, self, "cannot decode a %s as %s: %s", serde->is_key ? "key" : "value", serde->spec->name,
+               error.message);
+}
+
+/* Takes them off a stored value. */
+static neap_bytes take_headers(const store_handle *self, neap_bytes *value)
+{
+    neap_bytes pair = *value, headers = NEAP_NIL;
+    if (!self->store && neap_stream_rows_have_headers(self->value->stream))
+        neap_pairs_next(&pair, &headers, value);
+    return headers;
+}
+
+static bool is_own_key(lua_State *L, const store_handle *self)
+{
+    if (self->store || self->key->stream->role == NEAP_STREAM_GLOBAL_TABLE)
+        return false;
+    const neap_task *task = self->handle.owner->task;
+    const neap_record *cause = neap_task_cause(task);
+    return cause && (self->key->spec->schema || neap_bindings_of(L)->job->sources[cause->source].key.schema) &&
+           neap_key_is_received(L, task, 2);
 }
 
 static int store_get(lua_State *L)
@@ -86,12 +118,15 @@ static int store_get(lua_State *L)
     neap_bytes value;
     neap_error error;
     int64_t as_of = neap_table_options_as_of(L, 3, !self->store);
+    lua_settop(L, 2);
+    bool is_own = is_own_key(L, self);
     neap_bytes key = check_key(L, self, digits);
     if (!(self->store ? neap_store_get(self->store, key, &value, &error)
-                      : neap_table_get(self->handle.owner->task, self->table, key, as_of, &value, &error)))
+                      : neap_table_get(self->handle.owner->task, self->table, key, is_own, as_of, &value, &error)))
         return refuse(L, self, "%s", error.message);
+    neap_bytes headers = take_headers(self, &value);
     if (value.data)
-        push_decoded(L, self, value, false);
+        push_decoded(L, self, self->value, headers, value);
     else
         lua_pushnil(L);
     return 1;
@@ -105,8 +140,8 @@ static int store_put(lua_State *L)
     if (lua_isnoneornil(L, 3))
         return refuse(L, self, "cannot put nil; use delete to remove a key");
     neap_error error;
-    if (!neap_serde_encode(L, self->value, self->topic, 3, false, &value, &error))
-        return refuse(L, self, "cannot encode the value as %s: %s", self->value.name, error.message);
+    if (!self->value->methods.encode(L, self->value, &(neap_serde_record){0}, 3, &value, &error))
+        return refuse(L, self, "cannot encode the value as %s: %s", self->value->spec->name, error.message);
     if (!neap_store_put(self->store, key, value, &error))
         return refuse(L, self, "%s", error.message);
     return 0;
@@ -152,14 +187,18 @@ static int iterator_next(lua_State *L)
     lua_pushboolean(L, true);
     lua_replace(L, ITERATOR_HAS_BEGUN);
 
-    push_decoded(L, self, value, false);
-    if (self->key.kind == NEAP_SERDE_STRING)
+    /* A module's serde may use a store, so the key and the headers are kept on the stack. */
+    neap_push_bytes(L, take_headers(self, &value));
+    lua_replace(L, 1);
+    neap_bytes headers = neap_to_bytes(L, 1);
+    push_decoded(L, self, self->value, headers, value);
+    if (self->key->spec->form == NEAP_FORM_TEXT)
         return 2;
-    key = neap_to_bytes(L, 2); /* A module's serde may have used a store since. */
-    if (self->key.kind == NEAP_SERDE_INTEGER && key.size == INTEGER_KEY_SIZE)
+    key = neap_to_bytes(L, 2);
+    if (self->key->spec->form == NEAP_FORM_INT64 && key.size == INTEGER_KEY_SIZE)
         lua_pushinteger(L, neap_key_to_integer(key.data));
     else
-        push_decoded(L, self, key, true);
+        push_decoded(L, self, self->key, headers, key);
     lua_replace(L, 2);
     return 2;
 }
@@ -225,7 +264,7 @@ static void push_end_of_prefix(lua_State *L, neap_bytes prefix)
 static int store_prefix(lua_State *L)
 {
     const store_handle *self = check_store(L);
-    if (self->key.kind != NEAP_SERDE_STRING)
+    if (self->key->spec->form != NEAP_FORM_TEXT)
         return refuse(L, self, "prefix needs string keys; use range");
     neap_bytes prefix = neap_check_bytes(L, 2);
     int64_t as_of = neap_table_options_as_of(L, 3, !self->store);
@@ -252,22 +291,18 @@ void neap_store_push(lua_State *L, neap_lua_task *task, int store)
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
     self->store = neap_task_store(task->task, store);
     self->name = spec->name;
-    self->topic = job->sources[spec->source].topic;
-    self->key = spec->integer_keys ? (neap_serde){.kind = NEAP_SERDE_INTEGER, .name = "integer"}
-                                   : (neap_serde){.kind = NEAP_SERDE_STRING, .name = "string"};
-    self->value = spec->value;
+    self->key = neap_source_serde(neap_bindings_of(L), spec->source, true);
+    self->value = neap_source_serde(neap_bindings_of(L), spec->source, false);
     self->key_limit = spec->reserved ? NEAP_RESERVED_KEY_LIMIT : NEAP_KEY_LIMIT;
 }
 
 void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table)
 {
     const neap_job *job = neap_bindings_of(L)->job;
-    const neap_stream *source = &job->sources[job->tables[table].source];
     store_handle *self = neap_handle_push(L, &store_type, sizeof *self, task);
     self->table = table;
     self->name = job->tables[table].id;
-    self->topic = source->topic;
-    self->key = source->key;
-    self->value = source->value;
+    self->key = neap_source_serde(neap_bindings_of(L), job->tables[table].source, true);
+    self->value = neap_source_serde(neap_bindings_of(L), job->tables[table].source, false);
     self->key_limit = NEAP_KEY_LIMIT;
 }

@@ -8,6 +8,7 @@
 #include "host.h"
 #include "late.h"
 #include "neap/admin.h"
+#include "neap/schema_registry.h"
 #include "neap/state_folder.h"
 #include "progress.h"
 #include "signals.h"
@@ -15,7 +16,7 @@
 
 #define BUSY_LOOK_MS 25 /* How often a loop with a backlog looks for saved files. */
 #define CLOSE_S 10
-#define LOOKUP_PATIENCE_MS 30000 /* How long a reload waits to hear about the topics of its outputs. */
+#define LOOKUP_PATIENCE_MS 30000 /* How long a reload waits to hear about its outputs. */
 
 static const neap_clock machine_clock;
 
@@ -28,6 +29,7 @@ typedef struct {
     neap_state_folder folder; /* Its path is NULL when none is claimed. */
     char generated_id[NEAP_ID_SIZE];
     neap_system *system;
+    neap_network *network;
     neap_container *container;
     neap_loaded next; /* Code that waits to hear about its outputs; its host is NULL when there is none. */
     int64_t next_load_us, next_by_ms;
@@ -62,6 +64,17 @@ static bool prints_data(const neap_options *options, const neap_job *job)
     return false;
 }
 
+static bool check_clients(const neap_job *job, neap_error *error)
+{
+    return neap_kafka_check(job, error) && neap_schema_registry_check_settings(job, error);
+}
+
+static bool load(run *self, neap_loaded *loaded)
+{
+    return neap_load(loaded, &self->code, &self->config, self->options->brokers ? check_clients : neap_kafka_check,
+                     &self->error);
+}
+
 static bool can_finish_reload(const run *self)
 {
     return self->next.host && !neap_stop_asked &&
@@ -90,10 +103,11 @@ static void begin_reload(run *self)
     self->code.memory_mb = running->lua_memory_mb;
 
     neap_unload(&self->next);
-    if (!neap_load(&self->next, &self->code, &self->config, neap_kafka_check, &self->error)) {
+    if (!load(self, &self->next)) {
         neap_container_refuse_reload(self->container, self->error.message, began_us);
         return;
     }
+    neap_container_forget_refusals(self->container);
     self->next_load_us = neap_real_us() - began_us;
     self->next_by_ms = now_ms() + LOOKUP_PATIENCE_MS;
 }
@@ -106,7 +120,7 @@ static void sleep_until(run *self, int64_t deadline_ms)
                                                : (int)neap_time_earlier(deadline_ms - start_ms, INT_MAX);
     struct pollfd sources[] = {{.fd = self->signals, .events = POLLIN},
                                {.fd = neap_watch_descriptor(self->watch), .events = POLLIN},
-                               {.fd = self->system->descriptor, .events = POLLIN}};
+                               {.fd = self->system->descriptor, .events = POLLIN}, {.fd = self->network->descriptor, .events = POLLIN}};
     int64_t began_us = neap_real_us();
     int ready = poll(sources, NEAP_COUNT(sources), timeout_ms);
     (void)neap_container_note_sleep(self->container, neap_real_us() - began_us);
@@ -249,10 +263,11 @@ static int run_container(run *self, neap_loaded *loaded)
     bool bounded = options->until != NEAP_UNTIL_NEVER;
     self->progress = neap_progress_begin(loaded->job, bounded, prints_data(options, loaded->job), now_ms());
     neap_divert_stdout(true);
+    self->network = neap_network_open();
     self->container = neap_container_create(
         &(neap_container_options){.job = loaded->job,
                                   .host = loaded->host,
-                                  .system = self->system,
+                                  .system = self->system, .network = self->network,
                                   .clock = &machine_clock,
                                   .processor_id = processor_id(self, loaded->job),
                                   .state_folder = self->folder.path,
@@ -289,7 +304,7 @@ static int load_and_run(run *self)
 {
     neap_loaded loaded;
     neap_divert_stdout(true);
-    bool valid = neap_load(&loaded, &self->code, &self->config, neap_kafka_check, &self->error);
+    bool valid = load(self, &loaded);
     neap_divert_stdout(false); /* For the file system to take its own copy. */
     if (!valid)
         return neap_complain(NEAP_EXIT_USAGE, &self->error);
@@ -314,7 +329,7 @@ int neap_command_run(const neap_options *options)
                                    .before_open_argument = self.watch};
     self.config = (neap_job_options){.overrides = options->overrides,
                                      .expand = true,
-                                     .hold_by_default = options->watch && !options->brokers};
+                                     .hold_by_default = options->watch && !options->brokers, .registers = options->create_topics, .schemas = options->brokers ? NEAP_SCHEMAS_ON_WIRE : NEAP_SCHEMAS_AS_JSON};
     neap_text_random_id(self.generated_id);
 
     int status = load_and_run(&self);

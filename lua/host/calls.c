@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "lua_host.h"
+#include "serde.h"
 #include "tallies.h"
 
 /* A call into a task has the task's userdata just above its argument. */
@@ -66,6 +67,7 @@ static void push_factory(lua_State *L, const char *name)
 
 static void start_container(lua_State *L, const neap_job *job)
 {
+    neap_serde_modules_start(L);
     if (!job->container_context)
         return;
     push_factory(L, job->container_context);
@@ -270,15 +272,20 @@ static void find_time(lua_State *L, const neap_call_args *call)
         call->admit(call, time_ms);
 }
 
+void neap_lua_bind(lua_State *L)
+{
+    neap_lua_host *host = neap_lua_host_of(L);
+    if (host->bindings.is_bound)
+        return;
+    neap_heap_add_ballast(&host->heap, L);
+    neap_bindings_bind(L);
+}
+
 static int dispatch(lua_State *L)
 {
     neap_lua_host *host = neap_lua_host_of(L);
     const neap_call_args *call = lua_touserdata(L, 1);
-    if (!host->bindings.is_bound) {
-        neap_heap_add_ballast(&host->heap, L);
-        neap_bindings_bind(L);
-    }
-
+    neap_lua_bind(L);
     if (call->kind == NEAP_CALL_TIME) {
         find_time(L, call);
     } else if (call->kind > NEAP_CALL_CREATE) {

@@ -83,6 +83,7 @@ static const neap_host_methods methods = {
     .end_call = end_call,
     .forget_callback = forget_callback,
     .forget_task = forget_task,
+    .transcode = neap_lua_transcode,
     .respawn = respawn,
     .code_hash = code_hash,
     .memory_bytes = memory_bytes,
@@ -125,6 +126,16 @@ neap_bytes neap_lua_descriptor(const neap_host *host)
     return neap_buffer_bytes(&((const neap_lua_host *)host)->descriptor);
 }
 
+static bool read_job_file(const neap_job_files *files, const char *path, neap_bytes *text, neap_error *error)
+{
+    return neap_sources_read_beside(files->owner, path, text, error);
+}
+
+neap_job_files neap_lua_files(neap_host *host)
+{
+    return (neap_job_files){read_job_file, ((neap_lua_host *)host)->sources};
+}
+
 bool neap_lua_prepare(neap_host *base, const neap_job *job, neap_error *error)
 {
     neap_lua_host *host = (neap_lua_host *)base;
@@ -138,7 +149,9 @@ bool neap_load(neap_loaded *loaded, const neap_lua_options *code, const neap_job
     neap_host *host = neap_lua_load(code, error);
     if (!host)
         return false;
-    *loaded = (neap_loaded){host, neap_job_parse(neap_lua_descriptor(host), config, error)};
+    neap_job_options options = *config;
+    options.files = neap_lua_files(host);
+    *loaded = (neap_loaded){host, neap_job_parse(neap_lua_descriptor(host), &options, error)};
     if (!loaded->job || (check && !check(loaded->job, error)))
         neap_error_set(error, "%s: %s", neap_sources_job_path(((neap_lua_host *)host)->sources),
                        error->message);

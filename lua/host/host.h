@@ -12,7 +12,8 @@
 #include "neap/clock.h"
 #include "neap/host.h"
 
-/* Source text that stands in for a module's file. The name "job" stands in for the job file. */
+/* Source text that stands in for a module's file. The name "job" stands in for the job file, and a schema's
+ * path with dots for its slashes stands in for that. */
 typedef struct {
     const char *name;
     neap_bytes source;
@@ -43,6 +44,8 @@ typedef struct {
 neap_host *neap_lua_load(const neap_lua_options *options, neap_error *error);
 /* The JSON for neap_job_parse. It lives as long as the host. */
 neap_bytes neap_lua_descriptor(const neap_host *host);
+/* The files beside the job, for neap_job_parse too. They count among the host's sources. */
+neap_job_files neap_lua_files(neap_host *host);
 /* Loads and checks every other module that `job` names: factories, serdes and remote tables. The host keeps
  * no pointer to `job`. A failure means that the job is invalid. */
 bool neap_lua_prepare(neap_host *host, const neap_job *job, neap_error *error);
@@ -61,13 +64,16 @@ void neap_unload(neap_loaded *loaded);
 /* Visits every file that the host has read so far, and every path that it looked for in vain. */
 void neap_lua_each_file(const neap_host *host, neap_file_visitor *visit, void *argument);
 
-/* What a spec asks of the job's state. Evaluating runs a chunk or an expression, for its first result. */
+/* What a spec asks of the job's state. Evaluating runs a chunk or an expression, for its first result.
+ * Encoding gives { bytes = , headers = }, with the headers that a module has added. */
 typedef struct {
     enum { NEAP_EVALUATE, NEAP_ENCODE, NEAP_DECODE } action;
     neap_bytes in;    /* Plain data that is not nil: the source, the value or the bytes. */
     neap_buffer *out; /* The result is appended, as plain data. */
-    neap_serde serde;
-    const char *topic; /* For a module's serde; may be NULL. */
+    int stream;       /* Whose serde: the index of a source, or of an output after those. */
+    bool is_key;
+    const char *topic;  /* NULL for the stream's own. */
+    neap_bytes headers; /* Of the record that is decoded. */
 } neap_exchange;
 
 bool neap_lua_exchange(neap_host *host, const neap_exchange *work, neap_error *error);

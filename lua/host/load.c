@@ -67,7 +67,7 @@ static void check_module(lua_State *L, const char *role, const char *name, const
 
 static void check_serde(lua_State *L, neap_serde serde, const char *function)
 {
-    check_module(L, "serde", serde.kind == NEAP_SERDE_MODULE ? serde.name : NULL, function);
+    check_module(L, "serde", serde.is_module ? serde.name : NULL, function);
 }
 
 static void check_streams(lua_State *L, const neap_stream *streams, int count, const char *function)

@@ -46,6 +46,11 @@ int neap_lua_load_job(lua_State *L);
 int neap_lua_load_modules(lua_State *L);
 /* A lua_CFunction. Caches the methods of a task module, and returns the list of their names. */
 int neap_lua_adopt_task(lua_State *L);
+/* Makes what an attached host needs for its job, the first time. */
+void neap_lua_bind(lua_State *L);
+/* Methods of the host. */
 neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised);
+bool neap_lua_transcode(neap_host *base, const neap_record *record, bool is_key, neap_serde_form form,
+                        neap_buffer *out, neap_error *error);
 
 #endif

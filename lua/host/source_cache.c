@@ -164,6 +164,23 @@ bool neap_sources_read(neap_sources *sources, const char *path, neap_bytes *text
     return entry != NULL;
 }
 
+bool neap_sources_read_beside(neap_sources *sources, const char *path, neap_bytes *text, neap_error *error)
+{
+    char *name = neap_strdup(path);
+    for (char *slash = name; (slash = strchr(slash, '/'));)
+        *slash = '.';
+    *text = neap_sources_stand_in(sources, name);
+    free(name);
+    if (text->data)
+        return true;
+    const char *last_slash = *path == '/' ? NULL : strrchr(sources->job_path, '/');
+    char *whole = neap_format("%.*s%s", last_slash ? (int)(last_slash - sources->job_path) + 1 : 0,
+                              sources->job_path, path);
+    bool readable = neap_sources_read(sources, whole, text, error);
+    free(whole);
+    return readable;
+}
+
 void neap_sources_each(const neap_sources *sources, neap_file_visitor *visit, void *argument)
 {
     for (const source *entry = sources->first; entry; entry = entry->next)

@@ -21,6 +21,8 @@ neap_bytes neap_sources_stand_in(neap_sources *sources, const char *name);
 /* `text` is nil if there is no such file, and otherwise lasts as long as the sources. False if the file is
  * there but cannot be read. */
 bool neap_sources_read(neap_sources *sources, const char *path, neap_bytes *text, neap_error *error);
+/* The same for a path from the job file's folder, or what stands in for it. */
+bool neap_sources_read_beside(neap_sources *sources, const char *path, neap_bytes *text, neap_error *error);
 /* Valid until the next call. Symbolic links are not followed, since a deployment may swap them. */
 const char *neap_sources_absolute(neap_sources *sources, const char *path);
 

@@ -63,6 +63,20 @@ function neap.inspect(...)
   return require "neap.inspect"(...)
 end
 
+for _, format in ipairs { "avro", "protobuf", "json_schema" } do
+  neap[format] = function(options)
+    if options ~= nil and type(options) ~= "table" then
+      error(('neap.%s takes a table of options, as in { schema = "FILE" }, but got %s'):format(format, type(options)), 2)
+    end
+    local serde = {}
+    for name, value in pairs(options or {}) do
+      serde[name] = value
+    end
+    serde.format = format
+    return serde
+  end
+end
+
 -- The streams API is loaded only by jobs that use it. The tail calls keep the user's line as the place of an error.
 for _, kind in ipairs { "tumbling", "hopping", "sliding", "session", "calendar" } do
   neap[kind] = function(...) return require("neap.streams.windows")[kind](...) end

@@ -93,7 +93,8 @@ local function require_as(role, name)
   end
   local expected = folders[1] .. name:gsub("%.", "/") .. ".lua"
   fail("the %s module '%s' was not found: there is no %s, and it is not on Lua's paths%s", role, name, expected,
-    role == "serde" and ". The built-in serdes are string, json, msgpack and integer" or "")
+    role == "serde" and ". The built-in serdes are string, json, msgpack and integer, and what neap.avro(), "
+      .. "neap.protobuf() and neap.json_schema() return" or "")
 end
 
 ---@param name string

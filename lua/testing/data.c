@@ -31,17 +31,9 @@ static void push_pairs(lua_State *L, neap_bytes pairs, const char *first_field, 
     }
 }
 
-static void set_serde(lua_State *L, const char *field, neap_serde serde)
-{
-    lua_newtable(L);
-    set_integer(L, "kind", serde.kind);
-    set_bytes(L, "name", neap_bytes_of(serde.name));
-    lua_setfield(L, -2, field);
-}
-
-/* With a `reader`, the streams are its sources, and get their partition counts too. */
-static void set_streams(lua_State *L, const char *field, const neap_stream *streams, int count,
-                        const neap_container *reader)
+/* With a `reader`, the streams are its sources, and get their partition counts too. `first` is the index of
+ * the first among all the job's streams. */
+static void set_streams(lua_State *L, const char *field, const neap_stream *streams, int count, int first, const neap_container *reader)
 {
     static const char *const roles[] = {
         [NEAP_STREAM_INPUT] = "input",         [NEAP_STREAM_REPARTITION] = "repartition",
@@ -54,8 +46,7 @@ static void set_streams(lua_State *L, const char *field, const neap_stream *stre
         set_bytes(L, "id", neap_bytes_of(stream->id));
         set_bytes(L, "role", neap_bytes_of(roles[stream->role]));
         set_bytes(L, "topic", neap_bytes_of(stream->topic));
-        set_serde(L, "key", stream->key);
-        set_serde(L, "value", stream->value);
+        set_integer(L, "stream", first + (stream - streams));
         if (reader)
             set_integer(L, "partitions", neap_container_partition_count(reader, (int)(stream - streams)));
     }
@@ -67,16 +58,15 @@ static int rig_describe(lua_State *L)
     const neap_container *container = neap_rig_check(L)->container;
     const neap_job *job = neap_container_job(container);
     lua_newtable(L);
-    set_streams(L, "sources", job->sources, job->source_count, container);
-    set_streams(L, "outputs", job->outputs, job->output_count, NULL);
+    set_streams(L, "sources", job->sources, job->source_count, 0, container);
+    set_streams(L, "outputs", job->outputs, job->output_count, job->source_count, NULL);
     lua_newtable(L);
     for (int i = 0; i < job->store_count; i++, add_to_list(L)) {
         lua_newtable(L);
         set_bytes(L, "id", neap_bytes_of(job->stores[i].name));
         set_bytes(L, "role", neap_bytes_of(job->stores[i].reserved ? "reserved" : "store"));
-        set_bytes(L, "topic", neap_bytes_of(job->sources[job->stores[i].source].topic));
         set_integer(L, "index", i);
-        set_serde(L, "value", job->stores[i].value);
+        set_integer(L, "stream", job->stores[i].source);
         lua_pushboolean(L, job->stores[i].integer_keys);
         lua_setfield(L, -2, "integer_keys");
     }
@@ -84,20 +74,21 @@ static int rig_describe(lua_State *L)
     return 1;
 }
 
-/* (action, data, serde, topic) gives true, and what the job's state made of the data. */
+/* (action, data, stream, part, topic, packed headers) gives true, and what the job's state made of the data. */
 static int rig_exchange(lua_State *L)
 {
     static const char *const actions[] = {
         [NEAP_EVALUATE] = "evaluate", [NEAP_ENCODE] = "encode", [NEAP_DECODE] = "decode", NULL};
     neap_rig *rig = neap_rig_check(L);
-    neap_exchange work = {luaL_checkoption(L, 2, NULL, actions), .topic = lua_tostring(L, 5),
-                          .out = &rig->result};
-    if (work.action != NEAP_EVALUATE) {
-        lua_getfield(L, 4, "kind");
-        lua_getfield(L, 4, "name");
-        work.serde =
-            (neap_serde){.kind = (neap_serde_kind)luaL_checkinteger(L, -2), .name = lua_tostring(L, -1)};
-    }
+    const neap_job *job = neap_container_job(rig->container);
+    lua_Integer stream = luaL_optinteger(L, 4, 0);
+    luaL_argcheck(L, stream >= 0 && stream < job->source_count + job->output_count, 4, "no stream");
+    neap_exchange work = {luaL_checkoption(L, 2, NULL, actions),
+                          .out = &rig->result,
+                          .stream = (int)stream,
+                          .is_key = luaL_checkoption(L, 5, "value", (const char *[]){"value", "key", NULL}),
+                          .topic = lua_tostring(L, 6),
+                          .headers = neap_to_bytes(L, 7)};
     neap_codecs *codecs = neap_codecs_open(L);
     neap_error error;
     if (!neap_plain_pack(codecs, L, 3, &rig->given, &error))
@@ -156,6 +147,7 @@ static int rig_take(lua_State *L)
         set_bytes(L, "topic", neap_bytes_of(topic));
         set_bytes(L, "raw_key", record->key);
         set_bytes(L, "raw_value", record->value);
+        set_bytes(L, "packed_headers", record->headers);
         set_integer(L, "partition", record->partition);
         set_integer(L, "timestamp", record->timestamp_ms);
         push_pairs(L, record->headers, "name", "value");

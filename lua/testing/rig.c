@@ -100,6 +100,11 @@ static neap_lua_options check_code(lua_State *L, const neap_rig *rig)
     return code;
 }
 
+static neap_job_options config_of(neap_overrides *overrides)
+{
+    return (neap_job_options){.overrides = overrides, .expand = true, .schemas = NEAP_SCHEMAS_AS_PLAIN};
+}
+
 static neap_container *create_container(neap_rig *rig, neap_job *job, neap_host *host, neap_system *system,
                                         bool stop_at_head)
 {
@@ -120,11 +125,12 @@ static int rig_launch(lua_State *L)
     neap_rig *rig = neap_rig_check(L);
     neap_lua_options code = check_code(L, rig);
     neap_overrides *overrides = neap_overrides_create();
+    neap_job_options config = config_of(overrides);
     neap_loaded loaded;
     neap_error error;
     neap_rig_listen(rig);
     if (!neap_overrides_add_json(overrides, neap_to_bytes(L, 4), "the spec's config", &error) ||
-        !neap_load(&loaded, &code, &(neap_job_options){.overrides = overrides, .expand = true}, NULL,
+        !neap_load(&loaded, &code, &config, NULL,
                    &error)) {
         neap_overrides_destroy(overrides);
         return neap_rig_answer(L, false, &error);
@@ -147,10 +153,11 @@ static int rig_reload(lua_State *L)
     code.timeout_ms = neap_container_job(rig->container)->callback_timeout_ms;
     code.memory_mb = neap_container_job(rig->container)->lua_memory_mb;
     int64_t began_us = neap_real_us();
+    neap_job_options config = config_of(rig->overrides);
     neap_loaded next;
     neap_error error;
     neap_rig_listen(rig);
-    if (neap_load(&next, &code, &(neap_job_options){.overrides = rig->overrides, .expand = true}, NULL,
+    if (neap_load(&next, &code, &config, NULL,
                   &error))
         return neap_rig_answer(
             L, neap_container_reload(rig->container, next.job, next.host, began_us, &error), &error);
@@ -278,8 +285,10 @@ static neap_host *load_idle_host(neap_error *error)
 
 static bool start_inspector(neap_rig *rig, neap_error *error)
 {
-    neap_job *job = neap_job_parse(neap_lua_descriptor(neap_container_host(rig->container)),
-                                   &(neap_job_options){.overrides = rig->overrides, .expand = true}, error);
+    neap_host *host = neap_container_host(rig->container);
+    neap_job_options config = config_of(rig->overrides);
+    config.files = neap_lua_files(host);
+    neap_job *job = neap_job_parse(neap_lua_descriptor(host), &config, error);
     if (!job)
         return false;
     neap_cluster_assign(rig->system, NULL, 0); /* The old container will not be stepped again. */

@@ -23,14 +23,14 @@ static neap_buffer print(const neap_stream *stream, const neap_record *record)
 static void check_same(neap_serde serde, neap_bytes before, neap_bytes after)
 {
     assert(!before.data == !after.data);
-    assert(serde.kind == NEAP_SERDE_JSON || neap_bytes_equal(before, after));
+    assert(serde.form == NEAP_FORM_JSON || neap_bytes_equal(before, after));
 }
 
 static void check_round_trip(const neap_stream *stream, const neap_record *record)
 {
     neap_buffer line = print(stream, record);
     neap_line_parser parser = {
-        .format = NEAP_FORMAT_RECORDS, .key_serde = stream->key.kind, .value_serde = stream->value.kind};
+        .format = NEAP_FORMAT_RECORDS, .key_form = stream->key.form, .value_form = stream->value.form};
     neap_record again = {0};
     neap_error error;
     bool parsed = neap_line_parse(&parser, (neap_bytes){line.data, line.size - 1}, &again, &error);
@@ -72,8 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     neap_files_options options = {.input_format = (neap_line_format)(data[0] % 3)};
     neap_stream stream = {.id = "in",
                           .topic = "in",
-                          .key.kind = (neap_serde_kind)(data[0] / 3 % 5),
-                          .value.kind = (neap_serde_kind)(data[0] / 15 % 5)};
+                          .key.form = (neap_serde_form)(data[0] / 3 % 5),
+                          .value.form = (neap_serde_form)(data[0] / 15 % 5)};
 
     int file = memfd_create("lines", 0);
     bool written = neap_disk_write(file, (neap_bytes){(const char *)data + 1, size - 1});

@@ -110,7 +110,7 @@ void neap_file_destinations_close(neap_file_destinations *all)
 
 static bool prints_alike(const neap_line_printer *a, const neap_line_printer *b)
 {
-    return a->key_serde == b->key_serde && a->value_serde == b->value_serde &&
+    return a->key_form == b->key_form && a->value_form == b->value_form &&
            neap_bytes_equal(neap_buffer_bytes(&a->opening), neap_buffer_bytes(&b->opening));
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     neap_line_format format;
-    neap_serde_kind key_serde, value_serde;
+    neap_serde_form key_form, value_form;
     int32_t partition; /* This and `offset` are what kcat printed in the last line, or -1. */
     int64_t offset;
     neap_buffer key, value, headers, header_name, header_value, field;
@@ -23,7 +23,7 @@ void neap_line_parser_free(neap_line_parser *parser);
 
 typedef struct {
     neap_line_format format;
-    neap_serde_kind key_serde, value_serde;
+    neap_serde_form key_form, value_form;
     neap_buffer opening; /* What every line starts with. */
 } neap_line_printer;
 

@@ -89,7 +89,7 @@ static bool check_text(const neap_file_input *input, const neap_lines *lines, ne
                   memchr(sample.data, 0, sample.size);
     neap_buffer_free(&rest);
     if (binary &&
-        (input->parser.format != NEAP_FORMAT_VALUES || input->parser.value_serde != NEAP_SERDE_MSGPACK))
+        (input->parser.format != NEAP_FORMAT_VALUES || input->parser.value_form != NEAP_FORM_MSGPACK))
         neap_error_set(
             error,
             "the file is not text: it has zero bytes. Give one record to a line, in UTF-8. If it "
@@ -285,7 +285,7 @@ static bool refuse_array(neap_error *error)
 static bool check_first_line(neap_file_input *input, neap_error *error)
 {
     bool values = input->parser.format == NEAP_FORMAT_VALUES;
-    if (values && input->parser.value_serde != NEAP_SERDE_JSON)
+    if (values && input->parser.value_form != NEAP_FORM_JSON)
         return true;
     if (neap_json_lists_objects(input->line)) {
         input->lone_array = true;

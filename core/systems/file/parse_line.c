@@ -138,18 +138,18 @@ static bool pack_integer(neap_buffer *storage, neap_bytes *text)
 }
 
 /* Turns a key or a value in its JSON form into the bytes that its serde would write. */
-static bool read_by_serde(parse *state, const char *what, neap_serde_kind serde, neap_buffer *storage,
+static bool read_by_serde(parse *state, const char *what, neap_serde_form form, neap_buffer *storage,
                           neap_bytes *bytes)
 {
     if (state->parser->format == NEAP_FORMAT_KCAT) /* It prints those very bytes. */
         return read_bytes(state, storage, bytes);
-    if (serde == NEAP_SERDE_JSON)
+    if (form == NEAP_FORM_JSON)
         return read_text(state, bytes);
     if (!read_bytes(state, storage, bytes))
         return false;
-    if (bytes->data && serde == NEAP_SERDE_INTEGER && !pack_integer(storage, bytes))
+    if (bytes->data && form == NEAP_FORM_INT64 && !pack_integer(storage, bytes))
         return neap_fail(state->error, "\"%s\" must be a 64-bit integer, since its serde is integer", what);
-    if (bytes->data && serde == NEAP_SERDE_MSGPACK)
+    if (bytes->data && form == NEAP_FORM_MSGPACK)
         return neap_fail(state->error,
                          "the serde of \"%s\" is msgpack, so give its bytes as \"%s_base64\"; or read the "
                          "file as JSON with --set streams.<id>.%s=json",
@@ -299,10 +299,10 @@ static bool read_record_member(parse *state, neap_bytes name)
     bool kcat = parser->format == NEAP_FORMAT_KCAT;
     if (is(name, "key"))
         return claim(state, FIELD_KEY, "key") &&
-               read_by_serde(state, "key", parser->key_serde, &parser->key, &record->key);
+               read_by_serde(state, "key", parser->key_form, &parser->key, &record->key);
     if (is(name, kcat ? "payload" : "value"))
         return claim(state, FIELD_VALUE, kcat ? "payload" : "value") &&
-               read_by_serde(state, "value", parser->value_serde, &parser->value, &record->value);
+               read_by_serde(state, "value", parser->value_form, &parser->value, &record->value);
     if (is(name, kcat ? "ts" : "timestamp"))
         return claim(state, FIELD_TIMESTAMP, "timestamp") && read_timestamp(state);
     if (is(name, "headers"))
@@ -329,7 +329,7 @@ static bool read_record_member(parse *state, neap_bytes name)
 void neap_line_parser_init(neap_line_parser *parser, neap_line_format format, const neap_stream *input)
 {
     *parser =
-        (neap_line_parser){.format = format, .key_serde = input->key.kind, .value_serde = input->value.kind};
+        (neap_line_parser){.format = format, .key_form = input->key.form, .value_form = input->value.form};
 }
 
 bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *record, neap_error *error)
@@ -339,7 +339,7 @@ bool neap_line_parse(neap_line_parser *parser, neap_bytes line, neap_record *rec
     if (parser->format == NEAP_FORMAT_VALUES) {
         record->value = line;
         /* Eight digits would otherwise pass for the eight bytes of some other number. */
-        if (parser->value_serde == NEAP_SERDE_INTEGER)
+        if (parser->value_form == NEAP_FORM_INT64)
             (void)pack_integer(&parser->value, &record->value);
         return true;
     }

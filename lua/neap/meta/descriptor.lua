@@ -3,6 +3,19 @@
 ---"string", "json", "msgpack", "integer" (8 bytes, big-endian), or the name of a `neap.Serde` module.
 ---@alias neap.SerdeName "string"|"json"|"msgpack"|"integer"|string
 
+---For `neap.avro`, `neap.protobuf` and `neap.json_schema`.
+---@class neap.SchemaOptions
+---@field schema? string # a file beside the job; default: an input reads with the writer's, an output writes the latest
+---@field message? string # Protobuf: the full name; default: the file's first
+---@field subject? "topic"|"record"|"topic-record"|string # a strategy or a name; default "topic"
+---@field register? boolean # add `schema` to a subject that lacks it; default: only under --create-topics
+---@field registry? boolean # false for bare bytes, with no id
+
+---@class neap.SchemaSerde: neap.SchemaOptions
+---@field format "avro"|"protobuf"|"json_schema"
+
+---@alias neap.StreamSerde neap.SerdeName|neap.SchemaSerde
+
 ---A job, as plain data. Modules are named by strings, and found beside the job file.
 ---@class neap.Descriptor
 ---@field name string
@@ -20,8 +33,8 @@
 
 ---@class neap.InputSpec
 ---@field topic? string # default: the stream's id
----@field key? neap.SerdeName # default "string"
----@field value? neap.SerdeName # default "json"
+---@field key? neap.StreamSerde # default "string"
+---@field value? neap.StreamSerde # default "json"
 ---@field time? string # a dotted path to the value's event time: RFC 3339 text, or a number
 ---@field time_unit? neap.TimeUnit # of that number; default "ms", refusing what looks like another unit
 ---@field unwrap? "debezium" # a change event stands for its row or a tombstone, and its key for the primary key
@@ -33,8 +46,8 @@
 
 ---@class neap.OutputSpec
 ---@field topic? string|false # default: the stream's id; false if every send names its topic
----@field key? neap.SerdeName # default "string"
----@field value? neap.SerdeName # default "json"
+---@field key? neap.StreamSerde # default "string"
+---@field value? neap.StreamSerde # default "json"
 
 ---@class neap.StoreSpec
 ---@field key? "string"|"integer" # default "string"
@@ -46,8 +59,8 @@
 ---@class neap.TableSpec
 ---@field topic? string # read-only, read from the task's partition of this topic
 ---@field global? boolean # with `topic`: read from every partition
----@field key? neap.SerdeName # with `topic`; default "string"
----@field value? neap.SerdeName # with `topic`; default "json"
+---@field key? neap.StreamSerde # with `topic`; default "string"
+---@field value? neap.StreamSerde # with `topic`; default "json"
 ---@field time? string # with `topic`: as for an input
 ---@field time_unit? neap.TimeUnit
 ---@field unwrap? "debezium"
@@ -57,8 +70,9 @@
 
 ---Neither function is ever given nil.
 ---@class neap.Serde
----@field encode fun(value: any, topic: string): string
----@field decode fun(bytes: string, topic: string): any
+---@field encode fun(value: any, topic: string, headers: neap.Header[]): string # it may change the headers
+---@field decode fun(bytes: string, topic: string, headers: neap.Header[]): any
+---@field init? fun(context: { job: neap.JobContext, container: neap.ContainerContext }) # once, for all tasks
 
 ---Each task gets a `self` of its own, which inherits from the module.
 ---@class neap.RemoteTableModule

@@ -31,25 +31,29 @@ end
 ---@param node neap.streams.Node
 ---@param run neap.streams.Run
 function partitioning.expect_equal_serdes(node, run)
-  local first, first_serde
+  local first, first_serde, any_schema
   for _, source in ipairs(node.placed_by) do
-    local serde, count = native.key_serde(source.id), run.context.container.model:partition_count(source.id)
+    local serde, _, has_schema = native.key_serde(source.id)
+    local count = run.context.container.model:partition_count(source.id)
+    any_schema = any_schema or has_schema
     if serde and not first then first, first_serde = source.id, serde end
     local types_differ = ONE_TYPE[serde] and ONE_TYPE[first_serde]
     if serde and serde ~= first_serde and (count > 1 or types_differ) then
       node:refuse(("equal keys cannot meet, since '%s' has the key serde %s and '%s' has %s; put partition_by before "
-        .. "the %s, with the other side's serde as in { key = \"%s\" }")
-        :format(first, first_serde, source.id, serde, node.kind, first_serde))
+        .. "the %s, %s"):format(first, first_serde, source.id, serde, node.kind,
+        any_schema and "on each side that is an input, with one serde"
+          or ("with the other side's serde as in { key = \"%s\" }"):format(first_serde)))
     end
   end
 end
 
----What `unwrap` takes off the front of an input's keys. It was hashed too, so keys meet only if it is the same.
+---What decoding takes off the front of an input's keys. It was hashed too, so keys meet only if it is the same.
 ---@param id string
----@param raw_key string
+---@param envelope neap.Envelope # with a key
 ---@return string
-local function wrapping_of(id, raw_key)
-  local serde, unwraps = native.key_serde(id)
+local function wrapping_of(id, envelope)
+  local raw_key, serde, unwraps, has_schema = envelope.raw_key --[[@as string]], native.key_serde(id)
+  if has_schema then return native.key_prefix(envelope) or "" end
   return unwraps and (raw_key:match '^{%s*"schema".*"payload"' or serde == "string" and raw_key:match "^{[^:]*:") or ""
 end
 
@@ -59,9 +63,10 @@ local function expect_equal_wrappings(node, wrapping)
   for _, partner in ipairs(node.partners) do
     local other = partner.source.operator == "partition_by" and "" or (evidence[partner.source.id] or {}).wrapping
     if other and other ~= wrapping then
-      partner.operator:refuse(("equal keys of '%s' and '%s' are in different tasks, since Debezium partitions by the "
-        .. "names in a key too; put partition_by before the %s, on each side that is an input")
-        :format(node.id, partner.source.id, partner.operator.kind))
+      local cause = select(3, native.key_serde(node.id)) and "their schemas have different ids, which are hashed too"
+        or "Debezium partitions by the names in a key too"
+      partner.operator:refuse(("equal keys of '%s' and '%s' are in different tasks, since %s; put partition_by before "
+        .. "the %s, on each side that is an input"):format(node.id, partner.source.id, cause, partner.operator.kind))
     end
   end
 end
@@ -80,7 +85,7 @@ function partitioning.guard(node, run)
 
   return function(envelope)
     if not own.wrapping and envelope.raw_key then
-      local wrapping = wrapping_of(node.id, envelope.raw_key)
+      local wrapping = wrapping_of(node.id, envelope)
       expect_equal_wrappings(node, wrapping)
       own.wrapping = wrapping
     end

@@ -40,14 +40,18 @@ end
 ---@param part "key"|"value"
 ---@param data any
 ---@param raw? string|boolean # the bytes themselves, or true if `data` is
+---@param headers table # as `flatten` gives them; it gets those that a serde adds
 ---@return string?
-local function encode(rig, stream, part, data, raw)
+local function encode(rig, stream, part, data, raw, headers)
   if type(raw) == "string" then return raw end
   if raw then check.type(data, "string nil", "a raw " .. part) end
   if raw or data == nil then return data end
-  local encoded, bytes = rig:exchange("encode", data, stream[part], stream.topic)
-  if not encoded then check.fail("the %s for '%s': %s", part, stream.id, bytes) end
-  return bytes
+  local encoded, result = rig:exchange("encode", data, stream.stream, part)
+  if not encoded then check.fail("the %s for '%s': %s", part, stream.id, result) end
+  for _, header in ipairs(result.headers) do
+    headers[headers.n + 1], headers[headers.n + 2], headers.n = header.name, header.value, headers.n + 2
+  end
+  return result.bytes
 end
 
 ---@param stream table
@@ -65,15 +69,16 @@ end
 ---@return table # for `append`
 function records.prepare(rig, stream, key, value, options)
   options = check.options(options, OPTIONS)
-  local raw_key = encode(rig, stream, "key", key, options.raw_key)
+  local headers = flatten(options.headers or {})
+  local raw_key = encode(rig, stream, "key", key, options.raw_key, headers)
   local partition = options.partition or (raw_key and rig:partition(raw_key, stream.partitions) or 0)
   return {
     partition = records.check_partition(stream, partition),
     offset = check.range(options.offset or 0, 0, 1 << 62, "the offset"),
     timestamp = options.timestamp,
     key = raw_key,
-    value = encode(rig, stream, "value", value, options.raw_value),
-    headers = flatten(options.headers or {}),
+    value = encode(rig, stream, "value", value, options.raw_value, headers),
+    headers = headers,
   }
 end
 
@@ -108,13 +113,14 @@ function records.append_all(rig, stream, list)
 end
 
 ---@param rig table
----@param serde table
----@param topic string
----@param bytes? string
+---@param stream table
+---@param part "key"|"value"
+---@param taken table
 ---@return any # the bytes themselves if they do not decode, as a dead letter's may not
-local function decode(rig, serde, topic, bytes)
+local function decode(rig, stream, part, taken)
+  local bytes = taken["raw_" .. part]
   if bytes == nil then return nil end
-  local decoded, data = rig:exchange("decode", bytes, serde, topic)
+  local decoded, data = rig:exchange("decode", bytes, stream.stream, part, taken.topic, taken.packed_headers)
   if decoded then return data end
   return bytes
 end
@@ -128,8 +134,8 @@ function records.take(rig, stream)
     -- The topic and the bytes are inherited, so that a whole record compares equal without them.
     local inherited = { topic = taken.topic, raw_key = taken.raw_key, raw_value = taken.raw_value }
     list[index] = setmetatable({
-      key = decode(rig, stream.key, taken.topic, taken.raw_key),
-      value = decode(rig, stream.value, taken.topic, taken.raw_value),
+      key = decode(rig, stream, "key", taken),
+      value = decode(rig, stream, "value", taken),
       partition = taken.partition,
       timestamp = taken.timestamp,
       headers = taken.headers,

@@ -35,7 +35,7 @@ local function iterate(view, from, to, prefix)
     if not found then check.fail("store '%s': %s", store.id, key) end
     if not key or prefix and key:sub(1, #prefix) ~= prefix then return nil end
     from, after = key, true
-    local decoded, value = rig:exchange("decode", bytes, store.value, store.topic)
+    local decoded, value = rig:exchange("decode", bytes, store.stream)
     if not decoded then check.fail("store '%s': %s", store.id, value) end
     return store.integer_keys and (">i8"):unpack(key) ~ math.mininteger or key, value
   end

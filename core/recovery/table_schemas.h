@@ -1,0 +1,25 @@
+/* The schemas that a table's rows name. A lookup cannot wait for the registry, so a copy takes a record only
+ * once they are known, and one that goes on from its label first asks for those of its earlier rows. */
+#ifndef NEAP_TABLE_SCHEMAS_H
+#define NEAP_TABLE_SCHEMAS_H
+
+#include <jansson.h>
+
+#include "environment.h"
+
+/* Zeroed is none. */
+typedef struct {
+    neap_buffer ids; /* Of neap_schema_id: those of values. Keys are stored decoded. */
+    neap_schema_id awaited; /* The last that it had to wait for. */
+} neap_table_schemas;
+
+/* These two return false while the registry has yet to answer. */
+bool neap_table_schemas_add(neap_table_schemas *schemas, const neap_env *env, const neap_record *record);
+bool neap_table_schemas_are_known(neap_table_schemas *schemas, const neap_env *env);
+
+/* As a label has them. */
+json_t *neap_table_schemas_pack(const neap_table_schemas *schemas);
+void neap_table_schemas_unpack(neap_table_schemas *schemas, json_t *list);
+void neap_table_schemas_free(neap_table_schemas *schemas);
+
+#endif
