@@ -160,6 +160,51 @@ describe("a serde", function()
       mentions(script.failure(job.send, job, "views", nil, "ab"), "'reader' has no function 'encode'")
     end)
 
+    local CIPHER = [[local Cipher = {}
+      function Cipher.init(context) note "init"; Cipher.version = context.job.config:get "cipher.version" end
+      function Cipher.encode(value, _, headers)
+        headers[#headers + 1] = { name = "version", value = Cipher.version }
+        return value:reverse()
+      end
+      function Cipher.decode(bytes, _, headers) return bytes:reverse() .. " " .. headers[#headers].value end
+      return Cipher]]
+
+    local function start_cipher(job)
+      return script.start { job = job, partitions = 2, config = { ["cipher.version"] = "v2" },
+        modules = { cipher = CIPHER, task = job.inputs and ECHO } }
+    end
+
+    it("is given a context once, and the headers both ways", function()
+      local job = start_cipher { inputs = { views = { value = "cipher" } }, outputs = { out = { value = "cipher" } } }
+      job:send("views", nil, nil, { raw_value = "ba", headers = { version = "v1" } })
+      job:send("views", nil, "cd")
+      local sent = job:output "out"
+      assert.are.same({ "ab v1 v2", "cd v2 v2" }, { sent[1].value, sent[2].value })
+      assert.are.same({ { name = "version", value = "v2" } }, sent[1].headers)
+      assert.are.same({ "init" }, script.notes(job))
+    end)
+
+    it("adds to a copy of the headers that a script names", function()
+      local job = start_cipher { outputs = { out = { value = "cipher" } } }
+      assert.are.equal(1, run(job, "local h = { { name = 'a' } }; collector:send('out', nil, 'x', { headers = h }); return #h"))
+      assert.are.same({ { { name = "a" }, { name = "version", value = "v2" } } }, script.sent(job, "out", "headers"))
+    end)
+
+    it("gets the headers of a table's row at each lookup", function()
+      local job = start_cipher { tables = { rows = { topic = "rows", global = true, value = "cipher" } } }
+      job:send("rows", "k", nil, { raw_value = "ba", headers = { version = "v1" } })
+      assert.are.equal("ab v1", run(job, "task:table('rows'):get 'k'"))
+      assert.are.equal("ab v1", run(job, "(select(2, task:table('rows'):all()()))"))
+    end)
+
+    it("fails the job if its init raises, whatever the error policy", function()
+      mentions(script.failure(script.start, {
+        job = { outputs = { out = { value = "broken" } } },
+        config = { ["task.on.error"] = "skip" },
+        modules = { broken = "return { encode = tostring, init = function() error 'no keys' end }" },
+      }), "broken.lua:1: no keys")
+    end)
+
     it("must encode to a string", function()
       local job = script.start {
         job = { outputs = { out = { value = "odd" } } },

@@ -43,6 +43,7 @@ end
 
 -- `options` has those of testing.start, and:
 --   job      fields of the descriptor, over one with the input `commands` and the output `out`
+--   files    the texts of schemas, by their paths
 --   methods  more methods for the default task, which runs what script.run sends it
 -- A module named `task` replaces that task.
 function script.start(options)
@@ -55,7 +56,8 @@ function script.start(options)
     task = PUPPET:format(options.methods or ""),
   }, options.modules))
   options.modules.notes = NOTES
-  options.job, options.methods = nil, nil
+  merged(options.modules, options.files)
+  options.job, options.methods, options.files = nil, nil, nil
   jobs[#jobs + 1] = testing.start("job.lua", options)
   return jobs[#jobs]
 end
