@@ -69,9 +69,13 @@ static neap_lookup fill_in_id(const neap_task *task, const neap_stream *output,
     }
     neap_writer_schema writer;
     neap_lookup found = neap_output_schemas_find(task->env, output, is_key, deferred->topic, &writer, error);
-    if (found == NEAP_FOUND)
-        memcpy((char *)(is_key ? parked->record.key : parked->record.value).data, writer.id.bytes,
-               NEAP_ID_PREFIX_SIZE);
+    if (found != NEAP_FOUND)
+        return found;
+    if (!neap_bytes_equal(writer.indexes, writer.type->indexes)) {
+        neap_error_set(error, "the registry numbers the messages of output '%s' in another way", output->id);
+        return NEAP_NOT_FOUND;
+    }
+    memcpy((char *)(is_key ? parked->record.key : parked->record.value).data, writer.id.bytes, NEAP_ID_PREFIX_SIZE);
     return found;
 }
 
