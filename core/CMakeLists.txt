@@ -103,7 +103,7 @@ neap_publish(schema_registry)
 neap_layer(neap_registry registry neap_base neap_job neap_schemas neap_formats PkgConfig::JANSSON ${CRYPTO})
 
 neap_publish(host)
-neap_layer(neap_environment environment neap_base neap_job)
+neap_layer(neap_environment environment neap_base neap_schemas neap_job neap_registry)
 set(below neap_base neap_job neap_state neap_environment PkgConfig::JANSSON)
 neap_layer(neap_recovery recovery ${below})
 neap_publish(table task)

@@ -19,7 +19,8 @@ void neap_env_init(neap_env *env, neap_job *job, neap_host *host, neap_system *s
 void neap_env_connect(neap_env *env, neap_network *network)
 {
     env->network = network;
-    if (network && neap_job_setting(env->job, "schema.registry.url"))
+    const char *url = neap_job_setting(env->job, "schema.registry.url");
+    if (network && url && *url)
         env->registry = neap_schema_registry_create(env->job, network, env->clock);
 }
 

@@ -6,11 +6,6 @@
 
 #include "environment.h"
 
-static inline bool neap_stream_uses_registry(const neap_stream *stream)
-{
-    return neap_serde_uses_registry(&stream->value) || neap_serde_uses_registry(&stream->key);
-}
-
 /* Asks for the schema of a record's key or value. `id` is set unless it names none, which is NOT_FOUND. */
 neap_lookup neap_record_schema_fetch(const neap_env *env, const neap_record *record, bool is_key,
                                      neap_schema_id *id);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "record_schemas.h"
 #include "stores.h"
 
 #define DROP_SLICE 1024

@@ -54,6 +54,11 @@ static inline const neap_serde *neap_stream_serde(const neap_stream *stream, boo
     return is_key ? &stream->key : &stream->value;
 }
 
+static inline bool neap_stream_uses_registry(const neap_stream *stream)
+{
+    return neap_serde_uses_registry(&stream->value) || neap_serde_uses_registry(&stream->key);
+}
+
 /* A record's key as the stream's key serde is to read it. The result may be in `room`. */
 static inline neap_bytes neap_stream_key(const neap_stream *stream, neap_bytes key, neap_buffer *room)
 {
@@ -155,6 +160,12 @@ typedef struct {
     neap_log_level log_level;
     bool log_json;
 } neap_job;
+
+/* Counts the sources, and then the outputs. */
+static inline const neap_stream *neap_job_stream(const neap_job *job, int index)
+{
+    return index < job->source_count ? &job->sources[index] : &job->outputs[index - job->source_count];
+}
 
 /* Config from outside the job file, later over earlier, and the memory of what each ${...} gave, so that
  * a reload sees the values from the start. */

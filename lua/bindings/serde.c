@@ -25,8 +25,7 @@ neap_lua_serde *neap_serdes_create(lua_State *L, const neap_job *job)
     neap_lua_serde *serdes = lua_newuserdatauv(L, (size_t)count * sizeof *serdes, 0);
     luaL_ref(L, LUA_REGISTRYINDEX);
     for (int i = 0; i < count; i++) {
-        int output = i / 2 - job->source_count;
-        const neap_stream *stream = output < 0 ? &job->sources[i / 2] : &job->outputs[output];
+        const neap_stream *stream = neap_job_stream(job, i / 2);
         const neap_serde *spec = neap_stream_serde(stream, i % 2);
         serdes[i] = (neap_lua_serde){*methods_of(spec), stream, spec, i % 2, NULL};
     }

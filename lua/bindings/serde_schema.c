@@ -5,7 +5,9 @@
 /* A userdata in the registry. */
 typedef struct neap_compiled_serde {
     const neap_schema_codec *codec;
-    int kept; /* A reference to a table: by the writer's type, its decoder or why it has none. */
+    /* A reference to a table. By a writer's type it has its decoder, or why it has none; and by a topic that a
+     * send has named, its neap_writer_schema. */
+    int kept;
 
     /* As of the last record that was read. */
     neap_schema_id id;
@@ -130,15 +132,39 @@ static bool append_body(lua_State *L, compiled_serde *self, const neap_schema_ty
     return self->codec->encode(self->encoder, L, index, out, error);
 }
 
+static bool recall_id(lua_State *L, const compiled_serde *self, const char *topic, neap_writer_schema *writer)
+{
+    neap_lua_push_reference(L, self->kept);
+    bool is_known = lua_getfield(L, -1, topic) != LUA_TNIL;
+    if (is_known)
+        *writer = *(const neap_writer_schema *)lua_touserdata(L, -1);
+    lua_pop(L, 2);
+    return is_known;
+}
+
+static void remember_id(lua_State *L, compiled_serde *self, const char *topic, const neap_writer_schema *writer)
+{
+    if (!topic) {
+        self->own = *writer;
+        return;
+    }
+    neap_lua_push_reference(L, self->kept);
+    *(neap_writer_schema *)lua_newuserdatauv(L, sizeof *writer, 0) = *writer;
+    lua_setfield(L, -2, topic);
+    lua_pop(L, 1);
+}
+
 __attribute__((noinline)) static bool find_id(lua_State *L, const neap_lua_serde *serde, neap_serde_record *record,
                                               neap_writer_schema *writer, neap_error *error)
 {
+    if (record->topic && recall_id(L, serde->compiled, record->topic, writer))
+        return true;
     int output = (int)(serde->stream - neap_bindings_of(L)->job->outputs);
     neap_lookup found = neap_task_writer_schema(record->task, output, serde->is_key, record->topic, writer, error);
     if (found == NEAP_UNAVAILABLE)
         record->lacking |= serde->is_key ? NEAP_KEY_LACKS_ID : NEAP_VALUE_LACKS_ID;
-    if (found == NEAP_FOUND && !record->topic)
-        serde->compiled->own = *writer;
+    if (found == NEAP_FOUND)
+        remember_id(L, serde->compiled, record->topic, writer);
     return found != NEAP_NOT_FOUND;
 }
 

@@ -66,7 +66,18 @@ static bool prints_data(const neap_options *options, const neap_job *job)
 
 static bool check_clients(const neap_job *job, neap_error *error)
 {
-    return neap_kafka_check(job, error) && neap_schema_registry_check_settings(job, error);
+    if (!neap_kafka_check(job, error) || !neap_schema_registry_check_settings(job, error))
+        return false;
+    const char *url = neap_job_setting(job, "schema.registry.url");
+    for (int i = 0; i < job->source_count + job->output_count && !(url && *url); i++) {
+        const neap_stream *stream = neap_job_stream(job, i);
+        if (neap_stream_uses_registry(stream))
+            return neap_fail(error,
+                             "'%s' has its schemas in a registry, so set schema.registry.url; or for bare bytes, "
+                             "give its serde registry = false",
+                             stream->id);
+    }
+    return true;
 }
 
 static bool load(run *self, neap_loaded *loaded)

@@ -70,7 +70,7 @@ typedef struct {
     enum { NEAP_EVALUATE, NEAP_ENCODE, NEAP_DECODE } action;
     neap_bytes in;    /* Plain data that is not nil: the source, the value or the bytes. */
     neap_buffer *out; /* The result is appended, as plain data. */
-    int stream;       /* Whose serde: the index of a source, or of an output after those. */
+    int stream;       /* Whose serde, as for neap_job_stream. */
     bool is_key;
     const char *topic;  /* NULL for the stream's own. */
     neap_bytes headers; /* Of the record that is decoded. */

@@ -270,13 +270,14 @@ static void a_subject_that_refuses_a_send_fails_that_call_alone(void **state)
 {
     (void)state;
     start_with_one_done();
+    fake_registry_add(&world.registry, "to-1-key", "AVRO", "\"string\"", NULL);
     world.registry.rejects = true;
     for (int i = 0; i < 8; i++)
         send_order(0, 0);
     run_for(2000);
     assert_int_equal(count_done(), 8);
     assert_logged("offset 8: task.lua:7: cannot send to 'routed'");
-    assert_logged("'to-1-");
+    assert_logged("'to-1-key'");
 }
 
 static void a_kept_table_asks_for_the_schemas_of_its_rows_before_any_lookup(void **state)
@@ -299,6 +300,7 @@ static void a_kept_table_asks_for_the_schemas_of_its_rows_before_any_lookup(void
 static void a_job_does_not_start_without_its_outputs_subjects(void **state)
 {
     (void)state;
+    fake_registry_add(&world.registry, "out-value", "AVRO", "\"string\"", NULL);
     world.registry.is_away = world.registry.rejects = true;
     send_order(0, 0);
     start();
@@ -337,8 +339,9 @@ static void bytes_with_no_known_schema_are_bad_records(void **state)
     run_for(10000);
     assert_int_equal(count_done(), 2);
     assert_logged("it looks like plain JSON");
-    assert_logged("999");
-    assert_logged("order.avsc cannot read what it was written with");
+    assert_logged("the registry has no schema 999");
+    assert_logged("in value.n: the record ends too soon");
+    assert_logged("the writer's long cannot be read");
 }
 
 static void a_held_message_is_shown_decoded(void **state)
