@@ -44,7 +44,7 @@ describe("a stream with a schema, in a spec", function()
   it("refuses what a spec sends that the schema could not hold, naming the field", function()
     local job = echo({ value = order }, {})
     mentions(failure(job.send, job, "orders", nil, { id = 1, price = 1, colour = "red" }), "'orders'", "colour")
-    mentions(failure(job.send, job, "orders", nil, { id = 1, price = 1, state = "LOST" }), "state", "LOST")
+    mentions(failure(job.send, job, "orders", nil, { id = 1, price = 1, state = "LOST" }), "value.state", "NEW or PAID")
   end)
 
   it("makes a bad record of bytes that do not fit", function()

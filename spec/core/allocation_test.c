@@ -152,7 +152,7 @@ static void run_job(trial *run)
     append(cluster, "fed");
     append(cluster, "views");
     neap_container *container = neap_container_create(&(neap_container_options){
-        job, host, neap_cluster_connect(cluster, job), &run->clock, .processor_id = "test"});
+        job, host, neap_cluster_connect(cluster, job), .clock = &run->clock, .processor_id = "test"});
     settle(container);
     if (!neap_container_is_done(container))
         reload(run, container);
