@@ -1,5 +1,6 @@
-/* What all parts of one container run in: its job, host, system, network and clock, the current step of the run loop,
- * and whether it is stopping. It belongs to the loop's thread; the constants may be read from any. */
+/* What all parts of one container run in: its job, host, system, network and clock, the current step of the
+ * run loop, and whether it is stopping. It belongs to the loop's thread; the constants may be read from any.
+ */
 #ifndef NEAP_ENVIRONMENT_H
 #define NEAP_ENVIRONMENT_H
 

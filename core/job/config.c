@@ -109,7 +109,8 @@ neap_job *neap_job_expand_settings(const neap_job *job, const char *prefix, neap
     for (const neap_setting *setting = job->settings; setting < job->settings + job->setting_count; setting++)
         if (neap_bytes_start_with(neap_bytes_of(setting->key), prefix))
             json_object_set_new(config, setting->key, json_string_nocheck(setting->value));
-    neap_draft *draft = neap_draft_begin(json_pack("{so}", "config", config), &(neap_job_options){.expand = true}, error);
+    neap_draft *draft =
+        neap_draft_begin(json_pack("{so}", "config", config), &(neap_job_options){.expand = true}, error);
     neap_draft_layer_config(draft);
     neap_job expanded = {0};
     list_settings(draft, &expanded, neap_draft_keys(draft, draft->settings));

@@ -15,8 +15,11 @@
 neap_draft *neap_draft_begin(json_t *descriptor, const neap_job_options *options, neap_error *error)
 {
     neap_draft *draft = neap_alloc(1, sizeof *draft);
-    *draft = (neap_draft){
-        .descriptor = descriptor, .settings = json_object(), .resolved = json_object(), .options = *options, .error = error};
+    *draft = (neap_draft){.descriptor = descriptor,
+                          .settings = json_object(),
+                          .resolved = json_object(),
+                          .options = *options,
+                          .error = error};
     return draft;
 }
 

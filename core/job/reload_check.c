@@ -42,7 +42,9 @@ static json_t *stream_fields(const neap_stream *stream)
         "kind", NEAP_TABLE_TOPIC, "global", stream->role == NEAP_STREAM_GLOBAL_TABLE, "topic",
         neap_stream_is_internal(stream) ? "" : stream->topic, "key", serde_name(&stream->key), "value",
         serde_name(&stream->value), "offset_default", stream->offset_default, "on_offset_gap",
-        stream->on_offset_gap, "priority", (json_int_t)stream->priority, "bootstrap", stream->bootstrap, "key's schema", digest_if(is_table, &stream->key), "value's schema, which gives its rows their times", digest_if(is_table && stream->is_timed, &stream->value));
+        stream->on_offset_gap, "priority", (json_int_t)stream->priority, "bootstrap", stream->bootstrap,
+        "key's schema", digest_if(is_table, &stream->key), "value's schema, which gives its rows their times",
+        digest_if(is_table && stream->is_timed, &stream->value));
 }
 
 static json_t *table_fields(const neap_job *job, const neap_table_spec *table)
@@ -65,7 +67,8 @@ static char *store_label(const neap_store_spec *store)
 
 static bool is_fixed(const char *key)
 {
-    static const char *const prefixes[] = {"job.", "processor.", "state.", "kafka.", "topic.", "schema.registry."};
+    static const char *const prefixes[] = {"job.",   "processor.", "state.",
+                                           "kafka.", "topic.",     "schema.registry."};
     for (size_t i = 0; i < NEAP_COUNT(prefixes); i++)
         if (neap_bytes_start_with(neap_bytes_of(key), prefixes[i]))
             return true;

@@ -122,9 +122,9 @@ static neap_serde read_schema_serde(neap_fields options, const neap_stream *stre
     neap_draft *draft = options.draft;
     const neap_schema_format *format = neap_schema_format_named(neap_fields_text(options, "format", ""));
     if (!format) {
-        neap_draft_fail(draft,
-                        "%s must be a serde's name, or come from neap.avro, neap.protobuf or neap.json_schema",
-                        options.owner);
+        neap_draft_fail(
+            draft, "%s must be a serde's name, or come from neap.avro, neap.protobuf or neap.json_schema",
+            options.owner);
         return neap_serde_named("json");
     }
     neap_fields written = {draft, json_copy(options.object), options.owner};

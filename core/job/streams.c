@@ -191,7 +191,8 @@ static neap_store_spec read_store(neap_fields fields, const char *name)
     neap_fields_allow(fields, NEAP_NAMES("key", "value", "ttl_ms", "ttl_time"));
     neap_store_spec store = {.name = name};
     store.integer_keys = neap_fields_choice(fields, "key", 0, NEAP_NAMES("string", "integer"));
-    store.value = neap_fields_serde(fields, "value", "msgpack", &(neap_stream){.role = NEAP_STREAM_CHANGELOG});
+    store.value =
+        neap_fields_serde(fields, "value", "msgpack", &(neap_stream){.role = NEAP_STREAM_CHANGELOG});
     store.ttl_ms = neap_fields_integer(fields, "ttl_ms", 0, 1, LONGEST_TTL_MS);
     store.ttl_in_event_time = neap_fields_choice(fields, "ttl_time", 0, NEAP_NAMES("processing", "event"));
     if (store.ttl_in_event_time && !store.ttl_ms)
@@ -217,9 +218,8 @@ static void read_stores(layout *plan)
     if (plan->job->methods & NEAP_HAS_ON_TIMER)
         stores[count++] = (neap_store_spec){.name = NEAP_TIMER_STORE, .reserved = true, .value = string};
     if (plan->operator_state)
-        stores[count++] = (neap_store_spec){.name = NEAP_OPERATOR_STORE,
-                                            .reserved = true,
-                                            .value = neap_serde_named("msgpack")};
+        stores[count++] = (neap_store_spec){
+            .name = NEAP_OPERATOR_STORE, .reserved = true, .value = neap_serde_named("msgpack")};
     qsort(stores, count, sizeof *stores, compare_stores);
 
     for (neap_store_spec *store = stores; store < stores + count; store++) {

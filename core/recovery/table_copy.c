@@ -135,7 +135,8 @@ static bool save(neap_table_copy *copy, neap_error *error)
 {
     neap_table_summary summary = {copy->rows.dropped_ms, copy->evidence};
     char *text = copy->identity && !copy->owes_letters
-                     ? neap_table_label_text(copy->identity, summary, &copy->schemas, copy->marks, copy->partition_count)
+                     ? neap_table_label_text(copy->identity, summary, &copy->schemas, copy->marks,
+                                             copy->partition_count)
                      : NULL;
     neap_state_void_label(copy->state);
     bool saved = neap_save_local_copy(copy->env, copy->state, text ? text : "{}", error);
@@ -213,8 +214,8 @@ static bool spell_key(neap_table_copy *copy, const neap_record *record, neap_byt
     }
     neap_host *host = copy->env->host;
     copy->spelling.size = 0;
-    bool decoded =
-        !record->key.data || host->methods->transcode(host, record, true, NEAP_FORM_MSGPACK, &copy->spelling, error);
+    bool decoded = !record->key.data ||
+                   host->methods->transcode(host, record, true, NEAP_FORM_MSGPACK, &copy->spelling, error);
     *key = copy->spelling.size > 0 ? neap_buffer_bytes(&copy->spelling) : NEAP_NIL;
     return decoded;
 }

@@ -10,7 +10,7 @@ neap_bytes neap_table_keys_spell(neap_serde serde, neap_bytes key, neap_buffer *
         return key;
     return serde.form == NEAP_FORM_JSON      ? neap_canonical_json(key, room)
            : serde.form == NEAP_FORM_MSGPACK ? neap_canonical_msgpack(key, room)
-                                              : key;
+                                             : key;
 }
 
 neap_bytes neap_table_keys_of_record(const neap_stream *stream, neap_serde serde, const neap_record *record,
@@ -45,8 +45,8 @@ static void add_frame(neap_key_evidence *evidence, int64_t frame)
         evidence->frame = evidence->frame ? NEAP_MIXED_FRAMES : frame;
 }
 
-void neap_key_evidence_add(neap_key_evidence *evidence, const neap_stream *stream, const neap_record *record, neap_bytes canonical,
-                           int32_t partition_count)
+void neap_key_evidence_add(neap_key_evidence *evidence, const neap_stream *stream, const neap_record *record,
+                           neap_bytes canonical, int32_t partition_count)
 {
     if (evidence->keys++ == 0)
         evidence->first_hash = (int64_t)neap_hash(record->value, neap_hash(record->key, 0)) | 1;

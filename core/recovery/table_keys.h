@@ -33,8 +33,8 @@ neap_bytes neap_table_keys_flip(neap_serde serde, neap_bytes key, char room[size
 /* A hash of what a key is partitioned by besides its value: its serde, and the id in its prefix. */
 int64_t neap_table_keys_frame(const neap_stream *stream, const neap_record *record);
 
-void neap_key_evidence_add(neap_key_evidence *evidence, const neap_stream *stream, const neap_record *record, neap_bytes canonical,
-                           int32_t partition_count);
+void neap_key_evidence_add(neap_key_evidence *evidence, const neap_stream *stream, const neap_record *record,
+                           neap_bytes canonical, int32_t partition_count);
 void neap_key_evidence_merge(neap_key_evidence *evidence, const neap_key_evidence *other);
 
 #endif

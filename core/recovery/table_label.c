@@ -11,16 +11,19 @@ static json_t *describe_schema(const neap_serde *serde, bool shapes_rows)
 {
     if (!serde->schema)
         return json_null();
-    return json_pack("[bI]", serde->schema->uses_registry, (json_int_t)(shapes_rows ? serde->schema->digest : 0));
+    return json_pack("[bI]", serde->schema->uses_registry,
+                     (json_int_t)(shapes_rows ? serde->schema->digest : 0));
 }
 
 char *neap_table_label_identity(const neap_env *env, int source)
 {
     const neap_stream *stream = &env->job->sources[source];
     bool code_finds_times = stream->is_timed && stream->value.is_module;
-    json_t *parts = json_pack("[sissb s?is? oo]", stream->topic, env->partition_counts[source], stream->key.name,
-                              stream->value.name, stream->value.unwraps, stream->time, stream->time_unit,
-                              code_finds_times ? env->host->methods->code_hash(env->host) : NULL, describe_schema(&stream->key, true), describe_schema(&stream->value, stream->is_timed));
+    json_t *parts =
+        json_pack("[sissb s?is? oo]", stream->topic, env->partition_counts[source], stream->key.name,
+                  stream->value.name, stream->value.unwraps, stream->time, stream->time_unit,
+                  code_finds_times ? env->host->methods->code_hash(env->host) : NULL,
+                  describe_schema(&stream->key, true), describe_schema(&stream->value, stream->is_timed));
     char *text = json_dumps(parts, JSON_COMPACT);
     json_decref(parts);
     if (!text)
@@ -28,8 +31,8 @@ char *neap_table_label_identity(const neap_env *env, int source)
     return text;
 }
 
-char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_schemas *schemas, const neap_table_mark *marks,
-                            size_t count)
+char *neap_table_label_text(const char *identity, neap_table_summary summary,
+                            const neap_table_schemas *schemas, const neap_table_mark *marks, size_t count)
 {
     json_t *partitions = json_array();
     for (const neap_table_mark *mark = marks; mark < marks + count; mark++)
@@ -38,10 +41,11 @@ char *neap_table_label_text(const char *identity, neap_table_summary summary, co
                                         (json_int_t)mark->last.offset, (json_int_t)mark->last.hash,
                                         (json_int_t)mark->current_ms));
     const neap_key_evidence *seen = &summary.evidence;
-    json_t *label = json_pack("{si ss sI s" KEYS_FORM " so so}", "version", VERSION, "of", identity, "dropped",
-                              (json_int_t)summary.dropped_ms, "keys", (json_int_t)seen->keys,
+    json_t *label = json_pack("{si ss sI s" KEYS_FORM " so so}", "version", VERSION, "of", identity,
+                              "dropped", (json_int_t)summary.dropped_ms, "keys", (json_int_t)seen->keys,
                               (json_int_t)seen->strays, (json_int_t)seen->respelt, seen->written,
-                              seen->as_values, (json_int_t)seen->first_hash, (json_int_t)seen->frame, "schemas", neap_table_schemas_pack(schemas), "partitions", partitions);
+                              seen->as_values, (json_int_t)seen->first_hash, (json_int_t)seen->frame,
+                              "schemas", neap_table_schemas_pack(schemas), "partitions", partitions);
     char *text = json_dumps(label, JSON_COMPACT);
     json_decref(label);
     return text;

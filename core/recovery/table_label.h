@@ -25,8 +25,8 @@ typedef struct {
 
 /* All that the rows depend on, besides the records. The caller frees both of these texts. */
 char *neap_table_label_identity(const neap_env *env, int source);
-char *neap_table_label_text(const char *identity, neap_table_summary summary, const neap_table_schemas *schemas, const neap_table_mark *marks,
-                            size_t count);
+char *neap_table_label_text(const char *identity, neap_table_summary summary,
+                            const neap_table_schemas *schemas, const neap_table_mark *marks, size_t count);
 
 /* NULL if the copy can go on, provided that the logs still have its last records; else the reason why not. */
 const char *neap_table_label_distrust(json_t *label, const char *identity, const neap_location *logs,

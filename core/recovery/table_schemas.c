@@ -46,8 +46,9 @@ json_t *neap_table_schemas_pack(const neap_table_schemas *schemas)
     json_t *list = json_array();
     const neap_schema_id *id;
     for (size_t i = 0; (id = id_at(schemas, i)); i++)
-        json_array_append_new(list, json_pack(ID_FORM, id->bytes[0], (json_int_t)neap_int64_read(id->bytes + 1),
-                                              (json_int_t)neap_int64_read(id->bytes + 9)));
+        json_array_append_new(list,
+                              json_pack(ID_FORM, id->bytes[0], (json_int_t)neap_int64_read(id->bytes + 1),
+                                        (json_int_t)neap_int64_read(id->bytes + 9)));
     return list;
 }
 

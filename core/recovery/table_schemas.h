@@ -9,7 +9,7 @@
 
 /* Zeroed is none. */
 typedef struct {
-    neap_buffer ids; /* Of neap_schema_id: those of values. Keys are stored decoded. */
+    neap_buffer ids;        /* Of neap_schema_id: those of values. Keys are stored decoded. */
     neap_schema_id awaited; /* The last that it had to wait for. */
 } neap_table_schemas;
 

@@ -173,7 +173,8 @@ void neap_startup_advance(neap_task_set *set, neap_locator *locator)
             continue;
         if (task->phase == TASK_RESTORING)
             advance_restore(task, task == rewriter);
-        if (task->phase == TASK_STARTING && set->code.started && neap_backoff_is_over(&task->backoff, env) && has_output_schemas(env))
+        if (task->phase == TASK_STARTING && set->code.started && neap_backoff_is_over(&task->backoff, env) &&
+            has_output_schemas(env))
             start_code(task);
     }
 }

@@ -6,7 +6,8 @@
 
 static neap_writer_schema placeholder_for(const neap_serde_schema *declared)
 {
-    return (neap_writer_schema){.type = declared->type, .indexes = declared->type ? declared->type->indexes : NEAP_NIL};
+    return (neap_writer_schema){.type = declared->type,
+                                .indexes = declared->type ? declared->type->indexes : NEAP_NIL};
 }
 
 /* A registry's spelling of the job's schema may number its messages differently, and readers go by that. */
@@ -16,7 +17,8 @@ static bool find_type(const neap_env *env, const neap_serde_schema *declared, ne
     const neap_schema *registered = neap_schema_registry_get(env->registry, &writer->id, error);
     if (declared->type && !(registered && declared->format->take_type))
         return true;
-    const neap_schema_type *type = declared->format->find_type(registered, declared->type ? declared->type->name : declared->message, error);
+    const neap_schema_type *type = declared->format->find_type(
+        registered, declared->type ? declared->type->name : declared->message, error);
     if (!type)
         return false;
     writer->type = declared->type ? declared->type : type;

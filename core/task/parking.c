@@ -11,7 +11,7 @@ typedef struct neap_deferred_send {
     neap_destination *destination; /* NULL unless the topic is found. */
     int64_t progress;
     uint64_t digests[2]; /* Of the schemas that its value and its key were encoded with. */
-    char *topic; /* After the id, in the same block. */
+    char *topic;         /* After the id, in the same block. */
     char output_id[];
 } deferred_send;
 
@@ -75,7 +75,8 @@ static neap_lookup fill_in_id(const neap_task *task, const neap_stream *output,
         neap_error_set(error, "the registry numbers the messages of output '%s' in another way", output->id);
         return NEAP_NOT_FOUND;
     }
-    memcpy((char *)(is_key ? parked->record.key : parked->record.value).data, writer.id.bytes, NEAP_ID_PREFIX_SIZE);
+    memcpy((char *)(is_key ? parked->record.key : parked->record.value).data, writer.id.bytes,
+           NEAP_ID_PREFIX_SIZE);
     return found;
 }
 

@@ -148,7 +148,8 @@ static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_ob
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;
-    if (((neap_task_is_parked(task) || task->phase == TASK_STARTING || !task->set->code.started) && ask_registry(env, NULL, obstacle)) ||
+    if (((neap_task_is_parked(task) || task->phase == TASK_STARTING || !task->set->code.started) &&
+         ask_registry(env, NULL, obstacle)) ||
         waits_for_schema(task, obstacle))
         return true;
     return task->phase == TASK_RUNNING ? waits_for_table(task, obstacle) || cannot_read(task, obstacle) ||

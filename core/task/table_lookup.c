@@ -30,8 +30,8 @@ neap_bytes neap_table_stored_key(neap_task *task, int table, neap_bytes key)
     return neap_table_copy_spell(neap_task_table_copy(task, table), key);
 }
 
-bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key, int64_t as_of, neap_bytes *value,
-                    neap_error *error)
+bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key, int64_t as_of,
+                    neap_bytes *value, neap_error *error)
 {
     neap_table_copy *copy = neap_task_table_copy(task, table);
     neap_version version;

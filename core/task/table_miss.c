@@ -159,11 +159,11 @@ static bool check_framed(miss *self, bool is_own_key, neap_error *error)
         return check_placement(self, true, error);
     if (self->seen.keys == 0 || (self->seen.frame == NEAP_MIXED_FRAMES && !is_in_another_partition(self)))
         return true;
-    return neap_fail(error,
-                     "its keys were written with another schema or serde than those of '%s', so equal keys are "
-                     "in different partitions. " GLOBAL_REMEDY
-                     "read it as an input, with partition_by and to_table",
-                     source_id(self));
+    return neap_fail(
+        error,
+        "its keys were written with another schema or serde than those of '%s', so equal keys are "
+        "in different partitions. " GLOBAL_REMEDY "read it as an input, with partition_by and to_table",
+        source_id(self));
 }
 
 static bool is_key_of_message(const miss *self)
@@ -188,7 +188,8 @@ static const neap_record *find_in_batch(const miss *self)
     return NULL;
 }
 
-bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, bool is_own_key, neap_error *error)
+bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, bool is_own_key,
+                           neap_error *error)
 {
     const neap_env *env = task->env;
     char room[sizeof(int64_t)];
@@ -208,7 +209,8 @@ bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_by
     if (copy->source->key.schema)
         self.canonical = is_own_key && is_framed_alike(&self) ? self.cause->key : NEAP_NIL;
     /* The usual miss needs no look at the other tasks. */
-    if (input_count == self.count && self.canonical.data && neap_placement_is_certain(self.seen.keys, self.count) &&
+    if (input_count == self.count && self.canonical.data &&
+        neap_placement_is_certain(self.seen.keys, self.count) &&
         explain(&self, self.canonical, self.seen.as_values))
         return true;
     if (!gather_evidence(&self))

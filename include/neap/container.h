@@ -1,7 +1,8 @@
 /* The run loop: one container's tasks, over a system, a host and a clock. One thread drives it.
  *
  * A driver calls neap_container_step until the container is done, and between steps waits for the returned
- * deadline, or the descriptor of the system or the network. It may stop or reload the container between any two steps. */
+ * deadline, or the descriptor of the system or the network. It may stop or reload the container between any
+ * two steps. */
 #ifndef NEAP_CONTAINER_H
 #define NEAP_CONTAINER_H
 
@@ -42,8 +43,8 @@ int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us);
 
 /* For a reload that has just been loaded: what the registry has refused may have been mended since. */
 void neap_container_forget_refusals(neap_container *container);
-/* Whether the topics or the schemas of `job`'s outputs are still being looked up, so that a reload to it would
- * be refused. The driver steps on meanwhile, and a descriptor announces the answer. */
+/* Whether the topics or the schemas of `job`'s outputs are still being looked up, so that a reload to it
+ * would be refused. The driver steps on meanwhile, and a descriptor announces the answer. */
 bool neap_container_awaits_outputs(neap_container *container, const neap_job *job);
 /* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
  * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
@@ -61,7 +62,8 @@ const char *neap_container_processor_id(const neap_container *container);
 /* The tasks assigned now, in order of partition. */
 size_t neap_container_task_count(const neap_container *container);
 neap_task *neap_container_task(const neap_container *container, size_t index);
-/* The schema that a record names, for one that a task or a table was given. NULL if there is no such schema. */
+/* The schema that a record names, for one that a task or a table was given. NULL if there is no such schema.
+ */
 const neap_schema *neap_container_schema(const neap_container *container, const neap_schema_id *id,
                                          neap_error *error);
 /* The time against which messages' times are judged: the machine's, or a manual clock's if that is later. */

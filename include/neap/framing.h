@@ -40,7 +40,8 @@ typedef struct {
     neap_bytes in_header; /* What follows the id if a header has it; else nil. */
 } neap_frame;
 
-/* Of a key or a value, and its record's packed headers. A header comes before a prefix. `error` may be NULL. */
+/* Of a key or a value, and its record's packed headers. A header comes before a prefix. `error` may be NULL.
+ */
 bool neap_framing_read(neap_bytes payload, neap_bytes headers, bool is_key, neap_frame *frame,
                        neap_error *error);
 

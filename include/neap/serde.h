@@ -15,9 +15,9 @@ typedef enum {
 
 /* What the keys and values that have schemas are made of. */
 typedef enum {
-    NEAP_SCHEMAS_ON_WIRE,  /* Their format's bytes. */
-    NEAP_SCHEMAS_AS_JSON,  /* JSON, for files, which is checked against the job's schema. */
-    NEAP_SCHEMAS_AS_PLAIN  /* Any plain data, for specs, which is checked likewise. */
+    NEAP_SCHEMAS_ON_WIRE, /* Their format's bytes. */
+    NEAP_SCHEMAS_AS_JSON, /* JSON, for files, which is checked against the job's schema. */
+    NEAP_SCHEMAS_AS_PLAIN /* Any plain data, for specs, which is checked likewise. */
 } neap_schema_mode;
 
 typedef enum {
@@ -59,8 +59,8 @@ static inline bool neap_subject_follows_topic(const neap_serde_schema *schema)
     return schema->strategy == NEAP_SUBJECT_TOPIC || schema->strategy == NEAP_SUBJECT_TOPIC_RECORD;
 }
 
-/* The subject of a topic's keys or values, which the caller frees. NULL if the strategy needs a record's name,
- * and there is none. */
+/* The subject of a topic's keys or values, which the caller frees. NULL if the strategy needs a record's
+ * name, and there is none. */
 char *neap_serde_subject(const neap_serde_schema *schema, const char *topic, bool is_key);
 
 #endif

@@ -2,8 +2,9 @@
  *
  * A table is named by its index in the job's tables. Its keys are in its key serde's form, in any spelling,
  * except integers, which are as in stores, and those with a schema, which are as the host transcodes them to
- * MessagePack. Values are pairs if neap_stream_rows_have_headers. Bytes that it returns hold until the next call on any table or
- * store. If its local copy fails, the call returns false, and the runtime discards what the task did. */
+ * MessagePack. Values are pairs if neap_stream_rows_have_headers. Bytes that it returns hold until the next
+ * call on any table or store. If its local copy fails, the call returns false, and the runtime discards what
+ * the task did. */
 #ifndef NEAP_TABLE_H
 #define NEAP_TABLE_H
 
@@ -16,8 +17,8 @@
 /* `value` is nil when the key has no row. Fails instead if the row would be in another task's partition.
  * `is_own_key` is whether the message in hand has that key. It is asked only where the key of either has a
  * schema, since the core cannot compare those. */
-bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key, int64_t as_of, neap_bytes *value,
-                    neap_error *error);
+bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key, int64_t as_of,
+                    neap_bytes *value, neap_error *error);
 /* As neap_store_seek, among the keys before `until` unless that is nil. Both bounds are stored keys. */
 bool neap_table_seek(neap_task *task, int table, neap_bytes from, bool after, neap_bytes until, int64_t as_of,
                      neap_bytes *key, neap_bytes *value, neap_error *error);

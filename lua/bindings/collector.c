@@ -102,8 +102,9 @@ static int copy_headers(lua_State *L, sending *send)
 static int deliver(lua_State *L, neap_task *task, const sending *send, unsigned lacking)
 {
     neap_error error;
-    if (!(lacking ? neap_task_send_without_ids(task, send->output, send->topic, &send->record, lacking, &error)
-                  : neap_task_send(task, send->output, send->topic, &send->record, &error)))
+    if (!(lacking
+              ? neap_task_send_without_ids(task, send->output, send->topic, &send->record, lacking, &error)
+              : neap_task_send(task, send->output, send->topic, &send->record, &error)))
         return luaL_error(L, "%s", error.message);
     return 0;
 }

@@ -208,7 +208,9 @@ static void push_timed_change(lua_State *L, int index, const neap_record *record
 {
     neap_lua_serde *serde = neap_source_serde(neap_bindings_of(L), record->source, false);
     neap_error error;
-    if (!serde->methods.decode(L, serde, &(neap_serde_record){.headers = record->headers}, record->value, &error) || !neap_debezium_unwrap(L, &error))
+    if (!serde->methods.decode(L, serde, &(neap_serde_record){.headers = record->headers}, record->value,
+                               &error) ||
+        !neap_debezium_unwrap(L, &error))
         neap_decode_failure_raise(L, serde, error.message);
     const int row = lua_gettop(L);
     lua_pushvalue(L, row);

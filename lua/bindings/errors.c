@@ -8,7 +8,8 @@
 void neap_decode_failure_raise(lua_State *L, const neap_lua_serde *serde, const char *problem)
 {
     luaL_where(L, 1);
-    lua_pushfstring(L, "cannot decode the %s as %s: %s", serde->is_key ? "key" : "value", serde->spec->name, problem);
+    lua_pushfstring(L, "cannot decode the %s as %s: %s", serde->is_key ? "key" : "value", serde->spec->name,
+                    problem);
     lua_concat(L, 2);
     neap_decode_failure_raise_text(L);
 }

@@ -14,7 +14,8 @@ static bool are_equal(lua_State *L, int a, int b)
     return equal;
 }
 
-static bool reads_as(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, int key)
+static bool reads_as(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes,
+                     int key)
 {
     neap_error ignored;
     if (!serde->methods.decode(L, serde, record, bytes, &ignored))

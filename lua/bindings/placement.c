@@ -24,8 +24,8 @@ static int partitioner_name(lua_State *L)
     return 1;
 }
 
-/* Of an input or a repartition; nil for a module. Then whether the stream is Debezium's, and whether the serde
- * has a schema. */
+/* Of an input or a repartition; nil for a module. Then whether the stream is Debezium's, and whether the
+ * serde has a schema. */
 static int key_serde(lua_State *L)
 {
     const neap_stream *stream = &neap_bindings_of(L)->job->sources[neap_check_name(L, 1, NEAP_NAME_INPUT)];
@@ -41,7 +41,8 @@ static int key_prefix(lua_State *L)
     const neap_record *record = neap_envelope_check(L, 1);
     neap_frame frame;
     bool has_prefix = neap_serde_uses_registry(&neap_bindings_of(L)->job->sources[record->source].key) &&
-                      neap_framing_read(record->key, record->headers, true, &frame, NULL) && !frame.in_header.data;
+                      neap_framing_read(record->key, record->headers, true, &frame, NULL) &&
+                      !frame.in_header.data;
     neap_push_bytes(L, has_prefix ? neap_schema_id_prefix(&frame.id) : NEAP_NIL);
     return 1;
 }
@@ -51,7 +52,8 @@ void neap_lua_add_placement(lua_State *L)
     static const luaL_Reg functions[] = {{"placed_by", placed_by},
                                          {"placement_is_certain", placement_is_certain},
                                          {"partitioner_name", partitioner_name},
-                                         {"key_serde", key_serde}, {"key_prefix", key_prefix},
+                                         {"key_serde", key_serde},
+                                         {"key_prefix", key_prefix},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

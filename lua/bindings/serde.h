@@ -1,5 +1,5 @@
-/* Lua values to and from the bytes of a key or a value. Every kind of serde has the same two methods, and each
- * key and value of the job's streams has an instance, which keeps what it has compiled. */
+/* Lua values to and from the bytes of a key or a value. Every kind of serde has the same two methods, and
+ * each key and value of the job's streams has an instance, which keeps what it has compiled. */
 #ifndef NEAP_LUA_SERDE_H
 #define NEAP_LUA_SERDE_H
 
@@ -18,8 +18,8 @@ typedef struct {
 
 /* Both raise what a module raises, except that decoding reports a plain error in `error`. */
 typedef struct {
-    /* For a value that is not nil. The bytes are in a string on the stack, which may grow, or in a buffer that
-     * the next key, or the next value, overwrites. */
+    /* For a value that is not nil. The bytes are in a string on the stack, which may grow, or in a buffer
+     * that the next key, or the next value, overwrites. */
     bool (*encode)(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
                    neap_bytes *bytes, neap_error *error);
     /* Pushes one value if it succeeds. It has finished with the record's bytes before any script but a
@@ -76,8 +76,8 @@ static inline bool neap_serde_decode(lua_State *L, neap_lua_serde *serde, const 
     return true;
 }
 
-/* For a serde with a schema: pushes the value as it comes back from the bytes of the job's own schema, so with
- * its defaults, and in its types. Without one it pushes the value itself. `index` is absolute. */
+/* For a serde with a schema: pushes the value as it comes back from the bytes of the job's own schema, so
+ * with its defaults, and in its types. Without one it pushes the value itself. `index` is absolute. */
 bool neap_serde_conform(lua_State *L, neap_lua_serde *serde, int index, neap_error *error);
 
 #endif

@@ -32,7 +32,8 @@ static bool encode_number_as_text(lua_State *L, int index, bool is_key, neap_byt
     return true;
 }
 
-static bool encode_string(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode_string(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                          neap_bytes *bytes, neap_error *error)
 {
     if (lua_type(L, index) != LUA_TSTRING)
         return encode_number_as_text(L, index, serde->is_key, bytes, error);
@@ -40,7 +41,8 @@ static bool encode_string(lua_State *L, neap_lua_serde *serde, neap_serde_record
     return true;
 }
 
-static bool decode_string(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode_string(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
+                          neap_bytes bytes, neap_error *error)
 {
     lua_pushlstring(L, bytes.data, bytes.size);
     return true;
@@ -48,7 +50,8 @@ static bool decode_string(lua_State *L, neap_lua_serde *serde, const neap_serde_
 
 const neap_serde_methods neap_string_serde = {encode_string, decode_string};
 
-static bool encode_integer(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode_integer(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                           neap_bytes *bytes, neap_error *error)
 {
     int64_t number;
     if (!neap_to_integer(L, index, &number) &&
@@ -60,7 +63,8 @@ static bool encode_integer(lua_State *L, neap_lua_serde *serde, neap_serde_recor
     return true;
 }
 
-static bool decode_integer(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode_integer(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
+                           neap_bytes bytes, neap_error *error)
 {
     if (bytes.size != INTEGER_SIZE)
         return neap_fail(error, "an integer is 8 bytes, big-endian, but there are %zu", bytes.size);
@@ -70,41 +74,49 @@ static bool decode_integer(lua_State *L, neap_lua_serde *serde, const neap_serde
 
 const neap_serde_methods neap_integer_serde = {encode_integer, decode_integer};
 
-static bool encode_json(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode_json(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                        neap_bytes *bytes, neap_error *error)
 {
     neap_buffer *out = neap_serde_scratch(L, serde);
-    bool encoded = (serde->is_key ? neap_json_encode_key : neap_json_encode)(neap_bindings_of(L)->codecs, L, index, out, error);
+    bool encoded = (serde->is_key ? neap_json_encode_key : neap_json_encode)(neap_bindings_of(L)->codecs, L,
+                                                                             index, out, error);
     *bytes = neap_buffer_bytes(out);
     return encoded;
 }
 
-static bool decode_json(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode_json(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
+                        neap_bytes bytes, neap_error *error)
 {
     return neap_json_decode(neap_bindings_of(L)->codecs, L, bytes, error);
 }
 
 const neap_serde_methods neap_json_serde = {encode_json, decode_json};
 
-static bool append_msgpack(lua_State *L, bool is_key, int index, neap_buffer *out, neap_bytes *bytes, neap_error *error)
+static bool append_msgpack(lua_State *L, bool is_key, int index, neap_buffer *out, neap_bytes *bytes,
+                           neap_error *error)
 {
-    bool encoded = (is_key ? neap_msgpack_encode_key : neap_msgpack_encode)(neap_bindings_of(L)->codecs, L, index, out, error);
+    bool encoded = (is_key ? neap_msgpack_encode_key : neap_msgpack_encode)(neap_bindings_of(L)->codecs, L,
+                                                                            index, out, error);
     *bytes = neap_buffer_bytes(out);
     return encoded;
 }
 
-static bool encode_msgpack(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode_msgpack(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                           neap_bytes *bytes, neap_error *error)
 {
     return append_msgpack(L, serde->is_key, index, neap_serde_scratch(L, serde), bytes, error);
 }
 
-static bool decode_msgpack(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode_msgpack(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
+                           neap_bytes bytes, neap_error *error)
 {
     return neap_msgpack_decode(neap_bindings_of(L)->codecs, L, bytes, error);
 }
 
 const neap_serde_methods neap_msgpack_serde = {encode_msgpack, decode_msgpack};
 
-static bool encode_plain(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode_plain(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                         neap_bytes *bytes, neap_error *error)
 {
     neap_buffer *out = neap_serde_scratch(L, serde);
     if (neap_json_encode_exactly(neap_bindings_of(L)->codecs, L, index, out, error)) {
@@ -115,7 +127,8 @@ static bool encode_plain(lua_State *L, neap_lua_serde *serde, neap_serde_record 
     return append_msgpack(L, serde->is_key, index, out, bytes, error);
 }
 
-static bool decode_plain(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode_plain(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
+                         neap_bytes bytes, neap_error *error)
 {
     if (bytes.size == 0 || *bytes.data != PLAIN_MARK)
         return decode_json(L, serde, record, bytes, error);

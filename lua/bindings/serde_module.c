@@ -30,7 +30,8 @@ void neap_serde_modules_start(lua_State *L)
 {
     const neap_bindings *bindings = neap_bindings_of(L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, STARTED);
-    const int started = lua_gettop(L), count = 2 * (bindings->job->source_count + bindings->job->output_count);
+    const int started = lua_gettop(L),
+              count = 2 * (bindings->job->source_count + bindings->job->output_count);
     for (const neap_lua_serde *serde = bindings->serdes; serde < bindings->serdes + count; serde++) {
         if (serde->spec->is_module && lua_getfield(L, started, serde->spec->name) == LUA_TNIL &&
             push_field(L, serde, "init") != LUA_TNIL) {
@@ -49,7 +50,8 @@ static void push_topic(lua_State *L, const neap_lua_serde *serde, const neap_ser
     lua_pushstring(L, record->topic ? record->topic : serde->stream->topic);
 }
 
-static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                   neap_bytes *bytes, neap_error *error)
 {
     index = lua_absindex(L, index);
     push_function(L, serde, "encode");
@@ -66,7 +68,8 @@ static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *recor
     return true;
 }
 
-static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes,
+                   neap_error *error)
 {
     lua_pushcfunction(L, neap_lua_explain);
     int handler = lua_gettop(L);

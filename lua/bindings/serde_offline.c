@@ -1,5 +1,5 @@
-/* The serdes of neap.avro and its kin on files and in specs. The bytes are JSON, and each value goes through the
- * job's schema, so that a script meets the values and the errors that it would on Kafka. */
+/* The serdes of neap.avro and its kin on files and in specs. The bytes are JSON, and each value goes through
+ * the job's schema, so that a script meets the values and the errors that it would on Kafka. */
 #include "serde.h"
 
 /* JSON's null, where a record on the wire would have nil. */
@@ -18,7 +18,8 @@ static void drop_nulls(lua_State *L, int table)
     }
 }
 
-static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes,
+                   neap_error *error)
 {
     const neap_serde_schema *declared = serde->spec->schema;
     if (!neap_plain_serde.decode(L, serde, record, bytes, error))
@@ -31,7 +32,8 @@ static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record 
     return conforms;
 }
 
-static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                   neap_bytes *bytes, neap_error *error)
 {
     if (!neap_serde_conform(L, serde, lua_absindex(L, index), error))
         return false;

@@ -5,8 +5,8 @@
 /* A userdata in the registry. */
 typedef struct neap_compiled_serde {
     const neap_schema_codec *codec;
-    /* A reference to a table. By a writer's type it has its decoder, or why it has none; and by a topic that a
-     * send has named, its neap_writer_schema. */
+    /* A reference to a table. By a writer's type it has its decoder, or why it has none; and by a topic that
+     * a send has named, its neap_writer_schema. */
     int kept;
 
     /* As of the last record that was read. */
@@ -74,8 +74,8 @@ static bool decode_body(lua_State *L, neap_lua_serde *serde, const neap_schema_t
            self->codec->decode(self->decoder, L, body, error);
 }
 
-__attribute__((noinline)) static bool choose_schema(lua_State *L, compiled_serde *self, const neap_schema_id *id,
-                                                    neap_error *error)
+__attribute__((noinline)) static bool choose_schema(lua_State *L, compiled_serde *self,
+                                                    const neap_schema_id *id, neap_error *error)
 {
     const neap_schema *schema = neap_container_schema(neap_bindings_of(L)->container, id, error);
     if (!schema)
@@ -97,12 +97,15 @@ static const neap_schema_type *find_writer(lua_State *L, compiled_serde *self, n
         return NULL;
     const neap_schema_format *format = self->codec->format;
     if (format->take_type)
-        return format->take_type(self->schema, frame->in_header.data ? &frame->in_header : &frame->body, error);
-    return self->writer && self->writer->schema == self->schema ? self->writer
-                                                                : format->find_type(self->schema, NULL, error);
+        return format->take_type(self->schema, frame->in_header.data ? &frame->in_header : &frame->body,
+                                 error);
+    return self->writer && self->writer->schema == self->schema
+               ? self->writer
+               : format->find_type(self->schema, NULL, error);
 }
 
-static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes, neap_error *error)
+static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record, neap_bytes bytes,
+                   neap_error *error)
 {
     compiled_serde *self = compiled_of(L, serde);
     if (!serde->spec->schema->uses_registry)
@@ -142,7 +145,8 @@ static bool recall_id(lua_State *L, const compiled_serde *self, const char *topi
     return is_known;
 }
 
-static void remember_id(lua_State *L, compiled_serde *self, const char *topic, const neap_writer_schema *writer)
+static void remember_id(lua_State *L, compiled_serde *self, const char *topic,
+                        const neap_writer_schema *writer)
 {
     if (!topic) {
         self->own = *writer;
@@ -154,13 +158,15 @@ static void remember_id(lua_State *L, compiled_serde *self, const char *topic, c
     lua_pop(L, 1);
 }
 
-__attribute__((noinline)) static bool find_id(lua_State *L, const neap_lua_serde *serde, neap_serde_record *record,
-                                              neap_writer_schema *writer, neap_error *error)
+__attribute__((noinline)) static bool find_id(lua_State *L, const neap_lua_serde *serde,
+                                              neap_serde_record *record, neap_writer_schema *writer,
+                                              neap_error *error)
 {
     if (record->topic && recall_id(L, serde->compiled, record->topic, writer))
         return true;
     int output = (int)(serde->stream - neap_bindings_of(L)->job->outputs);
-    neap_lookup found = neap_task_writer_schema(record->task, output, serde->is_key, record->topic, writer, error);
+    neap_lookup found =
+        neap_task_writer_schema(record->task, output, serde->is_key, record->topic, writer, error);
     if (found == NEAP_UNAVAILABLE)
         record->lacking |= serde->is_key ? NEAP_KEY_LACKS_ID : NEAP_VALUE_LACKS_ID;
     if (found == NEAP_FOUND)
@@ -168,7 +174,8 @@ __attribute__((noinline)) static bool find_id(lua_State *L, const neap_lua_serde
     return found != NEAP_NOT_FOUND;
 }
 
-static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index, neap_bytes *bytes, neap_error *error)
+static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *record, int index,
+                   neap_bytes *bytes, neap_error *error)
 {
     compiled_serde *self = compiled_of(L, serde);
     neap_buffer *out = neap_serde_scratch(L, serde);

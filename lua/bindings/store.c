@@ -107,7 +107,8 @@ static bool is_own_key(lua_State *L, const store_handle *self)
         return false;
     const neap_task *task = self->handle.owner->task;
     const neap_record *cause = neap_task_cause(task);
-    return cause && (self->key->spec->schema || neap_bindings_of(L)->job->sources[cause->source].key.schema) &&
+    return cause &&
+           (self->key->spec->schema || neap_bindings_of(L)->job->sources[cause->source].key.schema) &&
            neap_key_is_received(L, task, 2);
 }
 
@@ -121,8 +122,9 @@ static int store_get(lua_State *L)
     lua_settop(L, 2);
     bool is_own = is_own_key(L, self);
     neap_bytes key = check_key(L, self, digits);
-    if (!(self->store ? neap_store_get(self->store, key, &value, &error)
-                      : neap_table_get(self->handle.owner->task, self->table, key, is_own, as_of, &value, &error)))
+    if (!(self->store
+              ? neap_store_get(self->store, key, &value, &error)
+              : neap_table_get(self->handle.owner->task, self->table, key, is_own, as_of, &value, &error)))
         return refuse(L, self, "%s", error.message);
     neap_bytes headers = take_headers(self, &value);
     if (value.data)

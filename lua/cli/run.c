@@ -72,18 +72,19 @@ static bool check_clients(const neap_job *job, neap_error *error)
     for (int i = 0; i < job->source_count + job->output_count && !(url && *url); i++) {
         const neap_stream *stream = neap_job_stream(job, i);
         if (neap_stream_uses_registry(stream))
-            return neap_fail(error,
-                             "'%s' has its schemas in a registry, so set schema.registry.url; or for bare bytes, "
-                             "give its serde registry = false",
-                             stream->id);
+            return neap_fail(
+                error,
+                "'%s' has its schemas in a registry, so set schema.registry.url; or for bare bytes, "
+                "give its serde registry = false",
+                stream->id);
     }
     return true;
 }
 
 static bool load(run *self, neap_loaded *loaded)
 {
-    return neap_load(loaded, &self->code, &self->config, self->options->brokers ? check_clients : neap_kafka_check,
-                     &self->error);
+    return neap_load(loaded, &self->code, &self->config,
+                     self->options->brokers ? check_clients : neap_kafka_check, &self->error);
 }
 
 static bool can_finish_reload(const run *self)
@@ -131,7 +132,8 @@ static void sleep_until(run *self, int64_t deadline_ms)
                                                : (int)neap_time_earlier(deadline_ms - start_ms, INT_MAX);
     struct pollfd sources[] = {{.fd = self->signals, .events = POLLIN},
                                {.fd = neap_watch_descriptor(self->watch), .events = POLLIN},
-                               {.fd = self->system->descriptor, .events = POLLIN}, {.fd = self->network->descriptor, .events = POLLIN}};
+                               {.fd = self->system->descriptor, .events = POLLIN},
+                               {.fd = self->network->descriptor, .events = POLLIN}};
     int64_t began_us = neap_real_us();
     int ready = poll(sources, NEAP_COUNT(sources), timeout_ms);
     (void)neap_container_note_sleep(self->container, neap_real_us() - began_us);
@@ -278,7 +280,8 @@ static int run_container(run *self, neap_loaded *loaded)
     self->container = neap_container_create(
         &(neap_container_options){.job = loaded->job,
                                   .host = loaded->host,
-                                  .system = self->system, .network = self->network,
+                                  .system = self->system,
+                                  .network = self->network,
                                   .clock = &machine_clock,
                                   .processor_id = processor_id(self, loaded->job),
                                   .state_folder = self->folder.path,
@@ -338,9 +341,12 @@ int neap_command_run(const neap_options *options)
                                    .clock = &machine_clock,
                                    .before_open = neap_watch_add,
                                    .before_open_argument = self.watch};
-    self.config = (neap_job_options){.overrides = options->overrides,
-                                     .expand = true,
-                                     .hold_by_default = options->watch && !options->brokers, .registers = options->create_topics, .schemas = options->brokers ? NEAP_SCHEMAS_ON_WIRE : NEAP_SCHEMAS_AS_JSON};
+    self.config =
+        (neap_job_options){.overrides = options->overrides,
+                           .expand = true,
+                           .hold_by_default = options->watch && !options->brokers,
+                           .registers = options->create_topics,
+                           .schemas = options->brokers ? NEAP_SCHEMAS_ON_WIRE : NEAP_SCHEMAS_AS_JSON};
     neap_text_random_id(self.generated_id);
 
     int status = load_and_run(&self);

@@ -41,7 +41,8 @@ static int exchange(lua_State *L)
         lua_call(L, 1, 1);
     } else {
         neap_lua_bind(L);
-        (work->action == NEAP_ENCODE ? encode : decode)(L, work, neap_source_serde(neap_bindings_of(L), work->stream, work->is_key));
+        (work->action == NEAP_ENCODE ? encode : decode)(
+            L, work, neap_source_serde(neap_bindings_of(L), work->stream, work->is_key));
     }
     if (!neap_plain_pack(codecs, L, -1, work->out, &error))
         return luaL_error(L, "only plain data can leave the job: %s", error.message);

@@ -33,7 +33,8 @@ static void push_pairs(lua_State *L, neap_bytes pairs, const char *first_field, 
 
 /* With a `reader`, the streams are its sources, and get their partition counts too. `first` is the index of
  * the first among all the job's streams. */
-static void set_streams(lua_State *L, const char *field, const neap_stream *streams, int count, int first, const neap_container *reader)
+static void set_streams(lua_State *L, const char *field, const neap_stream *streams, int count, int first,
+                        const neap_container *reader)
 {
     static const char *const roles[] = {
         [NEAP_STREAM_INPUT] = "input",         [NEAP_STREAM_REPARTITION] = "repartition",
@@ -74,7 +75,8 @@ static int rig_describe(lua_State *L)
     return 1;
 }
 
-/* (action, data, stream, part, topic, packed headers) gives true, and what the job's state made of the data. */
+/* (action, data, stream, part, topic, packed headers) gives true, and what the job's state made of the data.
+ */
 static int rig_exchange(lua_State *L)
 {
     static const char *const actions[] = {

@@ -130,8 +130,7 @@ static int rig_launch(lua_State *L)
     neap_error error;
     neap_rig_listen(rig);
     if (!neap_overrides_add_json(overrides, neap_to_bytes(L, 4), "the spec's config", &error) ||
-        !neap_load(&loaded, &code, &config, NULL,
-                   &error)) {
+        !neap_load(&loaded, &code, &config, NULL, &error)) {
         neap_overrides_destroy(overrides);
         return neap_rig_answer(L, false, &error);
     }
@@ -157,8 +156,7 @@ static int rig_reload(lua_State *L)
     neap_loaded next;
     neap_error error;
     neap_rig_listen(rig);
-    if (neap_load(&next, &code, &config, NULL,
-                  &error))
+    if (neap_load(&next, &code, &config, NULL, &error))
         return neap_rig_answer(
             L, neap_container_reload(rig->container, next.job, next.host, began_us, &error), &error);
     neap_container_refuse_reload(rig->container, error.message, began_us);

@@ -62,8 +62,7 @@ static void applies_defaults(void **state)
     assert_string_equal(neap_job_setting(job, "task.batch.bytes"), "8388608");
     assert_null(neap_job_setting(job, "processor.id"));
     assert_string_equal(job->sources[0].topic, "in");
-    assert_true(job->sources[0].key.form == NEAP_FORM_TEXT &&
-                job->sources[0].value.form == NEAP_FORM_JSON);
+    assert_true(job->sources[0].key.form == NEAP_FORM_TEXT && job->sources[0].value.form == NEAP_FORM_JSON);
     assert_true(job->sources[0].offset_default == NEAP_RESET_OLDEST);
     assert_true(job->sources[0].on_offset_gap == NEAP_RESET_FAIL);
     assert_true(job->stores[0].value.form == NEAP_FORM_MSGPACK);

@@ -37,7 +37,8 @@ static const char task_source[] =
     "    collector:send('routed', n, self.task:table('rates'):get(n % 3).n, { topic = 'to-' .. n // 8 })\n"
     "  end }";
 
-#define ORDER(field) "{\"type\":\"record\",\"name\":\"Order\",\"fields\":[{\"name\":\"n\",\"type\":\"long\"}" field "]}"
+#define ORDER(field)                                                                                         \
+    "{\"type\":\"record\",\"name\":\"Order\",\"fields\":[{\"name\":\"n\",\"type\":\"long\"}" field "]}"
 
 static struct {
     neap_clock clock;
@@ -123,7 +124,8 @@ static void send_order(int32_t partition, int writer)
 {
     char value[6];
     world.places[world.sent] = ++world.counts[partition];
-    append("orders", (neap_record){.value = framed(value, world.writers[writer], world.sent++), .partition = partition});
+    append("orders", (neap_record){.value = framed(value, world.writers[writer], world.sent++),
+                                   .partition = partition});
 }
 
 static void assert_framed(neap_bytes bytes, int number)
@@ -199,8 +201,8 @@ static int begin(void **state)
     world.key_id = fake_registry_add(&world.registry, "rates-key", "AVRO", "\"int\"", NULL);
     for (int i = 0; i < RATES; i++) {
         char key[6], value[6];
-        append("rates", (neap_record){framed(key, world.key_id, i), framed(value, world.writers[WRITERS - 1 - i], 10 + i),
-                                      .partition = i});
+        append("rates", (neap_record){framed(key, world.key_id, i),
+                                      framed(value, world.writers[WRITERS - 1 - i], 10 + i), .partition = i});
     }
     return 0;
 }

@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void parse(neap_bytes descriptor, neap_overrides *overrides, bool expand)
 {
     neap_error error = {{0}};
-    neap_job *job = neap_job_parse(descriptor, &(neap_job_options){.overrides = overrides, .expand = expand}, &error);
+    neap_job *job =
+        neap_job_parse(descriptor, &(neap_job_options){.overrides = overrides, .expand = expand}, &error);
     assert(job || *error.message);
     if (!job)
         return;

@@ -7,11 +7,10 @@
 void neap_dump_reader_init(neap_dump_reader *reader, neap_dump *dump, int32_t partition)
 {
     const neap_line_parser *model = &dump->file.parser;
-    *reader = (neap_dump_reader){.dump = dump,
-                                 .partition = dump->merged ? 0 : partition,
-                                 .parser = {.format = model->format,
-                                            .key_form = model->key_form,
-                                            .value_form = model->value_form}};
+    *reader = (neap_dump_reader){
+        .dump = dump,
+        .partition = dump->merged ? 0 : partition,
+        .parser = {.format = model->format, .key_form = model->key_form, .value_form = model->value_form}};
     neap_lines_init(&reader->lines, dump->file.lines.descriptor, true, true);
 }
 

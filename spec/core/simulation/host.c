@@ -359,8 +359,9 @@ static void destroy(neap_host *host)
 
 neap_host *sim_host_create(int failing_init)
 {
-    static const neap_host_methods methods = {attach,  call_code, end_call,     forget_callback, forget_task,
-                                              .respawn = respawn, code_hash, memory_bytes, destroy};
+    static const neap_host_methods methods = {attach,          call_code,    end_call,
+                                              forget_callback, forget_task,  .respawn = respawn,
+                                              code_hash,       memory_bytes, destroy};
     sim_host *host = neap_alloc(1, sizeof *host);
     host->base.methods = &methods;
     host->failing_init = failing_init;
