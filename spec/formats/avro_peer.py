@@ -290,7 +290,7 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
         return [plain(item) for item in value]
-    return value.encode() if isinstance(value, str) else (type(value), value)
+    return plain(value.encode()) if isinstance(value, str) else (type(value), value)
 
 
 def print_case(case: Case) -> None:

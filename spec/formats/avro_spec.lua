@@ -111,6 +111,7 @@ describe("a union's branch", function()
       { { "string", "boolean" }, false },
       { { map "int", array "int" }, json.array {} },
       { { array "int", map "int" }, {} },
+      { { DURATION, map "int" }, {} },
       { { map "int", A }, { a = 1 } },
       { { A, map "int" }, { a = 1, c = 1 } },
       { { A, AB }, { a = 1, b = 1 } },

@@ -18,6 +18,7 @@ typedef enum {
     AS_DOUBLE,
     AS_FLOAT,
     AS_MAP = 1 << 24,
+    AS_DEFAULTS, /* An empty table, for a record. */
     AS_EMPTY_ARRAY,
     ROUNDED,
     ROUNDED_MORE,
@@ -112,7 +113,7 @@ static rank rank_table(neap_encoding *to, const neap_avro_type *branch, int tabl
     if (branch->family != NEAP_AVRO_FAMILY_OBJECT || count_found(to, branch, table, &is_complete) != key_count ||
         !is_complete)
         return UNFIT;
-    return (rank)(EXACT + count_members(branch) - key_count);
+    return key_count == 0 && count_members(branch) > 0 ? AS_DEFAULTS : (rank)(EXACT + count_members(branch) - key_count);
 }
 
 static neap_avro_family family_of(const neap_encoding *to, int index)
