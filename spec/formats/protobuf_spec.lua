@@ -291,7 +291,7 @@ describe("a field that the reader does not know", function()
     local entry = f(3, f(1, 1), f(2, 9))
     local value = c:decode(f(1, 9) .. f(2, "\9\0") .. entry)
     assert.are.same({ list = { "A" }, map = {} }, value)
-    assert.are.equal(f(1, 9) .. f(2, 9) .. entry .. f(2, "\0"), c:encode(value))
+    assert.are.equal(entry .. f(2, "\0") .. f(1, 9) .. f(2, 9), c:encode(value))
     value.e, value.list, value.map[1] = "A", nil, "A"
     assert.are.equal(entry .. f(1, 0) .. f(3, f(1, 1), f(2, 0)), c:encode(value))
   end)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "internal.h"
+#include "neap/wire.h"
 
 #define SHOWN_MESSAGES 10
 
@@ -36,9 +37,7 @@ const neap_protobuf_field *neap_protobuf_find_field(const neap_protobuf_message 
 /* Counts and indexes are zigzag varints. */
 static void append_index(neap_buffer *out, size_t index)
 {
-    for (index *= 2; index >= 0x80; index >>= 7)
-        neap_buffer_append_byte(out, (char)(index | 0x80));
-    neap_buffer_append_byte(out, (char)index);
+    neap_varint_append(out, neap_zigzag((int64_t)index));
 }
 
 static bool take_index(neap_bytes *body, size_t *index)

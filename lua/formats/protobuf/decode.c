@@ -146,7 +146,7 @@ static size_t count_items(const reading *self, const field_plan *field, uint32_t
 static inline bool append_item(reading *self, const field_plan *field, const occurrence *item, lua_Integer *length)
 {
     if (is_unknown_number(field, item)) {
-        neap_protobuf_add_unknown(self, field->number, item, true);
+        neap_protobuf_add_unknown(self, field->number, item, UNKNOWN_ITEM);
         return true;
     }
     if (!read_value(self, field, item))
@@ -184,7 +184,7 @@ static bool read_array(reading *self, const field_plan *field, uint32_t index)
     return true;
 }
 
-static bool add_entry(reading *self, const field_plan *field, const occurrence *source, scanned *owner)
+static bool add_entry(reading *self, const field_plan *field, const occurrence *source)
 {
     lua_State *L = self->in.L;
     const field_plan *key_field = &field->message->fields[0], *value_field = key_field + 1;
@@ -194,8 +194,7 @@ static bool add_entry(reading *self, const field_plan *field, const occurrence *
     occurrence key = *occurrence_at(self, entry.first), value = *occurrence_at(self, entry.first + 1);
     if (is_unknown_number(value_field, &value)) {
         forget_scanned(self, &entry);
-        neap_protobuf_add_unknown(self, field->number, source, true);
-        owner->unknown_goes_first = true;
+        neap_protobuf_add_unknown(self, field->number, source, UNKNOWN_ENTRY);
         return true;
     }
     if (!read_value(self, key_field, &key))
@@ -212,26 +211,26 @@ static bool add_entry(reading *self, const field_plan *field, const occurrence *
     return true;
 }
 
-static bool read_map(reading *self, const field_plan *field, uint32_t index, scanned *owner)
+static bool read_map(reading *self, const field_plan *field, uint32_t index)
 {
     lua_createtable(self->in.L, 0, (int)count_items(self, field, index));
     while (index) {
         occurrence entry = *occurrence_at(self, index);
         index = entry.next;
         entry.next = 0;
-        if (!add_entry(self, field, &entry, owner))
+        if (!add_entry(self, field, &entry))
             return false;
     }
     return true;
 }
 
-static inline bool read_field(reading *self, const field_plan *field, uint32_t index, scanned *owner)
+static inline bool read_field(reading *self, const field_plan *field, uint32_t index)
 {
     if (field->label < NEAP_PROTOBUF_REPEATED)
         return read_value(self, field, occurrence_at(self, index));
     index = occurrence_at(self, index)->last ? index : 0;
     if (!neap_decoding_descend(&self->in) ||
-        !(field->label == NEAP_PROTOBUF_MAP ? read_map(self, field, index, owner) : read_array(self, field, index)))
+        !(field->label == NEAP_PROTOBUF_MAP ? read_map(self, field, index) : read_array(self, field, index)))
         return false;
     self->in.depth--;
     return true;
@@ -249,13 +248,13 @@ static void finish_well_known(reading *self, const field_plan *field, uint32_t i
         lua_rawset(L, -3);
         lua_pop(L, 1);
     } else if (field->message->meaning == NEAP_PROTOBUF_VALUE && neap_codecs_is_null(self->in.codecs, L, -1)) {
-        neap_protobuf_add_unknown(self, field->number, occurrence_at(self, occurrence_at(self, index)->last), false);
+        neap_protobuf_add_unknown(self, field->number, occurrence_at(self, occurrence_at(self, index)->last), UNKNOWN_FIELD);
         lua_pop(L, 1);
         lua_pushnil(L);
     }
 }
 
-static inline bool read_table(reading *self, const message_plan *plan, scanned *message)
+static inline bool read_table(reading *self, const message_plan *plan, const scanned *message)
 {
     lua_State *L = self->in.L;
     const char *end = self->in.end;
@@ -273,7 +272,7 @@ static inline bool read_table(reading *self, const message_plan *plan, scanned *
             self->in.at = end;
             neap_error_set(self->in.error, "this required field is missing%s",
                            field->closed_enum ? ", or has a number that its enum lacks" : "");
-        } else if (read_field(self, field, index, message)) {
+        } else if (read_field(self, field, index)) {
             if (field->message && field->message->meaning != NEAP_PROTOBUF_ORDINARY)
                 finish_well_known(self, field, index);
             lua_rawset(L, -3);
@@ -337,11 +336,11 @@ static bool read_decimal(reading *self, const message_plan *plan, const occurren
     return true;
 }
 
-__attribute__((noinline)) static bool read_well_known(reading *self, const message_plan *plan, scanned *message)
+__attribute__((noinline)) static bool read_well_known(reading *self, const message_plan *plan, const scanned *message)
 {
     switch (plan->meaning) {
     case NEAP_PROTOBUF_WRAPPER:
-        return read_field(self, plan->fields, message->first, message);
+        return read_field(self, plan->fields, message->first);
     case NEAP_PROTOBUF_VALUE:
         return read_any_value(self, plan, message);
     case NEAP_PROTOBUF_TIMESTAMP:

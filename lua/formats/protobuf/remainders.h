@@ -1,8 +1,8 @@
 /* What a decoded value cannot show, so that it is still there when the same table is encoded: unknown fields, and
  * the part of a millisecond. It is in weak tables beside the values, which all of a Lua state's codecs share.
  *
- * UNKNOWN_SLOT has a string for a message's table: an unknown_header, the message's full name with its NUL, and
- * then each field as an unknown_field and its bytes.
+ * UNKNOWN_SLOT has a string for a message's table: the message's full name with its NUL, and then
+ * each field as an unknown_field and its bytes.
  *
  * A fraction is an integer that also holds the milliseconds it belongs to, so that it is not added to a changed
  * time. Those of a single field are in the table at its `fractions` slot, under the message's table. Those of an
@@ -17,14 +17,18 @@ enum { UNKNOWN_SLOT = 1, FRACTIONS_SLOT, FRACTION_BITS = 21 };
 #define NANOS_PER_MS 1000000
 #define NANOS_PER_SECOND 1000000000
 
-typedef struct {
-    bool goes_first; /* The last of a oneof's members or a map's entries wins, and that must be the table's. */
-} unknown_header;
+/* Of a oneof's members, or a map's entries with one key, the last wins. That must be the table's, so the last
+ * two go before the known fields. */
+typedef enum {
+    UNKNOWN_FIELD,
+    UNKNOWN_ITEM,  /* Of an array whose other items the table has. */
+    UNKNOWN_ENTRY, /* The same for a map. */
+    UNKNOWN_MEMBER /* It may share a oneof with a known field. */
+} unknown_role;
 
 typedef struct {
     uint32_t number, size;
-    uint16_t wire;
-    uint16_t is_item; /* Of an array or a map whose other items the table does have. */
+    uint16_t wire, role;
 } unknown_field;
 
 /* Keeps both side tables in their slots, which must be the plan's first. */

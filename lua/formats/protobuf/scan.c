@@ -7,7 +7,7 @@
 #define GROUP_DEPTH_LIMIT 100
 #define WORK_PER_VALUE 16
 
-__attribute__((noinline)) static void grow(lua_State *L, arena *stack, size_t extra)
+__attribute__((noinline)) static void grow(lua_State *L, byte_stack *stack, size_t extra)
 {
     size_t capacity = 2 * (stack->size + extra);
     stack->data = memcpy(lua_newuserdatauv(L, capacity, 0), stack->data, stack->size);
@@ -15,7 +15,7 @@ __attribute__((noinline)) static void grow(lua_State *L, arena *stack, size_t ex
     lua_replace(L, stack->anchor);
 }
 
-static inline void *extend(reading *self, arena *stack, size_t extra)
+static inline void *extend(reading *self, byte_stack *stack, size_t extra)
 {
     if (stack->capacity - stack->size < extra)
         grow(self->in.L, stack, extra);
@@ -28,7 +28,7 @@ static inline uint32_t next_index(const reading *self)
     return (uint32_t)(self->occurrences.size / sizeof(occurrence));
 }
 
-void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, bool is_item)
+void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, unknown_role role)
 {
     char head[2 * NEAP_VARINT_BYTES], tail[NEAP_VARINT_BYTES];
     size_t head_size = neap_varint_write(head, (uint64_t)number << 3 | found->wire), tail_size = 0;
@@ -41,7 +41,7 @@ void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence 
     if (found->wire == WIRE_GROUP)
         tail_size = neap_varint_write(tail, (uint64_t)number << 3 | WIRE_GROUP_END);
 
-    unknown_field field = {number, (uint32_t)(head_size + body.size + tail_size), (uint16_t)found->wire, is_item};
+    unknown_field field = {number, (uint32_t)(head_size + body.size + tail_size), (uint16_t)found->wire, (uint16_t)role};
     char *at = mempcpy(extend(self, &self->unknown, sizeof field + field.size), &field, sizeof field);
     memcpy(mempcpy(mempcpy(at, head, head_size), body.data, body.size), tail, tail_size);
 }
@@ -50,12 +50,11 @@ void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const
 {
     lua_State *L = self->in.L;
     const char *name = plan->source->type.name;
-    unknown_header header = {message->unknown_goes_first};
-    size_t size = self->unknown.size - message->unknown_start, ahead = sizeof header + strlen(name) + 1;
+    size_t size = self->unknown.size - message->unknown_start, ahead = strlen(name) + 1;
     extend(self, &self->unknown, ahead);
     char *start = self->unknown.data + message->unknown_start;
     memmove(start + ahead, start, size);
-    memcpy(mempcpy(start, &header, sizeof header), name, ahead - sizeof header);
+    memcpy(start, name, ahead);
 
     self->remainders->has_unknown = true;
     lua_rawgeti(L, self->in.kept, UNKNOWN_SLOT);
@@ -181,7 +180,7 @@ static inline bool scan_field(reading *self, const message_plan *plan, scanned *
                   neap_protobuf_enum_position(field->closed_enum, (int64_t)found.bits) >= 0))
         add_known(self, plan, message, field, found);
     else
-        neap_protobuf_add_unknown(self, number, &found, false);
+        neap_protobuf_add_unknown(self, number, &found, plan->has_hidden_member ? UNKNOWN_MEMBER : UNKNOWN_FIELD);
     return true;
 }
 
@@ -192,7 +191,7 @@ bool neap_protobuf_scan(reading *self, const message_plan *plan, occurrence sour
     self->work_left -= plan->field_count + WORK_PER_VALUE * (int64_t)plan->never_nil;
     if (self->work_left < 0)
         return neap_decoding_refuse(&self->in, "the record stands for too many fields that it leaves out");
-    *message = (scanned){next_index(self), 0, self->unknown.size, plan->has_hidden_member};
+    *message = (scanned){next_index(self), 0, self->unknown.size};
     size_t size = (plan->field_count + plan->oneof_count) * sizeof(occurrence);
     memset(extend(self, &self->occurrences, size), 0, size);
     for (;;) {

@@ -20,12 +20,12 @@ typedef struct {
     char *data;
     size_t size, capacity;
     int anchor; /* The userdata's place on Lua's stack. */
-} arena;
+} byte_stack;
 
 typedef struct {
     neap_decoding in;
-    arena occurrences; /* The first is not used. */
-    arena unknown;     /* As remainders.h has them, for each message that is being read. */
+    byte_stack occurrences; /* The first is not used. */
+    byte_stack unknown;     /* As remainders.h has them, for each message that is being read. */
     int64_t work_left;
     int64_t fraction; /* Of the last Timestamp or Duration. */
     remainder_flags *remainders;
@@ -35,7 +35,6 @@ typedef struct {
 typedef struct {
     uint32_t first, optional_count;
     size_t unknown_start;
-    bool unknown_goes_first;
 } scanned;
 
 static inline occurrence *occurrence_at(const reading *self, uint32_t index)
@@ -77,7 +76,7 @@ static inline void forget_scanned(reading *self, const scanned *message)
 }
 
 /* Adds an occurrence to the unknown fields of the message that is being read. It may raise. */
-void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, bool is_item);
+void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, unknown_role role);
 /* Puts those beside the table that is on top of the stack. It may raise. */
 void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const scanned *message);
 

@@ -47,7 +47,8 @@ static inline void close_delimited(neap_buffer *out, size_t start)
 
 /* Writes a field with its tag, or tags. It leaves out a zero that has no presence. */
 bool neap_protobuf_write_field(writing *self, const field_plan *field, int index);
-/* Writes the fields of a message that is not ordinary. */
+/* These write a message's fields. The second is for one that is not ordinary. */
+bool neap_protobuf_write_message(writing *self, const message_plan *plan, int index);
 bool neap_protobuf_write_well_known(writing *self, const message_plan *plan, int index);
 
 #endif
