@@ -7,15 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from .broker import Broker
+from .broker import Broker, schema_file
 from .plan import COMMIT_MS, LINGER_MS, PARTITIONS, Workload
 from .process import Process, output_of
 from .tools import SOURCES, WORK, compile_c, compile_java, shell
 
 NAMES = {"neap": "Neap", "floor": "C loop", "kafka-streams": "Kafka Streams", "samza": "Samza", "quix": "Quix Streams"}
+WITH_SCHEMAS = ("neap", "kafka-streams")
 
 # The compiler's threads must last, for their CPU time to be known and left out.
 JAVA_OPTIONS = ["-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]
+AVRO_OPTIONS = [
+    "-Dorg.apache.avro.SERIALIZABLE_PACKAGES=bench.avro",
+    "-Dorg.apache.avro.fastread=true",
+    "-Dorg.apache.avro.specific.use_custom_coders=true",
+]
 
 Settings = Mapping[str, str]
 
@@ -73,6 +79,9 @@ def prepare_peer(name: str) -> Contender:
         command = [*JAVA_OPTIONS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", class_path, "Job"]
         version = jar_version(jars, "samza-api" if name == "samza" else name)
         version += f" with Jackson {jar_version(jars, 'jackson-databind')}"
+        if name in WITH_SCHEMAS:
+            command = [*AVRO_OPTIONS, *command]
+            version += f", Avro {jar_version(jars, 'avro')} and Protobuf {jar_version(jars, 'protobuf-java')}"
         version += " on " + output_of("java", "--version").splitlines()[0]
         return Contender(name, version, lambda settings: ["java", f"-Xmx{settings['BENCH_HEAP']}", *command])
     return Contender(name, version, lambda settings: command)
@@ -97,6 +106,8 @@ class Job:
         self.state_folder = self.folder / "state"
         self.input = input_topic or f"{self._name}-input"
         self.output = f"{self._name}-output"
+        record = "projection" if workload.rule == "filter" else workload.rule
+        self.output_schema_id = broker.register(self.output, record, workload.format)
         self._settings = {
             "BENCH_BROKERS": broker.address,
             "BENCH_NAME": self._name,
@@ -104,6 +115,9 @@ class Job:
             "BENCH_TASK": workload.task,
             "BENCH_INPUT": self.input,
             "BENCH_OUTPUT": self.output,
+            "BENCH_FORMAT": workload.format,
+            "BENCH_OUTPUT_SCHEMA": str(schema_file(record, workload.format).relative_to(SOURCES / "neap")),
+            "BENCH_REGISTRY": broker.registry,
             "BENCH_GUARANTEE": workload.guarantee,
             "BENCH_COMMIT_MS": str(COMMIT_MS[workload.guarantee]),
             "BENCH_LINGER_MS": str(linger_ms),

@@ -64,7 +64,8 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
     job = Job(broker, contender, workload, broker.input_topic(data), data.partitions)
     with job, broker.watch(job.output) as counts, job.start() as process:
         first, start, end, last = readings_at([1, low, high, outputs], counts, process)
-        broker.probe("verify", job.output, workload.rule, data.messages, data.keys)
+        expected = (job.output, workload.rule, data.messages, data.keys)
+        broker.probe("verify", *expected, format=workload.format, schema_id=job.output_schema_id)
         process.sample()
         memory_mb = process.peak_memory_mb()
 

@@ -37,7 +37,8 @@ def merge(old: Tables, results: Results) -> Tables:
 
     setup = {part: description for part, description in old.get(SETUP, [])}
     if "throughput" in kept:
-        summary = "; ".join(results.setup[part] for part in ("Machine", "Neap") if part in results.setup)
+        parts = ("Machine", "Neap", "Kafka Streams")
+        summary = "; ".join(results.setup[part] for part in parts if part in results.setup)
         setup |= {heading: summary for heading, _, _ in TABLES.values() if heading not in kept_headings}
     else:
         setup = results.setup | {heading: setup[heading] for heading in kept_headings if heading in setup}

@@ -8,6 +8,7 @@ COMMIT_MS = {"at_least_once": 1000, "exactly_once": 100}
 LARGE_RECORD_BYTES = 875_000
 LATENCY_RATES = (10_000, 100)
 QUIET_RATES = (10, 100)
+FORMATS = {"json": "JSON", "avro": "Avro", "protobuf": "Protobuf"}
 
 # As in probe/events.h: each key has this many events in a window.
 ROUNDS_PER_WINDOW = 5
@@ -22,6 +23,10 @@ class Workload:
     guarantee: str = "at_least_once"
     all_defaults: bool = False  # Neap gets none of the settings that make it comparable with its peers.
     folder: str = "neap"  # Of Neap's job.
+    format: str = "json"  # Of its input and its output.
+
+    def in_format(self, format: str) -> "Workload":
+        return replace(self, name=f"{self.name}, {FORMATS[format]}", format=format)
 
     @property
     def has_state(self) -> bool:
@@ -52,12 +57,13 @@ class Dataset:
     keys: int
     partitions: int = PARTITIONS
     padded_bytes: int = 0  # If set, spaces make each event this long, and it is compressed with zstd.
+    format: str = "json"
 
     @staticmethod
     def of(workload: Workload, messages: int) -> "Dataset":
         """Windowed input is cut to whole windows, with fewer keys if there would not be four windows."""
         if workload.rule != "window":
-            return Dataset(messages, workload.keys)
+            return Dataset(messages, workload.keys, format=workload.format)
         keys = min(workload.keys, messages // (4 * ROUNDS_PER_WINDOW))
         return Dataset(messages - messages % (keys * ROUNDS_PER_WINDOW), keys)
 
@@ -70,6 +76,7 @@ class Sizes:
     stateful_messages: int
     wide_messages: int  # For the workloads whose keys are drawn from ten million.
     quix_divisor: int  # Quix Streams gets this many times fewer messages.
+    schema_divisor: int  # Likewise each format in a comparison of them.
     scaling_messages: int  # The smaller side of each comparison.
     state_keys: int  # The larger side.
     reload_keys: int
@@ -101,6 +108,7 @@ class Sizes:
             wide_messages=messages,
             quix_divisor=1,
             scaling_messages=messages,
+            schema_divisor=1,
             state_keys=messages,
             reload_keys=messages,
             table_rows=messages,
@@ -117,6 +125,7 @@ STANDARD = Sizes(
     wide_messages=10_000_000,
     quix_divisor=15,
     scaling_messages=600_000,
+    schema_divisor=3,
     state_keys=10_000_000,
     reload_keys=1_000_000,
     table_rows=5_000_000,
@@ -164,6 +173,7 @@ PROFILES = {
         stateful_messages=6_000_000,
         wide_messages=20_000_000,
         scaling_messages=1_500_000,
+        schema_divisor=1,
         latency_seconds=30,
         warm_up_seconds=30,
     ),

@@ -25,6 +25,7 @@ TABLES = {
         ("Workload", "Contender", "Messages", "Keys"),
         COST | {"first_output_s": "First output, s"},
     ),
+    "schemas": ("Avro and Protobuf", ("Workload", "Contender", "Messages", "Keys"), COST),
     "latency": ("Latency, in milliseconds", ("Contender",), percentiles(LATENCY_RATES)),
     "repartition": ("Latency through partition_by, in milliseconds", ("Partitions",), percentiles(QUIET_RATES)),
     "idle": ("An idle container", ("Workload", "Partitions"), {"core_percent": "% of a core"}),
@@ -66,6 +67,7 @@ CONTESTS = {
     ("throughput", "per_second"): "messages per second",
     ("throughput", "memory_mb"): "peak memory",
     ("throughput", "first_output_s"): "time to first output",
+    ("schemas", "cpu_us"): "CPU µs each",
     **{("latency", figure): title for figure, title in TABLES["latency"][2].items()},
 }
 

@@ -9,9 +9,9 @@ from itertools import groupby
 
 from . import measure, operators, scenarios
 from .broker import Broker
-from .contenders import Contender, supports
+from .contenders import WITH_SCHEMAS, Contender, supports
 from .measure import Figures
-from .plan import LARGE_RECORD_BYTES, PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
+from .plan import FORMATS, LARGE_RECORD_BYTES, PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
 from .process import BenchError
 from .results import Case, Results
 from .scenarios import Scenario
@@ -79,6 +79,20 @@ class Bench:
             ]
             close = [trial for trial in trials if not stateful and trial[0].contender in ("neap", "floor")]
             self._interleave(trials + close * (self.sizes.close_repeats - 1))
+
+    def schemas(self) -> None:
+        """JSON runs again here, since figures compare only within a run."""
+        with self.broker.with_registry():
+            for workload in (WORKLOADS["filter"], WORKLOADS["count"]):
+                messages = self.sizes.messages(workload, "neap") // self.sizes.schema_divisor
+                trials = [
+                    self._throughput("schemas", each, Dataset.of(each, messages), contender)
+                    for contender in self.contenders
+                    for each in map(workload.in_format, FORMATS)
+                    if contender in WITH_SCHEMAS
+                ]
+                close = [trial for trial in trials if trial[0].contender == "neap"]
+                self._interleave(trials + close * min(self.sizes.close_repeats - 1, 1))
 
     def latency(self) -> None:
         cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
@@ -195,6 +209,7 @@ class Bench:
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "throughput": Bench.throughput,
+    "schemas": Bench.schemas,
     "latency": Bench.latency,
     "repartition": Bench.repartition,
     "idle": Bench.idle,
@@ -209,4 +224,4 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "memory": Bench.memory,
     "checksums": Bench.checksums,
 }
-SECTIONS_WITH_PEERS = ("throughput", "latency")
+SECTIONS_WITH_PEERS = ("throughput", "schemas", "latency")

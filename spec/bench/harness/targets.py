@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 from itertools import groupby
 
-from .plan import WORKLOADS
+from .plan import FORMATS, WORKLOADS
 from .results import Case, Results
 
 
@@ -54,6 +54,17 @@ class Judge:
         for what, figure, times in (("peak memory", "memory_mb", 8), ("time to first output", "first_output_s", 5)):
             theirs, ours = cost("count", "kafka-streams", figure), cost("count", "neap", figure)
             self.ratio(f"count: Kafka Streams' {what}, to Neap's", theirs, ours, low=times)
+
+    def schemas(self) -> None:
+        def cost(workload: str, contender: str = "neap") -> Side:
+            return self.find("schemas", workload, contender), "cpu_us"
+
+        for base in (WORKLOADS["filter"], WORKLOADS["count"]):
+            on_json, *framed = (base.in_format(format).name for format in FORMATS)
+            for name in framed:
+                self.ratio(f"{name}: CPU per message, to JSON's", cost(name), cost(on_json), high=1)
+                claim = f"{name}: messages per CPU-second, to Kafka Streams'"
+                self.ratio(claim, cost(name, "kafka-streams"), cost(name), low=2 if base.has_state else 1)
 
     def latency(self) -> None:
         neap = self.find("latency", "forward")
@@ -132,6 +143,7 @@ class Judge:
 def judge(results: Results) -> list[Target]:
     verdicts = Judge(results)
     verdicts.throughput()
+    verdicts.schemas()
     verdicts.latency()
     verdicts.scaling()
     verdicts.streams()

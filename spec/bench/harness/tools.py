@@ -11,6 +11,7 @@ from .process import BenchError, output_of
 
 SOURCES = Path(__file__).resolve().parent.parent
 ROOT = SOURCES.parent.parent
+SCHEMAS = SOURCES / "neap/schemas"
 WORK = Path(os.environ.get("NEAP_BENCH_DIR", ROOT / "build-bench")).resolve()
 
 
@@ -43,12 +44,24 @@ def probe_program() -> Path:
     return compile_c("probe", list(SOURCES.glob("probe/*.c")))
 
 
+def generate_java(jars: Path, folder: Path) -> list[Path]:
+    """The classes of the schemas, from Avro's compiler and from protoc."""
+    folder.mkdir(parents=True, exist_ok=True)
+    output_of("java", "-cp", f"{jars}/*", SOURCES / "jvm/CompileAvro.java", folder, *SCHEMAS.glob("*.avsc"))
+    protoc = next(jars.glob("protoc-*.exe"))
+    protoc.chmod(0o755)
+    output_of(protoc, f"--proto_path={SCHEMAS}", f"--java_out={folder}", *SCHEMAS.glob("*.proto"))
+    return list(folder.rglob("*.java"))
+
+
 def compile_java(name: str) -> tuple[Path, str]:
     """Returns the folder of the contender's jars, and its class path."""
     shell("install_packages", "bench")
     jars = Path(shell("install_jars", name, SOURCES / name / "pom.xml"))
-    sources = [SOURCES / name / "Job.java", SOURCES / "jvm/Events.java"]
-    classes = WORK / f"{name}-{fingerprint(sources)}"
+    sources = [*SOURCES.glob(f"{name}/*.java"), SOURCES / "jvm/Events.java"]
+    classes = WORK / f"{name}-{fingerprint([*sources, *SCHEMAS.iterdir(), SOURCES / name / 'pom.xml'])}"
     if not (classes / "Job.class").exists():
+        if name == "kafka-streams":
+            sources += generate_java(jars, classes / "generated")
         output_of("javac", "-proc:none", "-cp", f"{jars}/*", "-d", classes, *sources)
     return jars, f"{classes}:{SOURCES / name}:{jars}/*"

@@ -17,17 +17,20 @@ import org.apache.kafka.streams.state.Stores;
 
 /** The benchmark's workloads in Kafka Streams. */
 public final class Job {
-    private static final Serde<Events.View> VIEWS =
-            Serdes.serdeFrom((topic, view) -> Events.encode(view), (topic, json) -> Events.decode(json));
     private static final Produced<String, byte[]> ENCODED = Produced.with(Serdes.String(), Serdes.ByteArray());
 
     /**
      * The DSL's count() sends every update only if its cache is off. A processor keeps the cache in front of
      * RocksDB and the changelog, and still sends every update, as the other contenders do.
      */
-    private static final class Counter implements FixedKeyProcessor<String, Events.View, byte[]> {
+    private static final class Counter<V> implements FixedKeyProcessor<String, V, byte[]> {
+        private final Format<V> format;
         private FixedKeyProcessorContext<String, byte[]> context;
         private KeyValueStore<String, Long> counts;
+
+        Counter(Format<V> format) {
+            this.format = format;
+        }
 
         @Override
         public void init(FixedKeyProcessorContext<String, byte[]> context) {
@@ -36,31 +39,33 @@ public final class Job {
         }
 
         @Override
-        public void process(FixedKeyRecord<String, Events.View> record) {
-            Events.View view = record.value();
-            Long before = counts.get(view.user);
+        public void process(FixedKeyRecord<String, V> record) {
+            String user = format.user(record.value());
+            Long before = counts.get(user);
             long count = before == null ? 1 : before + 1;
-            counts.put(view.user, count);
-            context.forward(record.withValue(Events.encode(new Events.Count(view.id, view.user, count))));
+            counts.put(user, count);
+            context.forward(record.withValue(format.encodeCount(record.value(), count)));
         }
     }
 
-    private static StreamsBuilder topology(String task, String input, String output) {
+    private static <V> StreamsBuilder topology(String task, Format<V> format, String input, String output) {
         StreamsBuilder builder = new StreamsBuilder();
-        Consumed<String, Events.View> views = Consumed.with(Serdes.String(), VIEWS);
+        // No workload writes a whole view.
+        Serde<V> serde = Serdes.serdeFrom((topic, view) -> null, (topic, bytes) -> format.decode(bytes));
+        Consumed<String, V> views = Consumed.with(Serdes.String(), serde);
         switch (task) {
             case "forward" -> builder.stream(input, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
                     .to(output, Produced.with(Serdes.ByteArray(), Serdes.ByteArray()));
             case "filter" -> builder.stream(input, views)
-                    .filter((user, view) -> view.passesFilter())
-                    .mapValues(view -> Events.encode(view.project()))
+                    .filter((user, view) -> format.passesFilter(view))
+                    .mapValues(view -> format.encodeProjection(view))
                     .to(output, ENCODED);
             case "count" -> builder
                     .addStateStore(Stores.keyValueStoreBuilder(
                             Stores.persistentKeyValueStore("counts"), Serdes.String(), Serdes.Long())
                             .withCachingEnabled())
                     .stream(input, views)
-                    .processValues(Counter::new, "counts")
+                    .processValues(() -> new Counter<>(format), "counts")
                     .to(output, ENCODED);
             // suppress() keeps the record cache, which EmitStrategy.onWindowClose() would turn off.
             case "window" -> builder
@@ -97,7 +102,9 @@ public final class Job {
     }
 
     public static void main(String[] arguments) {
-        StreamsBuilder builder = topology(Events.setting("TASK"), Events.setting("INPUT"), Events.setting("OUTPUT"));
+        Format<?> format = Format.named(Events.setting("FORMAT"));
+        StreamsBuilder builder =
+                topology(Events.setting("TASK"), format, Events.setting("INPUT"), Events.setting("OUTPUT"));
         Properties config = configuration();
         new KafkaStreams(builder.build(config), config).start();
     }

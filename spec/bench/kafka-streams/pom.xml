@@ -1,10 +1,21 @@
-<!-- The jars of the Kafka Streams contender. Kafka Streams brings Jackson with it. -->
+<!-- The jars of the Kafka Streams contender, and its two generators of classes. Kafka Streams brings Jackson with it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>neap</groupId>
   <artifactId>bench-kafka-streams</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
+  <properties>
+    <protobuf.version>4.36.2</protobuf.version>
+    <protoc.platform>linux-x86_64</protoc.platform>
+  </properties>
+  <profiles>
+    <profile>
+      <id>arm</id>
+      <activation><os><arch>aarch64</arch></os></activation>
+      <properties><protoc.platform>linux-aarch_64</protoc.platform></properties>
+    </profile>
+  </profiles>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
@@ -15,6 +26,23 @@
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
       <version>1.7.36</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.avro</groupId>
+      <artifactId>avro-compiler</artifactId>
+      <version>1.12.2</version>
+    </dependency>
+    <dependency>
+      <groupId>com.google.protobuf</groupId>
+      <artifactId>protobuf-java</artifactId>
+      <version>${protobuf.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>com.google.protobuf</groupId>
+      <artifactId>protoc</artifactId>
+      <version>${protobuf.version}</version>
+      <type>exe</type>
+      <classifier>${protoc.platform}</classifier>
     </dependency>
   </dependencies>
 </project>

@@ -17,10 +17,12 @@ event event_make(int64_t id, int64_t keys)
 {
     /* Multiplying by a prime above `keys` permutes the users. */
     static const int64_t primes[] = {2654435761, 2246822519, 3266489917, 668265263, 374761393};
+    static const char *const countries[] = {"BR", "DE", "FR", "IN", "JP", "NG", "US"};
+    static const char *const sources[] = {"search", "direct", "email"};
     int64_t round = id / keys;
     int64_t shift = (int64_t)(scramble(round) % keys);
     uint64_t random = scramble(id + 1);
-    return (event){
+    event view = {
         .id = id,
         .time_ms = FIRST_EVENT_MS + id * WINDOW_MS / (ROUNDS_PER_WINDOW * keys),
         .user = (id % keys * primes[round % 5] + shift) % keys,
@@ -28,6 +30,10 @@ event event_make(int64_t id, int64_t keys)
         .bytes = (int)((random >> 20) % 2250),
         .bot = (random >> 40) % 10 == 0,
     };
+    view.thousandths = view.page % 1000;
+    view.country = countries[view.page % 7];
+    view.source = sources[view.bytes % 3];
+    return view;
 }
 
 event_name event_user(int64_t user)
@@ -46,15 +52,13 @@ event_name event_page(const event *view)
 
 size_t event_to_json(const event *view, char json[EVENT_JSON_SIZE])
 {
-    static const char *const countries[] = {"BR", "DE", "FR", "IN", "JP", "NG", "US"};
-    static const char *const sources[] = {"search", "direct", "email"};
     return snprintf(json, EVENT_JSON_SIZE,
                     "{\"id\":%" PRId64 ",\"time\":%" PRId64 ",\"user\":\"%s\",\"page\":\"%s\","
                     "\"country\":\"%s\",\"bytes\":%d,\"bot\":%s,\"score\":0.%03d,\"tags\":[\"web\",\"%s\"],"
-                    "\"agent\":\"Mozilla/5.0 (X11; Linux)\"}",
+                    "\"agent\":\"" EVENT_AGENT "\"}",
                     view->id, view->time_ms, event_user(view->user).text, event_page(view).text,
-                    countries[view->page % 7], view->bytes, view->bot ? "true" : "false", view->page % 1000,
-                    sources[view->bytes % 3]);
+                    view->country, view->bytes, view->bot ? "true" : "false", view->thousandths,
+                    view->source);
 }
 
 int64_t event_id_of_copy(const void *bytes, size_t size, int64_t keys)

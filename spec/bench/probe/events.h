@@ -13,6 +13,7 @@
 #define WINDOW_MS 60000
 #define ROUNDS_PER_WINDOW 5
 #define EVENT_JSON_SIZE 256
+#define EVENT_AGENT "Mozilla/5.0 (X11; Linux)"
 
 typedef struct {
     int64_t id;
@@ -21,6 +22,8 @@ typedef struct {
     int page;
     int bytes;
     bool bot;
+    int thousandths; /* Of its score. */
+    const char *country, *source;
 } event;
 
 typedef struct {

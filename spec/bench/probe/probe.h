@@ -1,4 +1,5 @@
-/* The probe's commands: all that the benchmark does to Kafka itself. Results go to standard output. */
+/* The probe's commands: all that the benchmark does to Kafka itself. Results go to standard output.
+ * `load` and `verify` take their format from the environment, as framed.h says. */
 #ifndef BENCH_PROBE_H
 #define BENCH_PROBE_H
 

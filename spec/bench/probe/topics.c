@@ -1,5 +1,5 @@
 #include "client.h"
-#include "events.h"
+#include "framed.h"
 #include "probe.h"
 
 #include <inttypes.h>
@@ -53,20 +53,27 @@ void probe_load(const char *topic, int64_t messages, int64_t keys, size_t padded
                                          padded_bytes ? "zstd" : "none", NULL});
     rd_kafka_topic_t *handle = rd_kafka_topic_new(producer, topic, NULL);
     client_partitions(producer, topic, 0);
-    char *json = malloc(EVENT_JSON_SIZE + padded_bytes);
-    if (!json)
+    char *value = malloc(EVENT_JSON_SIZE + padded_bytes);
+    if (!value)
         fail("out of memory");
+    framing how = framing_from_environment();
     for (int64_t id = 0; id < messages; id++) {
         event view = event_make(id, keys);
         event_name key = event_user(view.user);
-        size_t size = event_to_json(&view, json);
+        size_t size;
+        if (how.format == FORMAT_JSON) {
+            size = event_to_json(&view, value);
+        } else {
+            framed_record record = framed_view(how, &view);
+            memcpy(value, record.bytes, size = record.size);
+        }
         if (size < padded_bytes) {
-            memset(json + size, ' ', padded_bytes - size);
+            memset(value + size, ' ', padded_bytes - size);
             size = padded_bytes;
         }
-        client_send(producer, handle, RD_KAFKA_PARTITION_UA, key.text, strlen(key.text), json, size, 0);
+        client_send(producer, handle, RD_KAFKA_PARTITION_UA, key.text, strlen(key.text), value, size, 0);
     }
-    free(json);
+    free(value);
     check_kafka(rd_kafka_flush(producer, REQUEST_TIMEOUT_MS), "flushing");
 }
 

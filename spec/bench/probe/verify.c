@@ -1,5 +1,5 @@
 #include "client.h"
-#include "events.h"
+#include "framed.h"
 #include "probe.h"
 
 #include <inttypes.h>
@@ -14,6 +14,7 @@
 typedef struct {
     int64_t messages;
     int64_t keys;
+    framing framing;
 } dataset;
 
 /* What a right record is about. No two share a `number`, and `rank` never falls within a partition. */
@@ -78,8 +79,25 @@ static bool has_text(const json_t *object, const char *name, event_name expected
     return text && strcmp(text, expected.text) == 0;
 }
 
+static event framed_event(dataset data, const rd_kafka_message_t *record)
+{
+    return event_make(framed_id(data.framing, record->payload, record->len), data.keys);
+}
+
+static identity identify_framed(const rd_kafka_message_t *record, const event *view, framed_record expected)
+{
+    bool right = record->len == expected.size && memcmp(record->payload, expected.bytes, expected.size) == 0;
+    return right ? event_identity(view) : NOT_RIGHT;
+}
+
 static identity identify_projection(dataset data, const rd_kafka_message_t *record)
 {
+    if (data.framing.format != FORMAT_JSON) {
+        event view = framed_event(data, record);
+        return event_passes_filter(&view)
+                   ? identify_framed(record, &view, framed_projection(data.framing, &view))
+                   : NOT_RIGHT;
+    }
     json_t *value = json_loadb(record->payload, record->len, 0, NULL);
     int64_t id = integer_field(value, "id");
     event view = event_make(llabs(id), data.keys);
@@ -92,6 +110,10 @@ static identity identify_projection(dataset data, const rd_kafka_message_t *reco
 
 static identity identify_count(dataset data, const rd_kafka_message_t *record)
 {
+    if (data.framing.format != FORMAT_JSON) {
+        event view = framed_event(data, record);
+        return identify_framed(record, &view, framed_count(data.framing, &view, view.id / data.keys + 1));
+    }
     json_t *value = json_loadb(record->payload, record->len, 0, NULL);
     int64_t id = integer_field(value, "id");
     event view = event_make(llabs(id), data.keys);
@@ -132,7 +154,7 @@ static const workload_rule *find_rule(const char *name)
 
 void probe_expect(const char *rule, int64_t messages, int64_t keys)
 {
-    printf("%" PRId64 "\n", find_rule(rule)->expected((dataset){messages, keys}));
+    printf("%" PRId64 "\n", find_rule(rule)->expected((dataset){.messages = messages, .keys = keys}));
 }
 
 typedef struct {
@@ -168,9 +190,10 @@ static void take_record(verifier *check, const rd_kafka_message_t *record)
     if (!at_end) {
         check_kafka(record->err, "reading the output");
         const char *fault = find_fault(check, record);
+        bool is_text = record->payload && check->data.framing.format == FORMAT_JSON;
         if (fault)
             fail("%s in partition %d at offset %" PRId64 ": %.*s", fault, record->partition, record->offset,
-                 (int)record->len, record->payload ? (const char *)record->payload : "");
+                 (int)record->len, is_text ? (const char *)record->payload : "");
         check->found++;
     }
     check->ended += at_end - check->at_end[record->partition];
@@ -186,7 +209,7 @@ void probe_verify(const char *topic, const char *rule, int64_t messages, int64_t
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(consumer);
     verifier check = {
         .rule = find_rule(rule),
-        .data = {messages, keys},
+        .data = {messages, keys, framing_from_environment()},
         .seen = calloc(messages, sizeof(bool)),
         .ranks = calloc(partitions->cnt, sizeof(int64_t)),
         .at_end = calloc(partitions->cnt, sizeof(bool)),
