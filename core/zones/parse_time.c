@@ -1,5 +1,5 @@
-/* Reads a time from text. strptime knows no fractions, ignores a zone's name, takes 30 February, and cannot say
- * where it failed. */
+/* Reads a time from text. strptime knows no fractions, ignores a zone's name, takes 30 February, and cannot
+ * say where it failed. */
 #include <ctype.h>
 
 #include "directives.h"
@@ -25,9 +25,19 @@ typedef enum {
     FIELD_COUNT
 } field;
 
-static const char *const field_names[FIELD_COUNT] = {
-    "year", "month", "day", "hour", "minute", "second", "fraction of a second", "day of the year", "weekday",
-    "hour", "AM or PM", "offset from UTC", "number of seconds"};
+static const char *const field_names[FIELD_COUNT] = {"year",
+                                                     "month",
+                                                     "day",
+                                                     "hour",
+                                                     "minute",
+                                                     "second",
+                                                     "fraction of a second",
+                                                     "day of the year",
+                                                     "weekday",
+                                                     "hour",
+                                                     "AM or PM",
+                                                     "offset from UTC",
+                                                     "number of seconds"};
 
 typedef struct {
     neap_bytes text, rest;
@@ -96,16 +106,19 @@ static bool read_number(parser *self, neap_directive directive)
     while (i < NEAP_COUNT(numbers) && numbers[i].letter != directive.letter)
         i++;
     if (i == NEAP_COUNT(numbers))
-        return neap_fail(self->error, "the format has %%%c, which can be written but not read", directive.letter);
+        return neap_fail(self->error, "the format has %%%c, which can be written but not read",
+                         directive.letter);
 
     field which = numbers[i].which;
     if (strchr("ekl", directive.letter) || directive.modifier == '_')
         take_all(self, " ");
     /* Where numbers touch, a missing digit could belong to either: "2024111". */
-    bool needs_all = which == YEAR || (self->rest.data > self->text.data && isdigit((unsigned char)self->rest.data[-1]));
+    bool needs_all =
+        which == YEAR || (self->rest.data > self->text.data && isdigit((unsigned char)self->rest.data[-1]));
     int64_t number;
     int count = take_digits(self, numbers[i].digits, &number);
-    if (count < (needs_all ? numbers[i].digits : 1) || number < numbers[i].least || number > numbers[i].most) {
+    if (count < (needs_all ? numbers[i].digits : 1) || number < numbers[i].least ||
+        number > numbers[i].most) {
         neap_error_set(self->error, "the %s (%0*d to %d)", field_names[which], numbers[i].digits,
                        numbers[i].least, numbers[i].most);
         return expected(self, self->error->message);
@@ -146,7 +159,7 @@ static bool read_offset(parser *self)
 {
     if (take(self, "Zz"))
         return set(self, OFFSET, 0);
-    int64_t hours, minutes = 0, seconds = 0;
+    int64_t hours = 0, minutes = 0, seconds = 0;
     bool is_west = take(self, "-");
     bool is_valid = (is_west || take(self, "+")) && take_digits(self, 2, &hours) == 2;
     bool has_colons = take(self, ":");
@@ -203,8 +216,9 @@ static bool read_literal(parser *self, char byte, neap_directive previous)
 
 static bool read_directive(parser *self, neap_directive directive, neap_directive previous)
 {
-    static const char *const months[] = {"january", "february",  "march",   "april",    "may",      "june", "july",
-                                         "august",  "september", "october", "november", "december", NULL};
+    static const char *const months[] = {"january",  "february", "march",  "april",     "may",
+                                         "june",     "july",     "august", "september", "october",
+                                         "november", "december", NULL};
     static const char *const days[] = {"sunday",   "monday", "tuesday",  "wednesday",
                                        "thursday", "friday", "saturday", NULL};
     static const char *const halves[] = {"am", "pm", NULL};
@@ -237,11 +251,13 @@ static bool read_directive(parser *self, neap_directive directive, neap_directiv
 static bool resolve_hour(parser *self)
 {
     if (self->has[HOUR_OF_12] && !self->has[IS_PM])
-        return neap_fail(self->error, "the format has an hour from 1 to 12, but no %%p; %%H is the hour of 24");
+        return neap_fail(self->error,
+                         "the format has an hour from 1 to 12, but no %%p; %%H is the hour of 24");
     if (self->has[HOUR_OF_12])
         return set(self, HOUR, self->values[HOUR_OF_12] % 12 + 12 * self->values[IS_PM]);
     if (self->has[IS_PM] && self->values[IS_PM] != (self->values[HOUR] >= 12))
-        return neap_fail(self->error, "the text's AM or PM does not fit its hour of 24; %%I is the hour of 12");
+        return neap_fail(self->error,
+                         "the text's AM or PM does not fit its hour of 24; %%I is the hour of 12");
     return true;
 }
 
@@ -293,8 +309,10 @@ static bool resolve_epoch(const parser *self, int64_t *ms)
 {
     for (field which = YEAR; which < OFFSET; which++)
         if (self->has[which] && which != FRACTION)
-            return neap_fail(self->error, "the format has both %%s, the seconds since 1970, and the %s; %%S is "
-                                          "the second of a minute", field_names[which]);
+            return neap_fail(self->error,
+                             "the format has both %%s, the seconds since 1970, and the %s; %%S is "
+                             "the second of a minute",
+                             field_names[which]);
     *ms = (self->is_before_1970 ? -1 : 1) * (self->values[EPOCH] * 1000 + self->values[FRACTION]);
     return true;
 }
@@ -315,8 +333,9 @@ static bool place_in_zone(const neap_zone *zone, int64_t local_ms, neap_bytes ab
         if (neap_bytes_equal(abbreviation, neap_bytes_of(offset.abbreviation)))
             return true;
     }
-    return neap_fail(error, "the text's abbreviation is not the zone's at that time, which is %s; set `zone` to "
-                            "the one that the text is in",
+    return neap_fail(error,
+                     "the text's abbreviation is not the zone's at that time, which is %s; set `zone` to "
+                     "the one that the text is in",
                      zone->library->offset_at(zone->rules, found.before_s).abbreviation);
 }
 
@@ -329,7 +348,7 @@ static bool parse_rfc3339(const neap_zone *zone, neap_bytes text, int64_t *ms, n
 }
 
 bool neap_time_parse(const neap_zone *zone, neap_bytes format, neap_bytes text, int64_t *ms,
-                         neap_error *error)
+                     neap_error *error)
 {
     if (!format.data)
         return parse_rfc3339(zone, text, ms, error);

@@ -131,7 +131,7 @@ static void keep_output(void *output, const char *topic, const neap_record *reco
 
 static void reload(trial *run, neap_container *container)
 {
-    neap_job *job;
+    neap_job *job = NULL;
     heap.spared = true;
     neap_host *host = load(run, &job, &run->error);
     heap.spared = false;
@@ -142,7 +142,7 @@ static void reload(trial *run, neap_container *container)
 /* Starts the job, gives it a message before and after a reload, and stops it. */
 static void run_job(trial *run)
 {
-    neap_job *job;
+    neap_job *job = NULL;
     heap.spared = run->job_source == sink_job_source;
     neap_host *host = load(run, &job, &run->error);
     heap.spared = false;

@@ -31,6 +31,9 @@ build() {
     done
     say "Building in ${dir#"$ROOT"/}"
     mkdir -p "$dir"
+    # The builds for other librdkafkas have most objects in common with the first, which ccache sees.
+    local -x CMAKE_GENERATOR=Ninja CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache
+    local -x CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
     {
         cmake -S "$ROOT" -B "$dir" "${options[@]}" &&
             cmake --build "$dir" --parallel "$(nproc)" "${targets[@]}"

@@ -2,8 +2,8 @@
 # Installs what the scripts need and the machine lacks. Source common.sh first.
 
 declare -A PACKAGES=(
-    [build]="build-essential cmake pkg-config liblua5.4-dev librdkafka-dev libjansson-dev liblmdb-dev
-             libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev
+    [build]="build-essential cmake ninja-build ccache pkg-config liblua5.4-dev librdkafka-dev libjansson-dev
+             liblmdb-dev libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev
              libcctz-dev tzdata libcurl4-openssl-dev libprotobuf-dev libprotoc-dev libpcre2-dev"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
             curl openssl chromium git python3 python3-venv"
@@ -16,8 +16,9 @@ declare -A PACKAGES=(
 
 # These are often installed some other way; then the command is enough.
 declare -A PROVIDED_BY_COMMAND=(
-    [default-jre-headless]=java [default-jdk-headless]=javac [maven]=mvn [cmake]=cmake
+    [default-jre-headless]=java [default-jdk-headless]=javac [maven]=mvn [cmake]=cmake [ninja-build]=ninja
     [pkg-config]=pkg-config [chromium]=chromium [shellcheck]=shellcheck [jq]=jq [curl]=curl [git]=git
+    [ccache]=ccache
 )
 
 has_package() {
