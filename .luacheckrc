@@ -6,5 +6,6 @@ exclude_files = { "build*/" }
 
 files["**/*_spec.lua"] = { std = "+busted" }
 files["spec/support"] = { std = "+busted" }
+files["spec/kafka/schemas"] = { std = "+busted" }
 -- Stubs only declare.
 files["lua/neap/meta"] = { ignore = { "241" } }
