@@ -1,5 +1,5 @@
-/* The registry's replies, and its URL. The input is a series of replies, which every kind of question gets in
- * turn. Each is a byte that chooses how it is made, and then text up to a newline. */
+/* The registry's replies, and its URL. The first byte chooses a question, and the rest is a series of replies
+ * to it. Each is a byte that chooses how it is made, and then text up to a newline. */
 #include <assert.h>
 #include <stdlib.h>
 
@@ -63,40 +63,51 @@ static neap_job *job_with(const char *url)
     return job;
 }
 
-/* Whether any waits. */
-static bool ask_all(neap_schema_registry *registry, const neap_schema *schema)
+static neap_lookup ask(neap_schema_registry *registry, unsigned kind, const neap_schema *schema)
 {
     neap_error error;
-    neap_schema_id id = neap_schema_id_of_number(1), guid = {{1, 2, 3}};
-    neap_subject_query own = {"s", &neap_avro_format, schema, true},
-                       latest = {"a", .format = &neap_avro_format};
+    neap_schema_id id = kind == 0 ? neap_schema_id_of_number(1) : (neap_schema_id){{1, 2, 3}};
+    neap_subject_query query = {kind == 5 ? "a" : "s", &neap_avro_format, kind == 5 ? NULL : schema, true};
     neap_subject_fit fit;
     const neap_subject_version *versions;
     size_t count;
-    int waiting = neap_schema_registry_fetch(registry, &id) == NEAP_UNAVAILABLE;
-    waiting += neap_schema_registry_fetch(registry, &guid) == NEAP_UNAVAILABLE;
-    waiting += neap_schema_registry_dry_run(registry, &own, &fit, &error) == NEAP_UNAVAILABLE;
-    waiting += neap_schema_registry_resolve(registry, &own, &id, &error) == NEAP_UNAVAILABLE;
-    waiting += neap_schema_registry_list(registry, "a", &versions, &count, &error) == NEAP_UNAVAILABLE;
-    neap_lookup result = neap_schema_registry_resolve(registry, &latest, &id, &error);
-    assert(result != NEAP_FOUND || neap_schema_registry_get(registry, &id, &error));
-
+    neap_lookup result = kind < 2    ? neap_schema_registry_fetch(registry, &id)
+                         : kind == 2 ? neap_schema_registry_dry_run(registry, &query, &fit, &error)
+                         : kind == 3 ? neap_schema_registry_list(registry, "a", &versions, &count, &error)
+                                     : neap_schema_registry_resolve(registry, &query, &id, &error);
+    assert(result != NEAP_FOUND || (kind >= 2 && kind != 5) ||
+           neap_schema_registry_get(registry, &id, &error));
     neap_obstacle obstacle;
-    if (neap_schema_registry_obstacle(registry, NULL, &obstacle))
+    if (neap_schema_registry_obstacle(registry, kind < 2 ? &id : NULL, &obstacle))
         assert(!strchr(obstacle.detail, '\n') &&
                neap_utf8_prefix(neap_bytes_of(obstacle.detail)) == strlen(obstacle.detail));
-    return waiting > 0 || result == NEAP_UNAVAILABLE;
+    return result;
 }
 
-/* Once the input is used up the registry is honest, so every question must get its answer. */
-static void run_client(const neap_schema *schema)
+static neap_schema *own_schema(void)
 {
+    neap_error error;
+    neap_schema_source source = {0};
+    neap_schema_source_add(&source, "a", neap_bytes_of(PART), NULL, 0);
+    neap_schema_source_add(&source, "own.avsc", neap_bytes_of("[\"a\"]"), (const char *[]){"a"}, 1);
+    return neap_schema_parse(&neap_avro_format, &source, &error);
+}
+
+/* Once the input is used up the registry is honest, so the question must get its answer. */
+static void run_client(unsigned kind)
+{
+    static neap_job *job;
+    static neap_schema *schema;
+    if (!job) {
+        job = job_with("http://one,http://two");
+        schema = own_schema();
+        neap_log_configure(NEAP_LOG_ERROR, false);
+    }
     neap_clock clock = {.manual = true};
-    neap_job *job = job_with("http://one,http://two");
     neap_network *network = scripted_network_create(&clock, serve, NULL);
     neap_schema_registry *registry = neap_schema_registry_create(job, network, &clock);
     fake_registry_add(&honest, "a", "AVRO", PART, NULL);
-    while (ask_all(registry, schema)) {
+    while (ask(registry, kind, schema) == NEAP_UNAVAILABLE) {
         int64_t wake_ms = neap_schema_registry_poll(registry);
         wake_ms =
             neap_time_earlier(wake_ms, neap_time_after(clock.now_ms, network->methods->wake_in_ms(network)));
@@ -107,28 +118,28 @@ static void run_client(const neap_schema *schema)
     neap_schema_registry_destroy(registry);
     network->methods->destroy(network);
     fake_registry_free(&honest);
-    neap_job_destroy(job);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void check_url(void)
 {
     neap_error error;
-    neap_log_configure(NEAP_LOG_ERROR, false);
-    input = (neap_bytes){size ? (const char *)data : "", size};
     /* The log keeps each password for ever, so only a URL without one is tried. */
-    char *url = neap_format("http://%.*s", (int)size, input.data);
+    char *url = neap_format("http://%.*s", (int)input.size, input.data);
     neap_job *job = strpbrk(url, "@=") ? NULL : job_with(url);
     if (job)
         (void)neap_schema_registry_check_settings(job, &error);
     neap_job_destroy(job);
     free(url);
+}
 
-    neap_schema_source source = {0};
-    neap_schema_source_add(&source, "a", neap_bytes_of(PART), NULL, 0);
-    neap_schema_source_add(&source, "own.avsc", neap_bytes_of("[\"a\"]"), (const char *[]){"a"}, 1);
-    neap_schema *schema = neap_schema_parse(&neap_avro_format, &source, &error);
-    assert(schema);
-    run_client(schema);
-    neap_schema_destroy(schema);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size == 0)
+        return 0;
+    input = (neap_bytes){(const char *)data + 1, size - 1};
+    if (*data % 7 == 6)
+        check_url();
+    else
+        run_client(*data % 7);
     return 0;
 }
