@@ -10,7 +10,7 @@
 #define MOST_AT_ONCE 8
 #define FIRST_BACKOFF_MS 100
 #define LONGEST_BACKOFF_MS 5000
-#define REPLICA_LAG_MS 500
+#define REPLICA_LAG_MS 400
 #define REPLY_LIMIT (16 * NEAP_MIB)
 #define MEDIA_TYPE "application/vnd.schemaregistry.v1+json"
 
@@ -18,7 +18,7 @@ typedef struct neap_exchange {
     neap_inquiry *inquiry;
     neap_request_kind kind;
     char *key, *path, *body;
-    bool doubts_absence;
+    int doubts; /* How many more refusals are not believed. */
     bool is_answered;
     neap_answer answer;
     char *trouble; /* Its own last one. */
@@ -39,9 +39,10 @@ struct neap_rest {
     unsigned seed;
     exchange *unanswered; /* In the order of their turns. */
     int out_count;
-    size_t endpoint; /* The one in use. */
-    unsigned epoch;  /* Counts failures, so that the requests that were out at one do not count again. */
-    size_t failures; /* In a row. With any, the registry is away. */
+    bool is_registering; /* Registrations that run at once make some registries fail. */
+    size_t endpoint;     /* The one in use. */
+    unsigned epoch;      /* Counts failures, so that the requests that were out at one do not count again. */
+    size_t failures;     /* In a row. With any, the registry is away. */
     int64_t probe_at_ms;
     char *trouble;
     neap_token token;
@@ -112,12 +113,18 @@ static void note_trouble(neap_rest *rest, exchange *asked)
     }
 }
 
+static void end_call(neap_rest *rest, exchange *asked)
+{
+    asked->call = NULL;
+    rest->out_count--;
+    rest->is_registering &= asked->kind != NEAP_ASK_REGISTER;
+}
+
 static void take_reply(void *owner, const neap_http_reply *reply)
 {
     exchange *asked = owner;
     neap_rest *rest = asked->inquiry->rest;
-    asked->call = NULL;
-    rest->out_count--;
+    end_call(rest, asked);
     DL_DELETE(rest->unanswered, asked);
     asked->answer = neap_answer_read(asked->kind, reply, rest->token.text);
     neap_verdict verdict = asked->answer.verdict;
@@ -130,9 +137,9 @@ static void take_reply(void *owner, const neap_http_reply *reply)
 
     if (verdict >= NEAP_ANSWER_FAILED) {
         note_trouble(rest, asked);
-    } else if (verdict == NEAP_ANSWER_MISSING && asked->doubts_absence) {
-        asked->doubts_absence = false;
-        asked->due_ms = neap_clock_monotonic_ms(rest->clock) + REPLICA_LAG_MS;
+    } else if (verdict != NEAP_ANSWER_GIVEN && verdict != NEAP_ANSWER_UNSUPPORTED && asked->doubts > 0) {
+        asked->doubts--;
+        asked->due_ms = after_backoff(rest, 1) + REPLICA_LAG_MS;
         replace(&asked->trouble, NULL);
     } else {
         asked->is_answered = asked->inquiry->has_news = true;
@@ -183,6 +190,7 @@ static void send_request(neap_rest *rest, exchange *asked)
                                  .tls = settings->tls};
     asked->call = rest->network->methods->start(rest->network, &request, take_reply, asked);
     rest->out_count++;
+    rest->is_registering |= asked->kind == NEAP_ASK_REGISTER;
     neap_buffer_free(&headers);
     free(bearer);
     free(url);
@@ -196,7 +204,7 @@ int64_t neap_rest_poll(neap_rest *rest)
     for (exchange *asked = rest->unanswered; asked; asked = asked->next) {
         if (rest->token_call || rest->out_count >= (rest->failures ? 1 : MOST_AT_ONCE))
             return NEAP_NEVER; /* A reply comes first. */
-        if (asked->call)
+        if (asked->call || (asked->kind == NEAP_ASK_REGISTER && rest->is_registering))
             continue;
         int64_t due_ms = rest->failures ? neap_time_later(asked->due_ms, rest->probe_at_ms) : asked->due_ms;
         if (due_ms > now_ms)
@@ -236,14 +244,9 @@ const neap_answer *neap_inquiry_ask(neap_inquiry *inquiry, const neap_rest_reque
     }
     bool is_of_schema = request->kind == NEAP_ASK_SCHEMA || request->kind == NEAP_ASK_GUID ||
                         request->kind == NEAP_ASK_VERSION;
+    int doubts = request->kind == NEAP_ASK_REGISTER ? 2 : is_of_schema || request->is_afresh;
     asked = neap_alloc(1, sizeof *asked);
-    *asked = (exchange){inquiry,
-                        request->kind,
-                        key,
-                        path.data,
-                        body,
-                        is_of_schema || request->is_afresh,
-                        .due_ms = NEAP_AT_ONCE};
+    *asked = (exchange){inquiry, request->kind, key, path.data, body, doubts, .due_ms = NEAP_AT_ONCE};
     HASH_ADD_KEYPTR(hh, inquiry->exchanges, key, strlen(key), asked);
     DL_APPEND(inquiry->rest->unanswered, asked);
     return NULL;
@@ -271,7 +274,7 @@ void neap_inquiry_end(neap_inquiry *inquiry)
         next = asked->hh.next;
         if (asked->call) {
             rest->network->methods->cancel(rest->network, asked->call);
-            rest->out_count--;
+            end_call(rest, asked);
         }
         if (!asked->is_answered)
             DL_DELETE(rest->unanswered, asked);

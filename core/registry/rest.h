@@ -34,7 +34,8 @@ int64_t neap_rest_poll(neap_rest *rest);
 bool neap_rest_is_stuck(const neap_rest *rest);
 
 /* NULL until it is answered. The answer lasts until the inquiry ends. A replica may lag, so a schema or a
- * version is MISSING only when it has been asked for twice. */
+ * version is MISSING only when it has been asked for twice. A registration may lose a race with another
+ * container's, so it is REJECTED only the third time. */
 const neap_answer *neap_inquiry_ask(neap_inquiry *inquiry, const neap_rest_request *request);
 /* Appends which registry it waits for, and the last trouble. */
 void neap_inquiry_explain(const neap_inquiry *inquiry, neap_buffer *out);

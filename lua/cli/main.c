@@ -30,8 +30,10 @@ static const command commands[] = {
                "  neap run my-job --brokers localhost:9092 --watch\n",
      NEAP_FLAGS_RUN, neap_command_run},
     {"check", "JOB", "Load and validate a job, with no broker",
-     ABOUT_JOB "Config values that hold ${...} are not expanded or judged.\n", NEAP_FLAGS_CONFIG,
-     neap_command_check},
+     ABOUT_JOB
+     "Config values that hold ${...} are not expanded or judged, but for the schema registry's.\n"
+     "If schema.registry.url is set, the job's schemas are checked against it; nothing is written.\n",
+     NEAP_FLAGS_CONFIG, neap_command_check},
     {"describe", "JOB", "Print a job's descriptor as JSON",
      ABOUT_JOB "Secrets are masked, and ${...} is left as it is.\n", NEAP_FLAGS_CONFIG,
      neap_command_describe},

@@ -126,6 +126,30 @@ static void reports_a_rejection(void **state)
     assert_holds(rig_waits_for(0), "subject 't' from the schema registry (http://one: connection refused)");
 }
 
+/* Apicurio 2.3 may answer 409 to one of two that run at once. */
+static void registers_one_at_a_time_and_outlasts_a_passing_conflict(void **state)
+{
+    (void)state;
+    neap_schema *schema = order(NULL);
+    neap_subject_query key = {"s-key", &neap_avro_format, schema, true};
+    neap_subject_query value = {"s-value", &neap_avro_format, schema, true};
+    neap_schema_id id;
+    rig_add("s-key", "Order", "long");
+    rig_add("s-value", "Order", "long");
+    rig.registry.rejects = true;
+    assert_int_equal(neap_schema_registry_resolve(rig.client, &key, &id, NULL), NEAP_UNAVAILABLE);
+    assert_int_equal(neap_schema_registry_resolve(rig.client, &value, &id, NULL), NEAP_UNAVAILABLE);
+    while (rig.registry.write_count == 0)
+        rig_run(1);
+    assert_int_equal(rig.registry.write_count, 1);
+    rig_run(600);
+    assert_int_equal(rig.registry.write_count, 4);
+    rig.registry.rejects = false;
+    rig_run(600);
+    assert_int_equal(neap_schema_registry_resolve(rig.client, &key, &id, NULL), NEAP_FOUND);
+    assert_int_equal(resolve("s-value", schema, true), 2);
+}
+
 /* As Apicurio 2.3 gives. */
 static void never_takes_the_id_of_the_same_text_with_other_references(void **state)
 {
@@ -170,6 +194,7 @@ int run_subject_tests(void)
         rig_test(finds_its_schema_however_it_is_spelt),
         rig_test(registers_references_first),
         rig_test(reports_a_rejection),
+        rig_test(registers_one_at_a_time_and_outlasts_a_passing_conflict),
         rig_test(never_takes_the_id_of_the_same_text_with_other_references),
         rig_test(escapes_a_subject),
         rig_test(writes_nothing_in_a_dry_run),
