@@ -1,10 +1,11 @@
 local command = require "spec.support.command"
 local expect = require("spec.cli.fixture").expect
 
--- Time zones are in a library of their own, which must be found too.
+-- Time zones and PCRE2 are in libraries of their own, which must be found too.
 local NEW_JOB = [[
   neap new shop; cd shop
   echo 'it("zones", function() assert(require("neap").time.floor(0, "day", "Asia/Tokyo") < 0) end)' >spec/tz_spec.lua
+  echo 'assert(require("neap").re.match("a1", "[0-9]") == "1")' >>spec/tz_spec.lua
 ]]
 
 describe("an installation under a prefix", function()

@@ -22,7 +22,9 @@ def main() -> None:
         unit = Decimal(1).scaleb(-places)
         floor = (a / b).quantize(Decimal(1), decimal.ROUND_FLOOR)
         results = [a + b, a - b, a * b, (a / b).quantize(unit), a.quantize(unit), floor, a - b * floor]
-        print(a, b, places, *map(plain, results), str(a < b).lower())
+        results += [-a, Decimal(repr(float(b))).quantize(Decimal("1e-50"))]
+        truths = [a < b, a <= b, a == a.quantize(unit)]
+        print(a, b, places, *map(plain, results), *(str(truth).lower() for truth in truths))
 
 
 main()

@@ -1,4 +1,4 @@
----@meta _
+---@meta
 
 ---An exact decimal number. `+`, `-`, `*`, `//`, `%`, `<` and `<=` are exact, and take Lua's numbers too; `/` and `^`
 ---give floats. `==` is true only between two decimals.
