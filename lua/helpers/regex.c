@@ -22,6 +22,8 @@ typedef struct {
     const char *name; /* Of the function, for errors. */
     const neap_regex *regex;
     neap_regex_search search;
+    neap_regex_outcome outcome;
+    const char *problem;
 } matcher;
 
 static const neap_pcre2 *library;
@@ -60,7 +62,7 @@ static const neap_regex *push_regex(lua_State *L, const char *name, int pattern)
     lua_rawget(L, -2);
     lua_remove(L, -2);
     neap_regex *regex = lua_touserdata(L, -1);
-    if (regex && regex->quick) /* A state that is closing may have finalized it. */
+    if (regex && regex->code) /* A state that is closing may have finalized it. */
         return regex;
     lua_pop(L, 1);
 
@@ -113,17 +115,25 @@ static void start_at(matcher *self, lua_Integer init)
     self->search.start = start;
 }
 
+static void find(void *argument)
+{
+    matcher *self = argument;
+    self->outcome = library->find(self->regex, &self->search, neap_watchdog_is_late, &self->problem);
+}
+
 static bool find_next(lua_State *L, matcher *self)
 {
     neap_regex_search *search = &self->search;
     if (search->start > search->text.size)
         return false;
-    const char *problem = NULL;
-    neap_regex_outcome outcome = library->find(self->regex, search, neap_watchdog_is_late, &problem);
+    if (self->regex->is_machine_code)
+        neap_watchdog_run_abandonable(find, self);
+    else
+        find(self);
     neap_watchdog_check(L);
-    if (outcome == NEAP_REGEX_FAILED)
-        luaL_error(L, "neap.re.%s: %s", self->name, problem);
-    if (outcome == NEAP_REGEX_NOT_FOUND)
+    if (self->outcome == NEAP_REGEX_FAILED)
+        luaL_error(L, "neap.re.%s: %s", self->name, self->problem);
+    if (self->outcome == NEAP_REGEX_NOT_FOUND)
         return false;
     search->start = search->spans[0].end;
     search->after_empty = search->spans[0].start == search->start;

@@ -4,6 +4,7 @@
 #include <lauxlib.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
@@ -20,6 +21,7 @@ enum { LOOKS_PER_LIMIT = 16, LONGEST_TICK_MS = 1000, LATE_TICK_MS = 100, GRACE_M
 static _Atomic uint64_t serial; /* Odd during a call. */
 static _Atomic int64_t limit_ms;
 static neap_time_limit *volatile watched;
+static sigjmp_buf *volatile escape; /* Set during work that may be abandoned. */
 static pthread_t script_thread;
 static bool started;
 
@@ -87,6 +89,10 @@ static void on_late_signal(int number)
     watched->late = true;
     if (watched->running)
         follow(watched->running);
+    sigjmp_buf *target = escape;
+    escape = NULL;
+    if (target)
+        siglongjmp(*target, 1);
 }
 
 static void give_up(uint64_t call, int64_t allowed_ms)
@@ -227,6 +233,21 @@ void neap_watchdog_check(lua_State *L)
 {
     if (neap_watchdog_is_late())
         interrupt(L, NULL);
+}
+
+void neap_watchdog_run_abandonable(void (*work)(void *), void *argument)
+{
+    sigjmp_buf here;
+    if (sigsetjmp(here, 0) == 0) { /* Saving the signal mask would cost a system call each time. */
+        escape = &here;
+        work(argument);
+        escape = NULL;
+        return;
+    }
+    sigset_t late;
+    sigemptyset(&late);
+    sigaddset(&late, LATE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &late, NULL);
 }
 
 /* Calls upvalue 1 with all the arguments. It is protected so that `running` is put back whatever happens. */

@@ -31,6 +31,9 @@ void neap_watchdog_end(void);
  * and calls the second, which raises if the call is late. Outside a call nothing is late. */
 bool neap_watchdog_is_late(void);
 void neap_watchdog_check(lua_State *L);
+/* For work that cannot poll. If the call is late, the signal handler leaves it at any instruction: so it must
+ * take no lock, allocate nothing and not touch Lua. Call neap_watchdog_check before using its result. */
+void neap_watchdog_run_abandonable(void (*work)(void *), void *argument);
 /* Wraps the functions of the coroutine library that run another coroutine, so that it can be interrupted. */
 void neap_watchdog_track_coroutines(lua_State *L);
 

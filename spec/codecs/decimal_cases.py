@@ -22,7 +22,7 @@ def main() -> None:
         unit = Decimal(1).scaleb(-places)
         floor = (a / b).quantize(Decimal(1), decimal.ROUND_FLOOR)
         results = [a + b, a - b, a * b, (a / b).quantize(unit), a.quantize(unit), floor, a - b * floor]
-        results += [-a, Decimal(repr(float(b))).quantize(Decimal("1e-50"))]
+        results += [b - a, Decimal(repr(float(b))).quantize(Decimal("1e-50"))]
         truths = [a < b, a <= b, a == a.quantize(unit)]
         print(a, b, places, *map(plain, results), *(str(truth).lower() for truth in truths))
 

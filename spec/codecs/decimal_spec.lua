@@ -174,7 +174,7 @@ describe("neap.decimal", function()
     for line in peer:lines() do
       local a, b, places, expected = line:match "^(%S+) (%S+) (%S+) (.*)"
       a, b, places = D(a), D(b), tonumber(places)
-      local results = { a + b, a - b, a * b, a:div(b, places), a:round(places), a // b, a % b, -a,
+      local results = { a + b, a - b, a * b, a:div(b, places), a:round(places), a // b, a % b, -a + b,
         D(tonumber(b) + 0.0):round(50), tostring(a < b), tostring(a <= b), tostring(a == a:round(places)) }
       assert.are.equal(expected, table.concat(results, " "), line)
       count = count + 1

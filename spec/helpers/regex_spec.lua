@@ -15,7 +15,7 @@ end
 describe("neap.re", function()
   after_each(script.close_all)
 
-  it("agrees with Python's re on seeded patterns, in short texts and long ones", function()
+  it("agrees with Python's re on seeded patterns", function()
     for _, case in ipairs(require "spec.helpers.peer" "search") do
       local text, pattern = case.text, case.pattern
       local expected = neap.json.encode { case.matches, case.matches[1] or {}, case.replaced, #case.matches }
@@ -114,13 +114,15 @@ describe("neap.re", function()
     assert.are.equal("b", re.match(("a"):rep(20) .. "b", "^(?:(?:a|aa)+$|a+(b))"))
   end)
 
-  -- PCRE2's own limit stops neither: the first starts anew at each position, and the second takes few steps.
-  for _, pattern in ipairs { [[(?=\s*x)]], [[^.*\s++$]] } do
+  -- PCRE2's own limit stops none: it starts anew at each position, and counts neither scans nor plain alternatives.
+  for _, pattern in ipairs { [[(?=\s*x)]], [[^.*\s++$]], [[(?:\s| ){60}\d]], [[(*NO_JIT)^.*\s++$]] } do
     it("ends a search for " .. pattern .. " at the call's time limit, and the job goes on", function()
       local job = script.start { config = { ["task.on.error"] = "skip", ["task.callback.timeout.ms"] = 100 } }
       script.run(job, ("local text = (' '):rep(1000):rep(1000) .. '!'\npcall(neap.re.match, text, %q)"):format(pattern))
       mentions(script.log(job), "command.lua:2: timed out")
       assert.are.equal("!", script.run(job, "neap.re.match((' '):rep(2000) .. '!', '!')"))
+      script.run(job, "while true do end")
+      mentions(script.log(job), "command.lua:1: timed out")
     end)
   end
 end)

@@ -1,14 +1,12 @@
-/* PCRE2's own limit on work starts anew at each position of the text, and does not count the scan of a run, so
- * it bounds no search of a long text. Only callouts can end one, and they make it several times slower. So a
- * pattern is compiled twice, and a short text is first tried without them, under a low limit. */
+/* PCRE2's own limit on work does not bound a search: it starts anew at each position of the text, counts no scan
+ * of a run, and in machine code no plain alternative either. Callouts can end any search, but make it several
+ * times slower. So only an interpreted pattern has them, and the caller abandons a search in machine code. */
 #include "library.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #define BYTES_PREFIX "(*BYTES)"
-#define QUICK_TEXT_BYTES 1024
-#define QUICK_STEPS 2000
 #define STEPS 10000000
 #define STEPS_PER_BYTE 16
 #define STACK_BYTES (32 * NEAP_MIB)
@@ -37,8 +35,7 @@ static bool prepare(void)
 
 static void release(neap_regex *regex)
 {
-    pcre2_code_free(regex->quick);
-    pcre2_code_free(regex->interruptible);
+    pcre2_code_free(regex->code);
     *regex = (neap_regex){0};
 }
 
@@ -49,14 +46,11 @@ static int count_of(const pcre2_code *code, uint32_t what)
     return (int)count;
 }
 
-/* Where the system forbids machine code, PCRE2 interprets the pattern. Returns the memory that it takes. */
-static size_t translate(pcre2_code *code)
+static size_t size_of(const pcre2_code *code, uint32_t what)
 {
-    size_t size, machine_size;
-    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
-    pcre2_pattern_info(code, PCRE2_INFO_SIZE, &size);
-    pcre2_pattern_info(code, PCRE2_INFO_JITSIZE, &machine_size);
-    return size + machine_size;
+    size_t size;
+    pcre2_pattern_info(code, what, &size);
+    return size;
 }
 
 static const char *compile(neap_regex *regex, neap_bytes pattern, size_t *offset)
@@ -70,24 +64,27 @@ static const char *compile(neap_regex *regex, neap_bytes pattern, size_t *offset
     uint32_t options = skipped ? PCRE2_NEVER_UTF : PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C;
     int code;
     PCRE2_SPTR source = (PCRE2_SPTR)pattern.data;
-    *regex = (neap_regex){.is_utf8 = !skipped,
-                          .quick = pcre2_compile(source, pattern.size, options, &code, offset, NULL)};
-    if (regex->quick)
-        regex->interruptible =
-            pcre2_compile(source, pattern.size, options | PCRE2_AUTO_CALLOUT, &code, offset, NULL);
-    if (!regex->interruptible) {
+    *regex = (neap_regex){.is_utf8 = !skipped, .code = pcre2_compile(source, pattern.size, options, &code, offset, NULL)};
+    if (regex->code) {
+        pcre2_jit_compile(regex->code, PCRE2_JIT_COMPLETE);
+        regex->is_machine_code = size_of(regex->code, PCRE2_INFO_JITSIZE) > 0;
+    }
+    if (regex->code && !regex->is_machine_code) { /* The system may forbid it. */
+        pcre2_code_free(regex->code);
+        regex->code = pcre2_compile(source, pattern.size, options | PCRE2_AUTO_CALLOUT, &code, offset, NULL);
+    }
+    if (!regex->code) {
         *offset += skipped;
-        release(regex);
         return message_of(code);
     }
-    regex->group_count = count_of(regex->quick, PCRE2_INFO_CAPTURECOUNT);
-    regex->name_count = count_of(regex->quick, PCRE2_INFO_NAMECOUNT);
+    regex->group_count = count_of(regex->code, PCRE2_INFO_CAPTURECOUNT);
+    regex->name_count = count_of(regex->code, PCRE2_INFO_NAMECOUNT);
     if (regex->group_count > NEAP_REGEX_GROUP_LIMIT) {
         *offset = 0;
         release(regex);
         return "it has more than 100 groups that capture";
     }
-    regex->memory_bytes = translate(regex->quick) + translate(regex->interruptible);
+    regex->memory_bytes = size_of(regex->code, PCRE2_INFO_SIZE) + size_of(regex->code, PCRE2_INFO_JITSIZE);
     return NULL;
 }
 
@@ -95,13 +92,6 @@ static int poll_caller(pcre2_callout_block *block, void *should_stop)
 {
     (void)block;
     return (*(bool (**)(void))should_stop)() ? PCRE2_ERROR_CALLOUT : 0;
-}
-
-static int run(const pcre2_code *code, const neap_regex_search *search, size_t steps)
-{
-    pcre2_set_match_limit(context, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
-    return pcre2_match(code, (PCRE2_SPTR)search->text.data, search->text.size, search->start,
-                       PCRE2_NO_UTF_CHECK | (search->after_empty ? PCRE2_NOTEMPTY_ATSTART : 0), match, context);
 }
 
 static const char *explain(int code)
@@ -122,11 +112,10 @@ static neap_regex_outcome find(const neap_regex *regex, neap_regex_search *searc
                                const char **problem)
 {
     pcre2_set_callout(context, poll_caller, &should_stop);
-    int count = PCRE2_ERROR_MATCHLIMIT;
-    if (search->text.size <= QUICK_TEXT_BYTES)
-        count = run(regex->quick, search, QUICK_STEPS);
-    if (count == PCRE2_ERROR_MATCHLIMIT)
-        count = run(regex->interruptible, search, STEPS + STEPS_PER_BYTE * search->text.size);
+    size_t steps = STEPS + STEPS_PER_BYTE * search->text.size;
+    pcre2_set_match_limit(context, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
+    int count = pcre2_match(regex->code, (PCRE2_SPTR)search->text.data, search->text.size, search->start,
+                            PCRE2_NO_UTF_CHECK | (search->after_empty ? PCRE2_NOTEMPTY_ATSTART : 0), match, context);
     if (count == PCRE2_ERROR_NOMATCH)
         return NEAP_REGEX_NOT_FOUND;
     if (count < 0) {
@@ -149,8 +138,8 @@ static neap_regex_outcome find(const neap_regex *regex, neap_regex_search *searc
 static const char *name_at(const neap_regex *regex, int index, int *group)
 {
     PCRE2_SPTR entry;
-    pcre2_pattern_info(regex->quick, PCRE2_INFO_NAMETABLE, &entry);
-    entry += index * count_of(regex->quick, PCRE2_INFO_NAMEENTRYSIZE);
+    pcre2_pattern_info(regex->code, PCRE2_INFO_NAMETABLE, &entry);
+    entry += index * count_of(regex->code, PCRE2_INFO_NAMEENTRYSIZE);
     *group = entry[0] << 8 | entry[1];
     return (const char *)entry + 2;
 }

@@ -10,8 +10,9 @@
 #define NEAP_REGEX_UNSET SIZE_MAX
 
 typedef struct {
-    void *quick, *interruptible;
+    void *code;
     bool is_utf8;
+    bool is_machine_code; /* Its search allocates nothing, and may be left at any instruction. */
     int group_count, name_count;
     size_t memory_bytes;
 } neap_regex;
@@ -33,7 +34,7 @@ typedef struct {
     const char *(*compile)(neap_regex *regex, neap_bytes pattern, size_t *offset);
     /* Leaves it zeroed, and takes one that is. */
     void (*release)(neap_regex *regex);
-    /* Fails at a limit on work or memory, or soon after `should_stop` says so. */
+    /* Fails at a limit on work or memory, and unless it is machine code, once `should_stop` says so. */
     neap_regex_outcome (*find)(const neap_regex *regex, neap_regex_search *search, bool (*should_stop)(void),
                                const char **problem);
     /* Several groups may have one name. */
