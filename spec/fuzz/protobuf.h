@@ -35,25 +35,26 @@ static inline neap_schema *parse_proto(neap_bytes text, neap_error *error)
     return neap_schema_parse(&neap_protobuf_format, &source, error);
 }
 
-/* If `bytes` decode, then the value encodes; those bytes decode to the same value, and then stay the same. */
+/* If `bytes` decode, then the value encodes; and those bytes decode to the same value. */
 static inline void check_record(lua_State *L, void *decoder, void *encoder, void *own_decoder, neap_bytes bytes)
 {
-    static neap_buffer encoded[2], plain[2];
+    static neap_buffer encoded[3], plain[3];
     int top = lua_gettop(L);
     neap_error error;
     if (!neap_protobuf_codec.decode(decoder, L, bytes, &error)) {
         require(lua_gettop(L) == top);
         return;
     }
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 3; i++) {
         encoded[i].size = plain[i].size = 0;
         require(neap_protobuf_codec.encode(encoder, L, -1, &encoded[i], &error));
         require(neap_msgpack_encode(neap_codecs_open(L), L, -1, &plain[i], &error));
         require(neap_protobuf_codec.decode(own_decoder, L, neap_buffer_bytes(&encoded[i]), &error));
     }
     require(neap_bytes_equal(neap_buffer_bytes(&plain[0]), neap_buffer_bytes(&plain[1])));
-    require(neap_bytes_equal(neap_buffer_bytes(&encoded[0]), neap_buffer_bytes(&encoded[1])));
-    require(lua_gettop(L) == top + 3);
+    require(encoded[0].size == encoded[1].size); /* The fields that it kept may change places once. */
+    require(neap_bytes_equal(neap_buffer_bytes(&encoded[1]), neap_buffer_bytes(&encoded[2])));
+    require(lua_gettop(L) == top + 4);
     lua_settop(L, top);
 }
 

@@ -8,6 +8,7 @@ static void note_difference(void *context, const neap_protobuf_message *message,
     field_plan *differing = &plan->fields[field - message->fields];
     differing->has_other_sign |= difference == NEAP_PROTOBUF_OTHER_SIGN;
     differing->has_other_type |= difference == NEAP_PROTOBUF_OTHER_TYPE;
+    plan->takes_one_pass &= !differing->has_other_type;
     plan->has_hidden_member |= difference == NEAP_PROTOBUF_HIDDEN_MEMBER;
 }
 

@@ -1,10 +1,10 @@
-/* The second half of decoding: a field's occurrences become a Lua value. Each function that reads pushes one. */
+/* A field's occurrences become a Lua value. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "decimal.h"
-#include "scan.h"
+#include "reading.h"
 
 #define FIRST_OCCURRENCES 96
 #define FIRST_UNKNOWN_BYTES 512
@@ -12,7 +12,7 @@
 #define WORK_PER_BYTE 64
 #define LARGEST_EXACT_INTEGER 0x1p53
 
-static bool read_message(reading *self, const message_plan *plan, occurrence source);
+static bool read_message(reading *self, message_plan *plan, const occurrence *source);
 
 #define refuse_at(self, found, ...)                                                                                  \
     ((self)->in.at = (self)->in.start + (found)->start, neap_decoding_refuse(&(self)->in, __VA_ARGS__))
@@ -49,51 +49,53 @@ static inline int64_t integer_of(const field_plan *field, uint64_t bits)
     return field->kind == NEAP_PROTOBUF_SFIXED32 ? (int32_t)bits : (int64_t)bits;
 }
 
-static inline bool read_text(reading *self, const occurrence *found, neap_bytes *text)
+__attribute__((cold)) static bool refuse_text(reading *self, const occurrence *found)
 {
+    neap_bytes text;
     look_at(self, found);
-    return neap_take_text(&self->in, found->bits, text);
+    return neap_take_text(&self->in, found->bits, &text);
 }
 
-static inline bool read_value(reading *self, const field_plan *field, const occurrence *found)
+static bool read_integer(reading *self, const field_plan *field, const occurrence *found)
 {
-    lua_State *L = self->in.L;
     uint64_t bits = found->bits;
-    neap_bytes text;
-    switch (field->kind) {
-    case NEAP_PROTOBUF_STRING:
-        if (!read_text(self, found, &text))
-            return false;
-        lua_pushlstring(L, text.data, text.size);
-        return true;
-    case NEAP_PROTOBUF_BYTES:
-        neap_push_bytes(L, bytes_of(self, found));
-        return true;
-    case NEAP_PROTOBUF_MESSAGE:
-    case NEAP_PROTOBUF_GROUP:
-        return read_message(self, field->message, *found);
-    case NEAP_PROTOBUF_DOUBLE:
-        lua_pushnumber(L, (neap_double_bits){.bits = bits}.number);
-        return true;
-    case NEAP_PROTOBUF_FLOAT:
-        lua_pushnumber(L, (neap_float_bits){.bits = (uint32_t)bits}.number);
-        return true;
-    case NEAP_PROTOBUF_BOOL:
-        lua_pushboolean(L, bits != 0);
-        return true;
-    default:
-        break;
-    }
     if (!fits(field, bits))
         return refuse_range(self, field, found);
     int position = field->enumeration ? neap_protobuf_enum_position(field->enumeration, (int64_t)bits) : -1;
     if (position >= 0)
-        lua_rawgeti(L, self->in.kept, field->enumeration->first_name + position);
+        lua_rawgeti(self->in.L, self->in.kept, field->enumeration->first_name + position);
     else if (bits > INT64_MAX && (field->kind == NEAP_PROTOBUF_UINT64 || field->kind == NEAP_PROTOBUF_FIXED64))
         push_large_unsigned(self, bits);
     else
-        lua_pushinteger(L, integer_of(field, bits));
+        lua_pushinteger(self->in.L, integer_of(field, bits));
     return true;
+}
+
+bool neap_protobuf_read_value(reading *self, const field_plan *field, const occurrence *found)
+{
+    lua_State *L = self->in.L;
+    switch (field->kind) {
+    case NEAP_PROTOBUF_STRING:
+    case NEAP_PROTOBUF_BYTES:
+        if (field->kind == NEAP_PROTOBUF_STRING && !neap_is_utf8(bytes_of(self, found)))
+            return refuse_text(self, found);
+        neap_push_bytes(L, bytes_of(self, found));
+        return true;
+    case NEAP_PROTOBUF_MESSAGE:
+    case NEAP_PROTOBUF_GROUP:
+        return read_message(self, field->message, found);
+    case NEAP_PROTOBUF_DOUBLE:
+        lua_pushnumber(L, (neap_double_bits){.bits = found->bits}.number);
+        return true;
+    case NEAP_PROTOBUF_FLOAT:
+        lua_pushnumber(L, (neap_float_bits){.bits = (uint32_t)found->bits}.number);
+        return true;
+    case NEAP_PROTOBUF_BOOL:
+        lua_pushboolean(L, found->bits != 0);
+        return true;
+    default:
+        return read_integer(self, field, found);
+    }
 }
 
 static inline bool is_unknown_number(const field_plan *field, const occurrence *found)
@@ -149,7 +151,7 @@ static inline bool append_item(reading *self, const field_plan *field, const occ
         neap_protobuf_add_unknown(self, field->number, item, UNKNOWN_ITEM);
         return true;
     }
-    if (!read_value(self, field, item))
+    if (!neap_protobuf_read_value(self, field, item))
         return false;
     lua_rawseti(self->in.L, -2, ++*length);
     if (is_time(field->message) && self->fraction)
@@ -197,10 +199,10 @@ static bool add_entry(reading *self, const field_plan *field, const occurrence *
         neap_protobuf_add_unknown(self, field->number, source, UNKNOWN_ENTRY);
         return true;
     }
-    if (!read_value(self, key_field, &key))
+    if (!neap_protobuf_read_value(self, key_field, &key))
         return false;
     int key_index = lua_gettop(L);
-    if (!read_value(self, value_field, &value))
+    if (!neap_protobuf_read_value(self, value_field, &value))
         return neap_path_add_key(self->in.codecs, L, key_index);
     lua_rawset(L, -3);
     if (is_time(value_field->message))
@@ -224,10 +226,8 @@ static bool read_map(reading *self, const field_plan *field, uint32_t index)
     return true;
 }
 
-static inline bool read_field(reading *self, const field_plan *field, uint32_t index)
+static bool read_repeated(reading *self, const field_plan *field, uint32_t index)
 {
-    if (field->label < NEAP_PROTOBUF_REPEATED)
-        return read_value(self, field, occurrence_at(self, index));
     index = occurrence_at(self, index)->last ? index : 0;
     if (!neap_decoding_descend(&self->in) ||
         !(field->label == NEAP_PROTOBUF_MAP ? read_map(self, field, index) : read_array(self, field, index)))
@@ -236,8 +236,13 @@ static inline bool read_field(reading *self, const field_plan *field, uint32_t i
     return true;
 }
 
-/* With the message's table, a field's name and its value on the stack. A null is nil, and is remembered. */
-static void finish_well_known(reading *self, const field_plan *field, uint32_t index)
+bool neap_protobuf_read_field(reading *self, const field_plan *field, uint32_t index)
+{
+    return field->label < NEAP_PROTOBUF_REPEATED ? neap_protobuf_read_value(self, field, occurrence_at(self, index))
+                                                 : read_repeated(self, field, index);
+}
+
+void neap_protobuf_finish_well_known(reading *self, const field_plan *field, const occurrence *last)
 {
     lua_State *L = self->in.L;
     if (field->fractions && self->fraction) {
@@ -248,10 +253,18 @@ static void finish_well_known(reading *self, const field_plan *field, uint32_t i
         lua_rawset(L, -3);
         lua_pop(L, 1);
     } else if (field->message->meaning == NEAP_PROTOBUF_VALUE && neap_codecs_is_null(self->in.codecs, L, -1)) {
-        neap_protobuf_add_unknown(self, field->number, occurrence_at(self, occurrence_at(self, index)->last), UNKNOWN_FIELD);
+        neap_protobuf_add_unknown(self, field->number, last, UNKNOWN_FIELD);
         lua_pop(L, 1);
         lua_pushnil(L);
     }
+}
+
+__attribute__((cold)) static bool refuse_missing(reading *self, const field_plan *field, const char *end)
+{
+    self->in.at = end;
+    neap_error_set(self->in.error, "this required field is missing%s",
+                   field->closed_enum ? ", or has a number that its enum lacks" : "");
+    return neap_path_add_name(self->in.codecs, neap_bytes_of(field->source->name));
 }
 
 static inline bool read_table(reading *self, const message_plan *plan, const scanned *message)
@@ -261,24 +274,21 @@ static inline bool read_table(reading *self, const message_plan *plan, const sca
     if (!neap_decoding_descend(&self->in))
         return false;
     lua_createtable(L, 0, (int)(plan->never_nil + message->optional_count));
-    for (uint32_t i = 0; i < plan->field_count; i++) {
-        const field_plan *field = &plan->fields[i];
-        uint32_t index = message->first + i;
-        bool is_absent = !occurrence_at(self, index)->last;
-        if (is_absent && field->label == NEAP_PROTOBUF_OPTIONAL)
-            continue;
-        lua_rawgeti(L, self->in.kept, field->name);
-        if (is_absent && field->label == NEAP_PROTOBUF_REQUIRED) {
-            self->in.at = end;
-            neap_error_set(self->in.error, "this required field is missing%s",
-                           field->closed_enum ? ", or has a number that its enum lacks" : "");
-        } else if (read_field(self, field, index)) {
-            if (field->message && field->message->meaning != NEAP_PROTOBUF_ORDINARY)
-                finish_well_known(self, field, index);
-            lua_rawset(L, -3);
-            continue;
+    const int kept = self->in.kept, table = lua_gettop(L);
+    uint32_t index = message->first;
+    for (const field_plan *field = plan->fields, *past = field + plan->field_count; field < past; field++, index++) {
+        if (field->label != NEAP_PROTOBUF_IMPLICIT && !occurrence_at(self, index)->last) {
+            if (field->label == NEAP_PROTOBUF_OPTIONAL)
+                continue;
+            if (field->label == NEAP_PROTOBUF_REQUIRED)
+                return refuse_missing(self, field, end);
         }
-        return neap_path_add_name(self->in.codecs, neap_bytes_of(field->source->name));
+        lua_rawgeti(L, kept, field->name);
+        if (!neap_protobuf_read_field(self, field, index))
+            return neap_path_add_name(self->in.codecs, neap_bytes_of(field->source->name));
+        if (field->message && field->label < NEAP_PROTOBUF_REPEATED)
+            neap_protobuf_finish_well_known(self, field, occurrence_at(self, occurrence_at(self, index)->last));
+        lua_rawset(L, table);
     }
     if (self->unknown.size > message->unknown_start)
         neap_protobuf_attach_unknown(self, plan, message);
@@ -286,7 +296,7 @@ static inline bool read_table(reading *self, const message_plan *plan, const sca
     return true;
 }
 
-static bool read_time(reading *self, const message_plan *plan, const occurrence *fields)
+bool neap_protobuf_read_time(reading *self, const message_plan *plan, const occurrence *fields)
 {
     int64_t seconds = (int64_t)fields[0].bits, nanos = (int64_t)fields[1].bits;
     if (nanos <= -NANOS_PER_SECOND || nanos >= NANOS_PER_SECOND)
@@ -316,7 +326,7 @@ static bool read_any_value(reading *self, const message_plan *plan, const scanne
         lua_pushinteger(self->in.L, (lua_Integer)number);
         return true;
     }
-    return read_value(self, &plan->fields[index - message->first], occurrence_at(self, index));
+    return neap_protobuf_read_value(self, &plan->fields[index - message->first], occurrence_at(self, index));
 }
 
 static bool read_decimal(reading *self, const message_plan *plan, const occurrence *fields)
@@ -340,21 +350,23 @@ __attribute__((noinline)) static bool read_well_known(reading *self, const messa
 {
     switch (plan->meaning) {
     case NEAP_PROTOBUF_WRAPPER:
-        return read_field(self, plan->fields, message->first);
+        return neap_protobuf_read_field(self, plan->fields, message->first);
     case NEAP_PROTOBUF_VALUE:
         return read_any_value(self, plan, message);
     case NEAP_PROTOBUF_TIMESTAMP:
     case NEAP_PROTOBUF_DURATION:
-        return read_time(self, plan, occurrence_at(self, message->first));
+        return neap_protobuf_read_time(self, plan, occurrence_at(self, message->first));
     default:
         return read_decimal(self, plan, occurrence_at(self, message->first));
     }
 }
 
-static bool read_message(reading *self, const message_plan *plan, occurrence source)
+static bool read_message(reading *self, message_plan *plan, const occurrence *source)
 {
+    if (plan->takes_one_pass && !source->next && !self->is_second_try)
+        return neap_protobuf_read_in_one_pass(self, plan, source);
     scanned message;
-    if (!neap_protobuf_scan(self, plan, source, &message) ||
+    if (!neap_protobuf_scan(self, plan, *source, &message) ||
         !(plan->meaning == NEAP_PROTOBUF_ORDINARY ? read_table(self, plan, &message)
                                                   : read_well_known(self, plan, &message)))
         return false;
@@ -362,9 +374,9 @@ static bool read_message(reading *self, const message_plan *plan, occurrence sou
     return true;
 }
 
-bool neap_protobuf_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error)
+static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes, bool is_second_try,
+                       neap_error *error)
 {
-    const protobuf_plan *plan = decoder;
     occurrence occurrences[FIRST_OCCURRENCES];
     char unknown[FIRST_UNKNOWN_BYTES];
     neap_decoding in = neap_decoding_begin(&plan->compiled, L, bytes, error);
@@ -372,11 +384,21 @@ bool neap_protobuf_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_er
                     .occurrences = {(char *)occurrences, sizeof *occurrences, sizeof occurrences, in.kept + 1},
                     .unknown = {unknown, 0, sizeof unknown, in.kept + 2},
                     .work_left = WORK_LIMIT + WORK_PER_BYTE * (int64_t)bytes.size,
-                    .remainders = plan->remainders};
+                    .remainders = plan->remainders,
+                    .is_second_try = is_second_try};
+    occurrences[0] = (occurrence){0};
     lua_settop(L, self.unknown.anchor);
-    bool decoded = bytes.size <= INT32_MAX ? read_message(&self, plan->root, (occurrence){.bits = bytes.size})
+    bool decoded = bytes.size <= INT32_MAX ? read_message(&self, plan->root, &(occurrence){.bits = bytes.size})
                                            : neap_decoding_refuse(&in, "the record has 2 GiB or more");
     if (decoded && plan->root->meaning == NEAP_PROTOBUF_VALUE && neap_codecs_is_null(in.codecs, L, -1))
         lua_pushnil(L);
-    return neap_decoding_end(&self.in, decoded, FORMAT_NAME);
+    if (decoded || is_second_try)
+        return neap_decoding_end(&self.in, decoded, FORMAT_NAME);
+    lua_settop(L, in.kept - 1);
+    return neap_path_end(in.codecs);
+}
+
+bool neap_protobuf_decode(void *plan, lua_State *L, neap_bytes bytes, neap_error *error)
+{
+    return try_record(plan, L, bytes, false, error) || try_record(plan, L, bytes, true, error);
 }

@@ -118,7 +118,7 @@ static bool write_unknown(writing *self, const message_frame *frame, bool is_bef
             continue;
         const field_plan *field = field_numbered(frame->plan, kept.number);
         if (field) {
-            bool in_table = is_set(self, field, frame->values + (int)(field - frame->plan->fields));
+            bool in_table = is_set(self, field, frame->values + (int)field->position);
             bool is_part = kept.role == UNKNOWN_ITEM || kept.role == UNKNOWN_ENTRY;
             if (is_part && field->label >= NEAP_PROTOBUF_REPEATED ? !in_table : in_table)
                 continue;

@@ -17,14 +17,15 @@ static void *allocate(compiler *self, size_t count, size_t size)
     return neap_compiled_alloc(&self->plan->compiled, count + 1, size);
 }
 
-static const message_plan *plan_message(compiler *self, const neap_protobuf_message *source)
+static message_plan *plan_message(compiler *self, const neap_protobuf_message *source)
 {
     message_plan **plan = &self->plan->messages[source->index];
     if (!*plan) {
         *plan = self->queue[self->queued++] = neap_compiled_alloc(&self->plan->compiled, 1, sizeof **plan);
         **plan = (message_plan){.field_count = (uint32_t)source->field_count,
                                 .oneof_count = (uint32_t)source->oneof_count,
-                                .meaning = source->meaning,
+                                .takes_one_pass = source->meaning == NEAP_PROTOBUF_ORDINARY && source->field_count <= ONE_PASS_FIELDS,
+.meaning = source->meaning,
                                 .source = source};
     }
     return *plan;
@@ -108,12 +109,15 @@ static void plan_fields(compiler *self, message_plan *plan)
     plan->fields = allocate(self, plan->field_count, sizeof *plan->fields);
     plan->number_limit = DENSE_NUMBERS + DENSE_NUMBERS_PER_FIELD * plan->field_count;
     plan->by_number = (const field_plan **)allocate(self, plan->number_limit, sizeof *plan->by_number);
+    uint32_t *members = allocate(self, plan->oneof_count, sizeof *members);
     plan_names(self, plan);
     for (uint32_t i = 0; i < plan->field_count; i++) {
         const neap_protobuf_field *source = &plan->source->fields[i];
         field_plan *field = &plan->fields[i];
         *field = (field_plan){.number = source->number,
-                              .oneof = source->oneof,
+                              .position = i,
+.oneof = source->oneof,
+.seen_bit = source->oneof && members[source->oneof] ? members[source->oneof] - 1 : i,
                               .kind = source->kind,
                               .label = source->label,
                               .wire = wire_type_of(source->kind),
@@ -124,11 +128,16 @@ static void plan_fields(compiler *self, message_plan *plan)
                               .source = source};
         if (source->enumeration && source->enumeration->is_closed)
             field->closed_enum = field->enumeration;
+        field->usual_tag = field->number << 3 | (field->is_packed ? WIRE_DELIMITED : field->wire);
+        plan->takes_one_pass &= field->wire != WIRE_GROUP;
         if (is_time(field->message) && field->label < NEAP_PROTOBUF_REPEATED)
             field->fractions = neap_protobuf_keep_fractions(self->plan, self->L, source->name);
         if (field->number < plan->number_limit)
             plan->by_number[field->number] = field;
+        members[field->oneof] = field->seen_bit + 1;
         plan->never_nil += field->label != NEAP_PROTOBUF_OPTIONAL;
+        if (plan->takes_one_pass && field->label != NEAP_PROTOBUF_OPTIONAL)
+            plan->never_nil_bits[i / 64] |= UINT64_C(1) << i % 64;
     }
 }
 

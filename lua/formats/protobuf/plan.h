@@ -6,6 +6,7 @@
 #include "neap/protobuf.h"
 
 #define FORMAT_NAME "Protobuf"
+#define ONE_PASS_FIELDS 256
 
 typedef enum { WIRE_VARINT, WIRE_FIXED64, WIRE_DELIMITED, WIRE_GROUP, WIRE_GROUP_END, WIRE_FIXED32 } wire_type;
 
@@ -22,15 +23,17 @@ typedef struct {
 typedef struct message_plan message_plan;
 
 typedef struct {
-    uint32_t number, oneof;
+    uint32_t number, position, oneof;
+    uint32_t seen_bit; /* Its position, or that of one member of its oneof for all of them. */
     neap_protobuf_kind kind;
     neap_protobuf_label label;
     wire_type wire;
     int name;      /* Its slot. */
     int fractions; /* For a single Timestamp or Duration, a slot: see remainders.h. */
+    uint32_t usual_tag; /* With which writers mostly put it. */
     bool is_packed;
     bool has_other_sign, has_other_type; /* In the writer's schema. */
-    const message_plan *message;
+    message_plan *message;
     const enum_plan *enumeration;
     const enum_plan *closed_enum; /* Its enum, if that is closed. */
     const neap_protobuf_field *source;
@@ -45,6 +48,9 @@ struct message_plan {
     field_plan *fields;
     uint32_t field_count, oneof_count;
     uint32_t never_nil; /* How many fields every decoded table has. */
+    uint32_t optional_guess; /* How many more the last one had. */
+    bool takes_one_pass; /* It is ordinary, not too wide, and has no group or misread field. */
+    uint64_t never_nil_bits[ONE_PASS_FIELDS / 64];
     neap_protobuf_meaning meaning;
     bool has_hidden_member; /* See NEAP_PROTOBUF_HIDDEN_MEMBER. */
     const field_plan **by_number; /* For the numbers below `number_limit`. */
@@ -61,7 +67,7 @@ typedef struct {
 
 typedef struct {
     neap_compiled compiled;
-    const message_plan *root;
+    message_plan *root;
     message_plan **messages; /* By index in the schema. NULL for those that the root does not use. */
     enum_plan **enums;
     remainder_flags *remainders;

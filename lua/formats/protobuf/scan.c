@@ -1,31 +1,16 @@
-#include "scan.h"
+#include "reading.h"
 
 #include <inttypes.h>
 
-#define LARGEST_NUMBER ((1 << 29) - 1)
 /* A group has no length, so its bytes are passed over once for each group around it. */
 #define GROUP_DEPTH_LIMIT 100
-#define WORK_PER_VALUE 16
 
-__attribute__((noinline)) static void grow(lua_State *L, byte_stack *stack, size_t extra)
+void neap_protobuf_grow(lua_State *L, byte_stack *stack, size_t extra)
 {
     size_t capacity = 2 * (stack->size + extra);
     stack->data = memcpy(lua_newuserdatauv(L, capacity, 0), stack->data, stack->size);
     stack->capacity = capacity;
     lua_replace(L, stack->anchor);
-}
-
-static inline void *extend(reading *self, byte_stack *stack, size_t extra)
-{
-    if (stack->capacity - stack->size < extra)
-        grow(self->in.L, stack, extra);
-    stack->size += extra;
-    return stack->data + stack->size - extra;
-}
-
-static inline uint32_t next_index(const reading *self)
-{
-    return (uint32_t)(self->occurrences.size / sizeof(occurrence));
 }
 
 void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, unknown_role role)
@@ -142,7 +127,7 @@ static void choose_member(reading *self, const message_plan *plan, const scanned
 static inline void add_known(reading *self, const message_plan *plan, scanned *message, const field_plan *field,
                              occurrence found)
 {
-    uint32_t index = message->first + (uint32_t)(field - plan->fields);
+    uint32_t index = message->first + field->position;
     if (field->oneof)
         choose_member(self, plan, message, field->oneof, index);
     occurrence *first = occurrence_at(self, index);
@@ -180,16 +165,14 @@ static inline bool scan_field(reading *self, const message_plan *plan, scanned *
                   neap_protobuf_enum_position(field->closed_enum, (int64_t)found.bits) >= 0))
         add_known(self, plan, message, field, found);
     else
-        neap_protobuf_add_unknown(self, number, &found, plan->has_hidden_member ? UNKNOWN_MEMBER : UNKNOWN_FIELD);
+        neap_protobuf_add_unknown(self, number, &found, role_in(plan));
     return true;
 }
 
 bool neap_protobuf_scan(reading *self, const message_plan *plan, occurrence source, scanned *message)
 {
     look_at(self, &source);
-    /* Two bytes can stand for a message with a thousand zero values. */
-    self->work_left -= plan->field_count + WORK_PER_VALUE * (int64_t)plan->never_nil;
-    if (self->work_left < 0)
+    if (!has_work_left(self, plan))
         return neap_decoding_refuse(&self->in, "the record stands for too many fields that it leaves out");
     *message = (scanned){next_index(self), 0, self->unknown.size};
     size_t size = (plan->field_count + plan->oneof_count) * sizeof(occurrence);

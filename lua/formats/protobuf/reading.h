@@ -1,10 +1,17 @@
-/* The first half of decoding a message: its bytes are sorted into one list of occurrences for each field. So a
- * table can be made at its size, and a message that occurs twice is merged without copying. */
-#ifndef NEAP_PROTOBUF_SCAN_H
-#define NEAP_PROTOBUF_SCAN_H
+/* What the decoder's files share.
+ *
+ * Writers put each field once, so one_pass.c fills a table as the bytes go by. It gives up at anything else, and
+ * at any fault. The record is then tried again in two steps. scan.c sorts a message's bytes into a list of
+ * occurrences for each field, so that a message that occurs twice is merged without copying. decode.c makes
+ * values of those. Each function that reads pushes one value, and may raise. */
+#ifndef NEAP_PROTOBUF_READING_H
+#define NEAP_PROTOBUF_READING_H
 
 #include "decoding.h"
 #include "remainders.h"
+
+#define LARGEST_NUMBER ((1 << 29) - 1)
+#define WORK_PER_VALUE 16
 
 /* Zeroed is a field's zero value. */
 typedef struct {
@@ -24,11 +31,12 @@ typedef struct {
 
 typedef struct {
     neap_decoding in;
-    byte_stack occurrences; /* The first is not used. */
+    byte_stack occurrences; /* The first stays zeroed. */
     byte_stack unknown;     /* As remainders.h has them, for each message that is being read. */
     int64_t work_left;
     int64_t fraction; /* Of the last Timestamp or Duration. */
     remainder_flags *remainders;
+    bool is_second_try; /* So every message is scanned. */
 } reading;
 
 /* A scanned message. Its field at position N has its first occurrence at `first` + N. */
@@ -66,6 +74,28 @@ static inline bool take_number(neap_decoding *in, wire_type wire, uint64_t *bits
     return true;
 }
 
+/* Before each message, since two bytes can stand for one with a thousand zero values. */
+static inline bool has_work_left(reading *self, const message_plan *plan)
+{
+    return (self->work_left -= plan->field_count + WORK_PER_VALUE * (int64_t)plan->never_nil) >= 0;
+}
+
+/* It may raise. */
+void neap_protobuf_grow(lua_State *L, byte_stack *stack, size_t extra);
+
+static inline void *extend(reading *self, byte_stack *stack, size_t extra)
+{
+    if (stack->capacity - stack->size < extra)
+        neap_protobuf_grow(self->in.L, stack, extra);
+    stack->size += extra;
+    return stack->data + stack->size - extra;
+}
+
+static inline uint32_t next_index(const reading *self)
+{
+    return (uint32_t)(self->occurrences.size / sizeof(occurrence));
+}
+
 /* Scans `source` and the occurrences that follow it, as one message. It may raise. */
 bool neap_protobuf_scan(reading *self, const message_plan *plan, occurrence source, scanned *message);
 
@@ -75,9 +105,24 @@ static inline void forget_scanned(reading *self, const scanned *message)
     self->unknown.size = message->unknown_start;
 }
 
+static inline unknown_role role_in(const message_plan *plan)
+{
+    return plan->has_hidden_member ? UNKNOWN_MEMBER : UNKNOWN_FIELD;
+}
+
 /* Adds an occurrence to the unknown fields of the message that is being read. It may raise. */
 void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence *found, unknown_role role);
 /* Puts those beside the table that is on top of the stack. It may raise. */
 void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const scanned *message);
+
+bool neap_protobuf_read_in_one_pass(reading *self, message_plan *plan, const occurrence *source);
+bool neap_protobuf_read_value(reading *self, const field_plan *field, const occurrence *found);
+/* `index` is that of the field's first occurrence. */
+bool neap_protobuf_read_field(reading *self, const field_plan *field, uint32_t index);
+/* `fields` are the seconds and the nanos. */
+bool neap_protobuf_read_time(reading *self, const message_plan *plan, const occurrence *fields);
+/* For a single well-known value that is on the stack, above its table and its name. It keeps a fraction. A null
+ * becomes nil, and is kept as an unknown field. */
+void neap_protobuf_finish_well_known(reading *self, const field_plan *field, const occurrence *last);
 
 #endif
