@@ -169,10 +169,10 @@ static size_t list_sides(const neap_job *job, side *sides)
     return count;
 }
 
-static int report(const side *sides, size_t count)
+static int report(side *sides, size_t count)
 {
     int status = NEAP_EXIT_CLEAN;
-    for (const side *checked = sides; checked < sides + count; checked++) {
+    for (side *checked = sides; checked < sides + count; checked++) {
         neap_stream_role role = checked->stream->role;
         const char *kind = role == NEAP_STREAM_OUTPUT  ? "output"
                            : role == NEAP_STREAM_INPUT ? "input"
@@ -180,9 +180,9 @@ static int report(const side *sides, size_t count)
         const char *label = checked->outcome == FITS     ? "Checked"
                             : checked->outcome == MISFIT ? "neap:"
                                                          : "Not checked:";
-        neap_say("%s the %s of %s '%s': %s%s", label, checked->is_key ? "key" : "value", kind,
-                 checked->stream->id, checked->outcome == WAITING ? "no answer about subject " : "",
-                 checked->outcome == WAITING ? checked->subject : checked->finding.message);
+        if (checked->outcome == WAITING)
+            neap_error_set(&checked->finding, "no answer about subject '%s'", checked->subject);
+        neap_say("%s the %s of %s '%s': %s", label, checked->is_key ? "key" : "value", kind, checked->stream->id, checked->finding.message);
         if (checked->outcome == MISFIT)
             status = NEAP_EXIT_USAGE;
         else if (checked->outcome == WAITING && status == NEAP_EXIT_CLEAN)
