@@ -83,11 +83,11 @@ static bool begin(machine *self, neap_http_call *call, const neap_http_request *
     neap_transfer *transfer = &call->transfer;
     neap_error error;
     if (!self->multi && !load(self, &error))
-        transfer->failure = neap_strdup(error.message);
+        neap_transfer_fail(transfer, error.message);
     else if (neap_transfer_prepare(transfer, self->curl, request) &&
              (self->curl->easy_setopt(transfer->easy, CURLOPT_PRIVATE, call) != CURLE_OK ||
               self->curl->multi_add_handle(self->multi, transfer->easy) != CURLM_OK))
-        transfer->failure = neap_strdup("libcurl cannot start the request");
+        neap_transfer_fail(transfer, "libcurl cannot start the request");
     return !transfer->failure;
 }
 
@@ -180,8 +180,13 @@ static int64_t wake_in_ms(neap_network *network)
 static void destroy(neap_network *network)
 {
     machine *self = (machine *)network;
-    while (self->running || self->ended)
-        cancel(network, self->running ? self->running : self->ended);
+    DL_CONCAT(self->running, self->ended);
+    for (neap_http_call *call = self->running, *next; call; call = next) {
+        next = call->next;
+        if (!call->has_ended)
+            (void)self->curl->multi_remove_handle(self->multi, call->transfer.easy);
+        release(self, call);
+    }
     if (self->multi)
         (void)self->curl->multi_cleanup(self->multi);
     if (network->descriptor >= 0)

@@ -79,7 +79,7 @@ static bool add_headers(neap_transfer *transfer, const neap_libcurl *curl, neap_
     add_line(transfer, curl, "Expect:"); /* Or a large body waits for the server's leave. */
     for (neap_bytes name, value; neap_pairs_next(&headers, &name, &value);) {
         if (!is_one_line(name) || !is_one_line(value)) {
-            transfer->failure = neap_strdup("a header has a control character");
+            neap_transfer_fail(transfer, "a header has a control character");
             return false;
         }
         /* A semicolon is how libcurl is given an empty value. */
@@ -124,10 +124,16 @@ bool neap_transfer_prepare(neap_transfer *transfer, const neap_libcurl *curl,
     return to->result == CURLE_OK;
 }
 
+void neap_transfer_fail(neap_transfer *transfer, const char *failure)
+{
+    if (!transfer->failure)
+        transfer->failure = neap_strdup(failure);
+}
+
 void neap_transfer_end(neap_transfer *transfer, const neap_libcurl *curl, CURLcode result)
 {
-    if (result != CURLE_OK && !transfer->failure)
-        transfer->failure = neap_strdup(*transfer->detail ? transfer->detail : curl->easy_strerror(result));
+    if (result != CURLE_OK)
+        neap_transfer_fail(transfer, *transfer->detail ? transfer->detail : curl->easy_strerror(result));
 }
 
 neap_http_reply neap_transfer_reply(const neap_transfer *transfer, const neap_libcurl *curl)

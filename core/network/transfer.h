@@ -18,6 +18,8 @@ typedef struct {
 /* False if the request cannot be made, and `failure` then says why. */
 bool neap_transfer_prepare(neap_transfer *transfer, const neap_libcurl *curl,
                            const neap_http_request *request);
+/* Unless it has failed already. */
+void neap_transfer_fail(neap_transfer *transfer, const char *failure);
 /* Takes libcurl's verdict. */
 void neap_transfer_end(neap_transfer *transfer, const neap_libcurl *curl, CURLcode result);
 /* It lasts as long as the transfer. */

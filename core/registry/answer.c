@@ -146,9 +146,8 @@ neap_answer neap_answer_read(neap_request_kind kind, const neap_http_reply *repl
     return (neap_answer){verdict, .message = message.data};
 }
 
-void neap_answer_free(neap_answer *answer)
+void neap_answer_free(const neap_answer *answer)
 {
     json_decref(answer->json);
     free(answer->message);
-    *answer = (neap_answer){0};
 }

@@ -38,7 +38,7 @@ typedef struct {
 
 /* `token` is a secret that the log does not know, or NULL. */
 neap_answer neap_answer_read(neap_request_kind kind, const neap_http_reply *reply, const char *token);
-void neap_answer_free(neap_answer *answer);
+void neap_answer_free(const neap_answer *answer);
 
 /* Appends a server's words: masked, short, and on one line. Keeps a NUL after them. */
 void neap_answer_quote(neap_buffer *out, const char *text);

@@ -57,7 +57,6 @@ neap_rest *neap_rest_create(const neap_job *job, neap_network *network, const ne
     neap_error error;
     if (!neap_registry_settings_read(&rest->settings, job, &error)) {
         rest->trouble = neap_strdup(error.message);
-        rest->settings.endpoint_count = 0;
     } else if (rest->settings.endpoint_count == 0) {
         rest->trouble = neap_strdup("schema.registry.url is not set");
     }
@@ -98,11 +97,10 @@ static void note_away(neap_rest *rest, char *trouble)
     rest->probe_at_ms = rest->failures % count ? NEAP_AT_ONCE : after_backoff(rest, rest->failures / count);
 }
 
-static void note_trouble(neap_rest *rest, exchange *asked)
+static void note_trouble(neap_rest *rest, exchange *asked, const neap_answer *answer)
 {
-    char *trouble =
-        neap_format("%s: %s", rest->settings.endpoints[asked->endpoint].url, asked->answer.message);
-    bool is_away = asked->answer.verdict == NEAP_ANSWER_AWAY;
+    char *trouble = neap_format("%s: %s", rest->settings.endpoints[asked->endpoint].url, answer->message);
+    bool is_away = answer->verdict == NEAP_ANSWER_AWAY;
     if (is_away && asked->epoch != rest->epoch) {
         free(trouble);
     } else if (is_away && asked->endpoint == rest->endpoint) {
@@ -126,26 +124,27 @@ static void take_reply(void *owner, const neap_http_reply *reply)
     neap_rest *rest = asked->inquiry->rest;
     end_call(rest, asked);
     DL_DELETE(rest->unanswered, asked);
-    asked->answer = neap_answer_read(asked->kind, reply, rest->token.text);
-    neap_verdict verdict = asked->answer.verdict;
+    neap_answer answer = neap_answer_read(asked->kind, reply, rest->token.text);
+    neap_verdict verdict = answer.verdict;
     if (reply->status == 401)
-        rest->token.renew_at_ms = NEAP_AT_ONCE;
+        neap_token_expire(&rest->token);
     if (verdict != NEAP_ANSWER_AWAY && rest->failures > 0) {
         rest->failures = 0;
         rest->endpoint = asked->endpoint;
     }
 
     if (verdict >= NEAP_ANSWER_FAILED) {
-        note_trouble(rest, asked);
+        note_trouble(rest, asked, &answer);
     } else if (verdict != NEAP_ANSWER_GIVEN && verdict != NEAP_ANSWER_UNSUPPORTED && asked->doubts > 0) {
         asked->doubts--;
         asked->due_ms = after_backoff(rest, 1) + REPLICA_LAG_MS;
         replace(&asked->trouble, NULL);
     } else {
+        asked->answer = answer;
         asked->is_answered = asked->inquiry->has_news = true;
         return;
     }
-    neap_answer_free(&asked->answer);
+    neap_answer_free(&answer);
     DL_APPEND(rest->unanswered, asked);
 }
 
@@ -250,6 +249,13 @@ const neap_answer *neap_inquiry_ask(neap_inquiry *inquiry, const neap_rest_reque
     HASH_ADD_KEYPTR(hh, inquiry->exchanges, key, strlen(key), asked);
     DL_APPEND(inquiry->rest->unanswered, asked);
     return NULL;
+}
+
+bool neap_inquiry_take_news(neap_inquiry *inquiry)
+{
+    bool had_news = inquiry->has_news;
+    inquiry->has_news = false;
+    return had_news;
 }
 
 void neap_inquiry_explain(const neap_inquiry *inquiry, neap_buffer *out)

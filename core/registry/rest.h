@@ -15,7 +15,7 @@ typedef struct neap_rest neap_rest;
 typedef struct {
     neap_rest *rest;
     struct neap_exchange *exchanges;
-    bool has_news; /* An answer has come. Its owner clears this. */
+    bool has_news;
 } neap_inquiry;
 
 typedef struct {
@@ -37,6 +37,8 @@ bool neap_rest_is_stuck(const neap_rest *rest);
  * version is MISSING only when it has been asked for twice. A registration may lose a race with another
  * container's, so it is REJECTED only the third time. */
 const neap_answer *neap_inquiry_ask(neap_inquiry *inquiry, const neap_rest_request *request);
+/* Whether an answer has come since the last call. */
+bool neap_inquiry_take_news(neap_inquiry *inquiry);
 /* Appends which registry it waits for, and the last trouble. */
 void neap_inquiry_explain(const neap_inquiry *inquiry, neap_buffer *out);
 /* Cancels its requests, and frees their answers. */

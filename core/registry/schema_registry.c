@@ -1,6 +1,7 @@
 /* The questions that have been put to the registry, and their answers. */
 #include "neap/schema_registry.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <uthash.h>
@@ -57,16 +58,8 @@ neap_schema_registry *neap_schema_registry_create(const neap_job *job, neap_netw
     return registry;
 }
 
-static void forget(neap_schema_registry *registry, question *asked)
+static void free_question(question *asked)
 {
-    if (asked->state == NEAP_UNAVAILABLE) {
-        DL_DELETE(registry->open, asked);
-    } else if (asked->state == NEAP_NOT_FOUND) {
-        DL_DELETE(registry->refused, asked);
-        registry->refusal_count--;
-    }
-    question **table = asked->kind == OF_ID ? &registry->by_id : &registry->by_subject;
-    HASH_DEL(*table, asked);
     neap_inquiry_end(&asked->inquiry);
     neap_subject_search_destroy(asked->search);
     neap_schema_destroy(asked->schema);
@@ -77,12 +70,34 @@ static void forget(neap_schema_registry *registry, question *asked)
     free(asked);
 }
 
+static void forget(neap_schema_registry *registry, question *asked)
+{
+    if (asked->state == NEAP_UNAVAILABLE) {
+        DL_DELETE(registry->open, asked);
+    } else if (asked->state == NEAP_NOT_FOUND) {
+        DL_DELETE(registry->refused, asked);
+        assert(registry->refused != asked);
+        registry->refusal_count--;
+    }
+    question **table = asked->kind == OF_ID ? &registry->by_id : &registry->by_subject;
+    assert(*table);
+    HASH_DEL(*table, asked);
+    free_question(asked);
+}
+
 void neap_schema_registry_destroy(neap_schema_registry *registry)
 {
     if (!registry)
         return;
-    while (registry->by_id || registry->by_subject)
-        forget(registry, registry->by_id ? registry->by_id : registry->by_subject);
+    question *all[] = {registry->by_id, registry->by_subject};
+    HASH_CLEAR(hh, registry->by_id);
+    HASH_CLEAR(hh, registry->by_subject);
+    for (size_t i = 0; i < NEAP_COUNT(all); i++) {
+        for (question *asked = all[i], *next; asked; asked = next) {
+            next = asked->hh.next;
+            free_question(asked);
+        }
+    }
     neap_rest_destroy(registry->rest);
     neap_buffer_free(&registry->key);
     free(registry);
@@ -90,8 +105,10 @@ void neap_schema_registry_destroy(neap_schema_registry *registry)
 
 void neap_schema_registry_forget_refusals(neap_schema_registry *registry)
 {
-    while (registry->refused)
+    while (registry->refused) {
+        assert(registry->refused->state == NEAP_NOT_FOUND);
         forget(registry, registry->refused);
+    }
 }
 
 /* Takes NULL, and gives it for a refusal that is too old. */
@@ -178,7 +195,6 @@ static void pursue(neap_schema_registry *registry, question *asked)
     neap_inquiry *inquiry = &asked->inquiry;
     neap_error error;
     neap_lookup result = NEAP_NOT_FOUND;
-    inquiry->has_news = false;
     if (asked->kind == OF_ID)
         result = neap_download_id(inquiry, &asked->id, &asked->schema, &error);
     else if (!*asked->subject)
@@ -197,7 +213,7 @@ int64_t neap_schema_registry_poll(neap_schema_registry *registry)
 {
     /* From the start each time, since one answer may close another question too. */
     for (question *asked = registry->open; asked;) {
-        bool has_news = asked->inquiry.has_news;
+        bool has_news = neap_inquiry_take_news(&asked->inquiry);
         if (has_news)
             pursue(registry, asked);
         asked = has_news ? registry->open : asked->next;

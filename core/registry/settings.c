@@ -294,10 +294,12 @@ bool neap_registry_settings_read(neap_registry_settings *settings, const neap_jo
     read_trust(&reader, &settings->tls);
     read_identity(&reader, &settings->tls);
     /* A misspelt key explains what else is amiss. */
-    for (size_t i = 0; i < job->setting_count; i++)
-        if (!check_name(&reader, job->settings[i].key, error))
-            return false;
-    return !reader.failed;
+    bool is_spelt_right = true;
+    for (size_t i = 0; i < job->setting_count && is_spelt_right; i++)
+        is_spelt_right = check_name(&reader, job->settings[i].key, error);
+    if (reader.failed || !is_spelt_right)
+        settings->endpoint_count = 0;
+    return !reader.failed && is_spelt_right;
 }
 
 void neap_registry_settings_free(neap_registry_settings *settings)

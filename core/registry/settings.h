@@ -21,7 +21,8 @@ typedef struct {
     neap_buffer blocks; /* Pointers to all the texts. */
 } neap_registry_settings;
 
-/* Has the log hide each form that it makes of a secret. Free the settings whatever it returns. */
+/* Has the log hide each form that it makes of a secret. A failure leaves no endpoints, and settings to free.
+ */
 bool neap_registry_settings_read(neap_registry_settings *settings, const neap_job *job, neap_error *error);
 void neap_registry_settings_free(neap_registry_settings *settings);
 

@@ -53,6 +53,11 @@ bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t no
     return token->text != NULL;
 }
 
+void neap_token_expire(neap_token *token)
+{
+    token->renew_at_ms = INT64_MIN;
+}
+
 void neap_token_drop(neap_token *token)
 {
     free(token->text);

@@ -14,6 +14,8 @@ neap_http_call *neap_token_request(neap_network *network, const neap_registry_se
                                    neap_http_done *done, void *owner);
 /* Replaces the token with the one in the issuer's reply. If there is none, appends why to `trouble`. */
 bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t now_ms, neap_buffer *trouble);
+/* Its text stays, to be kept out of the replies that are still to come. */
+void neap_token_expire(neap_token *token);
 void neap_token_drop(neap_token *token);
 
 #endif

@@ -182,7 +182,8 @@ static int report(side *sides, size_t count)
                                                          : "Not checked:";
         if (checked->outcome == WAITING)
             neap_error_set(&checked->finding, "no answer about subject '%s'", checked->subject);
-        neap_say("%s the %s of %s '%s': %s", label, checked->is_key ? "key" : "value", kind, checked->stream->id, checked->finding.message);
+        neap_say("%s the %s of %s '%s': %s", label, checked->is_key ? "key" : "value", kind,
+                 checked->stream->id, checked->finding.message);
         if (checked->outcome == MISFIT)
             status = NEAP_EXIT_USAGE;
         else if (checked->outcome == WAITING && status == NEAP_EXIT_CLEAN)

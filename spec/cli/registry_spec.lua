@@ -57,7 +57,8 @@ describe("neap check, with a registry,", function()
 
   it("says whether a subject has an output's schema or would take it, and writes nothing", function()
     local stub = registry_stub.start()
-    local finds, registers = job(nil, '{ schema = "order.avsc" }'), job(nil, '{ schema = "order.avsc", register = true }')
+    local finds = job(nil, '{ schema = "order.avsc" }')
+    local registers = job(nil, '{ schema = "order.avsc", register = true }')
     stub:serve(versions("out-value", "long", "int"))
     expect(check(finds, { url = stub.url }), 0, "subject 'out-value' has order.avsc", "is valid")
 
@@ -80,8 +81,9 @@ describe("neap check, with a registry,", function()
     stub.process:signal "STOP"
     expect(check(folder, { url = stub.url, ["request.timeout.ms"] = 50 }), 1, "timed out")
     stub.process:kill()
-    expect(check(folder, { url = "${NEAP_SPEC_URL}" }, { NEAP_SPEC_URL = stub.url }), 1, stub.url .. ": Failed to connect",
-      "Not checked: the value of input 'events'", "Not checked: the value of output 'out'")
+    expect(check(folder, { url = "${NEAP_SPEC_URL}" }, { NEAP_SPEC_URL = stub.url }), 1,
+      stub.url .. ": Failed to connect", "Not checked: the value of input 'events'",
+      "Not checked: the value of output 'out'")
   end)
 
   it("signs in, and shows no secret when that is refused", function()
@@ -90,8 +92,8 @@ describe("neap check, with a registry,", function()
     stub:serve(answers, BASIC)
     expect(check(folder, { url = stub.url, ["basic.auth.user.info"] = "ann:quince" }), 0, "is schema 1")
     expect(check(folder, { url = at "ann:quince" }), 0, "is schema 1")
-    for _, settings in ipairs { { url = stub.url, ["basic.auth.user.info"] = "ann:${SECRET}" }, { url = at "ann:damson" },
-      { url = stub.url, ["bearer.auth.token"] = "damson" } } do
+    for _, settings in ipairs { { url = stub.url, ["basic.auth.user.info"] = "ann:${SECRET}" },
+      { url = at "ann:damson" }, { url = stub.url, ["bearer.auth.token"] = "damson" } } do
       local said = expect(check(folder, settings, { SECRET = "damson" }), 1, "the sign-in is refused", " ***").stderr
       assert.is_nil(said:find "damson" or said:find "YW5uOmRhbXNvbg", said)
     end

@@ -16,7 +16,7 @@ describe("a job whose registry wants a password", function()
     local answers = { ["GET /schemas/guids/" .. GUID] = { 200, { schema = '"string"' } } }
     stub:serve(answers, "Basic another")
     local job = kafka.job {
-      task = [[return { process = function(_, envelope, collector) collector:send("output", nil, envelope.value) end }]],
+      task = [[return { process = function(_, envelope, out) out:send("output", nil, envelope.value) end }]],
       inputs = { input = { value = neap.avro() } },
       config = { ["schema.registry.url"] = stub.tls_url:gsub("//", "//ann:quince@"), ["log.level"] = "debug",
         ["schema.registry.ssl.ca.location"] = stub.folder .. "/server.crt", ["task.on.error"] = "skip" },
@@ -25,7 +25,8 @@ describe("a job whose registry wants a password", function()
     job:produce("input", { GUID_PREFIX .. "\4ho" })
     local process = job:watch()
     local wait = kafka.await_wait(process, "schema_registry", 1)
-    assert.matches(("schema %s from the schema registry (%s: HTTP 401"):format(GUID, stub.tls_url), wait.detail, 1, true)
+    assert.matches(("schema %s from the schema registry (%s: HTTP 401"):format(GUID, stub.tls_url),
+      wait.detail, 1, true)
     local status = process.get "/status"
 
     stub:serve(answers, "Basic " .. ENCODED)

@@ -4,7 +4,7 @@
 --   stub:serve({ ["GET /subjects/s/versions"] = { 200, { 1 } } }, "Bearer token")
 --   stub.url, stub.tls_url, stub.mutual_tls_url
 --
--- Its `folder` has server.crt, client.crt and client.key, and with the password KEY_PASSWORD, locked.key and client.p12.
+-- Its `folder` has server.crt, client.crt and client.key, and locked.key and client.p12 under KEY_PASSWORD.
 local command = require "spec.support.command"
 local json = require("neap").json
 

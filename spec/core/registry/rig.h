@@ -39,9 +39,9 @@ void rig_intercept(const char *part, int status, const char *body);
 /* Runs the client as the loop does, skipping from one of its deadlines to the next. */
 void rig_run(int64_t duration_ms);
 /* Asks, runs for that long, and asks again. */
-neap_lookup rig_fetch(uint32_t id, int64_t duration_ms);
+neap_lookup rig_fetch(uint32_t number, int64_t duration_ms);
 /* The obstacle's detail, for an id or with 0 for a subject. */
-const char *rig_waits_for(uint32_t id);
+const char *rig_waits_for(uint32_t number);
 size_t rig_count_requests(const char *part);
 
 /* The text lasts until the test ends. */
