@@ -12,6 +12,16 @@ local TRY_A_JOB = [[
   echo 'it("has zones", function() require("neap").time.floor(0, "day", "Asia/Tokyo") end)' >spec/zone_spec.lua
   neap test; neap run . --input orders=orders.jsonl]]
 local IT_WORKED = '3 successes / 0 failures.*"total":11'
+-- Neap loads each of its own libraries on first use. This uses them all, and names any that was not loaded.
+local USE_EACH_LIBRARY = [[
+  cd "$(mktemp -d)"; cp /tmp/takings/* .
+  echo 'it("has patterns", function() assert(require("neap").re.match("a", "a")) end)' >pattern_spec.lua
+  export LD_DEBUG=files LD_DEBUG_OUTPUT="$PWD/loaded"
+  neap test .
+  neap run . --until end --create-topics 1 --brokers %s --set schema.registry.url=%s
+  for library in "$(dirname "$(realpath "$(command -v neap)")")"/../lib/neap/libneap-*.so; do
+    grep -q "calling init: .*/${library##*/}" loaded.* || { echo "$library was not loaded"; exit 1; }
+  done]]
 
 local function succeed(result)
   assert(result.status == 0, result.stdout .. result.stderr)
@@ -25,7 +35,7 @@ local function as_root(arguments)
 end
 
 describe("on a bare Debian 12 root", function()
-  local root, secure
+  local root, secure, registry_url
 
   -- Runs a script in the root's /tmp, with no variable of ours.
   local function inside(user, script)
@@ -33,8 +43,8 @@ describe("on a bare Debian 12 root", function()
       "PATH=/tmp/bin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/tmp", "sh", "-ec", "cd /tmp\n" .. script }
   end
 
-  local function copy_in(path)
-    return command.write(root .. "/tmp/" .. path:match "[^/]*$", command.read(path)):sub(#root + 1)
+  local function copy_in(path, folder)
+    return command.write(root .. "/tmp/" .. (folder or "") .. path:match "[^/]*$", command.read(path)):sub(#root + 1)
   end
 
   lazy_setup(function()
@@ -42,6 +52,11 @@ describe("on a bare Debian 12 root", function()
     assert(uv.fs_chmod(root, tonumber("755", 8)))
     succeed(as_root { "debootstrap", "--variant=minbase", "bookworm", root })
     secure = kafka_secure.start()
+    registry_url = succeed(command.run({ "registry", "start" }, { program = "scripts/dev/kafka", timeout_ms = 600000,
+      env = { NEAP_KAFKA_DIR = secure.broker.folder } })).stdout:match "(%S+)%s*$"
+    for name in uv.fs_scandir_next, assert(uv.fs_scandir "scripts/takings") do
+      copy_in("scripts/takings/" .. name, "takings/")
+    end
     succeed(inside(NOBODY, ([[
       mkdir bin 'any folder'
       tar -xzf %s -C 'any folder'
@@ -67,9 +82,17 @@ describe("on a bare Debian 12 root", function()
     assert.are.same({ a = 1 }, kafka.totals(succeed(result).stderr))
   end
 
+  local function use_each_library(url)
+    return inside(NOBODY, USE_EACH_LIBRARY:format(secure.broker.address, url or registry_url))
+  end
+
   describe("the tarball, unpacked by a user who is not root,", function()
     it("makes, tests and runs a job, through a symlink", function()
       assert.matches(IT_WORKED, succeed(inside(NOBODY, TRY_A_JOB)).stdout)
+    end)
+
+    it("loads each of Neap's libraries, and registers a schema", function()
+      assert.matches("Registered takings.proto", succeed(use_each_library()).stderr, 1, true)
     end)
 
     it("lacks no library", function()
@@ -104,7 +127,7 @@ describe("on a bare Debian 12 root", function()
       assert.matches(IT_WORKED, succeed(inside(NOBODY, TRY_A_JOB)).stdout)
     end)
 
-    it("trusts the system's CA certificates and no others, for the broker and for the issuer", function()
+    it("trusts the system's CA certificates and no others, for the broker, the issuer and the registry", function()
       local refused = sign_in(secure:password "SCRAM-SHA-256")
       assert.are.equal(1, refused.status)
       assert.matches("certificate verify failed", refused.stderr)
@@ -114,20 +137,30 @@ describe("on a bare Debian 12 root", function()
       assert_counted(sign_in(secure:password "SCRAM-SHA-256"))
 
       local port, config = select(4, secure.broker:ports()), secure:oidc()
-      local proxy = command.spawn({ "-d", "-d",
-        ("OPENSSL-LISTEN:%d,bind=127.0.0.1,fork,verify=0,cert=%s/broker.pem"):format(port, secure.keys),
-        "TCP:127.0.0.1:" .. secure.issuer.port }, { program = "socat" })
-      proxy:wait_for_log "listening on"
+      local function serve_with_tls(inner_port)
+        local proxy = command.spawn({ "-d", "-d",
+          ("OPENSSL-LISTEN:%d,bind=127.0.0.1,fork,reuseaddr,verify=0,cert=%s/broker.pem"):format(port, secure.keys),
+          "TCP:127.0.0.1:" .. inner_port }, { program = "socat" })
+        proxy:wait_for_log "listening on"
+        return proxy
+      end
+      local proxy = serve_with_tls(secure.issuer.port)
       config["kafka.sasl.oauthbearer.token.endpoint.url"] = ("https://127.0.0.1:%d/token"):format(port)
       assert_counted(sign_in(config))
+
+      proxy:stop()
+      local registry_port, path = registry_url:match ":(%d+)(/.*)"
+      serve_with_tls(registry_port)
+      succeed(use_each_library(("https://127.0.0.1:%d%s"):format(port, path)))
     end)
   end)
 
-  it("the .deb installs with all that it needs, and makes, tests and runs a job", function()
+  it("the .deb installs with all that it needs, runs a job, and loads each of Neap's libraries", function()
     succeed(inside(ROOT, ([[
       rm -rf shop /usr/local/bin/neap
       apt-get update
       apt-get install -y --no-install-recommends %s]]):format(copy_in(DEB))))
     assert.matches(IT_WORKED, succeed(inside(NOBODY, TRY_A_JOB)).stdout)
+    succeed(use_each_library())
   end)
 end)
