@@ -1,5 +1,6 @@
 -- What Confluent's client writes, Neap reads, and the reverse.
 local registry = ...
+local command = require "spec.support.command"
 local kafka = require "spec.support.kafka"
 local neap = require "neap"
 local shop = require "spec.kafka.schemas.shop"
@@ -143,5 +144,57 @@ describe("JSON Schema", function()
     registry:write(job, "input", { key = item("json_schema", 1), value = item("json_schema", 2) }, records)
     job:finish()
     assert.are.same(records, registry:read(job, "output", { key = "json_schema", value = "json_schema" }))
+  end)
+
+  it("has references, in both directions", function()
+    local box = { format = "json_schema", schema = "box.json", references = { ["item_1.json"] = "item_1.json" } }
+    local job = shop.job(registry.url, { inputs = { input = { value = declare "json_schema" } },
+      outputs = { output = { value = declare(box, { register = true }) } } })
+    local records = { { value = { item = { n = 1 } } } }
+    registry:write(job, "input", { value = box }, records)
+    job:finish()
+    assert.are.same(records, registry:read(job, "output", { value = "json_schema" }))
+  end)
+end)
+
+describe("a graph under exactly_once", function()
+  it("counts by an Avro key that is a plain string, through a repartition", function()
+    local text = { format = "avro", schema = "text.avsc" }
+    local job = shop.job(registry.url, { partitions = 2, config = { ["job.guarantee"] = "exactly_once" },
+      inputs = { input = { key = declare "avro", value = declare "protobuf" } },
+      outputs = { output = { key = declare(text), value = declare(item("avro", 2)), partitions = 1 } }, streams = [[
+        return function(graph)
+          graph:input("input"):partition_by("by-colour", function(item, key) return key .. "/" .. item.colour end)
+            :count("counts"):map(function(n) return { n = n } end):send_to "output"
+        end]] })
+    local records = {}
+    for n = 1, 5 do records[n] = { key = n % 2 == 0 and "even" or "odd", value = { n = n, colour = "red" } } end
+    registry:write(job, "input", { key = text, value = item("protobuf", 2) }, records)
+    job:finish { "--create-topics", 2 }
+
+    local counts = {}
+    for _, record in ipairs(registry:read(job, "output", { key = "avro", value = "avro" })) do
+      counts[record.key] = record.value.n
+    end
+    assert.are.same({ ["even/red"] = 2, ["odd/red"] = 3 }, counts)
+  end)
+end)
+
+describe("the example scripts/takings", function()
+  it("reads the client's sales, and writes takings that the client reads", function()
+    local job = { folder = "scripts/takings", topics = { sales = "sales", takings = "takings" },
+      partitions = { takings = 1 } }
+    local broker, records = kafka.broker(), {}
+    broker.admin:create_topic("sales", 1)
+    for i, sale in ipairs(command.records(command.read "scripts/takings/sales.jsonl")) do
+      records[i] = { key = sale.shop, value = sale }
+    end
+    registry:write(job, "sales", { value = { format = "avro", schema = "sale.avsc" } }, records)
+    kafka.assert_ends(0, command.run { "run", job.folder, "--brokers", broker.address, "--until", "end",
+      "--set", "schema.registry.url=" .. registry.url, "--create-topics", 1 })
+
+    assert.are.same({ key = "north", value = { ["@type"] = "shop.Takings", shop = "north",
+      day = "2025-12-31T23:00:00Z", total = "4.55", sales = 2, refunds = 1 } },
+      registry:read(job, "takings", { value = "protobuf" })[4])
   end)
 end)

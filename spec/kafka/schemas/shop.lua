@@ -21,6 +21,7 @@ shop.FILES = {
     '{"name": "note", "type": ["null", "string"], "default": null}',
     '{"name": "items", "type": {"type": "array", "items": "string"}}',
     '{"name": "counts", "type": {"type": "map", "values": "int"}}'),
+  ["text.avsc"] = '{"type": "string"}',
   ["item_1.avsc"] = record("Item", '{"name": "n", "type": "int"}'),
   ["item_2.avsc"] = record("Item", '{"name": "colour", "type": "string", "default": "grey"}',
     '{"name": "n", "type": "long"}'),
@@ -48,6 +49,7 @@ shop.FILES = {
   ["item_2.proto"] = proto "message Item { int32 n = 1; string colour = 2; }",
   ["item_3.proto"] = proto "message Item { int32 n = 1; string colour = 2; int32 size = 3; }",
 
+  ["box.json"] = '{"title": "shop.Box", "type": "object", "properties": {"item": {"$ref": "item_1.json"}}}',
   ["item_1.json"] = '{"title": "shop.Item", "type": "object", "required": ["n"], '
     .. '"properties": {"n": {"type": "integer"}}, "additionalProperties": false}',
   ["item_2.json"] = '{"title": "shop.Item", "type": "object", "required": ["n"], '
@@ -85,7 +87,8 @@ return { process = function(self, envelope, collector) collector:send("output", 
 
 -- Like `kafka.job`, with all these files, and by default the task SEND_ON.
 function shop.job(url, description)
-  description.files, description.task = shop.FILES, description.task or shop.SEND_ON
+  description.files = shop.FILES
+  if not description.streams then description.task = description.task or shop.SEND_ON end
   description.config = description.config or {}
   description.config["schema.registry.url"] = url
   return kafka.job(description)

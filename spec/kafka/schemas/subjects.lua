@@ -105,6 +105,21 @@ for _, format in ipairs { "avro", "protobuf" } do
   end)
 end
 
+describe("containers that start together", function()
+  it("all register the same schemas, and the subjects get one version each", function()
+    local job = shop.job(registry.url, { partitions = 3, inputs = { input = { key = "json" } },
+      outputs = { output = { key = declare(item("protobuf", 1), { register = true }),
+        value = declare(item("avro", 1), { register = true }) } } })
+    local processes = {}
+    for i = 1, 3 do processes[i] = job:spawn() end
+    job:await_members(processes[1], 3)
+    for partition = 0, 2 do job:produce("input", { '{"n": 1}\t{"n": 2}' }, { "-p", partition }) end
+    kafka.await(processes[1], function() return kafka.sum(job:ends "output") >= 3 end, "the records")
+    for _, process in ipairs(processes) do kafka.assert_ends(0, process:stop()) end
+    assert.are.same({ 1, 1 }, { versions(job.topics.output .. "-key"), versions(job.topics.output .. "-value") })
+  end)
+end)
+
 describe("a reload whose schema the subject lacks", function()
   it("is refused, and the old code runs on", function()
     local job = writer(declare(item("avro", 1)))
