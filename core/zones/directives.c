@@ -12,9 +12,10 @@ static bool is_one_of(char byte, const char *set)
 static const char *expansion_of(char letter)
 {
     static const char *const expansions[] = {
-        ['D'] = "%m/%d/%y", ['F'] = "%Y-%m-%d", ['R'] = "%H:%M", ['T'] = "%H:%M:%S", ['X'] = "%H:%M:%S",
-        ['c'] = "%a %b %e %H:%M:%S %Y", ['h'] = "%b", ['n'] = "\n", ['r'] = "%I:%M:%S %p", ['t'] = "\t",
-        ['x'] = "%m/%d/%y"};
+        ['D'] = "%m/%d/%y", ['F'] = "%Y-%m-%d", ['R'] = "%H:%M",
+        ['T'] = "%H:%M:%S", ['X'] = "%H:%M:%S", ['c'] = "%a %b %e %H:%M:%S %Y",
+        ['h'] = "%b",       ['n'] = "\n",       ['r'] = "%I:%M:%S %p",
+        ['t'] = "\t",       ['x'] = "%m/%d/%y"};
     return (unsigned char)letter < NEAP_COUNT(expansions) ? expansions[(unsigned char)letter] : NULL;
 }
 
@@ -61,7 +62,8 @@ bool neap_directives_check(neap_bytes format, neap_error *error)
     if (format.size > LONGEST_FORMAT)
         return neap_fail(error, "the format is longer than %d bytes", LONGEST_FORMAT);
     if (!memchr(format.data, '%', format.size))
-        return neap_fail(error, "the format has no directive; write it as for strftime, such as \"%%Y-%%m-%%d\"");
+        return neap_fail(error,
+                         "the format has no directive; write it as for strftime, such as \"%%Y-%%m-%%d\"");
     neap_directive directive;
     for (neap_bytes rest = format; rest.size > 0;) {
         const char *start = rest.data;

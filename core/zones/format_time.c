@@ -110,7 +110,7 @@ static void append_directives(neap_buffer *out, local_time *time, neap_directive
 }
 
 bool neap_time_format(const neap_zone *zone, neap_bytes format, int64_t ms, neap_buffer *out,
-                          neap_error *error)
+                      neap_error *error)
 {
     if (format.data && !neap_directives_check(format, error))
         return false;

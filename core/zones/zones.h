@@ -15,8 +15,8 @@ typedef struct {
     const char *abbreviation;
 } neap_zone_offset;
 
-/* When the clocks show a local time, by the offset before a change of it and by that after. They differ only if
- * the change skips or repeats that time. */
+/* When the clocks show a local time, by the offset before a change of it and by that after. They differ only
+ * if the change skips or repeats that time. */
 typedef struct {
     int64_t before_s, after_s;
 } neap_zone_instants;

@@ -57,6 +57,8 @@ static void overlook(int number)
 static void handle(int number, void (*handler)(int))
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    sigfillset(
+        &action.sa_mask); /* The time limit's handler may not return, so it must not run within this one. */
     (void)sigaction(number, &action, NULL);
     sigset_t inherited_block;
     sigemptyset(&inherited_block);

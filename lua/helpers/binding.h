@@ -13,8 +13,8 @@ void neap_regex_open(lua_State *L);
 int neap_calendar_create(lua_State *L);
 int neap_uuid_create(lua_State *L);
 
-/* The last argument, at `index`, is nil or a table. Pushes its value for each of `names`, which end with NULL,
- * right after it. Raises for any other key. */
+/* The last argument, at `index`, is nil or a table. Pushes its value for each of `names`, which end with
+ * NULL, right after it. Raises for any other key. */
 void neap_helper_push_options(lua_State *L, int index, const char *const *names);
 /* Writes two lower-case digits for each byte. */
 void neap_hex_write(char *out, const void *bytes, size_t size);

@@ -6,7 +6,8 @@
 
 static int refuse(lua_State *L, const char *encoding, size_t offset, const char *problem)
 {
-    return luaL_error(L, "neap.%s.decode: at byte %I, the text %s", encoding, (lua_Integer)offset + 1, problem);
+    return luaL_error(L, "neap.%s.decode: at byte %I, the text %s", encoding, (lua_Integer)offset + 1,
+                      problem);
 }
 
 /* The only option, of the second argument. */
@@ -67,7 +68,8 @@ static size_t gather_digits(lua_State *L, neap_bytes text, char *digits)
         } else {
             size_t skipped = line_break_size(neap_bytes_after(text, at));
             if (skipped == 0)
-                refuse(L, "base64", at, byte == ' ' ? "has a space, which may have been a '+'" : "is not base64");
+                refuse(L, "base64", at,
+                       byte == ' ' ? "has a space, which may have been a '+'" : "is not base64");
             at += skipped - 1;
         }
     }

@@ -45,7 +45,8 @@ static int hmac_sha256(lua_State *L)
     luaL_argcheck(L, key.size <= INT_MAX, 1, "the key is too long");
     unsigned char result[EVP_MAX_MD_SIZE];
     unsigned size;
-    if (!HMAC(EVP_sha256(), key.data, (int)key.size, (const unsigned char *)text.data, text.size, result, &size))
+    if (!HMAC(EVP_sha256(), key.data, (int)key.size, (const unsigned char *)text.data, text.size, result,
+              &size))
         return refuse(L, "HMAC-SHA256");
     neap_hex_push(L, result, size);
     return 1;

@@ -25,13 +25,15 @@ void neap_helper_push_options(lua_State *L, int index, const char *const *names)
     if (lua_isnil(L, index))
         return;
     if (!lua_istable(L, index))
-        refuse_options(L, index, names, lua_pushfstring(L, "options expected, got %s", luaL_typename(L, index)));
+        refuse_options(L, index, names,
+                       lua_pushfstring(L, "options expected, got %s", luaL_typename(L, index)));
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
         int i = 0;
         while (i < count && !neap_string_is(L, -2, names[i]))
             i++;
         if (i == count)
-            refuse_options(L, index, names, lua_pushfstring(L, "unknown option '%s'", luaL_tolstring(L, -2, NULL)));
+            refuse_options(L, index, names,
+                           lua_pushfstring(L, "unknown option '%s'", luaL_tolstring(L, -2, NULL)));
     }
     for (int i = 0; i < count; i++) {
         lua_getfield(L, index, names[i]);

@@ -1,6 +1,6 @@
 /* neap.re. Each function takes the text and the pattern first, and has the cache as its first upvalue. A
- * callback or a finalizer may use the module in the middle of a call: so a call's search is on the C stack, and
- * its compiled pattern on Lua's. */
+ * callback or a finalizer may use the module in the middle of a call: so a call's search is on the C stack,
+ * and its compiled pattern on Lua's. */
 #include "binding.h"
 #include "neap/text.h"
 #include "pcre2/library.h"
@@ -78,7 +78,8 @@ static const neap_regex *push_regex(lua_State *L, const char *name, int pattern)
     size_t offset;
     const char *problem = library->compile(regex, neap_to_bytes(L, pattern), &offset);
     if (problem)
-        luaL_error(L, "neap.re.%s: the pattern is wrong after %I bytes: %s", name, (lua_Integer)offset, problem);
+        luaL_error(L, "neap.re.%s: the pattern is wrong after %I bytes: %s", name, (lua_Integer)offset,
+                   problem);
     keep(L, pattern, regex);
     return regex;
 }
@@ -100,7 +101,9 @@ static void begin(lua_State *L, matcher *self, const char *name)
     resume(L, self, name, TEXT, PATTERN);
     size_t valid = self->regex->is_utf8 ? neap_utf8_prefix(text) : text.size;
     if (valid < text.size)
-        luaL_error(L, "neap.re.%s: at byte %I, the text is not UTF-8; a pattern that starts with (*BYTES) takes any bytes",
+        luaL_error(L,
+                   "neap.re.%s: at byte %I, the text is not UTF-8; a pattern that starts with (*BYTES) takes "
+                   "any bytes",
                    name, (lua_Integer)valid + 1);
 }
 
@@ -242,9 +245,11 @@ static int take_group(lua_State *L, const matcher *self, neap_bytes *template)
     else if (*start == '{' && end)
         group = group_named(self, (neap_bytes){start + 1, (size_t)(end - start) - 1});
     if (group < 0 || group > self->regex->group_count)
-        return luaL_error(L, "neap.re.gsub: the '%%' at byte %I of the replacement names no group of the pattern; "
-                             "write %%1, %%{name}, or %%%% for the sign itself",
-                          (lua_Integer)(start - lua_tostring(L, REPLACEMENT)));
+        return luaL_error(
+            L,
+            "neap.re.gsub: the '%%' at byte %I of the replacement names no group of the pattern; "
+            "write %%1, %%{name}, or %%%% for the sign itself",
+            (lua_Integer)(start - lua_tostring(L, REPLACEMENT)));
     *template = neap_bytes_after(*template, (size_t)(end - start) + 1);
     return group;
 }
@@ -296,8 +301,8 @@ static neap_bytes slice(const matcher *self, size_t start, size_t end)
 static int gsub(lua_State *L)
 {
     bool is_template = lua_isstring(L, REPLACEMENT);
-    luaL_argexpected(L, is_template || lua_istable(L, REPLACEMENT) || lua_isfunction(L, REPLACEMENT), REPLACEMENT,
-                     "string, table or function");
+    luaL_argexpected(L, is_template || lua_istable(L, REPLACEMENT) || lua_isfunction(L, REPLACEMENT),
+                     REPLACEMENT, "string, table or function");
     lua_Integer most = luaL_optinteger(L, 4, LUA_MAXINTEGER), count = 0;
     matcher self;
     begin(L, &self, "gsub");

@@ -74,8 +74,7 @@ static int time_parse(lua_State *L)
     neap_error error;
     if (!format.data && lua_isnil(L, ZONE)) {
         if (!neap_time_from_text(text, &ms, &error))
-            return luaL_error(L, "neap.time.parse, with no `format` or `zone`: the text %s",
-                              error.message);
+            return luaL_error(L, "neap.time.parse, with no `format` or `zone`: the text %s", error.message);
     } else {
         const neap_zone *zone = read_zone(L, ZONE, &error);
         if (!zone || !neap_time_parse(zone, format, text, &ms, &error))

@@ -1,4 +1,5 @@
-/* neap.uuid. Each id comes from the kernel, so there is no state that a restart or a snapshot could repeat. */
+/* neap.uuid. Each id comes from the kernel, so there is no state that a restart or a snapshot could repeat.
+ */
 #include <errno.h>
 #include <unistd.h>
 

@@ -37,7 +37,8 @@ describe("neap.base64", function()
   it("agrees with Python, in both alphabets", function()
     for _, case in ipairs(CASES) do
       local unpadded = case.base64_url:gsub("=", "")
-      assert.are.same({ case.base64, unpadded }, { base64.encode(case.bytes), base64.encode(case.bytes, { url = true }) })
+      assert.are.same({ case.base64, unpadded },
+        { base64.encode(case.bytes), base64.encode(case.bytes, { url = true }) })
       local indented = case.base64_lines:gsub("\n", " \r\n\t")
       for _, text in ipairs { case.base64, case.base64_url, unpadded, case.base64_lines, indented } do
         assert.are.equal(case.bytes, base64.decode(text))
@@ -47,12 +48,16 @@ describe("neap.base64", function()
 
   for text, cause in pairs {
     ["QUJD!"] = "at byte 5, the text is not base64", ["QQ\0="] = "at byte 3, the text is not base64",
-    ["QUé"] = "at byte 3, the text is not base64", ["QU D"] = "at byte 3, the text has a space, which may have been a '+'",
-    ["QUJDR\n"] = "at byte 5, the text ends in the middle of a byte", ["QQ==QQ=="] = "at byte 5, the text goes on after",
+    ["QUé"] = "at byte 3, the text is not base64",
+    ["QU D"] = "at byte 3, the text has a space, which may have been a '+'",
+    ["QUJDR\n"] = "at byte 5, the text ends in the middle of a byte",
+    ["QQ==QQ=="] = "at byte 5, the text goes on after",
     ["QUJD="] = "at byte 5, the text has padding", ["QUI=="] = "at byte 5, the text has padding",
     ["Q==="] = "at byte 2, the text has padding",
   } do
-    it(("refuses %q"):format(text), function() mentions(failure(base64.decode, text), "neap.base64.decode: " .. cause) end)
+    it(("refuses %q"):format(text), function()
+      mentions(failure(base64.decode, text), "neap.base64.decode: " .. cause)
+    end)
   end
 
   it("refuses a wrong option", function()

@@ -23,7 +23,8 @@ describe("neap.inspect", function()
 
   it("shows no address, and runs no metamethod", function()
     local trap = setmetatable({ 1 }, { __index = error, __pairs = error, __len = error, __tostring = error })
-    assert.are.equal("{ <function>, <thread>, <FILE*>, { 1 } }", inspect { print, coroutine.create(print), io.stdout, trap })
+    assert.are.equal("{ <function>, <thread>, <FILE*>, { 1 } }",
+      inspect { print, coroutine.create(print), io.stdout, trap })
   end)
 
   it("tells a cycle from a table that occurs twice", function()

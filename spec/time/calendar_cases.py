@@ -3,8 +3,8 @@
 A line is a zone, a unit, and the seconds at which successive periods start. They are found by watching the zone's clock
 run, and never by turning a local time into an instant.
 
-From 1970 to 2040 there are two more kinds of line, in place of a unit. "shows" has a time in ms and what the clock shows
-then. "reads" has the ms of a local time, which may be skipped or repeated, and that time.
+From 1970 to 2040 there are two more kinds of line, in place of a unit. "shows" has a time in ms and what the clock
+shows then. "reads" has the ms of a local time, which may be skipped or repeated, and that time.
 """
 
 import sys

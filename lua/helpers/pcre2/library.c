@@ -1,6 +1,7 @@
-/* PCRE2's own limit on work does not bound a search: it starts anew at each position of the text, counts no scan
- * of a run, and in machine code no plain alternative either. Callouts can end any search, but make it several
- * times slower. So only an interpreted pattern has them, and the caller abandons a search in machine code. */
+/* PCRE2's own limit on work does not bound a search: it starts anew at each position of the text, counts no
+ * scan of a run, and in machine code no plain alternative either. Callouts can end any search, but make it
+ * several times slower. So only an interpreted pattern has them, and the caller abandons a search in machine
+ * code. */
 #include "library.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -64,7 +65,8 @@ static const char *compile(neap_regex *regex, neap_bytes pattern, size_t *offset
     uint32_t options = skipped ? PCRE2_NEVER_UTF : PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C;
     int code;
     PCRE2_SPTR source = (PCRE2_SPTR)pattern.data;
-    *regex = (neap_regex){.is_utf8 = !skipped, .code = pcre2_compile(source, pattern.size, options, &code, offset, NULL)};
+    *regex = (neap_regex){.is_utf8 = !skipped,
+                          .code = pcre2_compile(source, pattern.size, options, &code, offset, NULL)};
     if (regex->code) {
         pcre2_jit_compile(regex->code, PCRE2_JIT_COMPLETE);
         regex->is_machine_code = size_of(regex->code, PCRE2_INFO_JITSIZE) > 0;
@@ -101,7 +103,8 @@ static const char *explain(int code)
         return "the pattern backtracks too much on this text; look for a repeat within a repeat, as in (a+)+";
     case PCRE2_ERROR_JIT_STACKLIMIT:
     case PCRE2_ERROR_HEAPLIMIT:
-        return "the pattern needs more than 32 MiB to backtrack on this text; repeat a class, as in [ab]*, and "
+        return "the pattern needs more than 32 MiB to backtrack on this text; repeat a class, as in [ab]*, "
+               "and "
                "not a group";
     default:
         return message_of(code);
@@ -114,8 +117,9 @@ static neap_regex_outcome find(const neap_regex *regex, neap_regex_search *searc
     pcre2_set_callout(context, poll_caller, &should_stop);
     size_t steps = STEPS + STEPS_PER_BYTE * search->text.size;
     pcre2_set_match_limit(context, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
-    int count = pcre2_match(regex->code, (PCRE2_SPTR)search->text.data, search->text.size, search->start,
-                            PCRE2_NO_UTF_CHECK | (search->after_empty ? PCRE2_NOTEMPTY_ATSTART : 0), match, context);
+    int count =
+        pcre2_match(regex->code, (PCRE2_SPTR)search->text.data, search->text.size, search->start,
+                    PCRE2_NO_UTF_CHECK | (search->after_empty ? PCRE2_NOTEMPTY_ATSTART : 0), match, context);
     if (count == PCRE2_ERROR_NOMATCH)
         return NEAP_REGEX_NOT_FOUND;
     if (count < 0) {
