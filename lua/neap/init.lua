@@ -66,7 +66,8 @@ end
 for _, format in ipairs { "avro", "protobuf", "json_schema" } do
   neap[format] = function(options)
     if options ~= nil and type(options) ~= "table" then
-      error(('neap.%s takes a table of options, as in { schema = "FILE" }, but got %s'):format(format, type(options)), 2)
+      error(('neap.%s takes a table of options, as in { schema = "FILE" }, but got %s')
+        :format(format, type(options)), 2)
     end
     local serde = {}
     for name, value in pairs(options or {}) do

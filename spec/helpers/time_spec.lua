@@ -194,7 +194,9 @@ describe("neap.time.format", function()
         assert.are.equal("1706702400", time.format(1706702400000, { format = "%s" }))
       end)]], source = 'LC_TIME\nday "Di";"Lu";"Ma";"Me";"Jeudi";"Ve";"Sa"\nEND LC_TIME\n' }
     command.shell("localedef -c -i ./source ./fr", { cwd = folder }) -- It warns of all that the source leaves out.
-    local env = { TZ = "Asia/Tokyo", LOCPATH = folder, LC_TIME = "fr", LC_ALL = "", LANG = "C" }
+    -- glibc leaks a copy of LOCPATH before main starts.
+    local env = { TZ = "Asia/Tokyo", LOCPATH = folder, LC_TIME = "fr", LC_ALL = "", LANG = "C",
+                  LSAN_OPTIONS = "detect_leaks=0" }
     local result = command.run({ "test", "time_spec.lua" }, { cwd = folder, env = env })
     assert.matches("1 success / 0 failures", result.stdout)
   end)
