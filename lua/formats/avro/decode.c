@@ -19,17 +19,24 @@ typedef struct {
 
 static bool read_other(reading *self, const neap_avro_step *step);
 
+/* Goes on to the branch that the writer took, if it had a union. */
+static inline bool take_branch(avro_input *in, const neap_avro_step **step)
+{
+    int64_t index;
+    if ((*step)->action != NEAP_AVRO_READ_UNION)
+        return true;
+    if (!avro_take_index(in, (*step)->writer, &index))
+        return false;
+    *step = (*step)->branches[index];
+    return true;
+}
+
 /* What most fields are, with no call. */
-__attribute__((always_inline)) static inline bool read_value(reading *self, const neap_avro_step *step)
+__attribute__((always_inline)) static inline bool read_branch(reading *self, const neap_avro_step *step)
 {
     avro_input *in = &self->in;
     int64_t integer;
     neap_bytes text;
-    if (step->action == NEAP_AVRO_READ_UNION) {
-        if (!avro_take_index(in, step->writer, &integer))
-            return false;
-        step = step->branches[integer];
-    }
     if (step->action == NEAP_AVRO_READ_STRING) {
         if (!avro_take_string(in, &text))
             return false;
@@ -44,26 +51,19 @@ __attribute__((always_inline)) static inline bool read_value(reading *self, cons
     return true;
 }
 
-static bool read_any(reading *self, const neap_avro_step *step)
+static bool read_value(reading *self, const neap_avro_step *step)
 {
-    return read_value(self, step);
+    return take_branch(&self->in, &step) && read_branch(self, step);
 }
 
-/* The stack ends with a table, a key and the value that was just read. */
-__attribute__((noinline)) static void note_member(reading *self)
+/* The stack ends with a key and the value that was just read. */
+static void note_member(reading *self, int table)
 {
     lua_State *L = self->in.bytes.L;
-    int table = lua_gettop(L) - 2;
+    table = lua_absindex(L, table);
     lua_pushvalue(L, -2);
     neap_avro_note_member(L, self->in.bytes.kept, self->notes, table, self->label);
     self->label = 0;
-}
-
-static inline void set_member(reading *self)
-{
-    if (self->label)
-        note_member(self);
-    lua_rawset(self->in.bytes.L, -3);
 }
 
 /* From its bytes each time, so that no two records share a table. */
@@ -74,46 +74,65 @@ static bool read_default(reading *self, const neap_avro_member *member)
     const char *at = bytes->at, *end = bytes->end;
     bytes->at = value.data;
     bytes->end = value.data + value.size;
-    bool is_read = avro_count_values(&self->in, value.size / AVRO_VALUES_PER_BYTE) && read_any(self, member->step);
+    bool is_read = avro_count_values(&self->in, value.size / AVRO_VALUES_PER_BYTE) && read_value(self, member->step);
     bytes->at = at;
     bytes->end = end;
     return is_read;
 }
 
+static void make_table(lua_State *L, int place, size_t size)
+{
+    if (!lua_isnil(L, place))
+        return;
+    lua_createtable(L, 0, (int)size);
+    lua_replace(L, place);
+}
+
+/* Names and values wait on the stack, so that the table has no room for the fields that are null. */
 static bool read_record(reading *self, const neap_avro_step *step)
 {
     avro_input *in = &self->in;
     lua_State *L = in->bytes.L;
     if (!avro_count_values(in, step->member_count + 1))
         return false;
-    lua_createtable(L, 0, (int)step->reader->count);
-    const neap_avro_member *member = step->members, *defaults = member + step->writer->count;
-    for (const neap_avro_member *end = member + step->member_count; member < end; member++) {
-        bool is_read;
-        if (member->step) {
-            lua_rawgeti(L, in->bytes.kept, member->word);
-            is_read = member < defaults ? read_value(self, member->step) : read_default(self, member);
-            if (is_read)
-                set_member(self);
-        } else {
-            is_read = neap_avro_skip(in, member->field->type);
+    if (!lua_checkstack(L, 2 * (int)step->reader->count + NEAP_STACK_PER_LEVEL))
+        return neap_decoding_refuse(&in->bytes, "too large: more nested fields than Lua's stack can hold");
+    lua_pushnil(L);
+    int table = lua_gettop(L);
+    size_t count = 0;
+    const neap_avro_member *member = step->members, *defaults = member + step->writer->count,
+                           *end = member + step->member_count;
+    for (; member < end; member++) {
+        const neap_avro_step *branch = member->step;
+        if (!(branch ? member >= defaults || take_branch(in, &branch) : neap_avro_skip(in, member->field->type)))
+            break;
+        if (!branch || branch->action == NEAP_AVRO_READ_NULL)
+            continue;
+        lua_rawgeti(L, in->bytes.kept, member->word);
+        if (!(member < defaults ? read_branch(self, branch) : read_default(self, member)))
+            break;
+        count++;
+        if (self->label) {
+            make_table(L, table, step->reader->count);
+            note_member(self, table);
         }
-        if (!is_read)
-            return neap_path_add_name(in->bytes.codecs, neap_bytes_of(member->field->name));
     }
+    if (member < end)
+        return neap_path_add_name(in->bytes.codecs, neap_bytes_of(member->field->name));
+    make_table(L, table, count);
+    for (; count > 0; count--)
+        lua_rawset(L, table);
     return true;
 }
 
 /* In an array or a map, nil would lose the item. */
 static bool read_item(reading *self, const neap_avro_step *step)
 {
-    lua_State *L = self->in.bytes.L;
-    if (!read_value(self, step))
+    if (!take_branch(&self->in, &step))
         return false;
-    if ((step->action == NEAP_AVRO_READ_UNION || step->action == NEAP_AVRO_READ_NULL) && lua_isnil(L, -1)) {
-        lua_pop(L, 1);
-        neap_codecs_push_null(self->in.bytes.codecs, L);
-    }
+    if (step->action != NEAP_AVRO_READ_NULL)
+        return read_branch(self, step);
+    neap_codecs_push_null(self->in.bytes.codecs, self->in.bytes.L);
     return true;
 }
 
@@ -125,10 +144,10 @@ static bool read_element(reading *self, const neap_avro_step *step, lua_Integer 
     if (self->label) {
         lua_pushinteger(L, position);
         lua_insert(L, -2);
-        set_member(self);
-    } else {
-        lua_rawseti(L, -2, position);
+        note_member(self, -3);
+        lua_remove(L, -2);
     }
+    lua_rawseti(L, -2, position);
     return true;
 }
 
@@ -140,7 +159,9 @@ static bool read_entry(reading *self, const neap_avro_step *step)
     lua_pushlstring(self->in.bytes.L, key.data, key.size);
     if (!read_item(self, step))
         return neap_path_add_name(self->in.bytes.codecs, key);
-    set_member(self);
+    if (self->label)
+        note_member(self, -3);
+    lua_rawset(self->in.bytes.L, -3);
     return true;
 }
 
@@ -179,7 +200,7 @@ static bool read_symbol(avro_input *in, const neap_avro_step *step)
 
 static bool read_rival(reading *self, const neap_avro_step *step)
 {
-    if (!read_any(self, step))
+    if (!read_value(self, step))
         return false;
     if (step->reader->family == NEAP_AVRO_FAMILY_OBJECT)
         neap_avro_note_table(self->in.bytes.L, self->in.bytes.kept, self->notes, step->reader->label);
@@ -271,7 +292,7 @@ bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error 
                     compiled->notes,
                     0};
     neap_decoding *in = &self.in.bytes;
-    bool decoded = read_any(&self, compiled->first) &&
+    bool decoded = read_value(&self, compiled->first) &&
                    (in->at == in->end || neap_decoding_refuse(in, "the record goes on after its value; it may "
                                                                   "have been written with another schema"));
     return neap_decoding_end(in, decoded, "Avro");

@@ -39,7 +39,7 @@ static inline bool avro_take_length(avro_input *in, int64_t *length)
     return avro_take_long(in, length) && (*length >= 0 || neap_decoding_refuse(&in->bytes, "a length is negative"));
 }
 
-static inline bool avro_take_string(avro_input *in, neap_bytes *text)
+__attribute__((always_inline)) static inline bool avro_take_string(avro_input *in, neap_bytes *text)
 {
     int64_t length;
     return avro_take_length(in, &length) && neap_take_text(&in->bytes, (uint64_t)length, text);
