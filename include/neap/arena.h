@@ -8,7 +8,8 @@ typedef struct {
     neap_buffer blocks;
 } neap_arena;
 
-__attribute__((returns_nonnull)) void *neap_arena_alloc(neap_arena *arena, size_t count, size_t size); /* Zeroed. */
+__attribute__((returns_nonnull)) void *neap_arena_alloc(neap_arena *arena, size_t count,
+                                                        size_t size); /* Zeroed. */
 /* Takes over a block from malloc, and returns it. */
 void *neap_arena_adopt(neap_arena *arena, void *block);
 void neap_arena_free(neap_arena *arena);

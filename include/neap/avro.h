@@ -79,11 +79,11 @@ struct neap_avro_type {
     int default_symbol;          /* Likewise. */
     unsigned rivals;             /* A bit for each family that has several of the branches. */
     bool takes_no_bytes;
-    /* Places among the schema's words, from 1. A label is what tells a branch from its rivals in any schema: its
-     * full name, or its kind. */
-    int first_word; /* Of the fields, the symbols, or a duration's parts. */
-    int label;      /* 0 unless it has rivals in some union. */
-    size_t number;  /* Its place among the schema's types. */
+    /* Places among the schema's words, from 1. A label is what tells a branch from its rivals in any schema:
+     * its full name, or its kind. */
+    int first_word;    /* Of the fields, the symbols, or a duration's parts. */
+    int label;         /* 0 unless it has rivals in some union. */
+    size_t number;     /* Its place among the schema's types. */
     const char *title; /* For errors: "int", "decimal(9,2)", "shop.Order". */
     neap_avro_names aliases;
 };
@@ -132,8 +132,8 @@ typedef enum {
 typedef struct neap_avro_step neap_avro_step;
 
 typedef struct {
-    const neap_avro_step *step; /* NULL for a field that only the writer has. */
-    int word;                   /* The reader's name for it. */
+    const neap_avro_step *step;   /* NULL for a field that only the writer has. */
+    int word;                     /* The reader's name for it. */
     const neap_avro_field *field; /* The reader's, or else the writer's. */
 } neap_avro_member;
 
@@ -158,7 +158,8 @@ typedef struct {
     const neap_avro_step *problem; /* The nearest step that has one, or NULL. */
 } neap_avro_resolution;
 
-/* The steps go in `arena`. It fails only if they are too many: types that do not match are a step's problem. */
+/* The steps go in `arena`. It fails only if they are too many: types that do not match are a step's problem.
+ */
 bool neap_avro_resolve(const neap_avro_type *writer, const neap_avro_type *reader, neap_arena *arena,
                        neap_avro_resolution *resolution, neap_error *error);
 

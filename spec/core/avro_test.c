@@ -10,7 +10,8 @@ static const neap_avro_type *parse(const char *referenced, const char *text, nea
     neap_schema_source source = {0};
     if (referenced)
         neap_schema_source_add(&source, "reference", neap_bytes_of(referenced), NULL, 0);
-    neap_schema_source_add(&source, "schema", neap_bytes_of(text), (const char *[]){"reference"}, !!referenced);
+    neap_schema_source_add(&source, "schema", neap_bytes_of(text), (const char *[]){"reference"},
+                           !!referenced);
     const neap_schema *schema = neap_schema_parse(&neap_avro_format, &source, error);
     return schema ? ((const neap_avro_schema *)schema)->root : NULL;
 }
@@ -28,13 +29,15 @@ static void invalid_names_and_defaults_can_still_be_read(void **state)
                                          "{\"type\":\"record\",\"name\":\"my-db.Row\",\"fields\":["
                                          "{\"name\":\"first-name\",\"type\":\"string\",\"default\":null}]}",
                                          &error);
-    const neap_avro_type *reader = parse(NULL,
-                                         "{\"type\":\"record\",\"name\":\"Row\",\"fields\":["
-                                         "{\"name\":\"name\",\"aliases\":[\"first-name\"],\"type\":\"string\"}]}",
-                                         &error);
+    const neap_avro_type *reader =
+        parse(NULL,
+              "{\"type\":\"record\",\"name\":\"Row\",\"fields\":["
+              "{\"name\":\"name\",\"aliases\":[\"first-name\"],\"type\":\"string\"}]}",
+              &error);
     assert_true(neap_avro_format.can_read(&reader->base, &writer->base, &error));
     assert_false(neap_avro_format.can_read(&writer->base, &reader->base, &error));
-    assert_string_equal(error.message, "the writer's Row has no field first-name, and the reader's has no default for it");
+    assert_string_equal(error.message,
+                        "the writer's Row has no field first-name, and the reader's has no default for it");
     destroy(writer);
     destroy(reader);
 }

@@ -12,7 +12,7 @@ import re
 import struct
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -164,7 +164,7 @@ class Generator:
             nulls = [branch for branch in of.children if branch.kind == "null" and depth >= 6]
             branch = dice.choice(nulls or of.children)
             return branch.label, self.value(branch, depth + 1)
-        makers = {
+        makers: dict[str, Callable[[], Any]] = {
             "null": lambda: None,
             "boolean": lambda: dice.random() < 0.5,
             "int": lambda: self.integer(32),
@@ -190,7 +190,10 @@ class Generator:
         plain = Type(self.dice.choice(["null", "boolean", "int", "long", "string"]))
         record = Type("record", self.name(), children=[plain], fields=[{"name": "x"}])
         of = self.dice.choice([plain, record, Type("array", children=[record]), Type("map", children=[plain])])
-        added = {"name": f"added{self.names}", "default": {"B": self.value(plain)} if of.kind == "map" else self.value(of)}
+        added = {
+            "name": f"added{self.names}",
+            "default": {"B": self.value(plain)} if of.kind == "map" else self.value(of),
+        }
         if self.dice.random() < 0.02:
             del added["default"]
         return added, Type("union", children=[of, Type("double")]) if self.dice.random() < 0.3 else of
@@ -299,7 +302,9 @@ def print_case(case: Case) -> None:
     except SchemaResolutionError:
         resolved = "nil"
     schemas = f"writer=[==[{json.dumps(case.writer)}]==],reader=[==[{json.dumps(case.reader)}]==]"
-    print(f"{{seed={case.seed},{schemas},bytes={lua(case.data)},value={lua(case.read(case.data))},resolved={resolved}}}")
+    print(
+        f"{{seed={case.seed},{schemas},bytes={lua(case.data)},value={lua(case.read(case.data))},resolved={resolved}}}"
+    )
 
 
 def check_case(case: Case, line: str) -> None:

@@ -13,7 +13,9 @@ local literals = { array = neap.json.array, decimal = neap.decimal, null = neap.
 
 -- Tells an integer from a float, 1.5 from 1.50, and an empty array from an empty map.
 local function is_same(a, b)
-  if type(a) ~= "table" or type(b) ~= "table" then return rawequal(a, b) and (type(a) ~= "number" or math.type(a) == math.type(b)) end
+  if type(a) ~= "table" or type(b) ~= "table" then
+    return rawequal(a, b) and (type(a) ~= "number" or math.type(a) == math.type(b))
+  end
   for key, item in pairs(a) do
     if not is_same(item, b[key]) then return false end
   end

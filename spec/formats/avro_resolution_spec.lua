@@ -45,7 +45,8 @@ describe("an Avro reader with another schema than the writer's", function()
   end)
 
   it("fails only on the records that it cannot read", function()
-    local codec = avro.codec(record("R", { "a", { "null", enum("E", "A", "B") } }), record("R", { "a", enum("E", "A") }))
+    local writer = record("R", { "a", { "null", enum("E", "A", "B") } })
+    local codec = avro.codec(writer, record("R", { "a", enum("E", "A") }))
     assert.are.same({ a = "A" }, codec:decode "\2\0")
     mentions(failure(codec.decode, codec, "\2\2"), "in value.a: the reader's E has no symbol B, and no default")
     mentions(failure(codec.decode, codec, "\0"), "in value.a: the writer's null cannot be read as E")
@@ -77,13 +78,16 @@ describe("an Avro reader with another schema than the writer's", function()
     for cause, types in pairs {
       ["the writer's long cannot be read as int"] = { "long", "int" },
       ["the reader's union has no branch for the writer's string"] = { { "int", "string" }, { "int", "null" } },
-      ["the writer's I has no field x, and the reader's has no default for it"] = { record "I", record("I", { "x", "int" }) },
-      ["the writer's A is not the reader's B; if it was renamed, give the reader's an alias"] = { record "A", record "B" },
+      ["the writer's I has no field x, and the reader's has no default for it"] = {
+        record "I", record("I", { "x", "int" }) },
+      ["the writer's A is not the reader's B; if it was renamed, give the reader's an alias"] = {
+        record "A", record "B" },
       ["the writer's F has 1 bytes, and the reader's has 2"] = { fixed("F", 1), fixed("F", 2) },
       ["the reader's E has no symbol B, and no default"] = { enum("E", "A", "B"), enum("E", "A") },
       ["the writer's date cannot be read as timestamp-millis"] = { logical("int", "date"), millis },
       ["the writer's string cannot be read as decimal(4,2)"] = { "string", decimal(4, 2) },
-      ["the reader's decimal(4,3) cannot hold every value of the writer's decimal(4,2)"] = { decimal(4, 2), decimal(4, 3) },
+      ["the reader's decimal(4,3) cannot hold every value of the writer's decimal(4,2)"] = {
+        decimal(4, 2), decimal(4, 3) },
       ["the reader's timestamp-millis cannot hold every value of the writer's timestamp-micros"] = {
         logical("long", "timestamp-micros"), millis },
     } do

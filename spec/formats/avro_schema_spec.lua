@@ -28,7 +28,8 @@ describe("an Avro schema", function()
       ['a type\'s "name" must be a string'] = field { type = "fixed", size = 1 },
       ['"shop.1st" is not valid as a type\'s name'] = field(record "1st"),
       ["int is a primitive type's name"] = field(with(record "int", { namespace = "" })),
-      ['the default is not a valid string; for null, the type must be a union with "null"'] = field("string", json.null),
+      ['the default is not a valid string; for null, the type must be a union with "null"'] =
+        field("string", json.null),
       ["the default is not a valid int"] = field("int", 1 << 31),
       ["the default is not a valid float"] = field("float", 1e39),
       ["the default is not a valid bytes"] = field("bytes", "Ā"),

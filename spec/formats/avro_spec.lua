@@ -43,7 +43,8 @@ describe("an Avro encoder", function()
       { decimal(4, 2), 0 / 0, "expected a decimal or a number, got NaN" },
       { logical("string", "uuid"), UUID:sub(2) .. "g", "the string is not a UUID" },
     } do
-      local problem = failure(encode, record("R", { "a", array(record("I", { "b", case[1] })) }), { a = { { b = case[2] } } })
+      local schema = record("R", { "a", array(record("I", { "b", case[1] })) })
+      local problem = failure(encode, schema, { a = { { b = case[2] } } })
       mentions(problem, "cannot encode value.a[1].b as Avro: " .. case[3])
     end
     mentions(failure(encode, map "int", { 5 }), "value[1] as Avro: expected a string as a key, got 1")
@@ -56,7 +57,7 @@ describe("an Avro encoder", function()
     for _, value in ipairs { { id = 1, note = 1, totl = 1 }, { note = 1 } } do
       mentions(failure(encode, schema, value), "cannot encode value.note as Avro: shop.Order has no such field")
     end
-    mentions(failure(encode, { record("A", { "a", "int" }), schema }, { id = 1, x = 1 }), "value.x", "shop.Order has no")
+    mentions(failure(encode, { record("A", { "a", "int" }), schema }, { id = 1, x = 1 }), "value.x as Avro: shop")
     mentions(failure(encode, DURATION, { day = 1 }), "value.day as Avro: a duration has no such field")
   end)
 
@@ -69,7 +70,8 @@ describe("an Avro encoder", function()
   it("takes what JSON gives for a value", function()
     local schema = record("R", { "a", "long" }, { "b", "long" }, { "c", "double" }, { "d", array(decimal(30, 2)) },
       { "e", array "int" }, { "f", map { "null", "int" } })
-    local text = '{"a":3.0,"b":9007199254740993.0,"c":0.1000000000000000000001,"d":[1,0.1,1e3,1.500],"e":{},"f":{"k":null}}'
+    local text = '{"a":3.0,"b":9007199254740993.0,"c":0.1000000000000000000001,'
+      .. '"d":[1,0.1,1e3,1.500],"e":{},"f":{"k":null}}'
     assert.are.equal('{"a":3,"b":9007199254740993,"c":0.1,"d":[1.00,0.10,1000.00,1.50],"e":[],"f":{"k":null}}',
       json.encode(avro.pass(json.decode(text), schema)))
   end)
@@ -83,6 +85,11 @@ describe("an Avro encoder", function()
       shared, schema = { shared, shared }, array(schema)
     end
     mentions(failure(encode, schema, shared), "too large: more than 64 MiB")
+    shared, schema = {}, record "R0"
+    for i = 1, 60 do
+      shared, schema = { a = shared, b = shared }, record("R" .. i, { "a", schema }, { "b", "R" .. i - 1 })
+    end
+    mentions(failure(encode, schema, shared), "too large: more than 1000000 values that take no bytes")
   end)
 end)
 
@@ -135,7 +142,8 @@ describe("a union's branch", function()
 
   it("stays with a decoded scalar in its table, while it fits", function()
     local union = { "int", "long", "float", "double", "string", "bytes", enum("E", "A") }
-    local codec = avro.codec(record("R", { "a", { "int", "long" } }, { "b", array(union) }, { "c", map { "string", "bytes" } }))
+    local codec = avro.codec(record("R", { "a", { "int", "long" } }, { "b", array(union) },
+      { "c", map { "string", "bytes" } }))
     local bytes = "\2\2" .. "\8\2\2\4\0\0\0\0\8\2A\10\2A\0" .. "\4\2j\0\2A\2k\2\2A\0"
     local value = codec:decode(bytes)
     collectgarbage()
@@ -226,7 +234,8 @@ describe("an Avro decoder", function()
   end)
 
   it("refuses every truncation of a record, whether it reads or skips the fields", function()
-    local schema = record("R", { "a", map(array { "null", "string" }) }, { "b", "float" }, { "c", DURATION }, { "d", BIG })
+    local schema = record("R", { "a", map(array { "null", "string" }) }, { "b", "float" }, { "c", DURATION },
+      { "d", BIG })
     local bytes = encode(schema, { a = { k = { "text", json.null } }, b = 1, c = {}, d = 1 << 40 })
     for _, codec in ipairs { avro.codec(schema), avro.codec(schema, record "R") } do
       for size = 0, #bytes - 1 do

@@ -33,7 +33,8 @@ static inline void build_record(schema_builder *builder, int depth)
                                              ",\"default\":{}",
                                              ",\"default\":{\"f0\":1,\"f1\":{}}"};
     neap_buffer *text = &builder->text;
-    neap_buffer_printf(text, "{\"type\":\"record\",\"name\":\"T%u\",\"aliases\":[\"T1\"],\"fields\":[", builder->names++);
+    neap_buffer_printf(text, "{\"type\":\"record\",\"name\":\"T%u\",\"aliases\":[\"T1\"],\"fields\":[",
+                       builder->names++);
     for (unsigned i = 0, name = 0, count = choose(builder, 5); i < count; i++, name++) {
         name += choose(builder, 2);
         neap_buffer_printf(text, "%s{\"name\":\"f%u\"%s,\"type\":", i ? "," : "", name,
@@ -47,27 +48,28 @@ static inline void build_record(schema_builder *builder, int depth)
 static inline void build_type(schema_builder *builder, int depth)
 {
     /* Each is given a name, which only a fixed and an enum use. */
-    static const char *const simple[] = {"null\"",
-                                         "boolean\"",
-                                         "int\"",
-                                         "long\"",
-                                         "float\"",
-                                         "double\"",
-                                         "bytes\"",
-                                         "string\"",
-                                         "int\",\"logicalType\":\"time-millis\"",
-                                         "long\",\"logicalType\":\"time-micros\"",
-                                         "string\",\"logicalType\":\"uuid\"",
-                                         "bytes\",\"logicalType\":\"big-decimal\"",
-                                         "bytes\",\"logicalType\":\"decimal\",\"precision\":10000,\"scale\":200",
-                                         "bytes\",\"logicalType\":\"decimal\",\"precision\":4,\"scale\":1",
-                                         "fixed\",\"size\":2,\"logicalType\":\"decimal\",\"precision\":4",
-                                         "fixed\",\"size\":16,\"logicalType\":\"uuid\"",
-                                         "fixed\",\"size\":12,\"logicalType\":\"duration\"",
-                                         "fixed\",\"size\":0",
-                                         "fixed\",\"size\":1",
-                                         "enum\",\"symbols\":[\"A\",\"B\"]",
-                                         "enum\",\"symbols\":[\"C\",\"A\"],\"default\":\"C\""};
+    static const char *const simple[] = {
+        "null\"",
+        "boolean\"",
+        "int\"",
+        "long\"",
+        "float\"",
+        "double\"",
+        "bytes\"",
+        "string\"",
+        "int\",\"logicalType\":\"time-millis\"",
+        "long\",\"logicalType\":\"time-micros\"",
+        "string\",\"logicalType\":\"uuid\"",
+        "bytes\",\"logicalType\":\"big-decimal\"",
+        "bytes\",\"logicalType\":\"decimal\",\"precision\":10000,\"scale\":200",
+        "bytes\",\"logicalType\":\"decimal\",\"precision\":4,\"scale\":1",
+        "fixed\",\"size\":2,\"logicalType\":\"decimal\",\"precision\":4",
+        "fixed\",\"size\":16,\"logicalType\":\"uuid\"",
+        "fixed\",\"size\":12,\"logicalType\":\"duration\"",
+        "fixed\",\"size\":0",
+        "fixed\",\"size\":1",
+        "enum\",\"symbols\":[\"A\",\"B\"]",
+        "enum\",\"symbols\":[\"C\",\"A\"],\"default\":\"C\""};
     enum { SIMPLE, REFERENCE = 3, RECORD, ARRAY, MAP, UNION };
     neap_buffer *text = &builder->text;
     unsigned kind = choose(builder, depth < 6 ? UNION + 1 : RECORD);

@@ -1,4 +1,5 @@
-/* The Avro codec. The input builds a writer's schema and perhaps a reader's, and the rest of it is a record. */
+/* The Avro codec. The input builds a writer's schema and perhaps a reader's, and the rest of it is a record.
+ */
 #include "avro.h"
 
 static void *encoder, *decoder;
@@ -37,7 +38,8 @@ static void check_value(lua_State *L, const neap_schema_type *type, bool is_exac
         return;
     }
     require(lua_gettop(L) == value + 2 && decode(codecs, L, neap_buffer_bytes(&first), &error));
-    require(neap_msgpack_encode(codecs, L, value, &before, &error) && neap_msgpack_encode(codecs, L, -1, &after, &error));
+    require(neap_msgpack_encode(codecs, L, value, &before, &error) &&
+            neap_msgpack_encode(codecs, L, -1, &after, &error));
     require(!is_exact || neap_bytes_equal(neap_buffer_bytes(&before), neap_buffer_bytes(&after)));
     pass_through(L, encode, decode, &second);
     require(neap_bytes_equal(neap_buffer_bytes(&first), neap_buffer_bytes(&second)));
@@ -52,9 +54,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     neap_bytes input = {(const char *)data + 1, size - 1};
     bool is_evolved = data[0] & 1;
     neap_schema *writer = parse_text(build_schema(&input));
-    neap_schema *other = is_evolved ? parse_text(build_schema(&input)) : NULL, *reader = other ? other : writer;
+    neap_schema *other = is_evolved ? parse_text(build_schema(&input)) : NULL,
+                *reader = other ? other : writer;
     neap_error error;
-    if (writer && (decoder = neap_avro_codec.push_decoder(neap_codecs_open(L), L, type_of(writer), type_of(reader), &error))) {
+    if (writer && (decoder = neap_avro_codec.push_decoder(neap_codecs_open(L), L, type_of(writer),
+                                                          type_of(reader), &error))) {
         bool decoded = decode(NULL, L, input, &error);
         require(lua_gettop(L) == 1 + decoded);
         if (decoded)

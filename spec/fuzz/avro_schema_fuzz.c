@@ -14,8 +14,8 @@ static void check(neap_bytes first, neap_bytes second)
 {
     neap_error error = {{0}};
     neap_schema *kept = parse_text(first);
-    neap_schema *own =
-        neap_schema_load(&neap_avro_format, &(neap_job_files){read_file, (neap_bytes[]){first, second}}, "T0.avsc", &error);
+    neap_schema *own = neap_schema_load(
+        &neap_avro_format, &(neap_job_files){read_file, (neap_bytes[]){first, second}}, "T0.avsc", &error);
     require(own || *error.message);
     if (own && kept)
         require(neap_avro_format.is_equivalent(own, kept));

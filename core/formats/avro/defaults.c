@@ -41,8 +41,8 @@ static bool write_bytes(writer *self, const neap_avro_type *type, neap_bytes tex
         write_long(self, (int64_t)size);
     for (size_t i = 0; i < text.size; i++)
         if (bytes[i] < 0xC0)
-            neap_buffer_append_byte(self->out,
-                                    (char)(bytes[i] < 0x80 ? bytes[i] : bytes[i - 1] << 6 | (bytes[i] & 0x3F)));
+            neap_buffer_append_byte(
+                self->out, (char)(bytes[i] < 0x80 ? bytes[i] : bytes[i - 1] << 6 | (bytes[i] & 0x3F)));
     return type->kind == NEAP_AVRO_BYTES || size == type->count;
 }
 
@@ -167,8 +167,8 @@ static bool write_value(writer *self, const neap_avro_type *type, json_t *value,
     }
 }
 
-avro_default_verdict neap_avro_default_encode(const json_t *definitions, const neap_avro_type *type, json_t *value,
-                                              size_t *effort, neap_buffer *out)
+avro_default_verdict neap_avro_default_encode(const json_t *definitions, const neap_avro_type *type,
+                                              json_t *value, size_t *effort, neap_buffer *out)
 {
     writer self = {definitions, out, *effort};
     bool written = write_value(&self, type, value, 0);

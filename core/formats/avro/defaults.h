@@ -12,7 +12,7 @@
 typedef enum { AVRO_DEFAULT_VALID, AVRO_DEFAULT_INVALID, AVRO_DEFAULTS_TOO_LARGE } avro_default_verdict;
 
 /* `definitions` has the JSON of each type, by its number. It adds its work to `effort`. */
-avro_default_verdict neap_avro_default_encode(const json_t *definitions, const neap_avro_type *type, json_t *value,
-                                              size_t *effort, neap_buffer *out);
+avro_default_verdict neap_avro_default_encode(const json_t *definitions, const neap_avro_type *type,
+                                              json_t *value, size_t *effort, neap_buffer *out);
 
 #endif

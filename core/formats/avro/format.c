@@ -9,7 +9,8 @@ static neap_schema *parse(const neap_schema_source *source, neap_error *error)
     avro_parser *parser = neap_avro_parser_create(NULL);
     bool parsed = source->count > 0 || neap_fail(error, "the schema has no text");
     for (size_t i = 0; parsed && i < source->count; i++)
-        parsed = neap_avro_parser_add(parser, source->files[i].name, neap_bytes_of(source->files[i].text), error);
+        parsed =
+            neap_avro_parser_add(parser, source->files[i].name, neap_bytes_of(source->files[i].text), error);
     return (neap_schema *)neap_avro_parser_finish(parser, parsed, error);
 }
 
@@ -33,9 +34,15 @@ typedef struct {
     bool *is_met; /* By the first schema's numbers. A name has one type in each, so once is enough. */
 } comparison;
 
+/* Nil differs from empty. */
+static bool is_same_text(neap_bytes a, neap_bytes b)
+{
+    return a.data && b.data ? neap_bytes_equal(a, b) : a.data == b.data;
+}
+
 static bool meet(comparison *self, const neap_avro_type *a, const neap_avro_type *b)
 {
-    if (a->kind != b->kind || !neap_bytes_equal(neap_bytes_of(a->base.name), neap_bytes_of(b->base.name)))
+    if (a->kind != b->kind || !is_same_text(neap_bytes_of(a->base.name), neap_bytes_of(b->base.name)))
         return false;
     if (!self->is_met[a->number])
         self->pending[self->count++] = (pair){a, b};
@@ -45,14 +52,14 @@ static bool meet(comparison *self, const neap_avro_type *a, const neap_avro_type
 
 static bool is_same_field(comparison *self, const neap_avro_field *a, const neap_avro_field *b)
 {
-    return strcmp(a->name, b->name) == 0 && !a->default_value.data == !b->default_value.data &&
-           neap_bytes_equal(a->default_value, b->default_value) && meet(self, a->type, b->type);
+    return strcmp(a->name, b->name) == 0 && is_same_text(a->default_value, b->default_value) &&
+           meet(self, a->type, b->type);
 }
 
 static bool is_same_type(comparison *self, const neap_avro_type *a, const neap_avro_type *b)
 {
-    if (a->logical != b->logical || a->precision != b->precision || a->scale != b->scale || a->count != b->count ||
-        a->default_symbol != b->default_symbol)
+    if (a->logical != b->logical || a->precision != b->precision || a->scale != b->scale ||
+        a->count != b->count || a->default_symbol != b->default_symbol)
         return false;
     for (size_t i = 0; a->kind != NEAP_AVRO_FIXED && i < a->count; i++)
         if (!(a->fields    ? is_same_field(self, &a->fields[i], &b->fields[i])
@@ -65,7 +72,8 @@ static bool is_same_type(comparison *self, const neap_avro_type *a, const neap_a
 static bool is_equivalent(const neap_schema *a, const neap_schema *b)
 {
     const neap_avro_schema *first = (const neap_avro_schema *)a;
-    comparison self = {neap_alloc(first->type_count, sizeof(pair)), 0, neap_alloc(first->type_count, sizeof(bool))};
+    comparison self = {neap_alloc(first->type_count, sizeof(pair)), 0,
+                       neap_alloc(first->type_count, sizeof(bool))};
     bool is_same = meet(&self, first->root, ((const neap_avro_schema *)b)->root);
     for (size_t i = 0; is_same && i < self.count; i++)
         is_same = is_same_type(&self, self.pending[i].a, self.pending[i].b);

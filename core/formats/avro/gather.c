@@ -49,8 +49,9 @@ static bool load(avro_imports *imports, const char *name, neap_error *error)
     const char *beside = self->present->path, *slash = strrchr(beside, '/');
     const char *stems[] = {name, neap_avro_name_short(name)};
     for (size_t i = 0; i < NEAP_COUNT(stems); i++) {
-        const char *path = neap_arena_adopt(
-            &self->arena, neap_format("%.*s%s.avsc", slash ? (int)(slash + 1 - beside) : 0, beside, stems[i]));
+        const char *path =
+            neap_arena_adopt(&self->arena, neap_format("%.*s%s.avsc", slash ? (int)(slash + 1 - beside) : 0,
+                                                       beside, stems[i]));
         neap_bytes text = NEAP_NIL;
         if (!has_file(self, path) && !neap_job_files_read_text(self->job_files, path, &text, error))
             return false;
@@ -66,10 +67,11 @@ static bool use(avro_imports *imports, const char *name, size_t number, neap_err
     const file *used = &self->files[number];
     neap_buffer *references = &self->present->references;
     if (used->is_open)
-        return neap_fail(error,
-                         "%s is defined in %s, which needs this file; give it a file of its own, or put types "
-                         "that refer to each other in one file",
-                         name, used->path);
+        return neap_fail(
+            error,
+            "%s is defined in %s, which needs this file; give it a file of its own, or put types "
+            "that refer to each other in one file",
+            name, used->path);
     for (size_t i = 0; i < references->size / sizeof(char *); i++)
         if (((const char **)references->data)[i] == used->name)
             return true;

@@ -58,7 +58,8 @@ avro_annotation neap_avro_annotation_of(const json_t *definition, neap_avro_kind
     if (!name && connect_name && strchr(connect_name, '.'))
         name = connect_name;
     for (size_t i = 0; name && i < NEAP_COUNT(known); i++) {
-        if (known[i].kind != kind || strcmp(known[i].name, name) != 0 || (known[i].size && known[i].size != size))
+        if (known[i].kind != kind || strcmp(known[i].name, name) != 0 ||
+            (known[i].size && known[i].size != size))
             continue;
         return known[i].logical == NEAP_AVRO_DECIMAL
                    ? decimal_of(definition, kind, size)

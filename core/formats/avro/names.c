@@ -28,7 +28,8 @@ bool neap_avro_name_is_valid(const char *name, bool is_full)
 char *neap_avro_name_qualify(const char *name, neap_bytes space)
 {
     if (space.size == 0 || strchr(name, '.'))
-        return neap_strdup(name + (*name == '.' && !strchr(name + 1, '.'))); /* Java's ".Name" has no namespace. */
+        return neap_strdup(name +
+                           (*name == '.' && !strchr(name + 1, '.'))); /* Java's ".Name" has no namespace. */
     return neap_format("%.*s.%s", (int)space.size, space.data, name);
 }
 

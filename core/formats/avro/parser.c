@@ -124,7 +124,8 @@ static bool check_name(avro_parser *self, const char *name, bool is_full, const 
     if (!name)
         return refuse(self, "%s must be a string, on one line, of at most %d bytes", what, AVRO_NAME_LIMIT);
     return !self->imports || neap_avro_name_is_valid(name, is_full) ||
-           refuse(self, "\"%s\" is not valid as %s: use letters, digits and _, with no digit first", name, what);
+           refuse(self, "\"%s\" is not valid as %s: use letters, digits and _, with no digit first", name,
+                  what);
 }
 
 /* Adds to `seen`. */
@@ -233,12 +234,14 @@ static int kind_named(const char *name, neap_avro_kind last)
 static const char *parse_full_name(avro_parser *self, const json_t *json)
 {
     const json_t *given_space = json_object_get(json, "namespace");
-    const char *name = neap_avro_name_in(json_object_get(json, "name")), *space = neap_avro_name_in(given_space);
+    const char *name = neap_avro_name_in(json_object_get(json, "name")),
+               *space = neap_avro_name_in(given_space);
     if ((!name && !check_name(self, NULL, true, "a type's \"name\"")) ||
         (given_space && !json_is_null(given_space) && !space && !check_name(self, NULL, true, "a namespace")))
         return NULL;
     name = keep(self, neap_avro_name_qualify(name, space ? neap_bytes_of(space) : present_space(self)));
-    bool is_free = kind_named(name, NEAP_AVRO_STRING) < 0 || refuse(self, "%s is a primitive type's name", name);
+    bool is_free =
+        kind_named(name, NEAP_AVRO_STRING) < 0 || refuse(self, "%s is a primitive type's name", name);
     return is_free && check_name(self, name, true, "a type's name") ? name : NULL;
 }
 
@@ -281,8 +284,8 @@ static const neap_avro_type *parse_reference(avro_parser *self, const char *name
         found = type_named(self, type_named(self, full_name) ? full_name : name);
     }
     if (!found && self->imports)
-        neap_error_set(self->error, "unknown type %s; define %s before this, or in %s.avsc beside this file", name,
-                       full_name, neap_avro_name_short(full_name));
+        neap_error_set(self->error, "unknown type %s; define %s before this, or in %s.avsc beside this file",
+                       name, full_name, neap_avro_name_short(full_name));
     else if (!found)
         neap_error_set(self->error, "unknown type %s", full_name);
     else if (!self->imports || found->defined.file == self->at.file ||
@@ -302,7 +305,8 @@ static bool parse_branches(avro_parser *self, neap_avro_type *type, const json_t
     unsigned families = 0;
     for (size_t i = 0; i < type->count; i++) {
         const neap_avro_type *branch = type->branches[i] = parse_type(self, json_array_get(list, i));
-        if (!branch || (branch->kind == NEAP_AVRO_UNION && !refuse(self, "a union cannot be a branch of a union")) ||
+        if (!branch ||
+            (branch->kind == NEAP_AVRO_UNION && !refuse(self, "a union cannot be a branch of a union")) ||
             !check_unique(self, seen, label_of(branch), "union's branch"))
             return false;
         if (branch->kind == NEAP_AVRO_NULL)
@@ -333,7 +337,8 @@ static const neap_avro_type *parse_union(avro_parser *self, json_t *list)
 static const neap_avro_type *parse_collection(avro_parser *self, neap_avro_kind kind, json_t *json)
 {
     json_t *items = json_object_get(json, kind == NEAP_AVRO_ARRAY ? "items" : "values");
-    if (!items && !refuse(self, kind == NEAP_AVRO_ARRAY ? "an array needs \"items\"" : "a map needs \"values\""))
+    if (!items &&
+        !refuse(self, kind == NEAP_AVRO_ARRAY ? "an array needs \"items\"" : "a map needs \"values\""))
         return NULL;
     neap_avro_type *type = add_type(self, kind, json, NULL);
     return (type->items = parse_type(self, items)) ? type : NULL;
@@ -343,7 +348,8 @@ static const neap_avro_type *parse_by_name(avro_parser *self, json_t *json)
 {
     bool is_object = json_is_object(json);
     const char *name = neap_avro_name_in(is_object ? json_object_get(json, "type") : json);
-    if (!name && !refuse(self, "expected a type: a name, an array of types, or an object whose \"type\" is a name"))
+    if (!name &&
+        !refuse(self, "expected a type: a name, an array of types, or an object whose \"type\" is a name"))
         return NULL;
     int kind = is_object && strcmp(name, "error") == 0
                    ? NEAP_AVRO_RECORD
@@ -383,7 +389,8 @@ avro_parser *neap_avro_parser_create(avro_imports *imports)
 bool neap_avro_parser_add(avro_parser *parser, const char *name, neap_bytes text, neap_error *error)
 {
     if ((parser->text_size += text.size) > TEXT_LIMIT)
-        return neap_fail(error, "%s: too large: a schema may have %zu MiB of text", name, TEXT_LIMIT / NEAP_MIB);
+        return neap_fail(error, "%s: too large: a schema may have %zu MiB of text", name,
+                         TEXT_LIMIT / NEAP_MIB);
     json_error_t fault;
     size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | (parser->imports ? JSON_REJECT_DUPLICATES : 0);
     json_t *json = json_loadb(text.data, text.size, flags, &fault);
@@ -416,7 +423,8 @@ static bool encode_defaults(avro_parser *self, placed_type *record, size_t *effo
         if (verdict == AVRO_DEFAULT_VALID)
             field->default_value = neap_buffer_bytes(&bytes);
         else if (verdict == AVRO_DEFAULTS_TOO_LARGE)
-            return refuse(self, "too large: the defaults come to more than %zu MiB", AVRO_DEFAULTS_LIMIT / NEAP_MIB);
+            return refuse(self, "too large: the defaults come to more than %zu MiB",
+                          AVRO_DEFAULTS_LIMIT / NEAP_MIB);
         else if (self->imports)
             return refuse(self, "the default is not a valid %s%s", field->type->title,
                           json_is_null(value) ? "; for null, the type must be a union with \"null\"" : "");
@@ -434,8 +442,8 @@ neap_avro_schema *neap_avro_parser_finish(avro_parser *parser, bool succeeded, n
         if (type_at(parser, i)->type.kind == NEAP_AVRO_RECORD)
             succeeded = encode_defaults(parser, type_at(parser, i), &effort);
     schema->types = (const neap_avro_type **)keep(parser, parser->types.data);
-    schema->words =
-        (neap_avro_names){(const char **)keep(parser, parser->words.data), parser->words.size / sizeof(char *)};
+    schema->words = (neap_avro_names){(const char **)keep(parser, parser->words.data),
+                                      parser->words.size / sizeof(char *)};
     json_decref(parser->numbers);
     json_decref(parser->definitions);
     free(parser);

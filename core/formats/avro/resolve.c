@@ -1,5 +1,5 @@
-/* Schema resolution. Each pair of types gets one step, and steps are filled in from a queue, so neither cycles
- * nor long chains of names need any depth. */
+/* Schema resolution. Each pair of types gets one step, and steps are filled in from a queue, so neither
+ * cycles nor long chains of names need any depth. */
 #include <stdio.h>
 
 #include "logical.h"
@@ -60,7 +60,8 @@ static match match_types(resolver *self, const neap_avro_type *writer, const nea
     return writer->base.name ? match_names(self, writer->base.name, reader) : EXACT;
 }
 
-static const neap_avro_type *best_branch(resolver *self, const neap_avro_type *writer, const neap_avro_type *reader)
+static const neap_avro_type *best_branch(resolver *self, const neap_avro_type *writer,
+                                         const neap_avro_type *reader)
 {
     const neap_avro_type *best = NULL;
     match closest = NO_MATCH;
@@ -74,8 +75,9 @@ static const neap_avro_type *best_branch(resolver *self, const neap_avro_type *w
     return best;
 }
 
-static const neap_avro_step *step_for(resolver *self, const neap_avro_type *writer, const neap_avro_type *reader,
-                                      const neap_avro_step *parent, const char *field_name)
+static const neap_avro_step *step_for(resolver *self, const neap_avro_type *writer,
+                                      const neap_avro_type *reader, const neap_avro_step *parent,
+                                      const char *field_name)
 {
     if (reader->kind == NEAP_AVRO_UNION && writer->kind != NEAP_AVRO_UNION) {
         const neap_avro_type *branch = best_branch(self, writer, reader);
@@ -168,8 +170,9 @@ static neap_avro_action resolve_fields(resolver *self, neap_avro_step *step)
         if (is_found[i])
             continue;
         if (field->default_value.data)
-            step->members[step->member_count++] = (neap_avro_member){
-                step_for(self, field->type, field->type, step, field->name), reader->first_word + (int)i, field};
+            step->members[step->member_count++] =
+                (neap_avro_member){step_for(self, field->type, field->type, step, field->name),
+                                   reader->first_word + (int)i, field};
         else
             set_problem(self, step,
                         neap_format("the writer's %s has no field %s, and the reader's has no default for it",
@@ -196,14 +199,16 @@ static neap_avro_action resolve_mismatch(resolver *self, neap_avro_step *step)
     if (reader->kind == NEAP_AVRO_UNION)
         problem = neap_format("the reader's union has no branch for the writer's %s", writer->title);
     else if (is_alike && !match_names(self, writer->base.name, reader))
-        problem = neap_format("the writer's %s is not the reader's %s; if it was renamed, give the reader's an alias",
-                              writer->base.name, reader->base.name);
+        problem = neap_format(
+            "the writer's %s is not the reader's %s; if it was renamed, give the reader's an alias",
+            writer->base.name, reader->base.name);
     else if (is_alike && writer->count != reader->count)
         problem = neap_format("the writer's %s has %zu bytes, and the reader's has %zu", writer->base.name,
                               writer->count, reader->count);
     else if (strcmp(writer->title, reader->title) == 0 || (is_decimal(writer) && is_decimal(reader)))
         problem = neap_format("the writer's %s on %s cannot be read as %s on %s", writer->title,
-                              neap_avro_kind_names[writer->kind], reader->title, neap_avro_kind_names[reader->kind]);
+                              neap_avro_kind_names[writer->kind], reader->title,
+                              neap_avro_kind_names[reader->kind]);
     else
         problem = neap_format("the writer's %s cannot be read as %s", writer->title, reader->title);
     set_problem(self, step, problem);
@@ -280,6 +285,7 @@ bool neap_avro_resolve(const neap_avro_type *writer, const neap_avro_type *reade
                        neap_avro_resolution *resolution, neap_error *error)
 {
     resolver self = {.arena = arena, .places = json_object()};
+    neap_buffer_reserve(&self.queue, sizeof(neap_avro_step *));
     *resolution = (neap_avro_resolution){.first = step_for(&self, writer, reader, NULL, NULL)};
     for (size_t i = 0; i < self.queue.size / sizeof(neap_avro_step *) && self.effort <= EFFORT_LIMIT; i++) {
         neap_avro_step *step = ((neap_avro_step **)self.queue.data)[i];
@@ -290,6 +296,7 @@ bool neap_avro_resolve(const neap_avro_type *writer, const neap_avro_type *reade
     json_decref(self.places);
     neap_buffer_free(&self.queue);
     return self.effort <= EFFORT_LIMIT ||
-           neap_fail(error, "too large: the writer's %s and the reader's %s have too many pairs of types to match",
+           neap_fail(error,
+                     "too large: the writer's %s and the reader's %s have too many pairs of types to match",
                      writer->title, reader->title);
 }

@@ -74,7 +74,8 @@ static bool read_default(reading *self, const neap_avro_member *member)
     const char *at = bytes->at, *end = bytes->end;
     bytes->at = value.data;
     bytes->end = value.data + value.size;
-    bool is_read = avro_count_values(&self->in, value.size / AVRO_VALUES_PER_BYTE) && read_value(self, member->step);
+    bool is_read =
+        avro_count_values(&self->in, value.size / AVRO_VALUES_PER_BYTE) && read_value(self, member->step);
     bytes->at = at;
     bytes->end = end;
     return is_read;
@@ -104,7 +105,8 @@ static bool read_record(reading *self, const neap_avro_step *step)
                            *end = member + step->member_count;
     for (; member < end; member++) {
         const neap_avro_step *branch = member->step;
-        if (!(branch ? member >= defaults || take_branch(in, &branch) : neap_avro_skip(in, member->field->type)))
+        if (!(branch ? member >= defaults || take_branch(in, &branch)
+                     : neap_avro_skip(in, member->field->type)))
             break;
         if (!branch || branch->action == NEAP_AVRO_READ_NULL)
             continue;
@@ -223,7 +225,8 @@ static bool read_other(reading *self, const neap_avro_step *step)
         if (!neap_take_bytes(&in->bytes, 1, &bytes))
             return false;
         lua_pushboolean(L, *bytes.data);
-        return (unsigned char)*bytes.data <= 1 || neap_decoding_refuse(&in->bytes, "a boolean is neither 0 nor 1");
+        return (unsigned char)*bytes.data <= 1 ||
+               neap_decoding_refuse(&in->bytes, "a boolean is neither 0 nor 1");
     case NEAP_AVRO_READ_INTEGER_AS_DOUBLE:
         if (!avro_take_integer(in, step->writer->kind, &integer))
             return false;
@@ -259,7 +262,8 @@ static bool read_other(reading *self, const neap_avro_step *step)
     case NEAP_AVRO_READ_RECORD:
     case NEAP_AVRO_READ_ARRAY:
     case NEAP_AVRO_READ_MAP:
-        if (!neap_decoding_descend(&in->bytes) || !(step->members ? read_record(self, step) : read_items(self, step)))
+        if (!neap_decoding_descend(&in->bytes) ||
+            !(step->members ? read_record(self, step) : read_items(self, step)))
             return false;
         in->bytes.depth--;
         return true;
@@ -273,8 +277,8 @@ void *neap_avro_push_decoder(neap_codecs *codecs, lua_State *L, const neap_schem
 {
     avro_decoder *self = neap_compiled_push(codecs, L, sizeof *self);
     neap_avro_resolution resolution;
-    if (!neap_avro_resolve((const neap_avro_type *)writer, (const neap_avro_type *)reader, &self->compiled.arena,
-                           &resolution, error)) {
+    if (!neap_avro_resolve((const neap_avro_type *)writer, (const neap_avro_type *)reader,
+                           &self->compiled.arena, &resolution, error)) {
         neap_arena_free(&self->compiled.arena);
         lua_pop(L, 1);
         return NULL;
@@ -292,8 +296,9 @@ bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error 
                     compiled->notes,
                     0};
     neap_decoding *in = &self.in.bytes;
-    bool decoded = read_value(&self, compiled->first) &&
-                   (in->at == in->end || neap_decoding_refuse(in, "the record goes on after its value; it may "
-                                                                  "have been written with another schema"));
+    bool decoded =
+        read_value(&self, compiled->first) &&
+        (in->at == in->end || neap_decoding_refuse(in, "the record goes on after its value; it may "
+                                                       "have been written with another schema"));
     return neap_decoding_end(in, decoded, "Avro");
 }

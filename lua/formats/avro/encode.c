@@ -30,6 +30,7 @@ typedef struct {
     neap_encoding to;
     avro_encoder *encoder;
     size_t wasted;
+    size_t empty_values; /* Those that take no bytes, which the limit of size does not bound. */
 } writing;
 
 /* `index` is absolute. `label` is the note on a value that is no table, or NULL. */
@@ -130,7 +131,8 @@ static bool write_array(writing *self, const neap_avro_type *items, int table)
 }
 
 /* Moves `at` on to `key`. Labels are not looked up, since to push a key could run the collector. */
-static const char *entry_label(const neap_encoding *to, const neap_map_entries *labels, size_t *at, neap_bytes key)
+static const char *entry_label(const neap_encoding *to, const neap_map_entries *labels, size_t *at,
+                               neap_bytes key)
 {
     for (; *at < labels->count; ++*at) {
         neap_map_entry entry = neap_map_at(to, labels, *at);
@@ -146,7 +148,8 @@ static bool write_map(writing *self, const neap_avro_type *values, int table)
     neap_encoding *to = &self->to;
     neap_map_entries map, labels = {0};
     if (!neap_map_open(to, table, NEAP_KEYS_TEXT, &map) ||
-        (has_member_notes(values) && neap_avro_push_note(to->L, to->kept, self->encoder->notes.of_members, table) &&
+        (has_member_notes(values) &&
+         neap_avro_push_note(to->L, to->kept, self->encoder->notes.of_members, table) &&
          !neap_map_open(to, lua_gettop(to->L), NEAP_KEYS_TEXT, &labels)))
         return false;
     if (map.count > 0)
@@ -168,7 +171,10 @@ static bool refuse_choice(neap_encoding *to, const neap_avro_type *type, int ind
     neap_buffer expected = {0};
     neap_buffer_printf(&expected, "%s", type->count ? "" : "nothing");
     for (size_t i = 0; i < type->count && i < SHOWN_CHOICES; i++)
-        neap_buffer_printf(&expected, "%s%s", i == 0 ? "" : i + 1 == type->count ? " or " : ", ",
+        neap_buffer_printf(&expected, "%s%s",
+                           i == 0                 ? ""
+                           : i + 1 == type->count ? " or "
+                                                  : ", ",
                            type->symbols ? type->symbols[i] : type->branches[i]->title);
     neap_buffer_printf(&expected, "%s", type->count > SHOWN_CHOICES ? ", ..." : "");
     if (type->symbols && lua_type(to->L, index) == LUA_TSTRING)
@@ -186,7 +192,8 @@ static bool write_branch(writing *self, const neap_avro_type *type, size_t branc
 }
 
 /* Tries each branch that a table fits, from the best on. If all fail, the error is the best one's. */
-static bool try_branches(writing *self, const neap_avro_type *type, const avro_candidate *value, avro_fit best)
+static bool try_branches(writing *self, const neap_avro_type *type, const avro_candidate *value,
+                         avro_fit best)
 {
     neap_encoding *to = &self->to;
     avro_encoder *encoder = self->encoder;
@@ -263,7 +270,8 @@ static bool write_bytes(neap_encoding *to, const neap_avro_type *type, int index
     if (type->kind != NEAP_AVRO_FIXED)
         avro_append_long(to->out, (int64_t)bytes.size);
     else if (bytes.size != type->count)
-        return neap_encoding_refuse(to, "expected the %zu bytes of %s, got %zu", type->count, type->title, bytes.size);
+        return neap_encoding_refuse(to, "expected the %zu bytes of %s, got %zu", type->count, type->title,
+                                    bytes.size);
     neap_buffer_append(to->out, bytes.data, bytes.size);
     return true;
 }
@@ -271,7 +279,10 @@ static bool write_bytes(neap_encoding *to, const neap_avro_type *type, int index
 static bool write_table(writing *self, const neap_avro_type *type, int index)
 {
     bool is_array = type->kind == NEAP_AVRO_ARRAY;
-    if (!neap_encoding_descend(&self->to, index, type->fields ? "a table" : is_array ? "an array" : "a map") ||
+    if (!neap_encoding_descend(&self->to, index,
+                               type->fields ? "a table"
+                               : is_array   ? "an array"
+                                            : "a map") ||
         !(type->fields ? write_record(self, type, index)
           : is_array   ? write_array(self, type->items, index)
                        : write_map(self, type->items, index)))
@@ -286,16 +297,20 @@ static bool write_value(writing *self, const neap_avro_type *type, int index, co
     int64_t integer;
     neap_float_bits single;
     neap_double_bits wide;
+    if (type->takes_no_bytes && ++self->empty_values > AVRO_FREE_VALUES)
+        return neap_encoding_refuse(to, "too large: more than %d values that take no bytes", AVRO_FREE_VALUES);
     switch (type->kind) {
     case NEAP_AVRO_NULL:
-        return neap_value_is_null(to, index, lua_type(to->L, index)) || neap_encoding_mismatch(to, index, "null");
+        return neap_value_is_null(to, index, lua_type(to->L, index)) ||
+               neap_encoding_mismatch(to, index, "null");
     case NEAP_AVRO_BOOLEAN:
         neap_buffer_append_byte(to->out, (char)lua_toboolean(to->L, index));
         return lua_isboolean(to->L, index) || neap_encoding_mismatch(to, index, "a boolean");
     case NEAP_AVRO_INT:
     case NEAP_AVRO_LONG:
-        if (!(type->kind == NEAP_AVRO_INT ? neap_value_to_integer(to, index, INT32_MIN, INT32_MAX, "an int", &integer)
-                                          : neap_value_to_integer(to, index, INT64_MIN, INT64_MAX, "a long", &integer)))
+        if (!(type->kind == NEAP_AVRO_INT
+                  ? neap_value_to_integer(to, index, INT32_MIN, INT32_MAX, "an int", &integer)
+                  : neap_value_to_integer(to, index, INT64_MIN, INT64_MAX, "a long", &integer)))
             return false;
         avro_append_long(to->out, integer);
         return true;
@@ -322,7 +337,8 @@ static bool write_value(writing *self, const neap_avro_type *type, int index, co
     }
 }
 
-void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schema_type *type, neap_error *error)
+void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schema_type *type,
+                             neap_error *error)
 {
     (void)error;
     const neap_avro_schema *schema = neap_avro_schema_of(type);

@@ -79,7 +79,9 @@ static rank rank_string(neap_encoding *to, const neap_avro_type *branch, const a
 
 static size_t count_members(const neap_avro_type *branch)
 {
-    return branch->fields ? branch->count : branch->logical == NEAP_AVRO_DURATION ? NEAP_AVRO_DURATION_PARTS : 0;
+    return branch->fields                          ? branch->count
+           : branch->logical == NEAP_AVRO_DURATION ? NEAP_AVRO_DURATION_PARTS
+                                                   : 0;
 }
 
 /* How many of the fields the table has. `is_complete` tells whether it has all that it must. */
@@ -100,7 +102,8 @@ static size_t count_found(neap_encoding *to, const neap_avro_type *branch, int t
 
 static bool is_array(const neap_encoding *to, int table)
 {
-    return lua_rawlen(to->L, table) > 0 || neap_codecs_has_metatable(to->L, table, to->codecs->array_metatable);
+    return lua_rawlen(to->L, table) > 0 ||
+           neap_codecs_has_metatable(to->L, table, to->codecs->array_metatable);
 }
 
 static rank rank_table(neap_encoding *to, const neap_avro_type *branch, int table, size_t key_count)
@@ -110,10 +113,11 @@ static rank rank_table(neap_encoding *to, const neap_avro_type *branch, int tabl
     if (branch->items)
         return branch->kind == NEAP_AVRO_MAP ? AS_MAP : key_count == 0 ? AS_EMPTY_ARRAY : UNFIT;
     bool is_complete;
-    if (branch->family != NEAP_AVRO_FAMILY_OBJECT || count_found(to, branch, table, &is_complete) != key_count ||
-        !is_complete)
+    if (branch->family != NEAP_AVRO_FAMILY_OBJECT ||
+        count_found(to, branch, table, &is_complete) != key_count || !is_complete)
         return UNFIT;
-    return key_count == 0 && count_members(branch) > 0 ? AS_DEFAULTS : (rank)(EXACT + count_members(branch) - key_count);
+    return key_count == 0 && count_members(branch) > 0 ? AS_DEFAULTS
+                                                       : (rank)(EXACT + count_members(branch) - key_count);
 }
 
 static neap_avro_family family_of(const neap_encoding *to, int index)
@@ -126,7 +130,8 @@ static neap_avro_family family_of(const neap_encoding *to, int index)
     case LUA_TTABLE:
         return NEAP_AVRO_FAMILY_OBJECT;
     default:
-        return neap_decimal_text(to->codecs, to->L, index).data ? NEAP_AVRO_FAMILY_DECIMAL : NEAP_AVRO_FAMILY_OTHER;
+        return neap_decimal_text(to->codecs, to->L, index).data ? NEAP_AVRO_FAMILY_DECIMAL
+                                                                : NEAP_AVRO_FAMILY_OTHER;
     }
 }
 

@@ -5,15 +5,16 @@
 #include "encoding.h"
 #include "neap/avro.h"
 
-/* The lower the better. A branch that keeps a value as it is comes before one that changes its Lua type, and that
- * before one that rounds it. Of equals, the first in the union is best. */
+/* The lower the better. A branch that keeps a value as it is comes before one that changes its Lua type, and
+ * that before one that rounds it. Of equals, the first in the union is best. */
 typedef uint64_t avro_fit;
 
 #define AVRO_NO_FIT UINT64_MAX
 
 typedef struct {
-    int index;               /* Absolute. */
-    const char *label;       /* Of the branch that it was decoded from, or NULL. That one is best, if it is exact. */
+    int index; /* Absolute. */
+    const char
+        *label; /* Of the branch that it was decoded from, or NULL. That one is best, if it is exact. */
     const int *symbol_slots; /* For each enum, by its number: a kept table of its symbols' indexes. */
 } avro_candidate;
 

@@ -18,8 +18,10 @@ bool neap_avro_take_block(avro_input *in, const neap_avro_type *type, avro_block
         block->end = in->bytes.at;
         in->bytes.at = items.data;
     }
-    if (count > neap_decoding_left(&in->bytes) && (type->kind == NEAP_AVRO_MAP || !type->items->takes_no_bytes))
-        return neap_decoding_refuse(&in->bytes, "the record ends too soon: a count of %" PRIu64 ", with %zu bytes left",
+    if (count > neap_decoding_left(&in->bytes) &&
+        (type->kind == NEAP_AVRO_MAP || !type->items->takes_no_bytes))
+        return neap_decoding_refuse(&in->bytes,
+                                    "the record ends too soon: a count of %" PRIu64 ", with %zu bytes left",
                                     count, neap_decoding_left(&in->bytes));
     return avro_count_values(in, count);
 }
@@ -34,7 +36,8 @@ static bool skip_items(avro_input *in, const neap_avro_type *type)
         if (block.end)
             in->bytes.at = block.end;
         for (size_t i = 0; !block.end && i < block.count; i++)
-            if ((type->kind == NEAP_AVRO_MAP && !avro_take_bytes(in, NULL, &key)) || !neap_avro_skip(in, type->items))
+            if ((type->kind == NEAP_AVRO_MAP && !avro_take_bytes(in, NULL, &key)) ||
+                !neap_avro_skip(in, type->items))
                 return false;
     }
     return false;

@@ -11,8 +11,8 @@ bool neap_avro_decimal_holds(const neap_avro_type *type, neap_bytes digits)
 {
     if (type->logical == NEAP_AVRO_BIG_DECIMAL)
         return true;
-    return neap_decimal_fits(digits, type->precision < NEAP_DECIMAL_DIGITS ? type->precision : NEAP_DECIMAL_DIGITS,
-                             type->scale);
+    return neap_decimal_fits(
+        digits, type->precision < NEAP_DECIMAL_DIGITS ? type->precision : NEAP_DECIMAL_DIGITS, type->scale);
 }
 
 /* Within its bytes, a big-decimal has the unscaled value as bytes again, and then the scale. */
@@ -54,13 +54,15 @@ bool neap_avro_read_decimal(avro_input *in, const neap_avro_step *step)
     neap_codecs_recycle(text);
     if (!neap_decimal_from_unscaled(unscaled, scale, text))
         return neap_decoding_refuse(&in->bytes, "a decimal has more than %d digits", NEAP_DECIMAL_DIGITS);
-    if (reader->logical == NEAP_AVRO_DECIMAL && (step->problem || scale != reader->scale) && !rescale(in, step, text))
+    if (reader->logical == NEAP_AVRO_DECIMAL && (step->problem || scale != reader->scale) &&
+        !rescale(in, step, text))
         return false;
     neap_decimal_push(in->bytes.codecs, in->bytes.L, neap_buffer_bytes(text));
     return true;
 }
 
-/* The unscaled value has been appended from `start` on. This puts its length, or its sign's bytes, before it. */
+/* The unscaled value has been appended from `start` on. This puts its length, or its sign's bytes, before it.
+ */
 static void frame(neap_buffer *out, size_t start, const neap_avro_type *type)
 {
     char length[NEAP_VARINT_BYTES];
@@ -99,7 +101,8 @@ bool neap_avro_write_decimal(neap_encoding *to, const neap_avro_type *type, int 
         !neap_encoding_has_room(to, type->count))
         return false;
     if (type->logical == NEAP_AVRO_BIG_DECIMAL)
-        return write_big_decimal(to, type, lua_type(to->L, index) == LUA_TNUMBER ? neap_decimal_trim(digits) : digits);
+        return write_big_decimal(to, type,
+                                 lua_type(to->L, index) == LUA_TNUMBER ? neap_decimal_trim(digits) : digits);
     if (!neap_avro_decimal_holds(type, digits)) {
         neap_encoding_note_mismatch(to, index, type->title);
         if (!neap_decimal_fits(digits, INT64_MAX, type->scale))
@@ -131,10 +134,12 @@ bool neap_avro_read_uuid(avro_input *in)
 
 bool neap_avro_parse_uuid(neap_bytes text, char bytes[NEAP_AVRO_UUID_BYTES])
 {
-    static const unsigned char places[NEAP_AVRO_UUID_BYTES] = {0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34};
+    static const unsigned char places[NEAP_AVRO_UUID_BYTES] = {0,  2,  4,  6,  9,  11, 14, 16,
+                                                               19, 21, 24, 26, 28, 30, 32, 34};
     /* Each hexadecimal digit's value, plus one. */
     static const unsigned char values[256] = {
-        ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['A'] = 11, 12, 13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
+        ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
+        12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
     const unsigned char *at = (const unsigned char *)text.data;
     if (text.size != strlen(UUID_PATTERN) || at[8] != '-' || at[13] != '-' || at[18] != '-' || at[23] != '-')
         return false;

@@ -1,5 +1,5 @@
-/* The logical types whose values are not those of their base: decimals, UUIDs and durations, and times that the
- * reader wants in another unit. */
+/* The logical types whose values are not those of their base: decimals, UUIDs and durations, and times that
+ * the reader wants in another unit. */
 #ifndef NEAP_AVRO_CODEC_LOGICAL_H
 #define NEAP_AVRO_CODEC_LOGICAL_H
 

@@ -27,7 +27,8 @@ static inline neap_decoding neap_decoding_begin(const neap_compiled *compiled, l
     const char *start = bytes.data ? bytes.data : "";
     luaL_checkstack(L, 2 * NEAP_STACK_PER_LEVEL, NULL);
     return (neap_decoding){
-        start, start + bytes.size, start, L, compiled->codecs, error, neap_compiled_push_kept(compiled, L), 0};
+        start, start + bytes.size, start, L, compiled->codecs, error, neap_compiled_push_kept(compiled, L),
+        0};
 }
 
 /* Leaves only the value that is on top, or else nothing, and then gives the error its offset and path. */

@@ -1,6 +1,7 @@
-/* One Lua value's way to bytes: what it is as each kind of scalar, a table as a record, an array or a map, and
- * the limits. Nothing here raises or runs Lua code. A function that fails has refused, and may leave values on
- * the stack; its callers add their steps with neap_path_add. `expected` is a phrase, such as "an int". */
+/* One Lua value's way to bytes: what it is as each kind of scalar, a table as a record, an array or a map,
+ * and the limits. Nothing here raises or runs Lua code. A function that fails has refused, and may leave
+ * values on the stack; its callers add their steps with neap_path_add. `expected` is a phrase, such as "an
+ * int". */
 #ifndef NEAP_FORMATS_ENCODING_H
 #define NEAP_FORMATS_ENCODING_H
 
@@ -55,15 +56,16 @@ bool neap_value_to_unsigned(neap_encoding *to, int index, const char *expected, 
 /* The nearest to a number or a decimal. A finite one that would become infinite is refused. */
 bool neap_value_to_double(neap_encoding *to, int index, double *number);
 bool neap_value_to_float(neap_encoding *to, int index, float *number);
-/* The JSON number for a decimal or a finite number, which may be in the codecs' scratch buffer. A float stands
- * for the fewest digits that read back as it. */
+/* The JSON number for a decimal or a finite number, which may be in the codecs' scratch buffer. A float
+ * stands for the fewest digits that read back as it. */
 bool neap_value_to_digits(neap_encoding *to, int index, const char *expected, neap_bytes *digits);
 
 /* A string that there is room for. The second also refuses what is not UTF-8. */
 static inline bool neap_value_to_bytes(neap_encoding *to, int index, const char *expected, neap_bytes *bytes)
 {
     *bytes = lua_type(to->L, index) == LUA_TSTRING ? neap_to_bytes(to->L, index) : NEAP_NIL;
-    return bytes->data ? neap_encoding_has_room(to, bytes->size) : neap_encoding_mismatch(to, index, expected);
+    return bytes->data ? neap_encoding_has_room(to, bytes->size)
+                       : neap_encoding_mismatch(to, index, expected);
 }
 
 static inline bool neap_value_to_text(neap_encoding *to, int index, neap_bytes *text)
@@ -101,7 +103,8 @@ typedef struct {
 /* Sorts a map's entries by key, and pushes their values until neap_map_close. */
 bool neap_map_open(neap_encoding *to, int table, neap_key_kind kind, neap_map_entries *map);
 
-static inline neap_map_entry neap_map_at(const neap_encoding *to, const neap_map_entries *map, size_t position)
+static inline neap_map_entry neap_map_at(const neap_encoding *to, const neap_map_entries *map,
+                                         size_t position)
 {
     return ((const neap_map_entry *)(to->codecs->members.data + map->start))[position];
 }

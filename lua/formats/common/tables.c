@@ -56,10 +56,10 @@ bool neap_table_refuse_unknown(neap_encoding *to, int table, int first, size_t c
     lua_pushnil(L);
     int least = lua_gettop(L), key = least + 1;
     for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
-        bool is_less = lua_isnil(L, least) ||
-                       (lua_type(L, key) == LUA_TSTRING &&
-                        (lua_type(L, least) != LUA_TSTRING ||
-                         neap_bytes_compare(neap_to_bytes(L, key), neap_to_bytes(L, least)) < 0));
+        bool is_less =
+            lua_isnil(L, least) || (lua_type(L, key) == LUA_TSTRING &&
+                                    (lua_type(L, least) != LUA_TSTRING ||
+                                     neap_bytes_compare(neap_to_bytes(L, key), neap_to_bytes(L, least)) < 0));
         if (is_less && !is_known(to, key, first, count))
             lua_copy(L, key, least);
     }
@@ -146,6 +146,7 @@ bool neap_map_add_to_path(neap_encoding *to, const neap_map_entries *map, size_t
         return neap_path_add_name(to->codecs, entry.text);
     if (map->kind == NEAP_KEYS_BOOLEAN)
         return neap_path_add(to->codecs, entry.integer ? "[true]" : "[false]");
-    return map->kind == NEAP_KEYS_SIGNED ? neap_path_add(to->codecs, "[%" PRId64 "]", entry.integer)
-                                         : neap_path_add(to->codecs, "[%" PRIu64 "]", (uint64_t)entry.integer);
+    return map->kind == NEAP_KEYS_SIGNED
+               ? neap_path_add(to->codecs, "[%" PRId64 "]", entry.integer)
+               : neap_path_add(to->codecs, "[%" PRIu64 "]", (uint64_t)entry.integer);
 }
