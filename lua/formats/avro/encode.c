@@ -298,7 +298,8 @@ static bool write_value(writing *self, const neap_avro_type *type, int index, co
     neap_float_bits single;
     neap_double_bits wide;
     if (type->takes_no_bytes && ++self->empty_values > AVRO_FREE_VALUES)
-        return neap_encoding_refuse(to, "too large: more than %d values that take no bytes", AVRO_FREE_VALUES);
+        return neap_encoding_refuse(to, "too large: more than %d values that take no bytes",
+                                    AVRO_FREE_VALUES);
     switch (type->kind) {
     case NEAP_AVRO_NULL:
         return neap_value_is_null(to, index, lua_type(to->L, index)) ||
