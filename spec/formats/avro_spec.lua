@@ -164,6 +164,8 @@ describe("a union's branch", function()
     assert.are.same(value, codec:decode(codec:encode(value)))
     innermost.last = true
     mentions(failure(codec.encode, codec, value), "expected an int")
+    innermost.next = innermost
+    mentions(failure(codec.encode, codec, value), "cannot encode value.next.next")
   end)
 end)
 

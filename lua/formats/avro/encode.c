@@ -1,5 +1,8 @@
 #include "encode.h"
 
+#include <search.h>
+#include <stdlib.h>
+
 #include "branches.h"
 #include "fit.h"
 #include "logical.h"
@@ -13,8 +16,8 @@
 typedef struct {
     const void *table;
     const neap_avro_type *type;
-    uint64_t call;
     size_t branch;
+    bool has_failed; /* In all branches. This is then the best. */
 } choice;
 
 typedef struct {
@@ -22,13 +25,13 @@ typedef struct {
     avro_notes notes;
     const neap_avro_type *type;
     int *symbol_slots;
-    uint64_t calls;
-    choice choices[251];
 } avro_encoder;
 
 typedef struct {
     neap_encoding to;
-    avro_encoder *encoder;
+    const avro_encoder *encoder;
+    void *choices; /* A tree, for tsearch. */
+    int trials;    /* Under way. No error is shown from within one. */
     size_t wasted;
     size_t empty_values; /* Those that take no bytes, which the limit of size does not bound. */
 } writing;
@@ -191,22 +194,41 @@ static bool write_branch(writing *self, const neap_avro_type *type, size_t branc
     return write_value(self, type->branches[branch], index, NULL);
 }
 
+static int compare_choices(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(choice, branch));
+}
+
+static void remember(writing *self, choice made)
+{
+    choice *kept = memcpy(neap_alloc(1, sizeof made), &made, sizeof made);
+    choice *const *place = (choice *const *)tsearch(kept, &self->choices, compare_choices);
+    if (!place)
+        neap_exit_out_of_memory();
+    if (*place != kept) /* The table contains itself. */
+        free(kept);
+}
+
 /* Tries each branch that a table fits, from the best on. If all fail, the error is the best one's. */
 static bool try_branches(writing *self, const neap_avro_type *type, const avro_candidate *value,
                          avro_fit best)
 {
     neap_encoding *to = &self->to;
-    avro_encoder *encoder = self->encoder;
-    const void *table = lua_topointer(to->L, value->index);
-    choice *known = &encoder->choices[((uintptr_t)table + type->number) % NEAP_COUNT(encoder->choices)];
-    if (known->call == encoder->calls && known->table == table && known->type == type)
-        return write_branch(self, type, known->branch, value->index);
+    choice made = {lua_topointer(to->L, value->index), type, avro_branch_of(best), true};
+    choice *const *known = (choice *const *)tfind(&made, &self->choices, compare_choices);
+    if (known)
+        return !((*known)->has_failed && self->trials) &&
+               write_branch(self, type, (*known)->branch, value->index);
 
     size_t size = to->out->size, members = to->codecs->members.size;
     int top = lua_gettop(to->L), depth = to->depth;
     for (avro_fit fit = best; fit != AVRO_NO_FIT; fit = neap_avro_next_fit(to, type, value, fit)) {
-        if (write_branch(self, type, avro_branch_of(fit), value->index)) {
-            *known = (choice){table, type, encoder->calls, avro_branch_of(fit)};
+        self->trials++;
+        bool is_written = write_branch(self, type, avro_branch_of(fit), value->index);
+        self->trials--;
+        if (is_written) {
+            if (fit != best)
+                remember(self, (choice){made.table, type, avro_branch_of(fit), false});
             return true;
         }
         self->wasted += to->out->size - size + BYTES_PER_TRIAL * type->count;
@@ -218,8 +240,8 @@ static bool try_branches(writing *self, const neap_avro_type *type, const avro_c
         if (self->wasted > WASTED_BYTES_LIMIT)
             return neap_encoding_refuse(to, "too many branches of unions have had to be tried");
     }
-    *known = (choice){table, type, encoder->calls, avro_branch_of(best)};
-    return write_branch(self, type, known->branch, value->index);
+    remember(self, made);
+    return !self->trials && write_branch(self, type, made.branch, value->index);
 }
 
 static bool write_union(writing *self, const neap_avro_type *type, int index, const char *label)
@@ -364,9 +386,9 @@ void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schem
 bool neap_avro_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
     writing self = {.encoder = encoder};
-    self.encoder->calls++;
     index = lua_absindex(L, index);
     bool encoded = neap_encoding_begin(&self.to, &self.encoder->compiled, L, out, error) &&
                    write_value(&self, self.encoder->type, index, NULL);
+    tdestroy(self.choices, free);
     return neap_encoding_end(&self.to, encoded, "Avro");
 }
