@@ -115,8 +115,13 @@ describe("neap.re", function()
   end)
 
   -- PCRE2's own limit stops none: it starts anew at each position, and counts neither scans nor plain alternatives.
-  for _, pattern in ipairs { [[(?=\s*x)]], [[^.*\s++$]], [[(?:\s| ){60}\d]], [[(*NO_JIT)^.*\s++$]] } do
-    it("ends a search for " .. pattern .. " at the call's time limit, and the job goes on", function()
+  for name, pattern in pairs {
+    ["a scan from each position"] = [[(?=\s*x)]],
+    ["scans from one position"] = [[^.*\s++$]],
+    ["a row of alternatives"] = ([[(?:\s| )(?: |\s)]]):rep(30) .. [[\d]],
+    ["an interpreted search"] = [[(*NO_JIT)^.*\s++$]],
+  } do
+    it("ends " .. name .. " at the call's time limit, and the job goes on", function()
       local job = script.start { config = { ["task.on.error"] = "skip", ["task.callback.timeout.ms"] = 200 } }
       script.run(job, ("local text = (' '):rep(1000):rep(1000) .. '!'\npcall(neap.re.match, text, %q)"):format(pattern))
       mentions(script.log(job), "command.lua:2: timed out")
