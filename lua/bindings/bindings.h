@@ -91,8 +91,8 @@ void neap_decode_failure_raise(lua_State *L, const neap_lua_serde *serde, const 
 _Noreturn void neap_decode_failure_raise_text(lua_State *L);
 /* Before each message. Never raises. */
 void neap_decode_failures_forget(neap_bindings *bindings);
-/* A codec's error gives the path to the fault, whose names are a part of the value. Marks that as private,
- * once scripts can no longer see the error. */
+/* A codec's error gives the path to the fault, whose names are a part of the value, and may quote a number.
+ * Marks those as private, once scripts can no longer see the error. */
 void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error);
 /* For the streams API. The first marks all of a text as private, and the second a codec's path in it. */
 int neap_lua_private(lua_State *L);

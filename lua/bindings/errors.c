@@ -3,7 +3,6 @@
 #include "serde.h"
 
 #define DECODE_FAILURES "neap.decode_failures" /* In the registry: the set of those errors. */
-#define BEFORE_PATH " value"
 
 void neap_decode_failure_raise(lua_State *L, const neap_lua_serde *serde, const char *problem)
 {
@@ -86,21 +85,30 @@ int neap_lua_explain(lua_State *L)
     return 1;
 }
 
-void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error)
+/* Where the error has `text` after `before`, marks it as private from `public_size` on. */
+static void mark(neap_error *error, const char *before, const char *text, size_t public_size)
 {
-    const char *path = neap_codecs_last_path(bindings->codecs);
-    if (!*path)
+    if (!text[public_size])
         return;
     neap_error sought;
-    neap_error_set(&sought, BEFORE_PATH "%s", path);
+    neap_error_set(&sought, "%s%s", before, text);
     const char *found = strstr(error->message, sought.message);
     if (!found)
         return;
     neap_buffer marked = {0};
-    neap_buffer_append(&marked, error->message, (size_t)(found - error->message) + strlen(BEFORE_PATH));
-    neap_log_append_private(&marked, neap_bytes_of(path));
+    neap_buffer_append(&marked, error->message,
+                       (size_t)(found - error->message) + strlen(before) + public_size);
+    neap_log_append_private(&marked, neap_bytes_of(text + public_size));
     neap_error_set(error, "%s%s", marked.data, found + strlen(sought.message));
     neap_buffer_free(&marked);
+}
+
+void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error)
+{
+    size_t public_size;
+    const char *path = neap_codecs_last_path(bindings->codecs, &public_size);
+    mark(error, " value", path, public_size);
+    mark(error, ", got ", neap_codecs_last_number(bindings->codecs), 0);
 }
 
 int neap_lua_private(lua_State *L)

@@ -123,6 +123,7 @@ bool neap_path_add(neap_codecs *codecs, const char *format, ...)
     (void)snprintf(codecs->path, sizeof codecs->path, "%.*s%s", (int)shown, path.data,
                    shown < path.size ? "..." : "");
     neap_buffer_free(&path);
+    codecs->public_size = 0;
     return false;
 }
 
@@ -139,6 +140,29 @@ bool neap_path_add_name(neap_codecs *codecs, neap_bytes name)
     neap_path_add(codecs, identifier ? ".%s" : "[\"%s\"]", text.data);
     neap_buffer_free(&text);
     return false;
+}
+
+/* After a step was added to a path whose private part had `private_size` bytes. */
+static bool make_step_public(neap_codecs *codecs, size_t private_size)
+{
+    size_t size = strlen(codecs->path);
+    bool is_cut = size + 2 * sizeof "..." >= sizeof codecs->path;
+    codecs->public_size = private_size > 0 && is_cut ? 0 : size - private_size;
+    return false;
+}
+
+bool neap_path_add_field(neap_codecs *codecs, const char *name)
+{
+    size_t private_size = strlen(codecs->path) - codecs->public_size;
+    neap_path_add_name(codecs, neap_bytes_of(name));
+    return make_step_public(codecs, private_size);
+}
+
+bool neap_path_add_item(neap_codecs *codecs, lua_Integer position)
+{
+    size_t private_size = strlen(codecs->path) - codecs->public_size;
+    neap_path_add(codecs, "[" LUA_INTEGER_FMT "]", position);
+    return make_step_public(codecs, private_size);
 }
 
 bool neap_path_add_key(neap_codecs *codecs, lua_State *L, int index)
@@ -165,11 +189,19 @@ bool neap_path_report(neap_codecs *codecs, const char *format_name, const char *
 bool neap_path_end(neap_codecs *codecs)
 {
     memcpy(codecs->last_path, codecs->path, sizeof codecs->path);
+    codecs->last_public_size = codecs->public_size;
     *codecs->path = '\0';
+    codecs->public_size = 0;
     return false;
 }
 
-const char *neap_codecs_last_path(const neap_codecs *codecs)
+const char *neap_codecs_last_path(const neap_codecs *codecs, size_t *public_size)
 {
+    *public_size = codecs->last_public_size;
     return codecs->last_path;
+}
+
+const char *neap_codecs_last_number(const neap_codecs *codecs)
+{
+    return codecs->last_number;
 }

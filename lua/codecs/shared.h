@@ -30,11 +30,13 @@ struct neap_codecs {
     int decimals_ref;  /* A weak table of the decimals, by their text. */
     bool has_decimals; /* One has been made. */
     const void *null, *tombstone, *array_metatable, *decimal_metatable;
-    neap_buffer scratch; /* Never in use while Lua code can run. */
-    neap_buffer members; /* Of all the tables that are being encoded. */
-    neap_buffer encoded; /* For neap.json.encode. */
-    char path[240];      /* To the last fault; built from the inside out. */
-    char last_path[240]; /* As the last error gave it. */
+    neap_buffer scratch;                  /* Never in use while Lua code can run. */
+    neap_buffer members;                  /* Of all the tables that are being encoded. */
+    neap_buffer encoded;                  /* For neap.json.encode. */
+    char path[240];                       /* To the last fault; built from the inside out. */
+    char last_path[240];                  /* As the last error gave it. */
+    char last_number[56];                 /* The last that an error quoted, after the word "got". */
+    size_t public_size, last_public_size; /* How much of each a schema gave, before any key of the data's. */
     const void *ancestors[NEAP_JSON_DEPTH_LIMIT];
     neap_written_table written[251];
     neap_key_slot keys[1 << NEAP_KEY_SLOT_BITS];
@@ -59,7 +61,10 @@ static inline void neap_codecs_recycle(neap_buffer *buffer)
 /* As a fault unwinds, each level puts its step in front of the path. These return false. */
 __attribute__((cold)) bool neap_path_add_name(neap_codecs *codecs, neap_bytes name);
 __attribute__((cold, format(printf, 2, 3))) bool neap_path_add(neap_codecs *codecs, const char *format, ...);
-/* The same for the key at a stack index. */
+/* Those steps are private, as a key may be anyone's name. These two are a schema's, and may be logged. */
+__attribute__((cold)) bool neap_path_add_field(neap_codecs *codecs, const char *name);
+__attribute__((cold)) bool neap_path_add_item(neap_codecs *codecs, lua_Integer position);
+/* A private step for the key at a stack index. */
 __attribute__((cold)) bool neap_path_add_key(neap_codecs *codecs, lua_State *L, int index);
 
 /* Reports a decoder's fault at `offset`, and forgets the path. Returns false. */

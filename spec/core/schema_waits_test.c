@@ -23,7 +23,8 @@ static const char job_source[] =
     "return neap.application { name = 'waits', task = 'task', stores = { counts = {} },\n"
     "  inputs = { orders = { value = neap.avro { schema = 'order.avsc' } } },\n"
     "  tables = { rates = { topic = 'rates', global = true, key = neap.avro(), value = neap.avro() } },\n"
-    "  outputs = { out = { value = long }, routed = { topic = false, key = long, value = long } },\n"
+    "  outputs = { out = { value = long }, routed = { topic = false, key = long, value = long },\n"
+    "    sums = { value = neap.avro { schema = 'sums.avsc', registry = false } } },\n"
     "  config = { ['schema.registry.url'] = 'http://registry.test', ['job.guarantee'] = 'exactly_once',\n"
     "    ['task.on.error'] = '${POLICY}', ['task.commit.ms'] = 500 } }";
 
@@ -32,6 +33,8 @@ static const char task_source[] =
     "  process = function(self, envelope, collector)\n"
     "    local n, counts = envelope.value.n, self.task:store 'counts'\n"
     "    assert(envelope.key ~= 'poison', 'poisoned')\n"
+    "    if envelope.key == 'private' then collector:send('sums', nil, { n = n, by = { ann = n / 4 } }) end\n"
+    "    if envelope.key == 'slip' then collector:send('sums', nil, { n = n, by = {}, colour = 1 }) end\n"
     "    counts:put('all', (counts:get 'all' or 0) + 1)\n"
     "    collector:send('out', tostring(n), counts:get 'all')\n"
     "    collector:send('routed', n, self.task:table('rates'):get(n % 3).n, { topic = 'to-' .. n // 8 })\n"
@@ -39,6 +42,8 @@ static const char task_source[] =
 
 #define ORDER(field)                                                                                         \
     "{\"type\":\"record\",\"name\":\"Order\",\"fields\":[{\"name\":\"n\",\"type\":\"long\"}" field "]}"
+
+#define BY_NAME ",{\"name\":\"by\",\"type\":{\"type\":\"map\",\"values\":\"int\"}}"
 
 static struct {
     neap_clock clock;
@@ -65,6 +70,7 @@ static neap_loaded load(const char *long_schema)
     neap_stand_in files[] = {{"job", neap_bytes_of(job_source)},
                              {"task", neap_bytes_of(task_source)},
                              {"order.avsc", neap_bytes_of(ORDER(""))},
+                             {"sums.avsc", neap_bytes_of(ORDER(BY_NAME))},
                              {"long.avsc", neap_bytes_of(long_schema)}};
     neap_lua_options code = {"job.lua", &world.clock, files, .stand_in_count = NEAP_COUNT(files)};
     neap_loaded loaded;
@@ -278,7 +284,7 @@ static void a_subject_that_refuses_a_send_fails_that_call_alone(void **state)
         send_order(0, 0);
     run_for(2000);
     assert_int_equal(count_done(), 8);
-    assert_logged("offset 8: task.lua:7: cannot send to 'routed'");
+    assert_logged("offset 8: task.lua:9: cannot send to 'routed'");
     assert_logged("'to-1-key'");
 }
 
@@ -346,6 +352,23 @@ static void bytes_with_no_known_schema_are_bad_records(void **state)
     assert_logged("the writer's long cannot be read");
 }
 
+static void errors_name_fields_and_keep_keys_and_numbers_private(void **state)
+{
+    (void)state;
+    start_with_one_done();
+    char room[6];
+    append("orders", (neap_record){neap_bytes_of("private"), .value = framed(room, world.writers[0], 41)});
+    append("orders",
+           (neap_record){neap_bytes_of("slip"), .partition = 1, .value = framed(room, world.writers[0], 1)});
+    run_for(2000);
+    neap_status status = neap_container_status(world.container);
+    char *shown = neap_log_disclose(status.json, false);
+    assert_non_null(strstr(shown, "value.by[private] as Avro: expected an int, got [private]"));
+    assert_non_null(strstr(shown, "value.colour as Avro: Order has no such field"));
+    free(shown);
+    free(status.json);
+}
+
 static void a_held_message_is_shown_decoded(void **state)
 {
     (void)state;
@@ -408,6 +431,8 @@ int main(void)
         IN_WORLD(a_job_does_not_start_without_its_outputs_subjects),
         IN_WORLD(a_reload_needs_the_registry_only_for_a_new_schema),
         IN_WORLD(bytes_with_no_known_schema_are_bad_records),
+        cmocka_unit_test_prestate_setup_teardown(errors_name_fields_and_keep_keys_and_numbers_private, begin,
+                                                 end, "hold"),
         cmocka_unit_test_prestate_setup_teardown(a_held_message_is_shown_decoded, begin, end, "hold"),
         cmocka_unit_test(each_message_counts_once_through_outages_crashes_and_reloads),
     };

@@ -69,7 +69,7 @@ describe("an Avro reader with another schema than the writer's", function()
     assert.are.equal(-5, pass(-5000000, nanos, millis))
     assert.are.equal(5000, pass(5, logical("int", "time-millis"), logical("long", "time-micros")))
     assert.are.same({ 5, 5 }, { pass(5, "long", nanos), pass(5, nanos, "long") })
-    mentions(failure(pass, 5000001, nanos, millis), "timestamp-millis cannot hold the timestamp-nanos 5000001 exactly")
+    mentions(failure(pass, 5000001, nanos, millis), "timestamp-millis cannot hold this timestamp-nanos exactly")
     mentions(failure(pass, 1 << 50, millis, nanos), "cannot hold")
   end)
 

@@ -120,7 +120,7 @@ static bool read_record(reading *self, const neap_avro_step *step)
         }
     }
     if (member < end)
-        return neap_path_add_name(in->bytes.codecs, neap_bytes_of(member->field->name));
+        return neap_path_add_field(in->bytes.codecs, member->field->name);
     make_table(L, table, count);
     for (; count > 0; count--)
         lua_rawset(L, table);
@@ -142,7 +142,7 @@ static bool read_element(reading *self, const neap_avro_step *step, lua_Integer 
 {
     lua_State *L = self->in.bytes.L;
     if (!read_item(self, step))
-        return neap_path_add(self->in.bytes.codecs, "[" LUA_INTEGER_FMT "]", position);
+        return neap_path_add_item(self->in.bytes.codecs, position);
     if (self->label) {
         lua_pushinteger(L, position);
         lua_insert(L, -2);

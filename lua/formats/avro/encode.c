@@ -79,7 +79,7 @@ static bool refuse_missing(neap_encoding *to, const neap_avro_type *type, int ta
         lua_pop(to->L, 1);
     }
     return neap_table_count(to->L, table) == found
-               ? neap_path_add_name(to->codecs, neap_bytes_of(name))
+               ? neap_path_add_field(to->codecs, name)
                : neap_table_refuse_unknown(to, table, type->first_word, type->count, type->title);
 }
 
@@ -99,7 +99,7 @@ static bool write_record(writing *self, const neap_avro_type *type, int table)
         lua_rawgeti(L, to->kept, type->first_word + (int)i);
         bool is_there = lua_rawget(L, table) != LUA_TNIL;
         if (is_there && !write_value(self, field->type, top + 1, label))
-            return neap_path_add_name(to->codecs, neap_bytes_of(field->name));
+            return neap_path_add_field(to->codecs, field->name);
         if (!is_there && !write_absent(to, field))
             return refuse_missing(to, type, table, field->name);
         found += is_there;
@@ -126,7 +126,7 @@ static bool write_array(writing *self, const neap_avro_type *items, int table)
         }
         lua_rawgeti(to->L, table, position);
         if (!write_value(self, items, top + 1, label))
-            return neap_path_add(to->codecs, "[" LUA_INTEGER_FMT "]", position);
+            return neap_path_add_item(to->codecs, position);
         lua_settop(to->L, top);
     }
     neap_buffer_append_byte(to->out, 0);

@@ -49,7 +49,7 @@ static bool skip_fields(avro_input *in, const neap_avro_type *type)
         return false;
     for (size_t i = 0; i < type->count; i++)
         if (!neap_avro_skip(in, type->fields[i].type))
-            return neap_path_add_name(in->bytes.codecs, neap_bytes_of(type->fields[i].name));
+            return neap_path_add_field(in->bytes.codecs, type->fields[i].name);
     return true;
 }
 

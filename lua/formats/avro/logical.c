@@ -215,8 +215,8 @@ bool neap_avro_read_time(avro_input *in, const neap_avro_step *step)
         factor *= 10;
     wanted = written / factor;
     if (finer > 0 ? __builtin_mul_overflow(written, factor, &wanted) : written % factor != 0)
-        return neap_decoding_refuse(&in->bytes, "the reader's %s cannot hold the %s %" PRId64 " exactly",
-                                    step->reader->title, step->writer->title, written);
+        return neap_decoding_refuse(&in->bytes, "the reader's %s cannot hold this %s exactly",
+                                    step->reader->title, step->writer->title);
     lua_pushinteger(in->bytes.L, wanted);
     return true;
 }

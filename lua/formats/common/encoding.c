@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "decimal_math.h"
 #include "float_text.h"
@@ -60,14 +61,20 @@ static const char *describe(const neap_encoding *to, int index)
     return NULL;
 }
 
+static const char *quote_number(const neap_encoding *to, neap_bytes digits)
+{
+    (void)snprintf(to->codecs->last_number, sizeof to->codecs->last_number, "%.*s%s",
+                   (int)(digits.size < SHOWN_DIGITS ? digits.size : SHOWN_DIGITS), digits.data,
+                   digits.size > SHOWN_DIGITS ? "..." : "");
+    return to->codecs->last_number;
+}
+
 void neap_encoding_note_mismatch(neap_encoding *to, int index, const char *expected)
 {
     neap_bytes digits = digits_of(to, index);
     const char *special = describe(to, index);
     if (digits.data)
-        neap_error_set(to->error, "expected %s, got %.*s%s", expected,
-                       (int)(digits.size < SHOWN_DIGITS ? digits.size : SHOWN_DIGITS), digits.data,
-                       digits.size > SHOWN_DIGITS ? "..." : "");
+        neap_error_set(to->error, "expected %s, got %s", expected, quote_number(to, digits));
     else
         neap_error_set(to->error, "expected %s, got %s%s", expected, special ? "" : "a ",
                        special ? special : lua_typename(to->L, lua_type(to->L, index)));
@@ -98,8 +105,8 @@ bool neap_value_to_integer(neap_encoding *to, int index, int64_t least, int64_t 
     if (!neap_value_is_whole(to, index, integer))
         return neap_encoding_mismatch(to, index, expected);
     return (*integer >= least && *integer <= most) ||
-           neap_encoding_refuse(to, "expected %s, from %" PRId64 " to %" PRId64 ", got %" PRId64, expected,
-                                least, most, *integer);
+           neap_encoding_refuse(to, "expected %s, from %" PRId64 " to %" PRId64 ", got %s", expected,
+                                least, most, quote_number(to, digits_of(to, index)));
 }
 
 bool neap_value_to_unsigned(neap_encoding *to, int index, const char *expected, uint64_t *integer)

@@ -1,4 +1,5 @@
 /* The part of encoding.h that reads tables. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,6 +7,7 @@
 #include "encoding.h"
 
 #define STACK_PER_ENTRY 8
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 size_t neap_table_count(lua_State *L, int table)
 {
@@ -64,7 +66,12 @@ bool neap_table_refuse_unknown(neap_encoding *to, int table, int first, size_t c
             lua_copy(L, key, least);
     }
     neap_error_set(to->error, "%s has no such field", type_name);
-    return add_key_to_path(to, least);
+    const char *name = lua_type(L, least) == LUA_TSTRING ? lua_tostring(L, least) : "";
+    size_t size = strspn(name, NAME_CHARACTERS);
+    /* One that could be a field's is the script's slip, which the log must name. */
+    return size > 0 && size == lua_rawlen(L, least) && !isdigit((unsigned char)*name)
+               ? neap_path_add_field(to->codecs, name)
+               : add_key_to_path(to, least);
 }
 
 static bool read_spelt_key(neap_bytes text, neap_key_kind kind, int64_t *integer)

@@ -181,7 +181,7 @@ static bool read_array(reading *self, const field_plan *field, uint32_t index)
         item.next = 0;
         if (!(is_packed(field, &item) ? append_packed(self, field, &item, &length)
                                       : append_item(self, field, &item, &length)))
-            return neap_path_add(self->in.codecs, "[" LUA_INTEGER_FMT "]", length + 1);
+            return neap_path_add_item(self->in.codecs, length + 1);
     }
     return true;
 }
@@ -264,7 +264,7 @@ __attribute__((cold)) static bool refuse_missing(reading *self, const field_plan
     self->in.at = end;
     neap_error_set(self->in.error, "this required field is missing%s",
                    field->closed_enum ? ", or has a number that its enum lacks" : "");
-    return neap_path_add_name(self->in.codecs, neap_bytes_of(field->source->name));
+    return neap_path_add_field(self->in.codecs, field->source->name);
 }
 
 static inline bool read_table(reading *self, const message_plan *plan, const scanned *message)
@@ -285,7 +285,7 @@ static inline bool read_table(reading *self, const message_plan *plan, const sca
         }
         lua_rawgeti(L, kept, field->name);
         if (!neap_protobuf_read_field(self, field, index))
-            return neap_path_add_name(self->in.codecs, neap_bytes_of(field->source->name));
+            return neap_path_add_field(self->in.codecs, field->source->name);
         if (field->message && field->label < NEAP_PROTOBUF_REPEATED)
             neap_protobuf_finish_well_known(self, field, occurrence_at(self, occurrence_at(self, index)->last));
         lua_rawset(L, table);

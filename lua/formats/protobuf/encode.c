@@ -69,7 +69,7 @@ static bool choose_members(writing *self, const message_frame *frame)
         if (!lua_isnil(L, member)) {
             neap_error_set(self->to.error, "the oneof %s already has %s set", field->source->oneof_name,
                            frame->plan->fields[lua_tointeger(L, member)].source->name);
-            return neap_path_add_name(self->to.codecs, neap_bytes_of(field->source->name));
+            return neap_path_add_field(self->to.codecs, field->source->name);
         }
         lua_pushinteger(L, i);
         lua_replace(L, member);
@@ -127,7 +127,7 @@ static bool write_unknown(writing *self, const message_frame *frame, bool is_bef
             if (!takes_wire_type(field, (wire_type)kept.wire)) {
                 neap_error_set(self->to.error, "the decoded message has a field %u that is not %s; set this field",
                                field->number, neap_protobuf_type_name(field->source));
-                return neap_path_add_name(self->to.codecs, neap_bytes_of(field->source->name));
+                return neap_path_add_field(self->to.codecs, field->source->name);
             }
         }
         neap_buffer_append(self->to.out, bytes.data, bytes.size);
@@ -152,7 +152,7 @@ static inline bool write_fields(writing *self, const message_frame *frame)
                   ? neap_protobuf_write_field(self, field, index)
                   : field->label != NEAP_PROTOBUF_REQUIRED || has_unknown(frame, field->number) ||
                         neap_encoding_refuse(&self->to, "this required field is missing")))
-            return neap_path_add_name(self->to.codecs, neap_bytes_of(field->source->name));
+            return neap_path_add_field(self->to.codecs, field->source->name);
     }
     return true;
 }

@@ -154,7 +154,7 @@ static bool write_array(writing *self, const field_plan *field, int table)
         lua_rawgeti(to->L, table, (lua_Integer)i);
         uint64_t bits = 0;
         if (!(start ? to_bits(to, field, item, &bits) : write_value(self, field, item, false)))
-            return neap_path_add(to->codecs, "[%zu]", i);
+            return neap_path_add_item(to->codecs, (lua_Integer)i);
         if (start)
             write_bits(to->out, field->wire, bits);
         lua_pop(to->L, 1);

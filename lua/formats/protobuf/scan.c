@@ -159,7 +159,7 @@ static inline bool scan_field(reading *self, const message_plan *plan, scanned *
     }
     if (!taken)
         return field && plan->meaning == NEAP_PROTOBUF_ORDINARY && !plan->source->is_map_entry &&
-               neap_path_add_name(in->codecs, neap_bytes_of(field->source->name));
+               neap_path_add_field(in->codecs, field->source->name);
 
     if (field && (!field->closed_enum || field->label == NEAP_PROTOBUF_REPEATED || plan->source->is_map_entry ||
                   neap_protobuf_enum_position(field->closed_enum, (int64_t)found.bits) >= 0))
