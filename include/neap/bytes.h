@@ -124,7 +124,7 @@ static inline neap_bytes neap_buffer_bytes(const neap_buffer *buffer)
 }
 
 /* A list of pairs packed into bytes: a record's headers, or a store's changed keys. Either half may be nil.
- * The packing is for memory only, and is no stored format. */
+ * Each half is a uint32_t for its size and then its bytes. Only the copy of a table stores that. */
 void neap_pairs_append(neap_buffer *pairs, neap_bytes name, neap_bytes value);
 /* Takes the first pair off `pairs`; false when none is left. */
 bool neap_pairs_next(neap_bytes *pairs, neap_bytes *name, neap_bytes *value);
