@@ -212,8 +212,8 @@ class Generator:
         made.fields, made.children = [each for each, _ in pairs], [child for _, child in pairs]
 
     def evolve_union(self, of: Type) -> Type:
-        """Strings and bytes stay, or fastavro would take a decimal's bytes for text, or text for a decimal."""
-        kept = [each for each in of.children if each.kind in ("string", "bytes") or self.dice.random() < 0.95]
+        """Branches that can be promoted stay: fastavro would take a decimal for text, or milliseconds for micros."""
+        kept = [each for each in of.children if each.kind in ("int", "string", "bytes") or self.dice.random() < 0.95]
         branches = [self.evolve(branch, True) for branch in kept]
         return Type("union", children=self.dice.sample(branches, len(branches)) or [Type("null")])
 

@@ -77,7 +77,9 @@ static inline void build_type(schema_builder *builder, int depth)
         neap_buffer_printf(text, "{\"name\":\"T%u\",\"type\":\"%s}", builder->names++,
                            simple[choose(builder, NEAP_COUNT(simple))]);
     } else if (kind == REFERENCE) {
-        neap_buffer_printf(text, "\"T%u\"", choose(builder, builder->names));
+        /* A record that is its own field has no values, and is slow to refuse. */
+        bool is_bare = text->data[text->size - 1] != ':' || choose(builder, 256) == 'b';
+        neap_buffer_printf(text, is_bare ? "\"T%u\"" : "[\"null\",\"T%u\"]", choose(builder, builder->names));
     } else if (kind == RECORD) {
         build_record(builder, depth);
     } else if (kind == UNION) {
