@@ -119,6 +119,7 @@ describe("a union's branch", function()
       { { map "int", array "int" }, json.array {} },
       { { array "int", map "int" }, {} },
       { { DURATION, map "int" }, {} },
+      { { DURATION, record("N", { "a", "null" }) }, {} },
       { { map "int", A }, { a = 1 } },
       { { A, map "int" }, { a = 1, c = 1 } },
       { { A, AB }, { a = 1, b = 1 } },

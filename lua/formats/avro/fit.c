@@ -20,6 +20,7 @@ typedef enum {
     AS_MAP = 1 << 24,
     AS_DEFAULTS, /* An empty table, for a record. */
     AS_EMPTY_ARRAY,
+    AS_NO_TIME, /* Likewise, for a duration. */
     ROUNDED,
     ROUNDED_MORE,
     UNFIT
@@ -116,8 +117,9 @@ static rank rank_table(neap_encoding *to, const neap_avro_type *branch, int tabl
     if (branch->family != NEAP_AVRO_FAMILY_OBJECT ||
         count_found(to, branch, table, &is_complete) != key_count || !is_complete)
         return UNFIT;
-    return key_count == 0 && count_members(branch) > 0 ? AS_DEFAULTS
-                                                       : (rank)(EXACT + count_members(branch) - key_count);
+    if (key_count == 0 && count_members(branch) > 0)
+        return branch->fields ? AS_DEFAULTS : AS_NO_TIME;
+    return (rank)(EXACT + count_members(branch) - key_count);
 }
 
 static neap_avro_family family_of(const neap_encoding *to, int index)
