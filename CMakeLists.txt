@@ -54,7 +54,8 @@ if(NEAP_SANITIZED)
   add_link_options(LINKER:--disable-new-dtags) # Or the sanitizers' dlopen would not see the run path.
 endif()
 if(NEAP_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  # The targets are C programs, and lack the parts of UBSan that are for C++.
+  add_compile_options(-fsanitize=fuzzer-no-link "$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr,function>")
 endif()
 
 find_package(PkgConfig REQUIRED)

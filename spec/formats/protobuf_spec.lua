@@ -83,6 +83,17 @@ describe("a Protobuf message", function()
     assert.are.equal(f(1, 1), codec(schema):encode { e = "B" })
   end)
 
+  it("may have hundreds of fields", function()
+    for _, count in ipairs { 200, 300 } do
+      local members, value = "", {}
+      for number = 1, count do
+        members, value["f" .. number] = members .. ("int32 f%d = %d;"):format(number, number), 0
+      end
+      value.f70, value.f199 = 1, 2
+      both_ways(proto3(members), value, f(70, 1) .. f(199, 2))
+    end
+  end)
+
   it("may have fields with long names and large numbers", function()
     local name = ("long"):rep(20)
     both_ways(proto3(("int32 %s = 536870911;"):format(name)), { [name] = 1 }, f(536870911, 1))

@@ -13,7 +13,7 @@
 
 /* Versions of one message. The numbers are small, so that a tag is one byte. */
 static const char *const seeds[] = {
-    "syntax = 'proto3';" IMPORTS "message M { int32 a = 1; string b = 2; repeated M c = 3; map<sint32, M> d = 4;"
+    "syntax = 'proto3'; message M { int32 a = 1; string b = 2; repeated M c = 3; map<sint32, M> d = 4;"
     "  repeated sfixed32 e = 5; oneof o { uint64 f = 6; M g = 7; E h = 8; } optional double i = 9;"
     "  repeated float j = 10; map<string, bytes> k = 11; repeated sint64 l = 12 [packed = false];"
     "  map<fixed64, bool> m = 13; enum E { A = 0; B = -1; } }",

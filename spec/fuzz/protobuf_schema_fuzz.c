@@ -114,7 +114,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     neap_schema *schema = way == 0 ? parse_proto(text, &error)
                                    : neap_schema_load(&neap_protobuf_format, &(neap_job_files){read_any_file, &text},
                                                       is_set ? "a.pb" : "a.proto", &error);
-    require(schema || *error.message);
+    require(schema || (*error.message && (way != 2 || input.size > 1))); /* A seed with no edits is valid. */
     check_schema(schema, input);
     neap_buffer_free(&built);
     return 0;

@@ -162,7 +162,7 @@ static const neap_schema_type *take_type(const neap_schema *any, neap_bytes *bod
     for (size_t i = 0; valid && (i == 0 || i < count); i++) {
         valid = count == 0 || take_index(body, &index);
         message = valid ? find_child((const neap_protobuf_schema *)any, message, index) : NULL;
-        if (valid && (!message || message->is_map_entry)) {
+        if (valid && (!message || (message->is_map_entry && i + 1 >= count))) {
             neap_error_set(error, "the message index %zu after the schema's id names no message of %s", index,
                            own_name(any));
             return NULL;

@@ -270,6 +270,8 @@ struct description : neap_protobuf_schema {
 
     neap_protobuf_field describe(const pb::FieldDescriptor &field)
     {
+        if (field.type() == pb::FieldDescriptor::TYPE_GROUP && field.message_type()->options().map_entry())
+            throw std::runtime_error(field.file()->name() + ": " + field.full_name() + ": a group cannot be a map's entry");
         const pb::OneofDescriptor *oneof = field.real_containing_oneof();
         pb::FieldDescriptorProto proto;
         field.CopyTo(&proto);
