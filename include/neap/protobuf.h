@@ -69,7 +69,7 @@ typedef struct {
     neap_protobuf_kind kind;
     neap_protobuf_label label;
     bool is_packed;
-    uint32_t oneof; /* From 1 within its message, or 0. */
+    uint32_t oneof;                        /* From 1 within its message, or 0. */
     const char *oneof_name, *default_text; /* Or empty. */
     const neap_protobuf_message *message;
     const neap_protobuf_enum *enumeration;

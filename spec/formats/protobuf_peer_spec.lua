@@ -31,7 +31,8 @@ end
 local function try_seed(seed, peer, answers)
   local case = assert(load(assert(peer:read "l", "the peer has failed"), "=peer", "t", LITERALS))()
   local function check(problem)
-    if problem then error(("seed %d: %s\n%s\n%s"):format(seed, problem, case.files["writer.proto"], case.files["reader.proto"])) end
+    if not problem then return end
+    error(("seed %d: %s\n%s\n%s"):format(seed, problem, case.files["writer.proto"], case.files["reader.proto"]))
   end
   local function codec(writer, reader) return core.new_codec("protobuf", case.files, writer, nil, reader, nil) end
   local source = SOURCES[seed % #SOURCES + 1]
@@ -62,8 +63,8 @@ describe("the Protobuf codec", function()
     local folder = command.folder()
     assert(os.getenv "NEAP_PYTHON", "run this with scripts/dev/test, which sets NEAP_PYTHON")
     assert(os.execute(("mkfifo '%s/answers'"):format(folder)))
-    local peer <close> = assert(io.popen(
-      ([["$NEAP_PYTHON" -uB spec/formats/protobuf/peer.py '%s' %d %d <'%s/answers']]):format(folder, FIRST_SEED, SEEDS, folder)))
+    local start = [["$NEAP_PYTHON" -uB spec/formats/protobuf/peer.py '%s' %d %d <'%s/answers']]
+    local peer <close> = assert(io.popen(start:format(folder, FIRST_SEED, SEEDS, folder)))
     local answers <close> = assert(io.open(folder .. "/answers", "w"))
     for seed = FIRST_SEED, FIRST_SEED + SEEDS - 1 do try_seed(seed, peer, answers) end
   end)

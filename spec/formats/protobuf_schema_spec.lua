@@ -48,7 +48,8 @@ describe("a .proto file", function()
     refused(SYNTAX .. "message A { int32 a = 1;\n int32 a = 2; }", "a.proto:3: two fields are called a")
     refused(SYNTAX .. "message A { reserved 2 to 4;\n int32 a = 4; }", "a.proto:3: 4 is a reserved number")
     refused(SYNTAX .. "enum E { reserved 1; A = 0;\n B = 1; }", "a.proto:3: 1 is a reserved number")
-    refused("message A { repeated group G = 1 { option map_entry = true; } }", "a.proto: A.g: a group cannot be a map's")
+    refused("message A { repeated group G = 1 { option map_entry = true; } }",
+      "a.proto: A.g: a group cannot be a map's")
     refused('// New.\nedition = "2023";', "a.proto:2: Protobuf editions are not supported")
     refused('{"type": "record"}', "a.proto:1: Expected top-level statement")
     refuses("a.proto: there is no such file", load, {})
@@ -57,6 +58,8 @@ describe("a .proto file", function()
   it("is refused if it is too deep, too long or too large", function()
     refused(("message A {"):rep(100000), "a.proto:1: nested more than 64 deep")
     refused(("message A { optional E e = 1 [default = }];"):rep(50000), "a.proto:1: nested more than 64 deep")
+    refused(proto3(("optional int32 n = 1;"):rep(50000)), "a.proto:1: two fields are called n")
+    refused(proto3(("optional ;"):rep(50000)), "a.proto:1: Expected type name")
     refused("package " .. ("a."):rep(100000) .. "a;", "a.proto:1: the package's name is too long")
     refused("message " .. ("A"):rep(501) .. " {}", "a.proto:1: a name is longer than 500 bytes")
     refused((" "):rep(5 << 20), "a.proto: a schema with its imports may have at most 4 MiB")
@@ -87,10 +90,12 @@ describe("an import", function()
     local text = SYNTAX
     for name in ([[type/calendar_period type/color type/date type/datetime type/dayofweek type/decimal type/expr
       type/fraction type/interval type/latlng type/localized_text type/money type/month type/phone_number
-      type/postal_address type/quaternion type/timeofday protobuf/api protobuf/type protobuf/source_context]]):gmatch "%S+" do
+      type/postal_address type/quaternion type/timeofday protobuf/api protobuf/type
+      protobuf/source_context]]):gmatch "%S+" do
       text = text .. ('import "google/%s.proto";'):format(name)
     end
-    local c = load { ["a.proto"] = text .. [[import "confluent/types/decimal.proto"; import "confluent/type/variant.proto";
+    local c = load { ["a.proto"] = text .. [[import "confluent/types/decimal.proto";
+      import "confluent/type/variant.proto";
       message A { google.type.Money m = 1; google.type.Interval i = 2; confluent.type.Decimal d = 3; }]] }
     assert.are.same({ m = { currency_code = "EUR", units = 0, nanos = 0 }, i = { end_time = 1000 } },
       c:decode(f(1, f(1, "EUR")) .. f(2, f(2, f(1, 1)))))
@@ -98,7 +103,8 @@ describe("an import", function()
 
   it("is refused if it is missing, faulty, circular or ambiguous", function()
     refused(file("A", "b.proto"), 'a.proto:2: the import "b.proto" is not beside this file')
-    refuses('b.proto:2: Expected "{"', load, { ["a.proto"] = file("A", "b.proto"), ["b.proto"] = SYNTAX .. "message B;" })
+    refuses('b.proto:2: Expected "{"', load,
+      { ["a.proto"] = file("A", "b.proto"), ["b.proto"] = SYNTAX .. "message B;" })
     refuses('b.proto:2: the import "a.proto" imports this file in turn', load,
       { ["a.proto"] = file("A", "b.proto"), ["b.proto"] = file("B", "a.proto") })
     refuses('x/b.proto:2: the import "c.proto" is also the name of a different file', load, {
@@ -140,8 +146,11 @@ describe("two schemas", function()
   end)
 
   it("differ in anything that changes bytes or values", function()
-    for from, to in pairs { ["int32 n"] = "sint32 n", [" n "] = " x ", ["= 1 "] = "= 9 ", ["16"] = "17", optional = "required",
-      ["= 3"] = "= 3 [packed = true]", ["A = 0;"] = "A = 0; B = 1;", ["string"] = "int32", ["enum"] = "message In {} enum" } do
+    for from, to in pairs {
+      ["int32 n"] = "sint32 n", [" n "] = " x ", ["= 1 "] = "= 9 ", ["16"] = "17", optional = "required",
+      ["= 3"] = "= 3 [packed = true]", ["A = 0;"] = "A = 0; B = 1;", ["string"] = "int32",
+      ["enum"] = "message In {} enum",
+    } do
       assert.is_false(codec(proto2(MEMBERS), proto2((MEMBERS:gsub(from, to)))):is_equivalent(), to)
     end
     assert.is_false(codec(proto2 "message A {} message B {}", proto2 "message B {} message A {}"):is_equivalent())

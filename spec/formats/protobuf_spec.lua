@@ -203,7 +203,8 @@ describe("a well-known type", function()
   end)
 
   it("is the plain value for a wrapper", function()
-    local schema = proto3 "google.protobuf.Int32Value n = 1; google.protobuf.BoolValue b = 2; google.protobuf.StringValue s = 3;"
+    local schema = proto3 [[google.protobuf.Int32Value n = 1; google.protobuf.BoolValue b = 2;
+      google.protobuf.StringValue s = 3;]]
     both_ways(schema, { n = 0, b = false }, f(1, "") .. f(2, ""))
     both_ways(schema, { s = "x" }, f(3, f(1, "x")))
   end)
@@ -298,7 +299,8 @@ describe("a field that the reader does not know", function()
   end)
 
   it("may be a number that a proto2 enum lacks", function()
-    local c = codec(proto2 "optional E e = 1; repeated E list = 2 [packed = true]; map<int32, E> map = 3; enum E { A = 0; }")
+    local c = codec(proto2 [[optional E e = 1; repeated E list = 2 [packed = true]; map<int32, E> map = 3;
+      enum E { A = 0; }]])
     local entry = f(3, f(1, 1), f(2, 9))
     local value = c:decode(f(1, 9) .. f(2, "\9\0") .. entry)
     assert.are.same({ list = { "A" }, map = {} }, value)
@@ -310,7 +312,8 @@ end)
 
 describe("a reader's schema", function()
   it("gives the names and the types", function()
-    local c = codec(proto3 "int32 a = 1; string b = 2; int32 gone = 3;", proto3 "int64 x = 1; bytes y = 2; bool new = 4;")
+    local c = codec(proto3 "int32 a = 1; string b = 2; int32 gone = 3;",
+      proto3 "int64 x = 1; bytes y = 2; bool new = 4;")
     assert.is_nil(c:incompatibility())
     assert.are.same({ x = -1, y = "b", new = false }, c:decode(c:encode { a = -1, b = "b", gone = 1 }))
   end)
@@ -343,8 +346,8 @@ describe("a reader's schema", function()
   end)
 
   it("cannot require what the writer may leave out, or join what it may set together", function()
-    assert.matches("M.n (field 1, int32): it is required", codec(proto2 "", proto2 "required int32 n = 1;"):incompatibility(),
-      1, true)
+    assert.matches("M.n (field 1, int32): it is required",
+      codec(proto2 "", proto2 "required int32 n = 1;"):incompatibility(), 1, true)
     assert.matches("it is in a oneof, but the writer may set it beside a",
       codec(proto3 "int32 a = 1; int32 b = 2;", proto3 "oneof o { int32 a = 1; int32 b = 2; }"):incompatibility())
   end)

@@ -6,9 +6,9 @@
 #include "schema_codec.h"
 
 #define KNOWN "google.protobuf."
-#define IMPORTS                                                                                                  \
-    "import 'google/protobuf/struct.proto'; import 'google/protobuf/timestamp.proto';"                           \
-    "import 'google/protobuf/duration.proto'; import 'google/protobuf/wrappers.proto';"                          \
+#define IMPORTS                                                                                              \
+    "import 'google/protobuf/struct.proto'; import 'google/protobuf/timestamp.proto';"                       \
+    "import 'google/protobuf/duration.proto'; import 'google/protobuf/wrappers.proto';"                      \
     "import 'google/type/decimal.proto'; import 'confluent/type/decimal.proto';"
 
 /* Versions of one message. The numbers are small, so that a tag is one byte. */
@@ -36,7 +36,8 @@ static inline neap_schema *parse_proto(neap_bytes text, neap_error *error)
 }
 
 /* If `bytes` decode, then the value encodes; and those bytes decode to the same value. */
-static inline void check_record(lua_State *L, void *decoder, void *encoder, void *own_decoder, neap_bytes bytes)
+static inline void check_record(lua_State *L, void *decoder, void *encoder, void *own_decoder,
+                                neap_bytes bytes)
 {
     static neap_buffer encoded[3], plain[3];
     int top = lua_gettop(L);

@@ -19,8 +19,8 @@ static void compile(void)
     }
     for (size_t reader = 0; reader < SEEDS; reader++)
         for (size_t writer = 0; writer < SEEDS; writer++)
-            require((decoders[reader][writer] =
-                         neap_protobuf_codec.push_decoder(neap_codecs_open(L), L, types[writer], types[reader], &error)));
+            require((decoders[reader][writer] = neap_protobuf_codec.push_decoder(
+                         neap_codecs_open(L), L, types[writer], types[reader], &error)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -30,5 +30,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; size > 0 && i < SEEDS; i++)
         check_record(L, decoders[i][data[0] % SEEDS], encoders[i], decoders[i][i],
                      (neap_bytes){(const char *)data + 1, size - 1});
+    lua_gc(L, LUA_GCCOLLECT); /* Or libFuzzer would look for a leak after every input. */
     return 0;
 }

@@ -1,28 +1,45 @@
 /* Protobuf schemas: text, descriptors and sets of them. Random bytes are seldom any of these, and libprotobuf
- * gives the fuzzer no coverage. So the input also serves as edits to a seed, and as choices that build a set. */
+ * gives the fuzzer no coverage. So the input also serves as edits to a seed, and as choices that build a set.
+ */
 #include "neap/wire.h"
 #include "protobuf.h"
 
-#define WORDS                                                                                                    \
-    "M", "E", "A", "a", "key", "value", "AEntry", ".M", "M.AEntry", "proto3", "google.protobuf", "Value", "Struct",   \
-        "Timestamp", "google/protobuf/struct.proto", ".google.protobuf.Value", "packed", "true", "1", "-1", "inf", ""
+#define WORDS                                                                                                \
+    "M", "E", "A", "a", "key", "value", "AEntry", ".M", "M.AEntry", "proto3", "google.protobuf", "Value",    \
+        "Struct", "Timestamp", "google/protobuf/struct.proto", ".google.protobuf.Value", "packed", "true",   \
+        "1", "-1", "inf", ""
 
 static const char *const words[] = {WORDS};
-static const char *const tokens[] = {WORDS,        "{",         "}",        ";",          "=",        "'",
-                                     "message M {", "oneof o {", "group",    "repeated",   "required", "optional",
-                                     "map<M, M>",  "[default =", "]",       "import",     "public",   "package",
-                                     "extend M {", "reserved",  "to max",   "2147483647", "/*",       "option map_entry = true;"};
+static const char *const tokens[] = {
+    WORDS,         "{",          "}",      ";",          "=",        "'",
+    "message M {", "oneof o {",  "group",  "repeated",   "required", "optional",
+    "map<M, M>",   "[default =", "]",      "import",     "public",   "package",
+    "extend M {",  "reserved",   "to max", "2147483647", "/*",       "option map_entry = true;"};
 
-/* The parts of descriptor.proto. Each member is a field's number and its kind: a part, a word or an integer. */
+/* The parts of descriptor.proto. Each member is a field's number and its kind: a part, a word or an integer.
+ */
 enum { FILE_PART, MESSAGE, FIELD, ENUM, NAMED, OPTIONS, RANGE, WORD, INTEGER };
 static const struct {
     unsigned required;
     unsigned char members[10][2];
 } parts[] = {
-    [FILE_PART] = {2, {{1, WORD}, {4, MESSAGE}, {4, MESSAGE}, {2, WORD}, {3, WORD}, {5, ENUM}, {10, INTEGER}, {12, WORD}}},
-    [MESSAGE] = {1, {{1, WORD}, {2, FIELD}, {2, FIELD}, {3, MESSAGE}, {4, ENUM}, {7, OPTIONS}, {8, NAMED}, {9, RANGE}}},
-    [FIELD] = {3, {{1, WORD}, {3, INTEGER}, {5, INTEGER}, {4, INTEGER}, {6, WORD}, {7, WORD}, {8, OPTIONS}, {9, INTEGER},
-                   {17, INTEGER}, {2, WORD}}},
+    [FILE_PART] =
+        {2,
+         {{1, WORD}, {4, MESSAGE}, {4, MESSAGE}, {2, WORD}, {3, WORD}, {5, ENUM}, {10, INTEGER}, {12, WORD}}},
+    [MESSAGE] =
+        {1,
+         {{1, WORD}, {2, FIELD}, {2, FIELD}, {3, MESSAGE}, {4, ENUM}, {7, OPTIONS}, {8, NAMED}, {9, RANGE}}},
+    [FIELD] = {3,
+               {{1, WORD},
+                {3, INTEGER},
+                {5, INTEGER},
+                {4, INTEGER},
+                {6, WORD},
+                {7, WORD},
+                {8, OPTIONS},
+                {9, INTEGER},
+                {17, INTEGER},
+                {2, WORD}}},
     [ENUM] = {1, {{1, WORD}, {2, NAMED}, {3, OPTIONS}, {4, RANGE}}},
     [NAMED] = {1, {{1, WORD}, {2, INTEGER}}},
     [OPTIONS] = {0, {{1, INTEGER}, {2, INTEGER}, {5, INTEGER}, {7, INTEGER}, {10, INTEGER}}},
@@ -47,7 +64,7 @@ static void add_member(neap_buffer *out, unsigned number, unsigned kind, neap_by
     if (kind == WORD) {
         neap_buffer_printf(&body, "%s", words[pick(input, NEAP_COUNT(words))]);
     } else {
-        size_t choices = 0, required = parts[kind].required;
+        size_t choices = 1, required = parts[kind].required;
         while (choices < NEAP_COUNT(parts->members) && parts[kind].members[choices][0])
             choices++;
         for (size_t i = 0, count = required + pick(input, depth < 5 ? 5 : 1); i < count; i++) {
@@ -93,8 +110,10 @@ static void check_schema(neap_schema *schema, neap_bytes record)
         const neap_schema_type *named = neap_protobuf_format.take_type(schema, &record, &error);
         type = named ? named : type;
         void *decoder = neap_protobuf_codec.push_decoder(neap_codecs_open(L), L, type, type, &error);
-        check_record(L, decoder, neap_protobuf_codec.push_encoder(neap_codecs_open(L), L, type, &error), decoder, record);
+        check_record(L, decoder, neap_protobuf_codec.push_encoder(neap_codecs_open(L), L, type, &error),
+                     decoder, record);
         lua_settop(L, 0);
+        lua_gc(L, LUA_GCCOLLECT);
     }
     neap_schema_destroy(schema);
 }
@@ -111,9 +130,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         add_member(&built, 1, FILE_PART, &input, 0);
     neap_bytes text = way < 2 ? input : neap_buffer_bytes(&built);
     neap_error error = {{0}};
-    neap_schema *schema = way == 0 ? parse_proto(text, &error)
-                                   : neap_schema_load(&neap_protobuf_format, &(neap_job_files){read_any_file, &text},
-                                                      is_set ? "a.pb" : "a.proto", &error);
+    neap_schema *schema =
+        way == 0 ? parse_proto(text, &error)
+                 : neap_schema_load(&neap_protobuf_format, &(neap_job_files){read_any_file, &text},
+                                    is_set ? "a.pb" : "a.proto", &error);
     require(schema || (*error.message && (way != 2 || input.size > 1))); /* A seed with no edits is valid. */
     check_schema(schema, input);
     neap_buffer_free(&built);

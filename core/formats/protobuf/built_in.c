@@ -2,7 +2,10 @@
 #include "internal.h"
 
 #define PROTO3 "syntax = 'proto3';"
-#define GOOGLE(name, body) {"google/type/" name ".proto", PROTO3 "package google.type;" body}
+#define GOOGLE(name, body)                                                                                   \
+    {                                                                                                        \
+        "google/type/" name ".proto", PROTO3 "package google.type;" body                                     \
+    }
 #define IMPORT(name) "import 'google/protobuf/" name ".proto';"
 
 /* Those under google/protobuf/ come with libprotobuf. */
@@ -14,8 +17,8 @@ static const struct {
             "message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3;"
             "  repeated Rule rules = 4; }"
             "message Rule { string name = 1; string doc = 2; string expr = 3; string sql = 4; }"},
-    {"confluent/type/decimal.proto",
-     PROTO3 "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"},
+    {"confluent/type/decimal.proto", PROTO3
+     "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"},
     {"confluent/types/decimal.proto", PROTO3 "import public 'confluent/type/decimal.proto';"},
     {"confluent/type/variant.proto",
      PROTO3 "package confluent.type; message Variant { bytes metadata = 1; bytes value = 2; }"},
@@ -30,8 +33,9 @@ static const struct {
                               "  oneof time_offset { google.protobuf.Duration utc_offset = 8;"
                               "    TimeZone time_zone = 9; } }"
                               "message TimeZone { string id = 1; string version = 2; }"),
-    GOOGLE("dayofweek", "enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0; MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3;"
-                        "  THURSDAY = 4; FRIDAY = 5; SATURDAY = 6; SUNDAY = 7; }"),
+    GOOGLE("dayofweek",
+           "enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0; MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3;"
+           "  THURSDAY = 4; FRIDAY = 5; SATURDAY = 6; SUNDAY = 7; }"),
     GOOGLE("decimal", "message Decimal { string value = 1; }"),
     GOOGLE("expr", "message Expr { string expression = 1; string title = 2; string description = 3;"
                    "  string location = 4; }"),
@@ -44,9 +48,10 @@ static const struct {
     GOOGLE("month", "enum Month { MONTH_UNSPECIFIED = 0; JANUARY = 1; FEBRUARY = 2; MARCH = 3; APRIL = 4;"
                     "  MAY = 5; JUNE = 6; JULY = 7; AUGUST = 8; SEPTEMBER = 9; OCTOBER = 10; NOVEMBER = 11;"
                     "  DECEMBER = 12; }"),
-    GOOGLE("phone_number", "message PhoneNumber { message ShortCode { string region_code = 1; string number = 2; }"
-                           "  oneof kind { string e164_number = 1; ShortCode short_code = 2; }"
-                           "  string extension = 3; }"),
+    GOOGLE("phone_number",
+           "message PhoneNumber { message ShortCode { string region_code = 1; string number = 2; }"
+           "  oneof kind { string e164_number = 1; ShortCode short_code = 2; }"
+           "  string extension = 3; }"),
     GOOGLE("postal_address",
            "message PostalAddress { int32 revision = 1; string region_code = 2; string language_code = 3;"
            "  string postal_code = 4; string sorting_code = 5; string administrative_area = 6;"
@@ -66,7 +71,10 @@ const char *neap_protobuf_built_in_text(const char *name)
 }
 
 #define KNOWN "google.protobuf."
-#define WRAPPER(name, type) {KNOWN name "Value", NEAP_PROTOBUF_WRAPPER, "1 " type ";"}
+#define WRAPPER(name, type)                                                                                  \
+    {                                                                                                        \
+        KNOWN name "Value", NEAP_PROTOBUF_WRAPPER, "1 " type ";"                                             \
+    }
 
 static const struct {
     const char *name;
@@ -99,7 +107,8 @@ static bool has_shape(const neap_protobuf_message *message, const char *expected
     neap_buffer shape = {0};
     for (size_t i = 0; i < message->field_count; i++) {
         const neap_protobuf_field *field = &message->fields[i];
-        neap_buffer_printf(&shape, "%u %s%s;", field->number, field->oneof == 1 ? "oneof " : labels[field->label],
+        neap_buffer_printf(&shape, "%u %s%s;", field->number,
+                           field->oneof == 1 ? "oneof " : labels[field->label],
                            neap_protobuf_type_name(field));
     }
     bool same = neap_bytes_equal(neap_buffer_bytes(&shape), neap_bytes_of(expected));

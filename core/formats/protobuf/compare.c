@@ -46,15 +46,16 @@ static bool same_enum(const neap_protobuf_enum *a, const neap_protobuf_enum *b)
 {
     bool same = a->is_closed == b->is_closed && a->value_count == b->value_count;
     for (size_t i = 0; same && i < a->value_count; i++)
-        same = a->values[i].number == b->values[i].number && strcmp(a->values[i].name, b->values[i].name) == 0;
+        same =
+            a->values[i].number == b->values[i].number && strcmp(a->values[i].name, b->values[i].name) == 0;
     return same;
 }
 
 static bool same_field(const neap_protobuf_field *a, const neap_protobuf_field *b)
 {
-    return a->number == b->number && a->kind == b->kind && a->label == b->label && a->is_packed == b->is_packed &&
-           strcmp(a->name, b->name) == 0 && strcmp(a->oneof_name, b->oneof_name) == 0 &&
-           strcmp(a->default_text, b->default_text) == 0 &&
+    return a->number == b->number && a->kind == b->kind && a->label == b->label &&
+           a->is_packed == b->is_packed && strcmp(a->name, b->name) == 0 &&
+           strcmp(a->oneof_name, b->oneof_name) == 0 && strcmp(a->default_text, b->default_text) == 0 &&
            strcmp(neap_protobuf_type_name(a), neap_protobuf_type_name(b)) == 0;
 }
 
@@ -69,7 +70,8 @@ static const neap_protobuf_message *next_own(const neap_protobuf_schema *schema,
 /* The order of a file's messages counts, since records name them by it. */
 bool neap_protobuf_is_equivalent(const neap_schema *any_a, const neap_schema *any_b)
 {
-    const neap_protobuf_schema *a = (const neap_protobuf_schema *)any_a, *b = (const neap_protobuf_schema *)any_b;
+    const neap_protobuf_schema *a = (const neap_protobuf_schema *)any_a,
+                               *b = (const neap_protobuf_schema *)any_b;
     pair *pairs = NULL;
     bool same = true, *enums_compared = neap_alloc(a->enum_count + 1, sizeof(bool));
     for (size_t in_a = 0, in_b = 0; same;) {
@@ -82,7 +84,8 @@ bool neap_protobuf_is_equivalent(const neap_schema *any_a, const neap_schema *an
     for (const pair *next = pairs; same && next; next = next->hh.next) {
         same = next->key.ours->field_count == next->key.theirs->field_count;
         for (size_t i = 0; same && i < next->key.ours->field_count; i++) {
-            const neap_protobuf_field *ours = &next->key.ours->fields[i], *theirs = &next->key.theirs->fields[i];
+            const neap_protobuf_field *ours = &next->key.ours->fields[i],
+                                      *theirs = &next->key.theirs->fields[i];
             same = same_field(ours, theirs);
             if (same && ours->message)
                 add_pair(&pairs, ours->message, theirs->message);
@@ -141,12 +144,14 @@ static bool is_other_type(const neap_protobuf_field *ours, const neap_protobuf_f
     if (kinds[ours->kind].family != kinds[theirs->kind].family)
         return true;
     if (ours->message && theirs->message)
-        return ours->message->meaning != theirs->message->meaning && ours->message->meaning != NEAP_PROTOBUF_ORDINARY;
+        return ours->message->meaning != theirs->message->meaning &&
+               ours->message->meaning != NEAP_PROTOBUF_ORDINARY;
     return (ours->message || theirs->message) && ours->kind != NEAP_PROTOBUF_BYTES &&
            theirs->kind != NEAP_PROTOBUF_BYTES;
 }
 
-static void compare_field(comparison *self, const neap_protobuf_field *ours, const neap_protobuf_field *theirs)
+static void compare_field(comparison *self, const neap_protobuf_field *ours,
+                          const neap_protobuf_field *theirs)
 {
     const char *their_type = neap_protobuf_type_name(theirs);
     if (is_other_type(ours, theirs)) {
@@ -154,7 +159,8 @@ static void compare_field(comparison *self, const neap_protobuf_field *ours, con
         return;
     }
     if (theirs->label >= NEAP_PROTOBUF_REPEATED && ours->label < NEAP_PROTOBUF_REPEATED)
-        report(self, ours, kinds[ours->kind].family < DELIMITED ? NEAP_PROTOBUF_OTHER_TYPE : NEAP_PROTOBUF_NARROWER,
+        report(self, ours,
+               kinds[ours->kind].family < DELIMITED ? NEAP_PROTOBUF_OTHER_TYPE : NEAP_PROTOBUF_NARROWER,
                "the writer's is repeated", "");
     int our_bits = kinds[ours->kind].bits, their_bits = kinds[theirs->kind].bits;
     bool we_sign = kinds[ours->kind].is_signed, they_sign = kinds[theirs->kind].is_signed;
@@ -175,7 +181,8 @@ static void compare_messages(comparison *self)
             has_hidden[writer->fields[i].oneof] = true;
 
     for (size_t i = 0; i < reader->field_count; i++) {
-        const neap_protobuf_field *ours = &reader->fields[i], *theirs = neap_protobuf_find_field(writer, ours->number);
+        const neap_protobuf_field *ours = &reader->fields[i],
+                                  *theirs = neap_protobuf_find_field(writer, ours->number);
         if (ours->label == NEAP_PROTOBUF_REQUIRED && (!theirs || theirs->label != NEAP_PROTOBUF_REQUIRED))
             report(self, ours, NEAP_PROTOBUF_NARROWER, "it is required, but the writer may leave it out", "");
         if (!theirs)
@@ -197,7 +204,8 @@ static bool compare(comparison *self, const neap_schema_type *reader, const neap
                     neap_error *error)
 {
     if (strcmp(reader->name, writer->name) != 0)
-        return neap_fail(error, "the writer's message is %s, but the reader's is %s", writer->name, reader->name);
+        return neap_fail(error, "the writer's message is %s, but the reader's is %s", writer->name,
+                         reader->name);
     if (reader == writer)
         return true;
     size_t fields = 0;

@@ -18,7 +18,9 @@ const char *neap_protobuf_type_name(const neap_protobuf_field *field)
     static const char *const names[] = {
         "",      "double", "float", "int64",  "uint64", "int32",    "fixed64",  "fixed32", "bool",  "string",
         "group", "",       "bytes", "uint32", "",       "sfixed32", "sfixed64", "sint32",  "sint64"};
-    return field->message ? field->message->type.name : field->enumeration ? field->enumeration->name : names[field->kind];
+    return field->message       ? field->message->type.name
+           : field->enumeration ? field->enumeration->name
+                                : names[field->kind];
 }
 
 const neap_protobuf_field *neap_protobuf_find_field(const neap_protobuf_message *message, uint32_t number)
@@ -83,12 +85,13 @@ static neap_schema *parse(const neap_schema_source *source, neap_error *error)
     size_t bytes = 0;
     for (size_t i = 0; i < source->count; i++)
         if ((bytes += strlen(source->files[i].text)) > NEAP_PROTOBUF_SOURCE_LIMIT) {
-            neap_error_set(error, "%s: a schema with its imports may have at most %zu MiB", source->files[i].name,
-                           NEAP_PROTOBUF_SOURCE_LIMIT / NEAP_MIB);
+            neap_error_set(error, "%s: a schema with its imports may have at most %zu MiB",
+                           source->files[i].name, NEAP_PROTOBUF_SOURCE_LIMIT / NEAP_MIB);
             return NULL;
         }
-    neap_protobuf_schema *schema =
-        neap_protobuf_load_parser(error) ? parser->describe(source, neap_protobuf_built_in_text, error) : NULL;
+    neap_protobuf_schema *schema = neap_protobuf_load_parser(error)
+                                       ? parser->describe(source, neap_protobuf_built_in_text, error)
+                                       : NULL;
     if (!schema)
         return NULL;
     for (size_t i = 0; i < schema->message_count; i++) {
@@ -128,17 +131,18 @@ static const neap_schema_type *find_type(const neap_schema *any, const char *nam
             shown++;
         }
     if (known.size)
-        neap_error_set(error, "%s: the file itself defines no message %s; it has %s", own_name(any), name, known.data);
+        neap_error_set(error, "%s: the file itself defines no message %s; it has %s", own_name(any), name,
+                       known.data);
     else
         neap_error_set(error, "%s: the file defines no message", own_name(any));
     neap_buffer_free(&known);
     return NULL;
 }
 
-/* Clients that count in a descriptor also count the entries of maps. An index that is past the written messages
- * can only be theirs. */
-static const neap_protobuf_message *find_child(const neap_protobuf_schema *schema, const neap_protobuf_message *parent,
-                                               size_t index)
+/* Clients that count in a descriptor also count the entries of maps. An index that is past the written
+ * messages can only be theirs. */
+static const neap_protobuf_message *find_child(const neap_protobuf_schema *schema,
+                                               const neap_protobuf_message *parent, size_t index)
 {
     const neap_protobuf_message *in_descriptor = NULL;
     size_t written = 0, all = 0;

@@ -80,8 +80,8 @@ static bool add_import(gathering *self, const char *importer, int line, const ch
     bool added = self->set.count || find_import(self, importer, name, &path, &text);
     const char *problem = added ? import_problem(self, name, text) : NULL;
     if (problem)
-        added = neap_fail(self->error, "%s%s%.0d: the import \"%s\" %s", importer, line ? ":" : "", line, name,
-                          problem);
+        added = neap_fail(self->error, "%s%s%.0d: the import \"%s\" %s", importer, line ? ":" : "", line,
+                          name, problem);
     if (added && !neap_schema_source_find(self->source, name))
         added = add_file(self, name, path ? path : name, text);
     free(path);
@@ -91,9 +91,10 @@ static bool add_import(gathering *self, const char *importer, int line, const ch
 static bool add_file(gathering *self, const char *name, const char *path, neap_bytes text)
 {
     self->bytes += text.size;
-    if (self->bytes > NEAP_PROTOBUF_SOURCE_LIMIT || self->source->count + self->depth >= NEAP_SCHEMA_FILE_LIMIT)
-        return neap_fail(self->error, "%s: a schema with its imports may have at most %zu MiB in %d files", path,
-                         NEAP_PROTOBUF_SOURCE_LIMIT / NEAP_MIB, NEAP_SCHEMA_FILE_LIMIT);
+    if (self->bytes > NEAP_PROTOBUF_SOURCE_LIMIT ||
+        self->source->count + self->depth >= NEAP_SCHEMA_FILE_LIMIT)
+        return neap_fail(self->error, "%s: a schema with its imports may have at most %zu MiB in %d files",
+                         path, NEAP_PROTOBUF_SOURCE_LIMIT / NEAP_MIB, NEAP_SCHEMA_FILE_LIMIT);
     char *terminated = neap_format("%.*s", (int)text.size, text.data);
     imports found = {.gathering = self};
     bool added = self->parser->list_imports(path, terminated, note_import, &found, self->error);

@@ -15,6 +15,7 @@ neap_protobuf_meaning neap_protobuf_meaning_of(const neap_protobuf_message *mess
 bool neap_protobuf_gather(const neap_job_files *files, const char *path, neap_schema_source *source,
                           neap_error *error);
 bool neap_protobuf_is_equivalent(const neap_schema *a, const neap_schema *b);
-bool neap_protobuf_can_read(const neap_schema_type *reader, const neap_schema_type *writer, neap_error *error);
+bool neap_protobuf_can_read(const neap_schema_type *reader, const neap_schema_type *writer,
+                            neap_error *error);
 
 #endif

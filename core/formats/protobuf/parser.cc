@@ -19,9 +19,25 @@ namespace pb = google::protobuf;
 using std::string;
 
 /* libprotobuf recurses without a limit, and keeps the full name of every field. */
-constexpr int DEPTH_LIMIT = 64;
+constexpr size_t DEPTH_LIMIT = 64;
 constexpr size_t NAME_LIMIT = 500;
+constexpr int BLOCK_BYTES = 256;
 constexpr char NO_EDITIONS[] = "Protobuf editions are not supported; use syntax = \"proto2\" or \"proto3\"";
+
+/* A text that ends soon after the first error. The parser would go on, and that can take it very long. */
+struct text_stream : pb::io::ArrayInputStream {
+    const string &problem;
+
+    text_stream(const char *text, const string &first_error)
+        : ArrayInputStream(text, (int)strlen(text), BLOCK_BYTES), problem(first_error)
+    {
+    }
+
+    bool Next(const void **data, int *size) override
+    {
+        return problem.empty() && ArrayInputStream::Next(data, size);
+    }
+};
 
 /* One file, parsed. It keeps the first error, as no exception may pass through libprotobuf. */
 struct proto_file : pb::io::ErrorCollector, pb::DescriptorPool::ErrorCollector {
@@ -68,20 +84,38 @@ struct proto_file : pb::io::ErrorCollector, pb::DescriptorPool::ErrorCollector {
             throw std::runtime_error(problem);
     }
 
-    void parse(const char *text)
+    /* Refuses what would take libprotobuf's parser too long or too deep. It needs cubic time for optional
+     * fields that have one name. */
+    void screen(const char *text)
     {
-        pb::io::ArrayInputStream ahead(text, (int)strlen(text)), input(text, (int)strlen(text));
-        pb::io::Tokenizer scan(&ahead, this);
-        for (int depth = 0; problem.empty() && scan.Next();) {
-            const auto &token = scan.current();
-            /* The parser takes any token after "default =" for a value, even a brace. */
-            depth += (token.text == "{") - (token.text == "}" && depth > 0 && scan.previous().text != "=");
-            if (depth > DEPTH_LIMIT)
-                AddError(token.line, 0, "nested more than " + std::to_string(DEPTH_LIMIT) + " deep");
-            if (token.text == "edition" && scan.previous().type == pb::io::Tokenizer::TYPE_START)
+        text_stream input(text, problem);
+        pb::io::Tokenizer scan(&input, this);
+        std::vector<std::set<string>> optional_names(1); /* For each open brace. */
+        for (int since_optional = 0; problem.empty() && scan.Next();) {
+            const auto &token = scan.current(), &previous = scan.previous();
+            if (token.text == "edition" && previous.type == pb::io::Tokenizer::TYPE_START)
                 AddError(token.line, 0, NO_EDITIONS);
+            if (token.text == "=" && since_optional > 2 &&
+                !optional_names.back().insert(previous.text).second)
+                AddError(token.line, 0, "two fields are called " + previous.text);
+            bool is_name = token.type == pb::io::Tokenizer::TYPE_IDENTIFIER || token.text == ".";
+            since_optional = is_name && (since_optional || token.text == "optional") ? since_optional + 1 : 0;
+
+            if (token.text == "{")
+                optional_names.emplace_back();
+            /* The parser takes any token after "default =" for a value, even a brace. */
+            if (token.text == "}" && optional_names.size() > 1 && previous.text != "=")
+                optional_names.pop_back();
+            if (optional_names.size() > DEPTH_LIMIT + 1)
+                AddError(token.line, 0, "nested more than " + std::to_string(DEPTH_LIMIT) + " deep");
         }
         check();
+    }
+
+    void parse(const char *text)
+    {
+        screen(text);
+        text_stream input(text, problem);
         pb::io::Tokenizer tokens(&input, this);
         pb::compiler::Parser parser;
         parser.RecordErrorsTo(this);
@@ -98,7 +132,8 @@ struct proto_file : pb::io::ErrorCollector, pb::DescriptorPool::ErrorCollector {
             return;
         auto &options = *part.mutable_options()->mutable_uninterpreted_option();
         auto is_other = [kept](const pb::UninterpretedOption &option) {
-            return option.name_size() != 1 || option.name(0).is_extension() || option.name(0).name_part() != kept;
+            return option.name_size() != 1 || option.name(0).is_extension() ||
+                   option.name(0).name_part() != kept;
         };
         options.erase(std::remove_if(options.begin(), options.end(), is_other), options.end());
     }
@@ -107,20 +142,24 @@ struct proto_file : pb::io::ErrorCollector, pb::DescriptorPool::ErrorCollector {
     {
         string full = scope.empty() ? part.name() : scope + "." + part.name();
         if (full.size() > NAME_LIMIT)
-            AddError(name, name, &part, NAME, "a name is longer than " + std::to_string(NAME_LIMIT) + " bytes");
+            AddError(name, name, &part, NAME,
+                     "a name is longer than " + std::to_string(NAME_LIMIT) + " bytes");
         check();
         return full;
     }
 
     /* libprotobuf's own check takes quadratic time. `past` is 1 where a range includes its end. */
-    template <typename Part, typename Members> void check_reserved(Part &part, const Members &members, int past)
+    template <typename Part, typename Members>
+    void check_reserved(Part &part, const Members &members, int past)
     {
         std::map<int, const pb::Message *> used;
         for (const auto &member : members)
             used[member.number()] = &member;
         for (const auto &range : part.reserved_range())
-            if (auto at = used.lower_bound(range.start()); at != used.end() && at->first < (int64_t)range.end() + past)
-                AddError(name, part.name(), at->second, NUMBER, std::to_string(at->first) + " is a reserved number");
+            if (auto at = used.lower_bound(range.start());
+                at != used.end() && at->first < (int64_t)range.end() + past)
+                AddError(name, part.name(), at->second, NUMBER,
+                         std::to_string(at->first) + " is a reserved number");
         part.clear_reserved_range();
     }
 
@@ -148,7 +187,8 @@ struct proto_file : pb::io::ErrorCollector, pb::DescriptorPool::ErrorCollector {
         for (auto &field : *message.mutable_field()) {
             full_name(full, field);
             keep_option(field, "packed");
-            /* Before version 22, libprotobuf refuses user_name beside username. So json_name has the real name. */
+            /* Before version 22, libprotobuf refuses user_name beside username. So json_name has the real
+             * name. */
             field.set_json_name(field.name());
             string folded = pb::StringReplace(field.name(), "_", "", true);
             pb::LowerString(&folded);
@@ -252,14 +292,15 @@ struct description : neap_protobuf_schema {
             for (auto [number, name] : sorted)
                 values.push_back({name, number});
             enum_store.push_back({descriptor->full_name().c_str(), at->second,
-                                  descriptor->file()->syntax() != pb::FileDescriptor::SYNTAX_PROTO3, values.data(),
-                                  values.size()});
+                                  descriptor->file()->syntax() != pb::FileDescriptor::SYNTAX_PROTO3,
+                                  values.data(), values.size()});
             enum_list.push_back(&enum_store.back());
         }
         return enum_list[at->second];
     }
 
-    void add_own(const pb::Descriptor *descriptor, const neap_protobuf_message *parent, const proto_file &file)
+    void add_own(const pb::Descriptor *descriptor, const neap_protobuf_message *parent,
+                 const proto_file &file)
     {
         neap_protobuf_message *message = find(descriptor);
         message->parent = parent;
@@ -271,7 +312,8 @@ struct description : neap_protobuf_schema {
     neap_protobuf_field describe(const pb::FieldDescriptor &field)
     {
         if (field.type() == pb::FieldDescriptor::TYPE_GROUP && field.message_type()->options().map_entry())
-            throw std::runtime_error(field.file()->name() + ": " + field.full_name() + ": a group cannot be a map's entry");
+            throw std::runtime_error(field.file()->name() + ": " + field.full_name() +
+                                     ": a group cannot be a map's entry");
         const pb::OneofDescriptor *oneof = field.real_containing_oneof();
         pb::FieldDescriptorProto proto;
         field.CopyTo(&proto);
@@ -340,8 +382,8 @@ bool list_imports(const char *name, const char *text, void (*add)(void *, const 
     });
 }
 
-bool split_set(const char *name, neap_bytes bytes, void (*add)(void *, const char *, const char *), void *list,
-               neap_error *error)
+bool split_set(const char *name, neap_bytes bytes, void (*add)(void *, const char *, const char *),
+               void *list, neap_error *error)
 {
     return attempt(error, [&] {
         pb::FileDescriptorSet set;
@@ -359,7 +401,8 @@ bool split_set(const char *name, neap_bytes bytes, void (*add)(void *, const cha
     });
 }
 
-neap_protobuf_schema *describe(const neap_schema_source *source, neap_protobuf_built_in *built_in, neap_error *error)
+neap_protobuf_schema *describe(const neap_schema_source *source, neap_protobuf_built_in *built_in,
+                               neap_error *error)
 {
     neap_protobuf_schema *described = nullptr;
     attempt(error, [&] {

@@ -1,8 +1,8 @@
 #include "plan.h"
 #include "schema_codec.h"
 
-static void note_difference(void *context, const neap_protobuf_message *message, const neap_protobuf_field *field,
-                            neap_protobuf_difference difference)
+static void note_difference(void *context, const neap_protobuf_message *message,
+                            const neap_protobuf_field *field, neap_protobuf_difference difference)
 {
     message_plan *plan = ((protobuf_plan *)context)->messages[message->index];
     field_plan *differing = &plan->fields[field - message->fields];

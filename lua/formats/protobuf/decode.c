@@ -14,10 +14,11 @@
 
 static bool read_message(reading *self, message_plan *plan, const occurrence *source);
 
-#define refuse_at(self, found, ...)                                                                                  \
+#define refuse_at(self, found, ...)                                                                          \
     ((self)->in.at = (self)->in.start + (found)->start, neap_decoding_refuse(&(self)->in, __VA_ARGS__))
 
-__attribute__((cold)) static bool refuse_range(reading *self, const field_plan *field, const occurrence *found)
+__attribute__((cold)) static bool refuse_range(reading *self, const field_plan *field,
+                                               const occurrence *found)
 {
     const char *type = neap_protobuf_type_name(field->source);
     return refuse_at(self, found, "the number does not fit in %s", type);
@@ -64,7 +65,8 @@ static bool read_integer(reading *self, const field_plan *field, const occurrenc
     int position = field->enumeration ? neap_protobuf_enum_position(field->enumeration, (int64_t)bits) : -1;
     if (position >= 0)
         lua_rawgeti(self->in.L, self->in.kept, field->enumeration->first_name + position);
-    else if (bits > INT64_MAX && (field->kind == NEAP_PROTOBUF_UINT64 || field->kind == NEAP_PROTOBUF_FIXED64))
+    else if (bits > INT64_MAX &&
+             (field->kind == NEAP_PROTOBUF_UINT64 || field->kind == NEAP_PROTOBUF_FIXED64))
         push_large_unsigned(self, bits);
     else
         lua_pushinteger(self->in.L, integer_of(field, bits));
@@ -145,7 +147,8 @@ static size_t count_items(const reading *self, const field_plan *field, uint32_t
     return count;
 }
 
-static inline bool append_item(reading *self, const field_plan *field, const occurrence *item, lua_Integer *length)
+static inline bool append_item(reading *self, const field_plan *field, const occurrence *item,
+                               lua_Integer *length)
 {
     if (is_unknown_number(field, item)) {
         neap_protobuf_add_unknown(self, field->number, item, UNKNOWN_ITEM);
@@ -206,9 +209,10 @@ static bool add_entry(reading *self, const field_plan *field, const occurrence *
         return neap_path_add_key(self->in.codecs, L, key_index);
     lua_rawset(L, -3);
     if (is_time(value_field->message))
-        keep_item_fraction(self, key_index - 1,
-                           neap_protobuf_fraction_key(key_field->wire == WIRE_DELIMITED ? bytes_of(self, &key) : NEAP_NIL,
-                                                      integer_of(key_field, key.bits)));
+        keep_item_fraction(
+            self, key_index - 1,
+            neap_protobuf_fraction_key(key_field->wire == WIRE_DELIMITED ? bytes_of(self, &key) : NEAP_NIL,
+                                       integer_of(key_field, key.bits)));
     forget_scanned(self, &entry);
     return true;
 }
@@ -238,8 +242,9 @@ static bool read_repeated(reading *self, const field_plan *field, uint32_t index
 
 bool neap_protobuf_read_field(reading *self, const field_plan *field, uint32_t index)
 {
-    return field->label < NEAP_PROTOBUF_REPEATED ? neap_protobuf_read_value(self, field, occurrence_at(self, index))
-                                                 : read_repeated(self, field, index);
+    return field->label < NEAP_PROTOBUF_REPEATED
+               ? neap_protobuf_read_value(self, field, occurrence_at(self, index))
+               : read_repeated(self, field, index);
 }
 
 void neap_protobuf_finish_well_known(reading *self, const field_plan *field, const occurrence *last)
@@ -252,7 +257,8 @@ void neap_protobuf_finish_well_known(reading *self, const field_plan *field, con
         lua_pushinteger(L, self->fraction);
         lua_rawset(L, -3);
         lua_pop(L, 1);
-    } else if (field->message->meaning == NEAP_PROTOBUF_VALUE && neap_codecs_is_null(self->in.codecs, L, -1)) {
+    } else if (field->message->meaning == NEAP_PROTOBUF_VALUE &&
+               neap_codecs_is_null(self->in.codecs, L, -1)) {
         neap_protobuf_add_unknown(self, field->number, last, UNKNOWN_FIELD);
         lua_pop(L, 1);
         lua_pushnil(L);
@@ -276,7 +282,8 @@ static inline bool read_table(reading *self, const message_plan *plan, const sca
     lua_createtable(L, 0, (int)(plan->never_nil + message->optional_count));
     const int kept = self->in.kept, table = lua_gettop(L);
     uint32_t index = message->first;
-    for (const field_plan *field = plan->fields, *past = field + plan->field_count; field < past; field++, index++) {
+    for (const field_plan *field = plan->fields, *past = field + plan->field_count; field < past;
+         field++, index++) {
         if (field->label != NEAP_PROTOBUF_IMPLICIT && !occurrence_at(self, index)->last) {
             if (field->label == NEAP_PROTOBUF_OPTIONAL)
                 continue;
@@ -287,7 +294,8 @@ static inline bool read_table(reading *self, const message_plan *plan, const sca
         if (!neap_protobuf_read_field(self, field, index))
             return neap_path_add_field(self->in.codecs, field->source->name);
         if (field->message && field->label < NEAP_PROTOBUF_REPEATED)
-            neap_protobuf_finish_well_known(self, field, occurrence_at(self, occurrence_at(self, index)->last));
+            neap_protobuf_finish_well_known(self, field,
+                                            occurrence_at(self, occurrence_at(self, index)->last));
         lua_rawset(L, table);
     }
     if (self->unknown.size > message->unknown_start)
@@ -321,8 +329,8 @@ static bool read_any_value(reading *self, const message_plan *plan, const scanne
         return true;
     }
     double number = (neap_double_bits){.bits = occurrence_at(self, index)->bits}.number;
-    if (index == message->first + VALUE_NUMBER && number == floor(number) && fabs(number) <= LARGEST_EXACT_INTEGER &&
-        (number != 0 || !signbit(number))) {
+    if (index == message->first + VALUE_NUMBER && number == floor(number) &&
+        fabs(number) <= LARGEST_EXACT_INTEGER && (number != 0 || !signbit(number))) {
         lua_pushinteger(self->in.L, (lua_Integer)number);
         return true;
     }
@@ -346,7 +354,8 @@ static bool read_decimal(reading *self, const message_plan *plan, const occurren
     return true;
 }
 
-__attribute__((noinline)) static bool read_well_known(reading *self, const message_plan *plan, const scanned *message)
+__attribute__((noinline)) static bool read_well_known(reading *self, const message_plan *plan,
+                                                      const scanned *message)
 {
     switch (plan->meaning) {
     case NEAP_PROTOBUF_WRAPPER:
@@ -380,16 +389,18 @@ static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes
     occurrence occurrences[FIRST_OCCURRENCES];
     char unknown[FIRST_UNKNOWN_BYTES];
     neap_decoding in = neap_decoding_begin(&plan->compiled, L, bytes, error);
-    reading self = {.in = in,
-                    .occurrences = {(char *)occurrences, sizeof *occurrences, sizeof occurrences, in.kept + 1},
-                    .unknown = {unknown, 0, sizeof unknown, in.kept + 2},
-                    .work_left = WORK_LIMIT + WORK_PER_BYTE * (int64_t)bytes.size,
-                    .remainders = plan->remainders,
-                    .is_second_try = is_second_try};
+    reading self = {
+        .in = in,
+        .occurrences = {(char *)occurrences, sizeof *occurrences, sizeof occurrences, in.kept + 1},
+        .unknown = {unknown, 0, sizeof unknown, in.kept + 2},
+        .work_left = WORK_LIMIT + WORK_PER_BYTE * (int64_t)bytes.size,
+        .remainders = plan->remainders,
+        .is_second_try = is_second_try};
     occurrences[0] = (occurrence){0};
     lua_settop(L, self.unknown.anchor);
-    bool decoded = bytes.size <= INT32_MAX ? read_message(&self, plan->root, &(occurrence){.bits = bytes.size})
-                                           : neap_decoding_refuse(&in, "the record has 2 GiB or more");
+    bool decoded = bytes.size <= INT32_MAX
+                       ? read_message(&self, plan->root, &(occurrence){.bits = bytes.size})
+                       : neap_decoding_refuse(&in, "the record has 2 GiB or more");
     if (decoded && plan->root->meaning == NEAP_PROTOBUF_VALUE && neap_codecs_is_null(in.codecs, L, -1))
         lua_pushnil(L);
     if (decoded || is_second_try)

@@ -125,7 +125,8 @@ static bool write_unknown(writing *self, const message_frame *frame, bool is_bef
             if (field->oneof && !lua_isnil(self->to.L, frame->members + (int)field->oneof - 1))
                 continue;
             if (!takes_wire_type(field, (wire_type)kept.wire)) {
-                neap_error_set(self->to.error, "the decoded message has a field %u that is not %s; set this field",
+                neap_error_set(self->to.error,
+                               "the decoded message has a field %u that is not %s; set this field",
                                field->number, neap_protobuf_type_name(field->source));
                 return neap_path_add_field(self->to.codecs, field->source->name);
             }
@@ -180,7 +181,7 @@ bool neap_protobuf_encode(void *encoder, lua_State *L, int index, neap_buffer *o
     const protobuf_plan *plan = encoder;
     writing self = {.remainders = plan->remainders, .work_left = WORK_LIMIT};
     index = lua_absindex(L, index);
-    bool encoded =
-        neap_encoding_begin(&self.to, &plan->compiled, L, out, error) && neap_protobuf_write_message(&self, plan->root, index);
+    bool encoded = neap_encoding_begin(&self.to, &plan->compiled, L, out, error) &&
+                   neap_protobuf_write_message(&self, plan->root, index);
     return neap_encoding_end(&self.to, encoded, FORMAT_NAME);
 }

@@ -7,7 +7,8 @@ static bool enum_number(neap_encoding *to, const enum_plan *plan, int index, int
     if (lua_type(L, index) != LUA_TSTRING)
         return neap_value_to_integer(to, index, INT32_MIN, INT32_MAX, "an enum's name or number", number) &&
                (!plan->source->is_closed || neap_protobuf_enum_position(plan, *number) >= 0 ||
-                neap_encoding_refuse(to, "%s has no value with the number %d", plan->source->name, (int)*number));
+                neap_encoding_refuse(to, "%s has no value with the number %d", plan->source->name,
+                                     (int)*number));
     lua_rawgeti(L, to->kept, plan->numbers);
     lua_pushvalue(L, index);
     bool found = lua_rawget(L, -2) != LUA_TNIL;
@@ -108,8 +109,9 @@ static inline bool write_value(writing *self, const field_plan *field, int index
         return write_nested(self, field, index);
     if (field->wire == WIRE_DELIMITED) {
         neap_bytes bytes;
-        if (!(field->kind == NEAP_PROTOBUF_STRING ? neap_value_to_text(to, index, &bytes)
-                                                  : neap_value_to_bytes(to, index, "a string of bytes", &bytes)))
+        if (!(field->kind == NEAP_PROTOBUF_STRING
+                  ? neap_value_to_text(to, index, &bytes)
+                  : neap_value_to_bytes(to, index, "a string of bytes", &bytes)))
             return false;
         if (bytes.size || !omits_zero)
             write_bytes(self, field->number, bytes);

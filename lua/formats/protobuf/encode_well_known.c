@@ -70,8 +70,9 @@ static bool write_any_value(writing *self, const message_plan *plan, int index)
         return true;
     }
     if (type == LUA_TTABLE) {
-        bool is_list = lua_rawlen(to->L, index) > 0 || (neap_codecs_has_metatable(to->L, index, to->codecs->array_metatable) &&
-                                                        neap_table_count(to->L, index) == 0);
+        bool is_list = lua_rawlen(to->L, index) > 0 ||
+                       (neap_codecs_has_metatable(to->L, index, to->codecs->array_metatable) &&
+                        neap_table_count(to->L, index) == 0);
         position = is_list ? VALUE_LIST : VALUE_STRUCT;
     } else if (type == LUA_TSTRING || type == LUA_TBOOLEAN) {
         position = type == LUA_TSTRING ? VALUE_STRING : VALUE_BOOL;

@@ -39,7 +39,8 @@ pass_value(const reading *self, const char *at, const char *end, uint64_t tag, o
     return at + size;
 }
 
-/* A field that is unknown, or has a large number, or is packed in the other way. For the first, `field` is NULL. */
+/* A field that is unknown, or has a large number, or is packed in the other way. For the first, `field` is
+ * NULL. */
 static const char *pass_unusual(reading *self, const message_plan *plan, const char *at, const char *end,
                                 uint64_t tag, const field_plan **field)
 {
@@ -54,7 +55,8 @@ static const char *pass_unusual(reading *self, const message_plan *plan, const c
 }
 
 /* Reads a repeated field from all the occurrences that follow each other. */
-static const char *pass_run(reading *self, const field_plan *field, const char *at, const char *end, uint64_t tag)
+static const char *pass_run(reading *self, const field_plan *field, const char *at, const char *end,
+                            uint64_t tag)
 {
     const uint32_t first = next_index(self);
     for (uint32_t index = first;; index++) {
@@ -85,8 +87,8 @@ static bool read_time(reading *self, const field_plan *field, neap_bytes bytes)
 }
 
 /* Any single value that pass_single does not read itself. */
-__attribute__((noinline)) static const char *pass_other(reading *self, const field_plan *field, const char *at,
-                                                        const char *end)
+__attribute__((noinline)) static const char *pass_other(reading *self, const field_plan *field,
+                                                        const char *at, const char *end)
 {
     occurrence found;
     if (!(at = pass_value(self, at, end, field->wire, &found)) ||
@@ -105,7 +107,8 @@ static inline const char *pass_single(reading *self, const field_plan *field, co
     const char *next;
     switch (field->kind) {
     case NEAP_PROTOBUF_STRING:
-        if (!(at = pass_varint(at, end, &bits)) || bits > (size_t)(end - at) || !neap_is_utf8((neap_bytes){at, bits}))
+        if (!(at = pass_varint(at, end, &bits)) || bits > (size_t)(end - at) ||
+            !neap_is_utf8((neap_bytes){at, bits}))
             return NULL;
         lua_pushlstring(self->in.L, at, bits);
         return at + bits;
@@ -180,7 +183,8 @@ bool neap_protobuf_read_in_one_pass(reading *self, message_plan *plan, const occ
         *word |= bit;
         message.optional_count += field->label == NEAP_PROTOBUF_OPTIONAL;
         lua_rawgeti(L, self->in.kept, field->name);
-        at = field->label < NEAP_PROTOBUF_REPEATED ? pass_single(self, field, at, end) : pass_run(self, field, at, end, tag);
+        at = field->label < NEAP_PROTOBUF_REPEATED ? pass_single(self, field, at, end)
+                                                   : pass_run(self, field, at, end, tag);
         if (!at)
             return false;
         lua_rawset(L, -3);

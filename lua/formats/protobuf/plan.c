@@ -24,8 +24,9 @@ static message_plan *plan_message(compiler *self, const neap_protobuf_message *s
         *plan = self->queue[self->queued++] = neap_compiled_alloc(&self->plan->compiled, 1, sizeof **plan);
         **plan = (message_plan){.field_count = (uint32_t)source->field_count,
                                 .oneof_count = (uint32_t)source->oneof_count,
-                                .takes_one_pass = source->meaning == NEAP_PROTOBUF_ORDINARY && source->field_count <= ONE_PASS_FIELDS,
-.meaning = source->meaning,
+                                .takes_one_pass = source->meaning == NEAP_PROTOBUF_ORDINARY &&
+                                                  source->field_count <= ONE_PASS_FIELDS,
+                                .meaning = source->meaning,
                                 .source = source};
     }
     return *plan;
@@ -53,7 +54,8 @@ int neap_protobuf_enum_position(const enum_plan *plan, int64_t number)
 {
     const neap_protobuf_enum_value *values = plan->source->values;
     size_t low = 0, high = plan->source->value_count;
-    if ((uint64_t)number < high && values[number].number == number && (!number || values[number - 1].number < number))
+    if ((uint64_t)number < high && values[number].number == number &&
+        (!number || values[number - 1].number < number))
         return (int)number;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -114,18 +116,19 @@ static void plan_fields(compiler *self, message_plan *plan)
     for (uint32_t i = 0; i < plan->field_count; i++) {
         const neap_protobuf_field *source = &plan->source->fields[i];
         field_plan *field = &plan->fields[i];
-        *field = (field_plan){.number = source->number,
-                              .position = i,
-.oneof = source->oneof,
-.seen_bit = source->oneof && members[source->oneof] ? members[source->oneof] - 1 : i,
-                              .kind = source->kind,
-                              .label = source->label,
-                              .wire = wire_type_of(source->kind),
-                              .name = field->name,
-                              .is_packed = source->is_packed,
-                              .message = source->message ? plan_message(self, source->message) : NULL,
-                              .enumeration = source->enumeration ? plan_enum(self, source->enumeration) : NULL,
-                              .source = source};
+        *field =
+            (field_plan){.number = source->number,
+                         .position = i,
+                         .oneof = source->oneof,
+                         .seen_bit = source->oneof && members[source->oneof] ? members[source->oneof] - 1 : i,
+                         .kind = source->kind,
+                         .label = source->label,
+                         .wire = wire_type_of(source->kind),
+                         .name = field->name,
+                         .is_packed = source->is_packed,
+                         .message = source->message ? plan_message(self, source->message) : NULL,
+                         .enumeration = source->enumeration ? plan_enum(self, source->enumeration) : NULL,
+                         .source = source};
         if (source->enumeration && source->enumeration->is_closed)
             field->closed_enum = field->enumeration;
         field->usual_tag = field->number << 3 | (field->is_packed ? WIRE_DELIMITED : field->wire);

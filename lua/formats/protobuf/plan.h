@@ -8,7 +8,14 @@
 #define FORMAT_NAME "Protobuf"
 #define ONE_PASS_FIELDS 256
 
-typedef enum { WIRE_VARINT, WIRE_FIXED64, WIRE_DELIMITED, WIRE_GROUP, WIRE_GROUP_END, WIRE_FIXED32 } wire_type;
+typedef enum {
+    WIRE_VARINT,
+    WIRE_FIXED64,
+    WIRE_DELIMITED,
+    WIRE_GROUP,
+    WIRE_GROUP_END,
+    WIRE_FIXED32
+} wire_type;
 
 /* The fields of a google.protobuf.Value, by position. */
 enum { VALUE_NULL, VALUE_NUMBER, VALUE_STRING, VALUE_BOOL, VALUE_STRUCT, VALUE_LIST };
@@ -28,8 +35,8 @@ typedef struct {
     neap_protobuf_kind kind;
     neap_protobuf_label label;
     wire_type wire;
-    int name;      /* Its slot. */
-    int fractions; /* For a single Timestamp or Duration, a slot: see remainders.h. */
+    int name;           /* Its slot. */
+    int fractions;      /* For a single Timestamp or Duration, a slot: see remainders.h. */
     uint32_t usual_tag; /* With which writers mostly put it. */
     bool is_packed;
     bool has_other_sign, has_other_type; /* In the writer's schema. */
@@ -47,12 +54,12 @@ typedef struct {
 struct message_plan {
     field_plan *fields;
     uint32_t field_count, oneof_count;
-    uint32_t never_nil; /* How many fields every decoded table has. */
+    uint32_t never_nil;      /* How many fields every decoded table has. */
     uint32_t optional_guess; /* How many more the last one had. */
-    bool takes_one_pass; /* It is ordinary, not too wide, and has no group or misread field. */
+    bool takes_one_pass;     /* It is ordinary, not too wide, and has no group or misread field. */
     uint64_t never_nil_bits[ONE_PASS_FIELDS / 64];
     neap_protobuf_meaning meaning;
-    bool has_hidden_member; /* See NEAP_PROTOBUF_HIDDEN_MEMBER. */
+    bool has_hidden_member;       /* See NEAP_PROTOBUF_HIDDEN_MEMBER. */
     const field_plan **by_number; /* For the numbers below `number_limit`. */
     uint32_t number_limit;
     name_entry *by_name; /* Open addressing. */

@@ -1,9 +1,9 @@
 /* What the decoder's files share.
  *
- * Writers put each field once, so one_pass.c fills a table as the bytes go by. It gives up at anything else, and
- * at any fault. The record is then tried again in two steps. scan.c sorts a message's bytes into a list of
- * occurrences for each field, so that a message that occurs twice is merged without copying. decode.c makes
- * values of those. Each function that reads pushes one value, and may raise. */
+ * Writers put each field once, so one_pass.c fills a table as the bytes go by. It gives up at anything else,
+ * and at any fault. The record is then tried again in two steps. scan.c sorts a message's bytes into a list
+ * of occurrences for each field, so that a message that occurs twice is merged without copying. decode.c
+ * makes values of those. Each function that reads pushes one value, and may raise. */
 #ifndef NEAP_PROTOBUF_READING_H
 #define NEAP_PROTOBUF_READING_H
 
@@ -121,8 +121,8 @@ bool neap_protobuf_read_value(reading *self, const field_plan *field, const occu
 bool neap_protobuf_read_field(reading *self, const field_plan *field, uint32_t index);
 /* `fields` are the seconds and the nanos. */
 bool neap_protobuf_read_time(reading *self, const message_plan *plan, const occurrence *fields);
-/* For a single well-known value that is on the stack, above its table and its name. It keeps a fraction. A null
- * becomes nil, and is kept as an unknown field. */
+/* For a single well-known value that is on the stack, above its table and its name. It keeps a fraction. A
+ * null becomes nil, and is kept as an unknown field. */
 void neap_protobuf_finish_well_known(reading *self, const field_plan *field, const occurrence *last);
 
 #endif

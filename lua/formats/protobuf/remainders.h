@@ -1,12 +1,14 @@
-/* What a decoded value cannot show, so that it is still there when the same table is encoded: unknown fields, and
- * the part of a millisecond. It is in weak tables beside the values, which all of a Lua state's codecs share.
+/* What a decoded value cannot show, so that it is still there when the same table is encoded: unknown fields,
+ * and the part of a millisecond. It is in weak tables beside the values, which all of a Lua state's codecs
+ * share.
  *
  * UNKNOWN_SLOT has a string for a message's table: the message's full name with its NUL, and then
  * each field as an unknown_field and its bytes.
  *
- * A fraction is an integer that also holds the milliseconds it belongs to, so that it is not added to a changed
- * time. Those of a single field are in the table at its `fractions` slot, under the message's table. Those of an
- * array or a map are in a table of their own, which FRACTIONS_SLOT has under the array or the map. */
+ * A fraction is an integer that also holds the milliseconds it belongs to, so that it is not added to a
+ * changed time. Those of a single field are in the table at its `fractions` slot, under the message's table.
+ * Those of an array or a map are in a table of their own, which FRACTIONS_SLOT has under the array or the
+ * map. */
 #ifndef NEAP_PROTOBUF_REMAINDERS_H
 #define NEAP_PROTOBUF_REMAINDERS_H
 
@@ -66,7 +68,8 @@ static inline int64_t most_ms(const message_plan *time)
 static inline void normalize_time(const message_plan *time, int64_t *seconds, int64_t *nanos)
 {
     bool is_timestamp = time->meaning == NEAP_PROTOBUF_TIMESTAMP;
-    int64_t carry = *nanos < 0 && (is_timestamp || *seconds > 0) ? -1 : *nanos > 0 && !is_timestamp && *seconds < 0;
+    int64_t carry =
+        *nanos < 0 && (is_timestamp || *seconds > 0) ? -1 : *nanos > 0 && !is_timestamp && *seconds < 0;
     *seconds += carry;
     *nanos -= carry * NANOS_PER_SECOND;
 }

@@ -26,7 +26,8 @@ void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence 
     if (found->wire == WIRE_GROUP)
         tail_size = neap_varint_write(tail, (uint64_t)number << 3 | WIRE_GROUP_END);
 
-    unknown_field field = {number, (uint32_t)(head_size + body.size + tail_size), (uint16_t)found->wire, (uint16_t)role};
+    unknown_field field = {number, (uint32_t)(head_size + body.size + tail_size), (uint16_t)found->wire,
+                           (uint16_t)role};
     char *at = mempcpy(extend(self, &self->unknown, sizeof field + field.size), &field, sizeof field);
     memcpy(mempcpy(mempcpy(at, head, head_size), body.data, body.size), tail, tail_size);
 }
@@ -105,10 +106,12 @@ static bool take_group(neap_decoding *in, uint32_t number, int depth, uint64_t *
 
 __attribute__((cold)) static bool refuse_type(reading *self, const field_plan *field, wire_type wire)
 {
-    static const char *const names[] = {"a varint", "8 bytes", "a string or a message", "a group", "", "4 bytes"};
+    static const char *const names[] = {"a varint", "8 bytes", "a string or a message",
+                                        "a group",  "",        "4 bytes"};
     const char *type = neap_protobuf_type_name(field->source);
     if (field->has_other_type)
-        return neap_decoding_refuse(&self->in, "field %u is %s, which cannot read the type in the writer's schema",
+        return neap_decoding_refuse(&self->in,
+                                    "field %u is %s, which cannot read the type in the writer's schema",
                                     field->number, type);
     return neap_decoding_refuse(&self->in, "field %u is %s, but the record has %s there", field->number, type,
                                 names[wire]);
@@ -124,8 +127,8 @@ static void choose_member(reading *self, const message_plan *plan, const scanned
     *chosen = index;
 }
 
-static inline void add_known(reading *self, const message_plan *plan, scanned *message, const field_plan *field,
-                             occurrence found)
+static inline void add_known(reading *self, const message_plan *plan, scanned *message,
+                             const field_plan *field, occurrence found)
 {
     uint32_t index = message->first + field->position;
     if (field->oneof)
@@ -161,8 +164,9 @@ static inline bool scan_field(reading *self, const message_plan *plan, scanned *
         return field && plan->meaning == NEAP_PROTOBUF_ORDINARY && !plan->source->is_map_entry &&
                neap_path_add_field(in->codecs, field->source->name);
 
-    if (field && (!field->closed_enum || field->label == NEAP_PROTOBUF_REPEATED || plan->source->is_map_entry ||
-                  neap_protobuf_enum_position(field->closed_enum, (int64_t)found.bits) >= 0))
+    if (field &&
+        (!field->closed_enum || field->label == NEAP_PROTOBUF_REPEATED || plan->source->is_map_entry ||
+         neap_protobuf_enum_position(field->closed_enum, (int64_t)found.bits) >= 0))
         add_known(self, plan, message, field, found);
     else
         neap_protobuf_add_unknown(self, number, &found, role_in(plan));

@@ -62,7 +62,9 @@ def try_seed(folder: Path, seed: int) -> None:
         "writer.binpb": described.SerializeToString(),
     }
     listed = ",".join(f'["{name}"]={lua_string(text)}' for name, text in sources.items())
-    print(f"return {{files={{{listed}}},records={{{','.join(map(case, records))}}},merged={case(b''.join(records[:3]))}}}")
+    print(
+        f"return {{files={{{listed}}},records={{{','.join(map(case, records))}}},merged={case(b''.join(records[:3]))}}}"
+    )
 
     problems = []
     for data in records:
