@@ -58,7 +58,8 @@ static void close_table(neap_buffer *out, bool array)
     neap_buffer_append_byte(out, array ? ']' : '}');
 }
 
-static const neap_format_writer writer = {"JSON", true, write_scalar, write_member, open_table, close_table};
+static const neap_format_writer writer = {"JSON",     true,        write_scalar, write_member,
+                                          open_table, close_table, NULL};
 
 bool neap_json_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
@@ -87,10 +88,20 @@ static bool write_exact_member(neap_walk *walk, size_t position, const neap_item
     return write_member(walk, position, key);
 }
 
-bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+static bool refuse_note(neap_walk *walk)
+{
+    return neap_walk_refuse(walk, "JSON has no place for a note");
+}
+
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, bool with_notes, neap_buffer *out,
                               neap_error *error)
 {
-    static const neap_format_writer exact = {"JSON",     false,      write_exact_scalar, write_exact_member,
-                                             open_table, close_table};
+    const neap_format_writer exact = {"JSON",
+                                      false,
+                                      write_exact_scalar,
+                                      write_exact_member,
+                                      open_table,
+                                      close_table,
+                                      with_notes ? refuse_note : NULL};
     return neap_walk_value(&exact, codecs, L, index, false, out, error);
 }

@@ -2,7 +2,10 @@
  * long, and a small map 1.3 times.
  *
  * Strings that are not UTF-8 are written as binary, and nil stands for `neap.json.null`. A decimal is an
- * extension that holds its JSON text, but for an unsigned integer of 64 bits that is too large for Lua's. */
+ * extension that holds its JSON text, but for an unsigned integer of 64 bits that is too large for Lua's.
+ *
+ * A note of a table is an array of four: the extension 79 with no data, its name, its value, and the table.
+ */
 #include <endian.h>
 #include <inttypes.h>
 #include <lauxlib.h>
@@ -11,9 +14,11 @@
 
 #include "decimal.h"
 #include "neap/text.h"
+#include "notes.h"
 #include "walk.h"
 
 #define DECIMAL_EXTENSION 78
+#define NOTE_OPENING "\x94\xC7\x00\x4F"
 #define STACK_PER_TABLE 6
 #define LARGEST_GUESS 1024 /* A count that the data only claims must not reserve much memory. */
 
@@ -153,8 +158,22 @@ static void close_table(neap_buffer *out, bool array)
     (void)out, (void)array;
 }
 
-static const neap_format_writer writer = {"MessagePack", false,      write_scalar,
-                                          write_member,  open_table, close_table};
+static const neap_format_writer writer = {"MessagePack", false,       write_scalar, write_member,
+                                          open_table,    close_table, NULL};
+
+static bool open_note(neap_walk *walk)
+{
+    neap_buffer_append(walk->out, NOTE_OPENING, sizeof NOTE_OPENING - 1);
+    return true;
+}
+
+bool neap_msgpack_encode_noted(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                               neap_error *error)
+{
+    static const neap_format_writer noted = {"MessagePack", false,       write_scalar, write_member,
+                                             open_table,    close_table, open_note};
+    return neap_walk_value(&noted, codecs, L, index, false, out, error);
+}
 
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
@@ -173,6 +192,7 @@ typedef struct {
     neap_codecs *codecs;
     const char *problem;
     int depth;
+    bool takes_notes;
 } decoder;
 
 static bool read_value(decoder *pack);
@@ -305,6 +325,45 @@ static bool read_numbered(decoder *pack, unsigned tag)
     return true;
 }
 
+/* Of what follows an array's first byte. */
+static bool take_note_opening(decoder *pack, unsigned tag)
+{
+    const neap_bytes mark = {NOTE_OPENING + 1, sizeof NOTE_OPENING - 2};
+    neap_bytes taken;
+    return tag == (unsigned char)*NOTE_OPENING && pack->takes_notes && pack->rest.size >= mark.size &&
+           memcmp(pack->rest.data, mark.data, mark.size) == 0 && take(pack, mark.size, &taken);
+}
+
+/* In a loop, since a table's notes do not count as nesting. */
+__attribute__((noinline)) static bool read_notes(decoder *pack)
+{
+    lua_State *L = pack->L;
+    const int first = lua_gettop(L) + 1;
+    neap_bytes before, tag;
+    do {
+        pack->takes_notes = false;
+        if (!lua_checkstack(L, 2 * STACK_PER_TABLE))
+            return refuse(pack, "too many notes");
+        if (!read_value(pack) || !read_value(pack))
+            return false;
+        if (lua_type(L, -2) != LUA_TSTRING)
+            return refuse(pack, "a note with no name");
+        pack->takes_notes = true;
+        before = pack->rest;
+    } while (take(pack, 1, &tag) && take_note_opening(pack, (unsigned char)*tag.data));
+    pack->rest = before;
+    if (!read_value(pack))
+        return false;
+    const int table = lua_gettop(L);
+    if (!lua_istable(L, table))
+        return refuse(pack, "a note with no table");
+    for (int name = first; name < table; name += 2)
+        neap_notes_restore(pack->codecs, L, table, name);
+    lua_replace(L, first);
+    lua_settop(L, first);
+    return true;
+}
+
 static bool read_value(decoder *pack)
 {
     neap_bytes first;
@@ -314,7 +373,8 @@ static bool read_value(decoder *pack)
     if (tag < TAG_FIXMAP || tag >= TAG_NEGATIVE)
         lua_pushinteger(pack->L, (int8_t)tag);
     else if (tag < TAG_FIXSTR)
-        return read_table(pack, tag >= TAG_FIXARRAY, tag & 0x0F);
+        return take_note_opening(pack, tag) ? read_notes(pack)
+                                            : read_table(pack, tag >= TAG_FIXARRAY, tag & 0x0F);
     else if (tag < TAG_NIL)
         return read_string(pack, tag - TAG_FIXSTR);
     else if (tag >= TAG_BIN8)
@@ -328,26 +388,36 @@ static bool read_value(decoder *pack)
     return true;
 }
 
-bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
+static bool decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, bool takes_notes, neap_error *error)
 {
     luaL_checkstack(L, STACK_PER_TABLE, NULL);
     int top = lua_gettop(L);
-    decoder pack = {bytes, L, codecs, NULL, 0};
+    decoder pack = {bytes, L, codecs, NULL, 0, takes_notes};
     if (read_value(&pack) && (pack.rest.size == 0 || refuse(&pack, "more data after the value")))
         return true;
     lua_settop(L, top);
     return neap_path_report(codecs, writer.name, pack.problem, bytes.size - pack.rest.size, error);
 }
 
+bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
+{
+    return decode(codecs, L, bytes, false, error);
+}
+
+bool neap_msgpack_decode_noted(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
+{
+    return decode(codecs, L, bytes, true, error);
+}
+
 bool neap_plain_pack(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
-    return lua_isnoneornil(L, index) || neap_msgpack_encode(codecs, L, index, out, error);
+    return lua_isnoneornil(L, index) || neap_msgpack_encode_noted(codecs, L, index, out, error);
 }
 
 bool neap_plain_unpack(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
 {
     if (bytes.size > 0)
-        return neap_msgpack_decode(codecs, L, bytes, error);
+        return neap_msgpack_decode_noted(codecs, L, bytes, error);
     lua_pushnil(L);
     return true;
 }

@@ -1,5 +1,7 @@
 #include "walk.h"
 
+#include "notes.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -266,6 +268,21 @@ static bool repeat_table(neap_walk *walk, const void *address)
     return true;
 }
 
+__attribute__((noinline)) static bool write_notes(neap_walk *walk, int table)
+{
+    bool written = true;
+    walk->is_in_note = true;
+    for (lua_Integer at = 0; written && neap_notes_next(walk->codecs, walk->L, table, &at);
+         lua_pop(walk->L, 2)) {
+        neap_item name, note;
+        read_item(walk, -2, &name);
+        read_item(walk, -1, &note);
+        written = walk->writer->note(walk) && write_item(walk, &name) && write_item(walk, &note);
+    }
+    walk->is_in_note = false;
+    return written;
+}
+
 static bool write_table(neap_walk *walk, int table)
 {
     lua_State *L = walk->L;
@@ -278,6 +295,8 @@ static bool write_table(neap_walk *walk, int table)
         return true;
 
     size_t start = walk->out->size;
+    if (walk->codecs->has_notes && walk->writer->note && !walk->is_in_note && !write_notes(walk, table))
+        return false;
     walk->codecs->ancestors[walk->depth++] = address;
     size_t length = lua_rawlen(L, table);
     bool written = length > 0 && is_sequence(L, table, length) ? write_array(walk, table, length)
@@ -334,7 +353,7 @@ bool neap_walk_value(const neap_format_writer *writer, neap_codecs *codecs, lua_
                      bool is_key, neap_buffer *out, neap_error *error)
 {
     size_t size = out->size;
-    neap_walk walk = {out, writer, codecs, L, error, size + NEAP_ENCODED_BYTES_LIMIT, 0, is_key, false};
+    neap_walk walk = {out, writer, codecs, L, error, size + NEAP_ENCODED_BYTES_LIMIT, .is_key = is_key};
     int top = lua_gettop(L);
     neap_item item;
     read_item(&walk, index, &item);

@@ -1,15 +1,10 @@
 #include "branches.h"
 
-#include <lauxlib.h>
+#include "notes.h"
 
-static int keep_weak_table(neap_compiled *compiled, lua_State *L, const char *name)
+static int keep_notes(neap_compiled *compiled, lua_State *L, int type)
 {
-    if (!luaL_getsubtable(L, LUA_REGISTRYINDEX, name) || !lua_getmetatable(L, -1)) {
-        lua_createtable(L, 0, 1);
-        lua_pushliteral(L, "k");
-        lua_setfield(L, -2, "__mode");
-    }
-    lua_setmetatable(L, -2);
+    neap_notes_push(compiled->codecs, L, "a", type);
     return neap_compiled_keep(compiled, L);
 }
 
@@ -17,8 +12,8 @@ avro_notes neap_avro_keep_words(neap_compiled *compiled, lua_State *L, const nea
 {
     for (size_t i = 0; i < schema->words.count; i++)
         neap_compiled_keep_name(compiled, L, schema->words.names[i]);
-    int of_tables = keep_weak_table(compiled, L, "neap.avro.tables");
-    return (avro_notes){of_tables, keep_weak_table(compiled, L, "neap.avro.members")};
+    int of_tables = keep_notes(compiled, L, LUA_TSTRING);
+    return (avro_notes){of_tables, keep_notes(compiled, L, LUA_TTABLE)};
 }
 
 /* Pops the note. */

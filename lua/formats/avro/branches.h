@@ -1,7 +1,7 @@
 /* Which of its rivals a decoded value was, so that it is written as that again: Lua has one kind of table for
  * all records, and one kind of string for an enum and for bytes.
  *
- * The notes are in two weak tables of the Lua state, and only unions that have rivals use them. A table's
+ * The notes are of two kinds, and only unions that have rivals use them. A table's
  * note follows it wherever it goes. Another value's note is by the table that it was decoded into, and its
  * key. */
 #ifndef NEAP_AVRO_BRANCHES_H

@@ -4,6 +4,7 @@
 
 #include "branches.h"
 #include "logical.h"
+#include "notes.h"
 
 typedef struct {
     neap_compiled compiled;
@@ -204,6 +205,7 @@ static bool read_rival(reading *self, const neap_avro_step *step)
 {
     if (!read_value(self, step))
         return false;
+    neap_notes_mark_used(self->in.bytes.codecs);
     if (step->reader->family == NEAP_AVRO_FAMILY_OBJECT)
         neap_avro_note_table(self->in.bytes.L, self->in.bytes.kept, self->notes, step->reader->label);
     else

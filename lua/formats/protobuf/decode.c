@@ -112,7 +112,7 @@ static void keep_item_fraction(reading *self, int table, int64_t key)
     lua_rawgeti(L, self->in.kept, FRACTIONS_SLOT);
     lua_pushvalue(L, table);
     if (lua_rawget(L, -2) == LUA_TNIL && self->fraction) {
-        self->remainders->has_fractions = true;
+        neap_notes_mark_used(self->in.codecs);
         lua_newtable(L);
         lua_replace(L, -2);
         lua_pushvalue(L, table);
@@ -251,7 +251,7 @@ void neap_protobuf_finish_well_known(reading *self, const field_plan *field, con
 {
     lua_State *L = self->in.L;
     if (field->fractions && self->fraction) {
-        self->remainders->has_fractions = true;
+        neap_notes_mark_used(self->in.codecs);
         lua_rawgeti(L, self->in.kept, field->fractions);
         lua_pushvalue(L, -4);
         lua_pushinteger(L, self->fraction);
@@ -394,7 +394,6 @@ static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes
         .occurrences = {(char *)occurrences, sizeof *occurrences, sizeof occurrences, in.kept + 1},
         .unknown = {unknown, 0, sizeof unknown, in.kept + 2},
         .work_left = WORK_LIMIT + WORK_PER_BYTE * (int64_t)bytes.size,
-        .remainders = plan->remainders,
         .is_second_try = is_second_try};
     occurrences[0] = (occurrence){0};
     lua_settop(L, self.unknown.anchor);

@@ -86,15 +86,17 @@ static void find_unknown(writing *self, message_frame *frame)
     if (lua_rawget(L, -2) == LUA_TNIL)
         return;
     neap_bytes kept = neap_to_bytes(L, -1);
-    if (strcmp(kept.data, frame->plan->source->type.name) == 0)
+    if (strlen(kept.data) < kept.size && strcmp(kept.data, frame->plan->source->type.name) == 0)
         frame->unknown = neap_bytes_after(kept, strlen(kept.data) + 1);
 }
 
 static bool take_unknown(neap_bytes *rest, unknown_field *field, neap_bytes *bytes)
 {
-    if (rest->size == 0)
+    if (rest->size < sizeof *field)
         return false;
     memcpy(field, rest->data, sizeof *field);
+    if (field->size > rest->size - sizeof *field || field->wire > WIRE_FIXED32)
+        return false;
     *bytes = (neap_bytes){rest->data + sizeof *field, field->size};
     *rest = neap_bytes_after(*rest, sizeof *field + field->size);
     return true;
@@ -142,7 +144,7 @@ static inline bool write_fields(writing *self, const message_frame *frame)
     for (uint32_t i = 0; i < frame->plan->field_count; i++) {
         const field_plan *field = &frame->plan->fields[i];
         int index = frame->values + (int)i;
-        if (field->fractions && self->remainders->has_fractions) {
+        if (field->fractions && self->to.codecs->has_notes) {
             lua_rawgeti(L, self->to.kept, field->fractions);
             lua_pushvalue(L, frame->table);
             lua_rawget(L, -2);
@@ -166,7 +168,7 @@ bool neap_protobuf_write_message(writing *self, const message_plan *plan, int in
     if (!neap_encoding_descend(&self->to, index, "a table") || !lay_out(self, &frame) ||
         (plan->oneof_count && !choose_members(self, &frame)))
         return false;
-    if (self->remainders->has_unknown)
+    if (self->to.codecs->has_notes)
         find_unknown(self, &frame);
     if ((frame.unknown.size && !write_unknown(self, &frame, true)) || !write_fields(self, &frame) ||
         (frame.unknown.size && !write_unknown(self, &frame, false)))
@@ -179,7 +181,7 @@ bool neap_protobuf_write_message(writing *self, const message_plan *plan, int in
 bool neap_protobuf_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
     const protobuf_plan *plan = encoder;
-    writing self = {.remainders = plan->remainders, .work_left = WORK_LIMIT};
+    writing self = {.work_left = WORK_LIMIT};
     index = lua_absindex(L, index);
     bool encoded = neap_encoding_begin(&self.to, &plan->compiled, L, out, error) &&
                    neap_protobuf_write_message(&self, plan->root, index);

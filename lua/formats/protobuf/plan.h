@@ -67,17 +67,11 @@ struct message_plan {
     const neap_protobuf_message *source;
 };
 
-/* Whether anything was ever put in a Lua state's side tables. */
-typedef struct {
-    bool has_unknown, has_fractions;
-} remainder_flags;
-
 typedef struct {
     neap_compiled compiled;
     message_plan *root;
     message_plan **messages; /* By index in the schema. NULL for those that the root does not use. */
     enum_plan **enums;
-    remainder_flags *remainders;
 } protobuf_plan;
 
 /* Pushes a userdata. It may raise. */

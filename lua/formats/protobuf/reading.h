@@ -34,8 +34,7 @@ typedef struct {
     byte_stack occurrences; /* The first stays zeroed. */
     byte_stack unknown;     /* As remainders.h has them, for each message that is being read. */
     int64_t work_left;
-    int64_t fraction; /* Of the last Timestamp or Duration. */
-    remainder_flags *remainders;
+    int64_t fraction;   /* Of the last Timestamp or Duration. */
     bool is_second_try; /* So every message is scanned. */
 } reading;
 

@@ -1,6 +1,5 @@
 /* What a decoded value cannot show, so that it is still there when the same table is encoded: unknown fields,
- * and the part of a millisecond. It is in weak tables beside the values, which all of a Lua state's codecs
- * share.
+ * and the part of a millisecond. They are kept as notes.
  *
  * UNKNOWN_SLOT has a string for a message's table: the message's full name with its NUL, and then
  * each field as an unknown_field and its bytes.
@@ -12,6 +11,7 @@
 #ifndef NEAP_PROTOBUF_REMAINDERS_H
 #define NEAP_PROTOBUF_REMAINDERS_H
 
+#include "notes.h"
 #include "plan.h"
 
 enum { UNKNOWN_SLOT = 1, FRACTIONS_SLOT, FRACTION_BITS = 21 };

@@ -42,7 +42,7 @@ void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const
     memmove(start + ahead, start, size);
     memcpy(start, name, ahead);
 
-    self->remainders->has_unknown = true;
+    neap_notes_mark_used(self->in.codecs);
     lua_rawgeti(L, self->in.kept, UNKNOWN_SLOT);
     lua_pushvalue(L, -2);
     lua_pushlstring(L, start, ahead + size);

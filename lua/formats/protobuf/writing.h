@@ -7,7 +7,6 @@
 
 typedef struct {
     neap_encoding to;
-    const remainder_flags *remainders;
     int64_t fraction; /* For the next Timestamp or Duration. */
     int64_t work_left;
 } writing;
