@@ -373,7 +373,7 @@ __attribute__((noinline)) static bool read_well_known(reading *self, const messa
 static bool read_message(reading *self, message_plan *plan, const occurrence *source)
 {
     if (plan->takes_one_pass && !source->next && !self->is_second_try)
-        return neap_protobuf_read_in_one_pass(self, plan, source);
+        return neap_protobuf_read_in_one_pass(self, plan, bytes_of(self, source));
     scanned message;
     if (!neap_protobuf_scan(self, plan, *source, &message) ||
         !(plan->meaning == NEAP_PROTOBUF_ORDINARY ? read_table(self, plan, &message)

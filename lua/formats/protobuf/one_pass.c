@@ -39,15 +39,9 @@ pass_value(const reading *self, const char *at, const char *end, uint64_t tag, o
     return at + size;
 }
 
-/* A field that is unknown, or has a large number, or is packed in the other way. For the first, `field` is
- * NULL. */
-static const char *pass_unusual(reading *self, const message_plan *plan, const char *at, const char *end,
-                                uint64_t tag, const field_plan **field)
+static const char *pass_unknown(reading *self, const message_plan *plan, const char *at, const char *end,
+                                uint64_t tag)
 {
-    if ((tag >> 3) - 1 >= LARGEST_NUMBER)
-        return NULL;
-    if ((*field = field_numbered(plan, (uint32_t)(tag >> 3))))
-        return takes_wire_type(*field, (wire_type)(tag & 7)) ? at : NULL;
     occurrence found;
     if ((at = pass_value(self, at, end, tag, &found)))
         neap_protobuf_add_unknown(self, (uint32_t)(tag >> 3), &found, role_in(plan));
@@ -55,8 +49,8 @@ static const char *pass_unusual(reading *self, const message_plan *plan, const c
 }
 
 /* Reads a repeated field from all the occurrences that follow each other. */
-static const char *pass_run(reading *self, const field_plan *field, const char *at, const char *end,
-                            uint64_t tag)
+__attribute__((noinline)) static const char *pass_run(reading *self, const field_plan *field, const char *at,
+                                                      const char *end, uint64_t tag)
 {
     const uint32_t first = next_index(self);
     for (uint32_t index = first;; index++) {
@@ -81,12 +75,12 @@ static bool read_time(reading *self, const field_plan *field, neap_bytes bytes)
     const char *at = bytes.data, *end = at + bytes.size;
     occurrence parts[2] = {{0}};
     for (int i = 0; i < 2; i++)
-        if (at && at < end && *at == (char)field->message->fields[i].usual_tag)
+        if (at && at < end && *at == (char)((i + 1) << 3 | WIRE_VARINT))
             at = pass_varint(at + 1, end, &parts[i].bits);
     return at == end && neap_protobuf_read_time(self, field->message, parts);
 }
 
-/* Any single value that pass_single does not read itself. */
+/* Any single value that pass_field does not read itself. */
 __attribute__((noinline)) static const char *pass_other(reading *self, const field_plan *field,
                                                         const char *at, const char *end)
 {
@@ -101,11 +95,12 @@ __attribute__((noinline)) static const char *pass_other(reading *self, const fie
     return at;
 }
 
-static inline const char *pass_single(reading *self, const field_plan *field, const char *at, const char *end)
+static inline const char *pass_field(reading *self, const field_plan *field, const char *at, const char *end,
+                                     uint64_t tag)
 {
     uint64_t bits;
     const char *next;
-    switch (field->kind) {
+    switch (field->single_kind) {
     case NEAP_PROTOBUF_STRING:
         if (!(at = pass_varint(at, end, &bits)) || bits > (size_t)(end - at) ||
             !neap_is_utf8((neap_bytes){at, bits}))
@@ -119,6 +114,13 @@ static inline const char *pass_single(reading *self, const field_plan *field, co
             break;
         lua_pushinteger(self->in.L, (lua_Integer)bits);
         return next;
+    case NEAP_PROTOBUF_MESSAGE:
+        if (!field->message->takes_one_pass)
+            break;
+        if (!(at = pass_varint(at, end, &bits)) || bits > (size_t)(end - at))
+            return NULL;
+        return neap_protobuf_read_in_one_pass(self, field->message, (neap_bytes){at, bits}) ? at + bits
+                                                                                            : NULL;
     case NEAP_PROTOBUF_ENUM: {
         next = pass_varint(at, end, &bits);
         int position = neap_protobuf_enum_position(field->enumeration, (int64_t)bits);
@@ -139,13 +141,17 @@ static inline const char *pass_single(reading *self, const field_plan *field, co
     default:
         break;
     }
-    return pass_other(self, field, at, end);
+    return field->single_kind ? pass_other(self, field, at, end) : pass_run(self, field, at, end, tag);
 }
 
-/* Sets the fields that are never nil and were not seen, in the table on top of the stack. */
-static inline bool add_zeros(reading *self, const message_plan *plan, const uint64_t *seen)
+/* Sets the fields that are never nil and were not seen, in the table on top of the stack, and notes its size.
+ */
+static inline bool finish_table(reading *self, message_plan *plan, const uint64_t *seen)
 {
-    for (uint32_t word = 0; 64 * word < plan->field_count; word++)
+    plan->optional_guess = 0;
+    for (uint32_t word = 0; 64 * word < plan->field_count; word++) {
+        for (uint64_t left = seen[word] & ~plan->never_nil_bits[word]; left; left &= left - 1)
+            plan->optional_guess++;
         for (uint64_t left = plan->never_nil_bits[word] & ~seen[word]; left; left &= left - 1) {
             const field_plan *field = &plan->fields[64 * word + (uint32_t)__builtin_ctzll(left)];
             lua_rawgeti(self->in.L, self->in.kept, field->name);
@@ -153,44 +159,44 @@ static inline bool add_zeros(reading *self, const message_plan *plan, const uint
                 return false;
             lua_rawset(self->in.L, -3);
         }
+    }
     return true;
 }
 
-bool neap_protobuf_read_in_one_pass(reading *self, message_plan *plan, const occurrence *source)
+bool neap_protobuf_read_in_one_pass(reading *self, message_plan *plan, neap_bytes bytes)
 {
     lua_State *L = self->in.L;
-    const char *at = self->in.start + source->start, *const end = at + source->bits;
+    const char *at = bytes.data, *const end = at + bytes.size;
     if (!has_work_left(self, plan) || !neap_decoding_descend(&self->in))
         return false;
     lua_createtable(L, 0, (int)(plan->never_nil + plan->optional_guess));
+    const int kept = self->in.kept, table = lua_gettop(L);
     scanned message = {.unknown_start = self->unknown.size};
     uint64_t seen[ONE_PASS_FIELDS / 64] = {0};
     while (at < end) {
-        uint64_t tag;
-        if (!(at = pass_varint(at, end, &tag)))
-            return false;
-        const field_plan *field = tag >> 3 < plan->number_limit ? plan->by_number[tag >> 3] : NULL;
-        if (!field || field->usual_tag != tag) {
-            const field_plan *unusual = NULL;
-            if (!(at = pass_unusual(self, plan, at, end, tag, &unusual)))
+        uint64_t tag = (unsigned char)*at;
+        const field_plan *field = tag < NEAP_COUNT(plan->by_tag) ? plan->by_tag[tag] : NULL;
+        if (field) {
+            at++;
+        } else {
+            if (!(at = pass_varint(at, end, &tag)) || (tag >> 3) - 1 >= LARGEST_NUMBER)
                 return false;
-            if (!(field = unusual))
+            field = field_numbered(plan, (uint32_t)(tag >> 3));
+            if (field ? !takes_wire_type(field, (wire_type)(tag & 7))
+                      : !(at = pass_unknown(self, plan, at, end, tag)))
+                return false;
+            if (!field)
                 continue;
         }
-        uint64_t *word = &seen[field->seen_bit / 64], bit = UINT64_C(1) << field->seen_bit % 64;
-        if (*word & bit)
+        if (seen[field->seen_word] & field->seen_bit)
             return false;
-        *word |= bit;
-        message.optional_count += field->label == NEAP_PROTOBUF_OPTIONAL;
-        lua_rawgeti(L, self->in.kept, field->name);
-        at = field->label < NEAP_PROTOBUF_REPEATED ? pass_single(self, field, at, end)
-                                                   : pass_run(self, field, at, end, tag);
-        if (!at)
+        seen[field->seen_word] |= field->seen_bit;
+        lua_rawgeti(L, kept, field->name);
+        if (!(at = pass_field(self, field, at, end, tag)))
             return false;
-        lua_rawset(L, -3);
+        lua_rawset(L, table);
     }
-    plan->optional_guess = message.optional_count;
-    if (!add_zeros(self, plan, seen))
+    if (!finish_table(self, plan, seen))
         return false;
     if (self->unknown.size > message.unknown_start)
         neap_protobuf_attach_unknown(self, plan, &message);

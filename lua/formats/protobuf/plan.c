@@ -106,12 +106,30 @@ static void plan_names(compiler *self, message_plan *plan)
     }
 }
 
+static void plan_one_pass(message_plan *plan)
+{
+    for (field_plan *field = plan->fields; field < plan->fields + plan->field_count; field++) {
+        const field_plan *first = field->oneof ? plan->fields : field;
+        while (first->oneof != field->oneof)
+            first++;
+        field->seen_word = first->position / 64;
+        field->seen_bit = UINT64_C(1) << first->position % 64;
+        if (field->label != NEAP_PROTOBUF_OPTIONAL)
+            plan->never_nil_bits[field->seen_word] |= field->seen_bit;
+        if (field->label < NEAP_PROTOBUF_REPEATED)
+            field->single_kind = field->kind;
+        uint32_t tag = field->number << 3 | (field->is_packed ? WIRE_DELIMITED : field->wire);
+        if (tag < NEAP_COUNT(plan->by_tag))
+            plan->by_tag[tag] = field;
+        plan->takes_one_pass &= field->wire != WIRE_GROUP;
+    }
+}
+
 static void plan_fields(compiler *self, message_plan *plan)
 {
     plan->fields = allocate(self, plan->field_count, sizeof *plan->fields);
     plan->number_limit = DENSE_NUMBERS + DENSE_NUMBERS_PER_FIELD * plan->field_count;
     plan->by_number = (const field_plan **)allocate(self, plan->number_limit, sizeof *plan->by_number);
-    uint32_t *members = allocate(self, plan->oneof_count, sizeof *members);
     plan_names(self, plan);
     for (uint32_t i = 0; i < plan->field_count; i++) {
         const neap_protobuf_field *source = &plan->source->fields[i];
@@ -120,7 +138,6 @@ static void plan_fields(compiler *self, message_plan *plan)
             (field_plan){.number = source->number,
                          .position = i,
                          .oneof = source->oneof,
-                         .seen_bit = source->oneof && members[source->oneof] ? members[source->oneof] - 1 : i,
                          .kind = source->kind,
                          .label = source->label,
                          .wire = wire_type_of(source->kind),
@@ -131,17 +148,14 @@ static void plan_fields(compiler *self, message_plan *plan)
                          .source = source};
         if (source->enumeration && source->enumeration->is_closed)
             field->closed_enum = field->enumeration;
-        field->usual_tag = field->number << 3 | (field->is_packed ? WIRE_DELIMITED : field->wire);
-        plan->takes_one_pass &= field->wire != WIRE_GROUP;
         if (is_time(field->message) && field->label < NEAP_PROTOBUF_REPEATED)
             field->fractions = neap_protobuf_keep_fractions(self->plan, self->L, source->name);
         if (field->number < plan->number_limit)
             plan->by_number[field->number] = field;
-        members[field->oneof] = field->seen_bit + 1;
         plan->never_nil += field->label != NEAP_PROTOBUF_OPTIONAL;
-        if (plan->takes_one_pass && field->label != NEAP_PROTOBUF_OPTIONAL)
-            plan->never_nil_bits[i / 64] |= UINT64_C(1) << i % 64;
     }
+    if (plan->takes_one_pass)
+        plan_one_pass(plan);
 }
 
 protobuf_plan *neap_protobuf_push_plan(neap_codecs *codecs, lua_State *L, const neap_schema_type *type)

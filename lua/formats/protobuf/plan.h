@@ -31,13 +31,16 @@ typedef struct message_plan message_plan;
 
 typedef struct {
     uint32_t number, position, oneof;
-    uint32_t seen_bit; /* Its position, or that of one member of its oneof for all of them. */
+    /* For one_pass.c: its bit among the fields, which a oneof's members share, and its kind if it is single.
+     */
+    uint64_t seen_bit;
+    uint32_t seen_word;
+    neap_protobuf_kind single_kind;
     neap_protobuf_kind kind;
     neap_protobuf_label label;
     wire_type wire;
-    int name;           /* Its slot. */
-    int fractions;      /* For a single Timestamp or Duration, a slot: see remainders.h. */
-    uint32_t usual_tag; /* With which writers mostly put it. */
+    int name;      /* Its slot. */
+    int fractions; /* For a single Timestamp or Duration, a slot: see remainders.h. */
     bool is_packed;
     bool has_other_sign, has_other_type; /* In the writer's schema. */
     message_plan *message;
@@ -64,6 +67,7 @@ struct message_plan {
     uint32_t number_limit;
     name_entry *by_name; /* Open addressing. */
     uint32_t name_mask;
+    const field_plan *by_tag[0x80]; /* For the tags of one byte with which writers mostly put them. */
     const neap_protobuf_message *source;
 };
 

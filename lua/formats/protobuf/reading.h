@@ -114,7 +114,7 @@ void neap_protobuf_add_unknown(reading *self, uint32_t number, const occurrence 
 /* Puts those beside the table that is on top of the stack. It may raise. */
 void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const scanned *message);
 
-bool neap_protobuf_read_in_one_pass(reading *self, message_plan *plan, const occurrence *source);
+bool neap_protobuf_read_in_one_pass(reading *self, message_plan *plan, neap_bytes bytes);
 bool neap_protobuf_read_value(reading *self, const field_plan *field, const occurrence *found);
 /* `index` is that of the field's first occurrence. */
 bool neap_protobuf_read_field(reading *self, const field_plan *field, uint32_t index);
