@@ -20,7 +20,7 @@ bool neap_transfer_prepare(neap_transfer *transfer, const neap_libcurl *curl,
                            const neap_http_request *request);
 /* Unless it has failed already. */
 void neap_transfer_fail(neap_transfer *transfer, const char *failure);
-/* Takes libcurl's verdict. */
+/* Takes libcurl's result. */
 void neap_transfer_end(neap_transfer *transfer, const neap_libcurl *curl, CURLcode result);
 /* It lasts as long as the transfer. */
 neap_http_reply neap_transfer_reply(const neap_transfer *transfer, const neap_libcurl *curl);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "answer.h"
+#include "response.h"
 #include "url.h"
 
 #define USUAL_LIFETIME_S 300 /* If the issuer does not say. */
@@ -32,11 +32,11 @@ neap_http_call *neap_token_request(neap_network *network, const neap_registry_se
     return call;
 }
 
-bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t now_ms, neap_buffer *trouble)
+bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t now_ms, neap_buffer *why)
 {
     neap_token_drop(token);
     if (reply->status == 0) {
-        neap_answer_quote(trouble, reply->failure);
+        neap_response_quote(why, reply->failure);
         return false;
     }
     json_t *json = json_loadb(reply->body.data, reply->body.size, 0, NULL);
@@ -46,8 +46,8 @@ bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t no
         lifetime_s = lifetime_s > 0 && lifetime_s <= INT32_MAX ? lifetime_s : USUAL_LIFETIME_S;
         *token = (neap_token){neap_strdup(text), now_ms + lifetime_s * 800}; /* Four fifths of it. */
     } else {
-        neap_buffer_printf(trouble, "HTTP %d, with no access token%s", reply->status, error ? ": " : "");
-        neap_answer_quote(trouble, error ? error : "");
+        neap_buffer_printf(why, "HTTP %d, with no access token%s", reply->status, error ? ": " : "");
+        neap_response_quote(why, error ? error : "");
     }
     json_decref(json);
     return token->text != NULL;

@@ -12,8 +12,8 @@ typedef struct {
 
 neap_http_call *neap_token_request(neap_network *network, const neap_registry_settings *settings,
                                    neap_http_done *done, void *owner);
-/* Replaces the token with the one in the issuer's reply. If there is none, appends why to `trouble`. */
-bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t now_ms, neap_buffer *trouble);
+/* Replaces the token with the one in the issuer's reply. If there is none, appends the reason to `why`. */
+bool neap_token_read(neap_token *token, const neap_http_reply *reply, int64_t now_ms, neap_buffer *why);
 /* Its text stays, to be kept out of the replies that are still to come. */
 void neap_token_expire(neap_token *token);
 void neap_token_drop(neap_token *token);

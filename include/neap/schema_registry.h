@@ -1,7 +1,8 @@
 /* A client of a schema registry with Confluent's API. It belongs to the loop's thread, and never blocks: a
- * question that has no answer yet gives NEAP_UNAVAILABLE, and is asked of the registry, again and again with
- * a backoff, until it has one. Only the registry's own word that there is no such thing is NEAP_NOT_FOUND.
- * Any other trouble, a refused sign-in too, is a wait. NEAP_NOT_FOUND is believed for a minute.
+ * lookup that is not in the cache gives NEAP_UNAVAILABLE, and stays open, its requests retried with a
+ * backoff, until the registry answers. Only the registry's own word that there is no such thing is
+ * NEAP_NOT_FOUND. Any other error, a refused sign-in too, is a wait. NEAP_NOT_FOUND goes to a negative cache,
+ * whose TTL is a minute.
  *
  * The schemas that it gives last as long as it does. */
 #ifndef NEAP_SCHEMA_REGISTRY_H
@@ -25,8 +26,8 @@ neap_schema_registry *neap_schema_registry_create(const neap_job *job, neap_netw
                                                   const neap_clock *clock);
 /* Takes NULL. */
 void neap_schema_registry_destroy(neap_schema_registry *registry);
-/* After the network is polled, and after any new question: sends the requests that are due. Returns the
- * monotonic time at which to call again, which is NEAP_AT_ONCE if a question has got its answer since the
+/* After the network is polled, and after any new lookup: sends the requests that are due. Returns the
+ * monotonic time at which to call again, which is NEAP_AT_ONCE if a lookup has closed since the
  * last call. */
 int64_t neap_schema_registry_poll(neap_schema_registry *registry);
 
@@ -48,11 +49,11 @@ typedef struct {
  * its schema if the query has none. `error` gives a refusal, and its remedy. */
 neap_lookup neap_schema_registry_resolve(neap_schema_registry *registry, const neap_subject_query *query,
                                          neap_schema_id *id, neap_error *error);
-/* For a reload: what was not found is asked for again. */
+/* For a reload: empties the negative cache. */
 void neap_schema_registry_forget_refusals(neap_schema_registry *registry);
 
-/* What a question that is NEAP_UNAVAILABLE waits for, and since when: the one about `id`, or with NULL the
- * oldest about a subject. False if there is no such question. */
+/* What a lookup that is NEAP_UNAVAILABLE waits for, and since when: that of `id`, or with NULL the
+ * oldest of a subject. False if there is no such lookup. */
 bool neap_schema_registry_obstacle(const neap_schema_registry *registry, const neap_schema_id *id,
                                    neap_obstacle *obstacle);
 
@@ -77,7 +78,7 @@ typedef struct {
 neap_lookup neap_schema_registry_list(neap_schema_registry *registry, const char *subject,
                                       const neap_subject_version **versions, size_t *count,
                                       neap_error *error);
-/* Whether questions are open, and all that they wait for has failed at every URL. `obstacle` is then the
+/* Whether lookups are open, and all that they wait for has failed at every URL. `obstacle` is then the
  * oldest one's. */
 bool neap_schema_registry_is_stuck(const neap_schema_registry *registry, neap_obstacle *obstacle);
 

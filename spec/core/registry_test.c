@@ -77,7 +77,7 @@ static void refuses_a_schema_that_cannot_be_used(void **state)
     }
 }
 
-static void asks_twice_for_an_unknown_id_and_believes_it_for_a_minute(void **state)
+static void asks_twice_for_an_unknown_id_and_caches_that_for_a_minute(void **state)
 {
     (void)state;
     assert_int_equal(rig_fetch(1, 100), NEAP_UNAVAILABLE);
@@ -223,7 +223,7 @@ int main(void)
         rig_test(fetches_shared_references_once_and_in_order),
         rig_test(refuses_references_that_cannot_be_followed),
         rig_test(refuses_a_schema_that_cannot_be_used),
-        rig_test(asks_twice_for_an_unknown_id_and_believes_it_for_a_minute),
+        rig_test(asks_twice_for_an_unknown_id_and_caches_that_for_a_minute),
         rig_test(keeps_only_so_many_unknown_ids),
         rig_test(tells_a_registry_without_guids_from_a_wrong_path),
         rig_test(waits_through_all_else_and_says_why),

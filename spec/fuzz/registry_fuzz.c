@@ -1,4 +1,4 @@
-/* The registry's replies, and its URL. The first byte chooses a question, and the rest is a series of replies
+/* The registry's replies, and its URL. The first byte chooses a lookup, and the rest is a series of replies
  * to it. Each is a byte that chooses how it is made, and then text up to a newline. */
 #include <assert.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static neap_schema *own_schema(void)
     return neap_schema_parse(&neap_avro_format, &source, &error);
 }
 
-/* Once the input is used up the registry is honest, so the question must get its answer. */
+/* Once the input is used up the registry is honest, so the lookup must close. */
 static void run_client(unsigned kind)
 {
     static neap_job *job;

@@ -1,4 +1,4 @@
-#include "answer.h"
+#include "response.h"
 
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@
 
 enum { NO_SUBJECT = 40401, NO_VERSION = 40402, NO_SCHEMA = 40403 };
 
-void neap_answer_quote(neap_buffer *out, const char *text)
+void neap_response_quote(neap_buffer *out, const char *text)
 {
     neap_buffer masked = {0}, line = {0};
     /* Masked before it is cut, or half of a secret would show. */
@@ -57,43 +57,43 @@ static bool has_shape(neap_request_kind kind, const json_t *json)
     bool has_id = is_number(json_object_get(json, "id"), 0);
     bool has_version = is_number(json_object_get(json, "version"), 0);
     switch (kind) {
-    case NEAP_ASK_SCHEMA:
-    case NEAP_ASK_GUID:
+    case NEAP_REQUEST_SCHEMA:
+    case NEAP_REQUEST_GUID:
         return has_schema(json);
-    case NEAP_ASK_VERSION:
+    case NEAP_REQUEST_VERSION:
         return has_schema(json) && has_id && has_version;
-    case NEAP_ASK_LOOKUP:
+    case NEAP_REQUEST_BY_TEXT:
         return has_id && has_version;
-    case NEAP_ASK_VERSIONS:
+    case NEAP_REQUEST_VERSIONS:
         for (size_t i = 0; i < json_array_size(json); i++)
             if (!is_number(json_array_get(json, i), 0))
                 return false;
         return json_is_array(json);
-    case NEAP_ASK_REGISTER:
+    case NEAP_REQUEST_REGISTER:
         return has_id;
-    case NEAP_ASK_FITS_ALL:
-    case NEAP_ASK_FITS_LATEST:
+    case NEAP_REQUEST_COMPATIBILITY:
+    case NEAP_REQUEST_COMPATIBILITY_LATEST:
         return json_is_boolean(json_object_get(json, "is_compatible"));
-    case NEAP_ASK_SCHEMA_TYPES:
+    case NEAP_REQUEST_SCHEMA_TYPES:
         break;
     }
     return json_is_array(json);
 }
 
 /* Of a reply with an error_code, which a proxy's lacks. */
-static neap_verdict judge_error(neap_request_kind kind, int status, json_int_t code)
+static neap_response_outcome classify_error(neap_request_kind kind, int status, json_int_t code)
 {
-    bool has_body = kind == NEAP_ASK_LOOKUP || kind == NEAP_ASK_REGISTER || kind == NEAP_ASK_FITS_ALL ||
-                    kind == NEAP_ASK_FITS_LATEST;
+    bool has_body = kind == NEAP_REQUEST_BY_TEXT || kind == NEAP_REQUEST_REGISTER ||
+                    kind == NEAP_REQUEST_COMPATIBILITY || kind == NEAP_REQUEST_COMPATIBILITY_LATEST;
     if (status == 404 && (code == NO_SUBJECT || code == NO_VERSION || code == NO_SCHEMA))
-        return NEAP_ANSWER_MISSING;
+        return NEAP_RESPONSE_NOT_FOUND;
     if (status == 404 || status == 405)
-        return kind == NEAP_ASK_GUID || kind == NEAP_ASK_FITS_ALL ? NEAP_ANSWER_UNSUPPORTED
-                                                                  : NEAP_ANSWER_AWAY;
+        return kind == NEAP_REQUEST_GUID || kind == NEAP_REQUEST_COMPATIBILITY ? NEAP_RESPONSE_UNSUPPORTED
+                                                                               : NEAP_RESPONSE_UNAVAILABLE;
     if (has_body && (status == 409 || status == 422))
-        return NEAP_ANSWER_REJECTED;
-    return status < 400 || status == 401 || status == 429 || status > 500 ? NEAP_ANSWER_AWAY
-                                                                          : NEAP_ANSWER_FAILED;
+        return NEAP_RESPONSE_REJECTED;
+    return status < 400 || status == 401 || status == 429 || status > 500 ? NEAP_RESPONSE_UNAVAILABLE
+                                                                          : NEAP_RESPONSE_FAILED;
 }
 
 /* A body that is not the registry's is never quoted: a proxy's page may repeat the request's headers. */
@@ -118,36 +118,36 @@ static const char *hint_for(const neap_http_reply *reply, const json_t *json, bo
     return first == '{' || first == '[' ? "JSON that is cut short or invalid" : "no JSON; " CHECK_URL;
 }
 
-neap_answer neap_answer_read(neap_request_kind kind, const neap_http_reply *reply, const char *token)
+neap_response neap_response_read(neap_request_kind kind, const neap_http_reply *reply, const char *token)
 {
     neap_buffer message = {0};
     if (reply->status == 0) {
-        neap_answer_quote(&message, reply->failure);
-        return (neap_answer){NEAP_ANSWER_AWAY, .message = message.data};
+        neap_response_quote(&message, reply->failure);
+        return (neap_response){NEAP_RESPONSE_UNAVAILABLE, .message = message.data};
     }
     json_t *json = json_loadb(reply->body.data, reply->body.size, JSON_ALLOW_NUL, NULL);
     if (reply->status == 200 && has_shape(kind, json))
-        return (neap_answer){NEAP_ANSWER_GIVEN, json, reply->body.size, NULL};
+        return (neap_response){NEAP_RESPONSE_OK, json, reply->body.size, NULL};
 
     const json_t *code = json_object_get(json, "error_code");
     bool is_own = json_is_integer(code);
-    neap_verdict verdict = is_own ? judge_error(kind, reply->status, json_integer_value(code))
-                           : reply->status == 200 && json ? NEAP_ANSWER_FAILED
-                                                          : NEAP_ANSWER_AWAY;
+    neap_response_outcome outcome = is_own ? classify_error(kind, reply->status, json_integer_value(code))
+                                    : reply->status == 200 && json ? NEAP_RESPONSE_FAILED
+                                                                   : NEAP_RESPONSE_UNAVAILABLE;
     neap_buffer_printf(&message, "HTTP %d", reply->status);
-    if (verdict >= NEAP_ANSWER_FAILED)
+    if (outcome >= NEAP_RESPONSE_FAILED)
         neap_buffer_printf(&message, ", %s", hint_for(reply, json, is_own));
     const char *words = is_own ? neap_text_member(json, "message") : NULL;
     if (words && !(token && strstr(words, token))) {
         neap_buffer_printf(&message, ": ");
-        neap_answer_quote(&message, words);
+        neap_response_quote(&message, words);
     }
     json_decref(json);
-    return (neap_answer){verdict, .message = message.data};
+    return (neap_response){outcome, .message = message.data};
 }
 
-void neap_answer_free(const neap_answer *answer)
+void neap_response_free(const neap_response *response)
 {
-    json_decref(answer->json);
-    free(answer->message);
+    json_decref(response->json);
+    free(response->message);
 }
