@@ -92,12 +92,13 @@ static bool decode_json(lua_State *L, neap_lua_serde *serde, const neap_serde_re
 
 const neap_serde_methods neap_json_serde = {encode_json, decode_json};
 
-static bool append_msgpack(lua_State *L, const neap_lua_serde *serde, bool with_notes, int index,
+static bool append_msgpack(lua_State *L, const neap_lua_serde *serde, bool with_annotations, int index,
                            neap_buffer *out, neap_bytes *bytes, neap_error *error)
 {
-    bool encoded = (serde->is_key ? neap_msgpack_encode_key
-                    : with_notes  ? neap_msgpack_encode_noted
-                                  : neap_msgpack_encode)(neap_bindings_of(L)->codecs, L, index, out, error);
+    bool encoded =
+        (serde->is_key      ? neap_msgpack_encode_key
+         : with_annotations ? neap_msgpack_encode_annotated
+                            : neap_msgpack_encode)(neap_bindings_of(L)->codecs, L, index, out, error);
     *bytes = neap_buffer_bytes(out);
     return encoded;
 }
@@ -112,7 +113,7 @@ static bool encode_msgpack(lua_State *L, neap_lua_serde *serde, neap_serde_recor
 static bool decode_msgpack(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
                            neap_bytes bytes, neap_error *error)
 {
-    return (neap_stream_is_internal(serde->stream) ? neap_msgpack_decode_noted : neap_msgpack_decode)(
+    return (neap_stream_is_internal(serde->stream) ? neap_msgpack_decode_annotated : neap_msgpack_decode)(
         neap_bindings_of(L)->codecs, L, bytes, error);
 }
 
@@ -122,13 +123,13 @@ static bool encode_plain(lua_State *L, neap_lua_serde *serde, neap_serde_record 
                          neap_bytes *bytes, neap_error *error)
 {
     neap_buffer *out = neap_serde_scratch(L, serde);
-    bool with_notes = !serde->is_key && !serde->stream->takes_late;
-    if (neap_json_encode_exactly(neap_bindings_of(L)->codecs, L, index, with_notes, out, error)) {
+    bool with_annotations = !serde->is_key && !serde->stream->takes_late;
+    if (neap_json_encode_exactly(neap_bindings_of(L)->codecs, L, index, with_annotations, out, error)) {
         *bytes = neap_buffer_bytes(out);
         return true;
     }
     neap_buffer_append_byte(out, PLAIN_MARK);
-    return append_msgpack(L, serde, with_notes, index, out, bytes, error);
+    return append_msgpack(L, serde, with_annotations, index, out, bytes, error);
 }
 
 static bool decode_plain(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
@@ -136,7 +137,7 @@ static bool decode_plain(lua_State *L, neap_lua_serde *serde, const neap_serde_r
 {
     if (bytes.size == 0 || *bytes.data != PLAIN_MARK)
         return decode_json(L, serde, record, bytes, error);
-    return neap_msgpack_decode_noted(neap_bindings_of(L)->codecs, L, neap_bytes_after(bytes, 1), error);
+    return neap_msgpack_decode_annotated(neap_bindings_of(L)->codecs, L, neap_bytes_after(bytes, 1), error);
 }
 
 const neap_serde_methods neap_plain_serde = {encode_plain, decode_plain};

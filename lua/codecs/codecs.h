@@ -62,14 +62,14 @@ bool neap_json_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);
 bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
-/* For what only Neap reads again. These keep the notes of tables; see notes.h. */
-bool neap_msgpack_encode_noted(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
-                               neap_error *error);
-bool neap_msgpack_decode_noted(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
+/* For what only Neap reads again. These keep the annotations of tables; see annotations.h. */
+bool neap_msgpack_encode_annotated(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                                   neap_error *error);
+bool neap_msgpack_decode_annotated(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error);
 
-/* Also refuses what would not decode as it was, and `with_notes` a table that has one. */
-bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, bool with_notes, neap_buffer *out,
-                              neap_error *error);
+/* Also refuses what would not decode as it was, and `with_annotations` a table that has one. */
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, bool with_annotations,
+                              neap_buffer *out, neap_error *error);
 
 /* For a message's key, where equal values must give equal bytes: a number is written as the simplest that has
  * its value, so 42.0 as 42. */

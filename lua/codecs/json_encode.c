@@ -88,13 +88,13 @@ static bool write_exact_member(neap_walk *walk, size_t position, const neap_item
     return write_member(walk, position, key);
 }
 
-static bool refuse_note(neap_walk *walk)
+static bool refuse_annotation(neap_walk *walk)
 {
-    return neap_walk_refuse(walk, "JSON has no place for a note");
+    return neap_walk_refuse(walk, "JSON has no place for an annotation");
 }
 
-bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, bool with_notes, neap_buffer *out,
-                              neap_error *error)
+bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, bool with_annotations,
+                              neap_buffer *out, neap_error *error)
 {
     const neap_format_writer exact = {"JSON",
                                       false,
@@ -102,6 +102,6 @@ bool neap_json_encode_exactly(neap_codecs *codecs, lua_State *L, int index, bool
                                       write_exact_member,
                                       open_table,
                                       close_table,
-                                      with_notes ? refuse_note : NULL};
+                                      with_annotations ? refuse_annotation : NULL};
     return neap_walk_value(&exact, codecs, L, index, false, out, error);
 }

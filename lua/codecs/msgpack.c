@@ -4,7 +4,8 @@
  * Strings that are not UTF-8 are written as binary, and nil stands for `neap.json.null`. A decimal is an
  * extension that holds its JSON text, but for an unsigned integer of 64 bits that is too large for Lua's.
  *
- * A note of a table is an array of four: the extension 79 with no data, its name, its value, and the table.
+ * An annotation of a table is an array of four: the extension 79 with no data, its name, its value, and the
+ * table.
  */
 #include <endian.h>
 #include <inttypes.h>
@@ -12,13 +13,13 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "annotations.h"
 #include "decimal.h"
 #include "neap/text.h"
-#include "notes.h"
 #include "walk.h"
 
 #define DECIMAL_EXTENSION 78
-#define NOTE_OPENING "\x94\xC7\x00\x4F"
+#define ANNOTATION_OPENING "\x94\xC7\x00\x4F"
 #define STACK_PER_TABLE 6
 #define LARGEST_GUESS 1024 /* A count that the data only claims must not reserve much memory. */
 
@@ -161,18 +162,18 @@ static void close_table(neap_buffer *out, bool array)
 static const neap_format_writer writer = {"MessagePack", false,       write_scalar, write_member,
                                           open_table,    close_table, NULL};
 
-static bool open_note(neap_walk *walk)
+static bool open_annotation(neap_walk *walk)
 {
-    neap_buffer_append(walk->out, NOTE_OPENING, sizeof NOTE_OPENING - 1);
+    neap_buffer_append(walk->out, ANNOTATION_OPENING, sizeof ANNOTATION_OPENING - 1);
     return true;
 }
 
-bool neap_msgpack_encode_noted(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
-                               neap_error *error)
+bool neap_msgpack_encode_annotated(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out,
+                                   neap_error *error)
 {
-    static const neap_format_writer noted = {"MessagePack", false,       write_scalar, write_member,
-                                             open_table,    close_table, open_note};
-    return neap_walk_value(&noted, codecs, L, index, false, out, error);
+    static const neap_format_writer annotated = {"MessagePack", false,       write_scalar,   write_member,
+                                                 open_table,    close_table, open_annotation};
+    return neap_walk_value(&annotated, codecs, L, index, false, out, error);
 }
 
 bool neap_msgpack_encode(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
@@ -192,7 +193,7 @@ typedef struct {
     neap_codecs *codecs;
     const char *problem;
     int depth;
-    bool takes_notes;
+    bool takes_annotations;
 } decoder;
 
 static bool read_value(decoder *pack);
@@ -326,39 +327,42 @@ static bool read_numbered(decoder *pack, unsigned tag)
 }
 
 /* Of what follows an array's first byte. */
-static bool take_note_opening(decoder *pack, unsigned tag)
+static bool take_annotation_opening(decoder *pack, unsigned tag)
 {
-    const neap_bytes mark = {NOTE_OPENING + 1, sizeof NOTE_OPENING - 2};
+    const neap_bytes mark = {ANNOTATION_OPENING + 1, sizeof ANNOTATION_OPENING - 2};
     neap_bytes taken;
-    return tag == (unsigned char)*NOTE_OPENING && pack->takes_notes && pack->rest.size >= mark.size &&
-           memcmp(pack->rest.data, mark.data, mark.size) == 0 && take(pack, mark.size, &taken);
+    return tag == (unsigned char)*ANNOTATION_OPENING && pack->takes_annotations &&
+           pack->rest.size >= mark.size && memcmp(pack->rest.data, mark.data, mark.size) == 0 &&
+           take(pack, mark.size, &taken);
 }
 
-/* In a loop, since a table's notes do not count as nesting. */
-__attribute__((noinline)) static bool read_notes(decoder *pack)
+/* In a loop, since a table's annotations do not count as nesting. */
+__attribute__((noinline)) static bool read_annotations(decoder *pack)
 {
     lua_State *L = pack->L;
     const int first = lua_gettop(L) + 1;
     neap_bytes before, tag;
     do {
-        pack->takes_notes = false;
+        pack->takes_annotations = false;
         if (!lua_checkstack(L, 2 * STACK_PER_TABLE))
-            return refuse(pack, "too many notes");
-        if (!read_value(pack) || !read_value(pack))
+            return refuse(pack, "too many annotations");
+        if (!read_value(pack))
             return false;
-        if (lua_type(L, -2) != LUA_TSTRING)
-            return refuse(pack, "a note with no name");
-        pack->takes_notes = true;
+        if (lua_type(L, -1) != LUA_TSTRING)
+            return refuse(pack, "an annotation with no name");
+        if (!read_value(pack))
+            return false;
+        pack->takes_annotations = true;
         before = pack->rest;
-    } while (take(pack, 1, &tag) && take_note_opening(pack, (unsigned char)*tag.data));
+    } while (take(pack, 1, &tag) && take_annotation_opening(pack, (unsigned char)*tag.data));
     pack->rest = before;
     if (!read_value(pack))
         return false;
     const int table = lua_gettop(L);
     if (!lua_istable(L, table))
-        return refuse(pack, "a note with no table");
+        return refuse(pack, "an annotation with no table");
     for (int name = first; name < table; name += 2)
-        neap_notes_restore(pack->codecs, L, table, name);
+        neap_annotations_restore(pack->codecs, L, table, name);
     lua_replace(L, first);
     lua_settop(L, first);
     return true;
@@ -373,8 +377,8 @@ static bool read_value(decoder *pack)
     if (tag < TAG_FIXMAP || tag >= TAG_NEGATIVE)
         lua_pushinteger(pack->L, (int8_t)tag);
     else if (tag < TAG_FIXSTR)
-        return take_note_opening(pack, tag) ? read_notes(pack)
-                                            : read_table(pack, tag >= TAG_FIXARRAY, tag & 0x0F);
+        return take_annotation_opening(pack, tag) ? read_annotations(pack)
+                                                  : read_table(pack, tag >= TAG_FIXARRAY, tag & 0x0F);
     else if (tag < TAG_NIL)
         return read_string(pack, tag - TAG_FIXSTR);
     else if (tag >= TAG_BIN8)
@@ -388,11 +392,12 @@ static bool read_value(decoder *pack)
     return true;
 }
 
-static bool decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, bool takes_notes, neap_error *error)
+static bool decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, bool takes_annotations,
+                   neap_error *error)
 {
     luaL_checkstack(L, STACK_PER_TABLE, NULL);
     int top = lua_gettop(L);
-    decoder pack = {bytes, L, codecs, NULL, 0, takes_notes};
+    decoder pack = {bytes, L, codecs, NULL, 0, takes_annotations};
     if (read_value(&pack) && (pack.rest.size == 0 || refuse(&pack, "more data after the value")))
         return true;
     lua_settop(L, top);
@@ -404,20 +409,20 @@ bool neap_msgpack_decode(neap_codecs *codecs, lua_State *L, neap_bytes bytes, ne
     return decode(codecs, L, bytes, false, error);
 }
 
-bool neap_msgpack_decode_noted(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
+bool neap_msgpack_decode_annotated(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
 {
     return decode(codecs, L, bytes, true, error);
 }
 
 bool neap_plain_pack(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error)
 {
-    return lua_isnoneornil(L, index) || neap_msgpack_encode_noted(codecs, L, index, out, error);
+    return lua_isnoneornil(L, index) || neap_msgpack_encode_annotated(codecs, L, index, out, error);
 }
 
 bool neap_plain_unpack(neap_codecs *codecs, lua_State *L, neap_bytes bytes, neap_error *error)
 {
     if (bytes.size > 0)
-        return neap_msgpack_decode_noted(codecs, L, bytes, error);
+        return neap_msgpack_decode_annotated(codecs, L, bytes, error);
     lua_pushnil(L);
     return true;
 }

@@ -101,7 +101,7 @@ neap_codecs *neap_codecs_open(lua_State *L)
     lua_setmetatable(L, -2);
     codecs->decimals_ref = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_newtable(L);
-    codecs->notes_ref = luaL_ref(L, LUA_REGISTRYINDEX);
+    codecs->annotations_ref = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_newtable(L);
     codecs->array_ref = keep(L, &codecs->array_metatable);
     lua_createtable(L, NEAP_COUNT(codecs->keys), 0);

@@ -26,10 +26,10 @@ typedef struct {
 
 struct neap_codecs {
     int null_ref, array_ref, decimal_ref,
-        keys_ref;     /* In the registry; `array` and `decimal` are metatables. */
-    int decimals_ref; /* A weak table of the decimals, by their text. */
-    int notes_ref;    /* notes.c writes this and the next. */
-    bool has_notes;
+        keys_ref;        /* In the registry; `array` and `decimal` are metatables. */
+    int decimals_ref;    /* A weak table of the decimals, by their text. */
+    int annotations_ref; /* annotations.c writes this and the next. */
+    bool has_annotations;
     bool has_decimals; /* One has been made. */
     const void *null, *tombstone, *array_metatable, *decimal_metatable;
     neap_buffer scratch;                  /* Never in use while Lua code can run. */

@@ -1,6 +1,6 @@
 #include "walk.h"
 
-#include "notes.h"
+#include "annotations.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -268,18 +268,18 @@ static bool repeat_table(neap_walk *walk, const void *address)
     return true;
 }
 
-__attribute__((noinline)) static bool write_notes(neap_walk *walk, int table)
+__attribute__((noinline)) static bool write_annotations(neap_walk *walk, int table)
 {
     bool written = true;
-    walk->is_in_note = true;
-    for (lua_Integer at = 0; written && neap_notes_next(walk->codecs, walk->L, table, &at);
+    walk->is_in_annotation = true;
+    for (lua_Integer at = 0; written && neap_annotations_next(walk->codecs, walk->L, table, &at);
          lua_pop(walk->L, 2)) {
-        neap_item name, note;
+        neap_item name, annotation;
         read_item(walk, -2, &name);
-        read_item(walk, -1, &note);
-        written = walk->writer->note(walk) && write_item(walk, &name) && write_item(walk, &note);
+        read_item(walk, -1, &annotation);
+        written = walk->writer->annotation(walk) && write_item(walk, &name) && write_item(walk, &annotation);
     }
-    walk->is_in_note = false;
+    walk->is_in_annotation = false;
     return written;
 }
 
@@ -295,7 +295,8 @@ static bool write_table(neap_walk *walk, int table)
         return true;
 
     size_t start = walk->out->size;
-    if (walk->codecs->has_notes && walk->writer->note && !walk->is_in_note && !write_notes(walk, table))
+    if (walk->codecs->has_annotations && walk->writer->annotation && !walk->is_in_annotation &&
+        !write_annotations(walk, table))
         return false;
     walk->codecs->ancestors[walk->depth++] = address;
     size_t length = lua_rawlen(L, table);

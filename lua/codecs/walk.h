@@ -45,9 +45,9 @@ typedef struct {
     bool (*member)(neap_walk *walk, size_t position, const neap_item *key);
     void (*open)(neap_buffer *out, bool array, size_t count);
     void (*close)(neap_buffer *out, bool array);
-    /* Before the name and the value of each of a table's notes, which come before the table. NULL leaves them
-     * out. */
-    bool (*note)(neap_walk *walk);
+    /* Before the name and the value of each of a table's annotations, which come before the table. NULL
+     * leaves them out. */
+    bool (*annotation)(neap_walk *walk);
 } neap_format_writer;
 
 struct neap_walk {
@@ -59,7 +59,7 @@ struct neap_walk {
     size_t size_limit;
     int depth;
     bool is_key;
-    bool is_in_note;
+    bool is_in_annotation;
     bool remembers; /* The codecs' written tables are this walk's. */
 };
 

@@ -1,23 +1,23 @@
 #include "branches.h"
 
-#include "notes.h"
+#include "annotations.h"
 
-static int keep_notes(neap_compiled *compiled, lua_State *L, int type)
+static int keep_annotations(neap_compiled *compiled, lua_State *L, int type)
 {
-    neap_notes_push(compiled->codecs, L, "a", type);
+    neap_annotations_push(compiled->codecs, L, "a", type);
     return neap_compiled_keep(compiled, L);
 }
 
-avro_notes neap_avro_keep_words(neap_compiled *compiled, lua_State *L, const neap_avro_schema *schema)
+avro_annotations neap_avro_keep_words(neap_compiled *compiled, lua_State *L, const neap_avro_schema *schema)
 {
     for (size_t i = 0; i < schema->words.count; i++)
         neap_compiled_keep_name(compiled, L, schema->words.names[i]);
-    int of_tables = keep_notes(compiled, L, LUA_TSTRING);
-    return (avro_notes){of_tables, keep_notes(compiled, L, LUA_TTABLE)};
+    int of_tables = keep_annotations(compiled, L, LUA_TSTRING);
+    return (avro_annotations){of_tables, keep_annotations(compiled, L, LUA_TTABLE)};
 }
 
-/* Pops the note. */
-static void set_note(lua_State *L, int kept, int slot, int table)
+/* Pops the annotation. */
+static void set_annotation(lua_State *L, int kept, int slot, int table)
 {
     lua_rawgeti(L, kept, slot);
     lua_pushvalue(L, table);
@@ -26,19 +26,19 @@ static void set_note(lua_State *L, int kept, int slot, int table)
     lua_pop(L, 1);
 }
 
-void neap_avro_note_table(lua_State *L, int kept, avro_notes notes, int label)
+void neap_avro_annotate_table(lua_State *L, int kept, avro_annotations annotations, int label)
 {
     lua_rawgeti(L, kept, label);
-    set_note(L, kept, notes.of_tables, lua_gettop(L) - 1);
+    set_annotation(L, kept, annotations.of_tables, lua_gettop(L) - 1);
 }
 
-void neap_avro_note_member(lua_State *L, int kept, avro_notes notes, int table, int label)
+void neap_avro_annotate_member(lua_State *L, int kept, avro_annotations annotations, int table, int label)
 {
-    if (!neap_avro_push_note(L, kept, notes.of_members, table)) {
+    if (!neap_avro_push_annotation(L, kept, annotations.of_members, table)) {
         lua_pop(L, 1);
         lua_newtable(L);
         lua_pushvalue(L, -1);
-        set_note(L, kept, notes.of_members, table);
+        set_annotation(L, kept, annotations.of_members, table);
     }
     lua_insert(L, -2);
     lua_rawgeti(L, kept, label);
@@ -46,11 +46,11 @@ void neap_avro_note_member(lua_State *L, int kept, avro_notes notes, int table, 
     lua_pop(L, 1);
 }
 
-bool neap_avro_push_note(lua_State *L, int kept, int slot, int table)
+bool neap_avro_push_annotation(lua_State *L, int kept, int slot, int table)
 {
     lua_rawgeti(L, kept, slot);
     lua_pushvalue(L, table);
-    bool has_note = lua_rawget(L, -2) != LUA_TNIL;
+    bool has_annotation = lua_rawget(L, -2) != LUA_TNIL;
     lua_replace(L, -2);
-    return has_note;
+    return has_annotation;
 }

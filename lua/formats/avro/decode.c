@@ -2,19 +2,19 @@
 
 #include <limits.h>
 
+#include "annotations.h"
 #include "branches.h"
 #include "logical.h"
-#include "notes.h"
 
 typedef struct {
     neap_compiled compiled;
-    avro_notes notes;
+    avro_annotations annotations;
     const neap_avro_step *first;
 } avro_decoder;
 
 typedef struct {
     avro_input in;
-    avro_notes notes;
+    avro_annotations annotations;
     int label; /* Of the value that was just read, if it has rivals and is no table. Otherwise 0. */
 } reading;
 
@@ -58,12 +58,12 @@ static bool read_value(reading *self, const neap_avro_step *step)
 }
 
 /* The stack ends with a key and the value that was just read. */
-static void note_member(reading *self, int table)
+static void annotate_member(reading *self, int table)
 {
     lua_State *L = self->in.bytes.L;
     table = lua_absindex(L, table);
     lua_pushvalue(L, -2);
-    neap_avro_note_member(L, self->in.bytes.kept, self->notes, table, self->label);
+    neap_avro_annotate_member(L, self->in.bytes.kept, self->annotations, table, self->label);
     self->label = 0;
 }
 
@@ -117,7 +117,7 @@ static bool read_record(reading *self, const neap_avro_step *step)
         count++;
         if (self->label) {
             make_table(L, table, step->reader->count);
-            note_member(self, table);
+            annotate_member(self, table);
         }
     }
     if (member < end)
@@ -147,7 +147,7 @@ static bool read_element(reading *self, const neap_avro_step *step, lua_Integer 
     if (self->label) {
         lua_pushinteger(L, position);
         lua_insert(L, -2);
-        note_member(self, -3);
+        annotate_member(self, -3);
         lua_remove(L, -2);
     }
     lua_rawseti(L, -2, position);
@@ -163,7 +163,7 @@ static bool read_entry(reading *self, const neap_avro_step *step)
     if (!read_item(self, step))
         return neap_path_add_name(self->in.bytes.codecs, key);
     if (self->label)
-        note_member(self, -3);
+        annotate_member(self, -3);
     lua_rawset(self->in.bytes.L, -3);
     return true;
 }
@@ -205,9 +205,10 @@ static bool read_rival(reading *self, const neap_avro_step *step)
 {
     if (!read_value(self, step))
         return false;
-    neap_notes_mark_used(self->in.bytes.codecs);
+    neap_annotations_mark_used(self->in.bytes.codecs);
     if (step->reader->family == NEAP_AVRO_FAMILY_OBJECT)
-        neap_avro_note_table(self->in.bytes.L, self->in.bytes.kept, self->notes, step->reader->label);
+        neap_avro_annotate_table(self->in.bytes.L, self->in.bytes.kept, self->annotations,
+                                 step->reader->label);
     else
         self->label = step->reader->label;
     return true;
@@ -286,7 +287,7 @@ void *neap_avro_push_decoder(neap_codecs *codecs, lua_State *L, const neap_schem
         return NULL;
     }
     self->first = resolution.first;
-    self->notes = neap_avro_keep_words(&self->compiled, L, neap_avro_schema_of(reader));
+    self->annotations = neap_avro_keep_words(&self->compiled, L, neap_avro_schema_of(reader));
     return self;
 }
 
@@ -295,7 +296,7 @@ bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error 
     const avro_decoder *compiled = decoder;
     reading self = {{neap_decoding_begin(&compiled->compiled, L, bytes, error),
                      AVRO_FREE_VALUES + AVRO_VALUES_PER_BYTE * (uint64_t)bytes.size},
-                    compiled->notes,
+                    compiled->annotations,
                     0};
     neap_decoding *in = &self.in.bytes;
     bool decoded =

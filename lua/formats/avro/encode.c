@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     neap_compiled compiled;
-    avro_notes notes;
+    avro_annotations annotations;
     const neap_avro_type *type;
     int *symbol_slots;
 } avro_encoder;
@@ -36,20 +36,20 @@ typedef struct {
     size_t empty_values; /* Those that take no bytes, which the limit of size does not bound. */
 } writing;
 
-/* `index` is absolute. `label` is the note on a value that is no table, or NULL. */
+/* `index` is absolute. `label` is the annotation on a value that is no table, or NULL. */
 static bool write_value(writing *self, const neap_avro_type *type, int index, const char *label);
 
-static bool has_member_notes(const neap_avro_type *type)
+static bool has_member_annotations(const neap_avro_type *type)
 {
     return type->rivals & ~(1U << NEAP_AVRO_FAMILY_OBJECT);
 }
 
-/* Pops a key. The note keeps the label alive. */
+/* Pops a key. The annotation keeps the label alive. */
 static const char *member_label(writing *self, int table)
 {
     lua_State *L = self->to.L;
     const char *label = NULL;
-    if (neap_avro_push_note(L, self->to.kept, self->encoder->notes.of_members, table)) {
+    if (neap_avro_push_annotation(L, self->to.kept, self->encoder->annotations.of_members, table)) {
         lua_insert(L, -2);
         lua_rawget(L, -2);
         label = lua_tostring(L, -1);
@@ -92,7 +92,7 @@ static bool write_record(writing *self, const neap_avro_type *type, int table)
     for (size_t i = 0; i < type->count; i++) {
         const neap_avro_field *field = &type->fields[i];
         const char *label = NULL;
-        if (has_member_notes(field->type)) {
+        if (has_member_annotations(field->type)) {
             lua_rawgeti(L, to->kept, type->first_word + (int)i);
             label = member_label(self, table);
         }
@@ -120,7 +120,7 @@ static bool write_array(writing *self, const neap_avro_type *items, int table)
         avro_append_long(to->out, (int64_t)length);
     for (lua_Integer position = 1; position <= (lua_Integer)length; position++) {
         const char *label = NULL;
-        if (has_member_notes(items)) {
+        if (has_member_annotations(items)) {
             lua_pushinteger(to->L, position);
             label = member_label(self, table);
         }
@@ -151,8 +151,8 @@ static bool write_map(writing *self, const neap_avro_type *values, int table)
     neap_encoding *to = &self->to;
     neap_map_entries map, labels = {0};
     if (!neap_map_open(to, table, NEAP_KEYS_TEXT, &map) ||
-        (has_member_notes(values) &&
-         neap_avro_push_note(to->L, to->kept, self->encoder->notes.of_members, table) &&
+        (has_member_annotations(values) &&
+         neap_avro_push_annotation(to->L, to->kept, self->encoder->annotations.of_members, table) &&
          !neap_map_open(to, lua_gettop(to->L), NEAP_KEYS_TEXT, &labels)))
         return false;
     if (map.count > 0)
@@ -183,7 +183,7 @@ static bool refuse_choice(neap_encoding *to, const neap_avro_type *type, int ind
     if (type->symbols && lua_type(to->L, index) == LUA_TSTRING)
         neap_error_set(to->error, "the string is no symbol of %s; expected %s", type->title, expected.data);
     else
-        neap_encoding_note_mismatch(to, index, expected.data);
+        neap_encoding_report_mismatch(to, index, expected.data);
     neap_buffer_free(&expected);
     return false;
 }
@@ -257,7 +257,7 @@ static bool write_union(writing *self, const neap_avro_type *type, int index, co
 
     bool is_contested = lua_kind == LUA_TTABLE && neap_avro_has_rivals(type, NEAP_AVRO_FAMILY_OBJECT);
     if (is_contested) {
-        neap_avro_push_note(to->L, to->kept, self->encoder->notes.of_tables, index);
+        neap_avro_push_annotation(to->L, to->kept, self->encoder->annotations.of_tables, index);
         label = lua_tostring(to->L, -1);
         lua_pop(to->L, 1);
     }
@@ -367,7 +367,7 @@ void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schem
     const neap_avro_schema *schema = neap_avro_schema_of(type);
     avro_encoder *self = neap_compiled_push(codecs, L, sizeof *self);
     self->type = (const neap_avro_type *)type;
-    self->notes = neap_avro_keep_words(&self->compiled, L, schema);
+    self->annotations = neap_avro_keep_words(&self->compiled, L, schema);
     self->symbol_slots = neap_compiled_alloc(&self->compiled, schema->type_count, sizeof *self->symbol_slots);
     for (size_t number = 0; number < schema->type_count; number++) {
         const neap_avro_type *each = schema->types[number];

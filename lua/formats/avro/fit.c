@@ -8,7 +8,7 @@
 
 /* A record's rank is EXACT, plus the number of its fields that the table lacks. */
 typedef enum {
-    NOTED = 1,
+    ANNOTATED = 1,
     EXACT,
     WIDER,
     WIDEST,
@@ -153,7 +153,7 @@ avro_fit neap_avro_next_fit(neap_encoding *to, const neap_avro_type *type, const
                                                                                                : UNFIT;
         if (found < ROUNDED && value->label && branch->label && branch->family == family &&
             strcmp(value->label, words[branch->label - 1]) == 0)
-            found = NOTED;
+            found = ANNOTATED;
         avro_fit fit = (avro_fit)found << 32 | i;
         if (found != UNFIT && fit > after && fit < best)
             best = fit;

@@ -104,7 +104,7 @@ bool neap_avro_write_decimal(neap_encoding *to, const neap_avro_type *type, int 
         return write_big_decimal(to, type,
                                  lua_type(to->L, index) == LUA_TNUMBER ? neap_decimal_trim(digits) : digits);
     if (!neap_avro_decimal_holds(type, digits)) {
-        neap_encoding_note_mismatch(to, index, type->title);
+        neap_encoding_report_mismatch(to, index, type->title);
         if (!neap_decimal_fits(digits, INT64_MAX, type->scale))
             return neap_encoding_refuse(to, "%s, which has more places; use neap.decimal(x):round(%d)",
                                         to->error->message, type->scale);

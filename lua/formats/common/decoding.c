@@ -31,7 +31,7 @@ bool neap_take_long_varint(neap_decoding *in, uint64_t *number)
                                      : neap_decoding_refuse(in, "the record ends too soon");
 }
 
-void neap_decoding_note_shortage(neap_decoding *in, uint64_t size)
+void neap_decoding_report_shortage(neap_decoding *in, uint64_t size)
 {
     neap_error_set(in->error, "the record ends too soon: this takes %" PRIu64 " byte%s, with %zu left", size,
                    size == 1 ? "" : "s", neap_decoding_left(in));

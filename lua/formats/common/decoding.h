@@ -58,12 +58,12 @@ static inline bool neap_take_varint(neap_decoding *in, uint64_t *number)
     return true;
 }
 
-__attribute__((cold)) void neap_decoding_note_shortage(neap_decoding *in, uint64_t size);
+__attribute__((cold)) void neap_decoding_report_shortage(neap_decoding *in, uint64_t size);
 
 static inline bool neap_take_bytes(neap_decoding *in, uint64_t size, neap_bytes *bytes)
 {
     if (size > neap_decoding_left(in)) {
-        neap_decoding_note_shortage(in, size);
+        neap_decoding_report_shortage(in, size);
         return false;
     }
     *bytes = (neap_bytes){in->at, size};

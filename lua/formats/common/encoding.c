@@ -69,7 +69,7 @@ static const char *quote_number(const neap_encoding *to, neap_bytes digits)
     return to->codecs->last_number;
 }
 
-void neap_encoding_note_mismatch(neap_encoding *to, int index, const char *expected)
+void neap_encoding_report_mismatch(neap_encoding *to, int index, const char *expected)
 {
     neap_bytes digits = digits_of(to, index);
     const char *special = describe(to, index);
@@ -105,8 +105,8 @@ bool neap_value_to_integer(neap_encoding *to, int index, int64_t least, int64_t 
     if (!neap_value_is_whole(to, index, integer))
         return neap_encoding_mismatch(to, index, expected);
     return (*integer >= least && *integer <= most) ||
-           neap_encoding_refuse(to, "expected %s, from %" PRId64 " to %" PRId64 ", got %s", expected,
-                                least, most, quote_number(to, digits_of(to, index)));
+           neap_encoding_refuse(to, "expected %s, from %" PRId64 " to %" PRId64 ", got %s", expected, least,
+                                most, quote_number(to, digits_of(to, index)));
 }
 
 bool neap_value_to_unsigned(neap_encoding *to, int index, const char *expected, uint64_t *integer)

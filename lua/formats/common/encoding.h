@@ -27,8 +27,9 @@ bool neap_encoding_end(neap_encoding *to, bool encoded, const char *format_name)
 #define neap_encoding_refuse(to, ...) neap_fail((to)->error, __VA_ARGS__)
 
 /* Refuses with "expected X, got Y". It does not show a string, which may be a secret. */
-#define neap_encoding_mismatch(to, index, expected) (neap_encoding_note_mismatch(to, index, expected), false)
-__attribute__((cold)) void neap_encoding_note_mismatch(neap_encoding *to, int index, const char *expected);
+#define neap_encoding_mismatch(to, index, expected)                                                          \
+    (neap_encoding_report_mismatch(to, index, expected), false)
+__attribute__((cold)) void neap_encoding_report_mismatch(neap_encoding *to, int index, const char *expected);
 
 /* Whether `extra` bytes more are within NEAP_ENCODED_BYTES_LIMIT. */
 static inline bool neap_encoding_has_room(neap_encoding *to, size_t extra)

@@ -1,7 +1,7 @@
 #include "plan.h"
 #include "schema_codec.h"
 
-static void note_difference(void *context, const neap_protobuf_message *message,
+static void mark_difference(void *context, const neap_protobuf_message *message,
                             const neap_protobuf_field *field, neap_protobuf_difference difference)
 {
     message_plan *plan = ((protobuf_plan *)context)->messages[message->index];
@@ -17,7 +17,7 @@ static void *push_decoder(neap_codecs *codecs, lua_State *L, const neap_schema_t
                           const neap_schema_type *reader, neap_error *error)
 {
     protobuf_plan *plan = neap_protobuf_push_plan(codecs, L, reader);
-    if (neap_protobuf_compare(reader, writer, note_difference, plan, error))
+    if (neap_protobuf_compare(reader, writer, mark_difference, plan, error))
         return plan;
     lua_pop(L, 1);
     return NULL;

@@ -105,14 +105,14 @@ static inline bool is_unknown_number(const field_plan *field, const occurrence *
     return field->closed_enum && neap_protobuf_enum_position(field->closed_enum, (int64_t)found->bits) < 0;
 }
 
-/* Notes the last fraction under `key`, for the array or the map at `table`. */
+/* Keeps the last fraction under `key`, for the array or the map at `table`. */
 static void keep_item_fraction(reading *self, int table, int64_t key)
 {
     lua_State *L = self->in.L;
     lua_rawgeti(L, self->in.kept, FRACTIONS_SLOT);
     lua_pushvalue(L, table);
     if (lua_rawget(L, -2) == LUA_TNIL && self->fraction) {
-        neap_notes_mark_used(self->in.codecs);
+        neap_annotations_mark_used(self->in.codecs);
         lua_newtable(L);
         lua_replace(L, -2);
         lua_pushvalue(L, table);
@@ -251,7 +251,7 @@ void neap_protobuf_finish_well_known(reading *self, const field_plan *field, con
 {
     lua_State *L = self->in.L;
     if (field->fractions && self->fraction) {
-        neap_notes_mark_used(self->in.codecs);
+        neap_annotations_mark_used(self->in.codecs);
         lua_rawgeti(L, self->in.kept, field->fractions);
         lua_pushvalue(L, -4);
         lua_pushinteger(L, self->fraction);

@@ -10,7 +10,7 @@
 typedef struct {
     const message_plan *plan;
     int table, values, members;
-    neap_bytes unknown; /* The fields, as remainders.h has them. */
+    neap_bytes unknown; /* The fields, as annotating.h has them. */
 } message_frame;
 
 /* The position of the field that the key at `index` names, or -1. */
@@ -144,7 +144,7 @@ static inline bool write_fields(writing *self, const message_frame *frame)
     for (uint32_t i = 0; i < frame->plan->field_count; i++) {
         const field_plan *field = &frame->plan->fields[i];
         int index = frame->values + (int)i;
-        if (field->fractions && self->to.codecs->has_notes) {
+        if (field->fractions && self->to.codecs->has_annotations) {
             lua_rawgeti(L, self->to.kept, field->fractions);
             lua_pushvalue(L, frame->table);
             lua_rawget(L, -2);
@@ -168,7 +168,7 @@ bool neap_protobuf_write_message(writing *self, const message_plan *plan, int in
     if (!neap_encoding_descend(&self->to, index, "a table") || !lay_out(self, &frame) ||
         (plan->oneof_count && !choose_members(self, &frame)))
         return false;
-    if (self->to.codecs->has_notes)
+    if (self->to.codecs->has_annotations)
         find_unknown(self, &frame);
     if ((frame.unknown.size && !write_unknown(self, &frame, true)) || !write_fields(self, &frame) ||
         (frame.unknown.size && !write_unknown(self, &frame, false)))

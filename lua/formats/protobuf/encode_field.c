@@ -127,7 +127,7 @@ static inline bool write_value(writing *self, const field_plan *field, int index
     return true;
 }
 
-/* Sets the fraction to what was noted under `key` for the array or the map at `table`. */
+/* Sets the fraction to what was kept under `key` for the array or the map at `table`. */
 static void find_item_fraction(writing *self, int table, int64_t key)
 {
     lua_State *L = self->to.L;

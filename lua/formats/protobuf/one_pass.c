@@ -144,7 +144,8 @@ static inline const char *pass_field(reading *self, const field_plan *field, con
     return field->single_kind ? pass_other(self, field, at, end) : pass_run(self, field, at, end, tag);
 }
 
-/* Sets the fields that are never nil and were not seen, in the table on top of the stack, and notes its size.
+/* Sets the fields that are never nil and were not seen, in the table on top of the stack, and records its
+ * size.
  */
 static inline bool finish_table(reading *self, message_plan *plan, const uint64_t *seen)
 {

@@ -1,6 +1,6 @@
 #include "plan.h"
 
-#include "remainders.h"
+#include "annotating.h"
 
 #define DENSE_NUMBERS_PER_FIELD 4
 #define DENSE_NUMBERS 32
@@ -163,7 +163,7 @@ protobuf_plan *neap_protobuf_push_plan(neap_codecs *codecs, lua_State *L, const 
     const neap_protobuf_schema *schema = neap_protobuf_schema_of(type);
     protobuf_plan *plan = neap_compiled_push(codecs, L, sizeof *plan);
     compiler self = {plan, L, NULL, 0};
-    neap_protobuf_keep_remainders(plan, L);
+    neap_protobuf_keep_annotations(plan, L);
     plan->messages = (message_plan **)allocate(&self, schema->message_count, sizeof *plan->messages);
     plan->enums = (enum_plan **)allocate(&self, schema->enum_count, sizeof *plan->enums);
     self.queue = (message_plan **)allocate(&self, schema->message_count, sizeof *self.queue);

@@ -40,7 +40,7 @@ typedef struct {
     neap_protobuf_label label;
     wire_type wire;
     int name;      /* Its slot. */
-    int fractions; /* For a single Timestamp or Duration, a slot: see remainders.h. */
+    int fractions; /* For a single Timestamp or Duration, a slot: see annotating.h. */
     bool is_packed;
     bool has_other_sign, has_other_type; /* In the writer's schema. */
     message_plan *message;

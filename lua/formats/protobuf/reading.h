@@ -7,8 +7,8 @@
 #ifndef NEAP_PROTOBUF_READING_H
 #define NEAP_PROTOBUF_READING_H
 
+#include "annotating.h"
 #include "decoding.h"
-#include "remainders.h"
 
 #define LARGEST_NUMBER ((1 << 29) - 1)
 #define WORK_PER_VALUE 16
@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     neap_decoding in;
     byte_stack occurrences; /* The first stays zeroed. */
-    byte_stack unknown;     /* As remainders.h has them, for each message that is being read. */
+    byte_stack unknown;     /* As annotating.h has them, for each message that is being read. */
     int64_t work_left;
     int64_t fraction;   /* Of the last Timestamp or Duration. */
     bool is_second_try; /* So every message is scanned. */

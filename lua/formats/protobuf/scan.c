@@ -42,7 +42,7 @@ void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const
     memmove(start + ahead, start, size);
     memcpy(start, name, ahead);
 
-    neap_notes_mark_used(self->in.codecs);
+    neap_annotations_mark_used(self->in.codecs);
     lua_rawgeti(L, self->in.kept, UNKNOWN_SLOT);
     lua_pushvalue(L, -2);
     lua_pushlstring(L, start, ahead + size);
@@ -117,7 +117,7 @@ __attribute__((cold)) static bool refuse_type(reading *self, const field_plan *f
                                 names[wire]);
 }
 
-/* Of a oneof's members the last wins. Which one is set is noted after the fields' occurrences. */
+/* Of a oneof's members the last wins. Which one is set is annotated after the fields' occurrences. */
 static void choose_member(reading *self, const message_plan *plan, const scanned *message, uint32_t oneof,
                           uint32_t index)
 {

@@ -2,8 +2,8 @@
 #ifndef NEAP_PROTOBUF_WRITING_H
 #define NEAP_PROTOBUF_WRITING_H
 
+#include "annotating.h"
 #include "encoding.h"
-#include "remainders.h"
 
 typedef struct {
     neap_encoding to;

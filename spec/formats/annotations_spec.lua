@@ -1,4 +1,4 @@
--- A spec's values cross into a job with their notes, so real bytes can be decoded here and compared afterwards.
+-- A spec's values cross into a job with their annotations, so real bytes can be decoded here and compared later.
 local core = require "neap.core"
 local neap = require "neap"
 local script = require "spec.support.script"
@@ -40,7 +40,8 @@ for format, case in pairs(CASES) do
     local codec, serde = core.new_codec(format, FILES, path), neap[format] { schema = path }
 
     local function start(job, modules)
-      job.inputs, job.outputs = { events = { value = serde } }, { out = { value = serde }, plain = { value = "msgpack" } }
+      job.inputs = { events = { value = serde } }
+      job.outputs = { out = { value = serde }, plain = { value = "msgpack" } }
       return script.start { job = job, modules = modules, files = FILES }
     end
 
@@ -58,7 +59,7 @@ for format, case in pairs(CASES) do
     end)
 
     it("crosses partition_by and a window", function()
-      local job = start({}, { graph = GRAPH, job = ([[return neap.application { name = "notes", streams = "graph",
+      local job = start({}, { graph = GRAPH, job = ([[return neap.application { name = "kept", streams = "graph",
         inputs = { events = { value = neap.%s { schema = %q } } },
         outputs = { out = { value = neap.%s { schema = %q } } } }]]):format(format, path, format, path) })
       job:send("events", nil, codec:decode(bytes), { timestamp = 1700000000000 })
@@ -68,7 +69,7 @@ for format, case in pairs(CASES) do
   end)
 end
 
-describe("a damaged note", function()
+describe("a damaged annotation", function()
   after_each(script.close_all)
 
   it("is left out, or makes a bad record", function()
@@ -76,7 +77,7 @@ describe("a damaged note", function()
     local job = script.start { job = { inputs = { events = { value = serde } } }, files = FILES,
       config = { ["task.on.error"] = "skip" },
       modules = { task = "return { process = function(_, e, collector) collector:send('out', nil, e.value.id) end }" } }
-    local NOTE, EVENT = "\xC1\x94\xC7\x00\x4F", "\x81\xa2id\xa1x"
+    local ANNOTATION, EVENT = "\xC1\x94\xC7\x00\x4F", "\x81\xa2id\xa1x"
     for _, rest in ipairs {
       "\xa1p\xa5Event" .. EVENT,
       "\xa1p\xb2Event\0" .. ("<I4I4I2I2"):pack(9, 1 << 30, 0, 0) .. EVENT,
@@ -84,9 +85,9 @@ describe("a damaged note", function()
       "\x01\x01" .. EVENT,
       "\xa1p\x01\x01",
     } do
-      job:send("events", nil, nil, { raw_value = NOTE .. rest })
+      job:send("events", nil, nil, { raw_value = ANNOTATION .. rest })
     end
     assert.are.same({ "x", "x", "x" }, script.sent(job))
-    script.mentions(script.log(job), "a note with no name", "a note with no table")
+    script.mentions(script.log(job), "an annotation with no name", "an annotation with no table")
   end)
 end)

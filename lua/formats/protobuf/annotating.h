@@ -1,5 +1,5 @@
 /* What a decoded value cannot show, so that it is still there when the same table is encoded: unknown fields,
- * and the part of a millisecond. They are kept as notes.
+ * and the part of a millisecond. They are kept as annotations.
  *
  * UNKNOWN_SLOT has a string for a message's table: the message's full name with its NUL, and then
  * each field as an unknown_field and its bytes.
@@ -8,10 +8,10 @@
  * changed time. Those of a single field are in the table at its `fractions` slot, under the message's table.
  * Those of an array or a map are in a table of their own, which FRACTIONS_SLOT has under the array or the
  * map. */
-#ifndef NEAP_PROTOBUF_REMAINDERS_H
-#define NEAP_PROTOBUF_REMAINDERS_H
+#ifndef NEAP_PROTOBUF_ANNOTATING_H
+#define NEAP_PROTOBUF_ANNOTATING_H
 
-#include "notes.h"
+#include "annotations.h"
 #include "plan.h"
 
 enum { UNKNOWN_SLOT = 1, FRACTIONS_SLOT, FRACTION_BITS = 21 };
@@ -34,7 +34,7 @@ typedef struct {
 } unknown_field;
 
 /* Keeps both side tables in their slots, which must be the plan's first. */
-void neap_protobuf_keep_remainders(protobuf_plan *plan, lua_State *L);
+void neap_protobuf_keep_annotations(protobuf_plan *plan, lua_State *L);
 /* Gives the slot of the fractions of the fields with this name. */
 int neap_protobuf_keep_fractions(protobuf_plan *plan, lua_State *L, const char *name);
 

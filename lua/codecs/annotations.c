@@ -1,9 +1,9 @@
-#include "notes.h"
+#include "annotations.h"
 
 #include <lauxlib.h>
 
 /* The codecs' list of kinds has these three items for each. */
-enum { NAME, TYPE, NOTES, KIND_SIZE };
+enum { NAME, TYPE, ANNOTATIONS, KIND_SIZE };
 
 /* Compares the kind that starts at `at` with another. */
 static int compare_kind(lua_State *L, int kinds, lua_Integer at, const char *name, int type)
@@ -35,15 +35,15 @@ static void insert_kind(neap_codecs *codecs, lua_State *L, int kinds, lua_Intege
     lua_pushliteral(L, "k");
     lua_setfield(L, -2, "__mode");
     lua_setmetatable(L, -2);
-    lua_rawseti(L, -2, at + NOTES);
+    lua_rawseti(L, -2, at + ANNOTATIONS);
     lua_copy(L, -1, kinds);
-    lua_rawseti(L, LUA_REGISTRYINDEX, codecs->notes_ref);
+    lua_rawseti(L, LUA_REGISTRYINDEX, codecs->annotations_ref);
 }
 
-void neap_notes_push(neap_codecs *codecs, lua_State *L, const char *name, int type)
+void neap_annotations_push(neap_codecs *codecs, lua_State *L, const char *name, int type)
 {
     luaL_checkstack(L, 5, NULL);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->notes_ref);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->annotations_ref);
     int kinds = lua_gettop(L), order = 1;
     lua_Integer at = 1;
     for (; at <= (lua_Integer)lua_rawlen(L, kinds); at += KIND_SIZE)
@@ -51,15 +51,15 @@ void neap_notes_push(neap_codecs *codecs, lua_State *L, const char *name, int ty
             break;
     if (order != 0)
         insert_kind(codecs, L, kinds, at, name, type);
-    lua_rawgeti(L, kinds, at + NOTES);
+    lua_rawgeti(L, kinds, at + ANNOTATIONS);
     lua_replace(L, kinds);
 }
 
-bool neap_notes_next(const neap_codecs *codecs, lua_State *L, int table, lua_Integer *at)
+bool neap_annotations_next(const neap_codecs *codecs, lua_State *L, int table, lua_Integer *at)
 {
-    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->notes_ref);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, codecs->annotations_ref);
     int kinds = lua_gettop(L);
-    for (; lua_rawgeti(L, kinds, *at + 1 + NOTES) != LUA_TNIL; lua_settop(L, kinds)) {
+    for (; lua_rawgeti(L, kinds, *at + 1 + ANNOTATIONS) != LUA_TNIL; lua_settop(L, kinds)) {
         *at += KIND_SIZE;
         lua_pushvalue(L, table);
         if (lua_rawget(L, -2) == LUA_TNIL)
@@ -73,10 +73,10 @@ bool neap_notes_next(const neap_codecs *codecs, lua_State *L, int table, lua_Int
     return false;
 }
 
-void neap_notes_restore(neap_codecs *codecs, lua_State *L, int table, int name)
+void neap_annotations_restore(neap_codecs *codecs, lua_State *L, int table, int name)
 {
-    neap_notes_push(codecs, L, lua_tostring(L, name), lua_type(L, name + 1));
-    neap_notes_mark_used(codecs);
+    neap_annotations_push(codecs, L, lua_tostring(L, name), lua_type(L, name + 1));
+    neap_annotations_mark_used(codecs);
     lua_pushvalue(L, table);
     lua_pushvalue(L, name + 1);
     lua_rawset(L, -3);
