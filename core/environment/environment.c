@@ -80,6 +80,12 @@ void neap_env_send_requests(neap_env *env)
         neap_wake_in(env, env->network->methods->wake_in_ms(env->network));
 }
 
+void neap_env_release_subjects(neap_env *env)
+{
+    if (env->registry)
+        neap_schema_registry_release_subjects(env->registry);
+}
+
 void neap_wake_in(neap_env *env, int64_t wait_ms)
 {
     neap_wake_at(env, wait_ms == 0 ? NEAP_AT_ONCE : neap_time_after(env->now_ms, wait_ms));
@@ -132,6 +138,7 @@ void neap_env_stop(neap_env *env)
         return;
     env->stopping = env->interrupted = true;
     env->stop_by_ms = neap_time_after(neap_clock_monotonic_ms(env->clock), env->job->shutdown_ms);
+    neap_env_release_subjects(env);
     neap_wake_at_once(env);
 }
 

@@ -64,6 +64,9 @@ void neap_env_begin_step(neap_env *env);
 /* The first takes in replies, at the start of a step. The second sends what the step has asked. */
 void neap_env_poll_network(neap_env *env);
 void neap_env_send_requests(neap_env *env);
+/* At a reload or a stop, so that code that will not run registers no schema. A start or a parked send that
+ * still needs a subject asks for it in each step, and so keeps its lookup. */
+void neap_env_release_subjects(neap_env *env);
 /* Makes the loop step again no later than `at_ms`. */
 void neap_wake_at(neap_env *env, int64_t at_ms);
 void neap_wake_in(neap_env *env, int64_t wait_ms);

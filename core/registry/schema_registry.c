@@ -34,6 +34,7 @@ typedef struct registry_lookup {
     neap_subject_resolver *resolver;
     neap_subject_fit fit;
     neap_buffer versions;
+    bool is_released; /* The next poll cancels it, if it is still open. */
     UT_hash_handle hh;
     struct registry_lookup *prev, *next;
 } registry_lookup;
@@ -46,8 +47,8 @@ struct neap_schema_registry {
     registry_lookup *by_id, *by_subject;
     registry_lookup *open, *negative_cache; /* The oldest first. */
     size_t negative_count;
-    neap_buffer key; /* Room for one. */
-    bool has_closed;
+    neap_buffer key;             /* Room for one. */
+    bool has_opened, has_closed; /* A lookup, since the last poll. */
 };
 
 neap_schema_registry *neap_schema_registry_create(const neap_job *job, neap_network *network,
@@ -112,6 +113,21 @@ void neap_schema_registry_forget_refusals(neap_schema_registry *registry)
     }
 }
 
+void neap_schema_registry_release_subjects(neap_schema_registry *registry)
+{
+    for (registry_lookup *lookup = registry->open; lookup; lookup = lookup->next)
+        lookup->is_released = lookup->kind != BY_ID;
+}
+
+static void cancel_released(neap_schema_registry *registry)
+{
+    for (registry_lookup *lookup = registry->open, *next; lookup; lookup = next) {
+        next = lookup->next;
+        if (lookup->is_released)
+            evict(registry, lookup);
+    }
+}
+
 /* Takes NULL, and gives it for a refusal past its TTL. */
 static registry_lookup *unless_expired(neap_schema_registry *registry, registry_lookup *lookup)
 {
@@ -130,6 +146,7 @@ static registry_lookup *open_lookup(neap_schema_registry *registry, lookup_kind 
                                 .since_ms = neap_clock_monotonic_ms(registry->clock),
                                 .requests = {.rest = registry->rest}};
     DL_APPEND(registry->open, lookup);
+    registry->has_opened = true;
     return lookup;
 }
 
@@ -212,6 +229,7 @@ static void advance(neap_schema_registry *registry, registry_lookup *lookup)
 
 int64_t neap_schema_registry_poll(neap_schema_registry *registry)
 {
+    cancel_released(registry);
     /* From the start each time, since one response may close another lookup too. */
     for (registry_lookup *lookup = registry->open; lookup;) {
         bool has_progress = neap_request_set_take_progress(&lookup->requests);
@@ -221,8 +239,13 @@ int64_t neap_schema_registry_poll(neap_schema_registry *registry)
     }
     int64_t wake_ms = neap_rest_poll(registry->rest);
     bool has_closed = registry->has_closed;
-    registry->has_closed = false;
+    registry->has_opened = registry->has_closed = false;
     return has_closed ? NEAP_AT_ONCE : wake_ms;
+}
+
+bool neap_schema_registry_needs_poll(const neap_schema_registry *registry)
+{
+    return registry->has_opened;
 }
 
 static inline size_t recent_slot(const neap_schema_id *id)
@@ -300,6 +323,7 @@ static const registry_lookup *look_up_subject(neap_schema_registry *registry, lo
         HASH_ADD_KEYPTR(hh, registry->by_subject, lookup->key.data, lookup->key.size, lookup);
         advance(registry, lookup);
     }
+    lookup->is_released = false;
     if (error && lookup->refusal)
         neap_error_set(error, "%s", lookup->refusal);
     return lookup;

@@ -154,6 +154,7 @@ static double pause_since_ms(int64_t began_us)
 
 void neap_container_refuse_reload(neap_container *container, const char *reason, int64_t began_us)
 {
+    neap_env_release_subjects(&container->env);
     double pause_ms = pause_since_ms(began_us);
     neap_log(NEAP_LOG_ERROR, "reload failed, and the old code runs on (paused %.2f ms): %s", pause_ms,
              reason);
@@ -162,8 +163,14 @@ void neap_container_refuse_reload(neap_container *container, const char *reason,
 
 void neap_container_forget_refusals(neap_container *container)
 {
+    neap_env_release_subjects(&container->env);
     if (container->env.registry)
         neap_schema_registry_forget_refusals(container->env.registry);
+}
+
+bool neap_container_needs_step(const neap_container *container)
+{
+    return container->env.registry && neap_schema_registry_needs_poll(container->env.registry);
 }
 
 bool neap_container_awaits_outputs(neap_container *container, const neap_job *job)
@@ -200,6 +207,7 @@ bool neap_container_reload(neap_container *container, neap_job *job, neap_host *
         neap_container_refuse_reload(container, error->message, began_us);
         return false;
     }
+    neap_env_release_subjects(env);
     double pause_ms = pause_since_ms(began_us);
     neap_log(NEAP_LOG_INFO, "reloaded: now running code %s (paused %.2f ms)", host->methods->code_hash(host),
              pause_ms);

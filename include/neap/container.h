@@ -41,11 +41,15 @@ const char *neap_container_failure(const neap_container *container);
  * each sleep. Returns the monotonic time by which to call again. */
 int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us);
 
-/* For a reload that has just been loaded: what the registry has refused may have been mended since. */
+/* For a reload that has just been loaded: what the registry has refused may have been mended since, and
+ * the reload that it supersedes must not register its schemas. */
 void neap_container_forget_refusals(neap_container *container);
 /* Whether the topics or the schemas of `job`'s outputs are still being looked up, so that a reload to it
  * would be refused. The driver steps on meanwhile, and a descriptor announces the answer. */
 bool neap_container_awaits_outputs(neap_container *container, const neap_job *job);
+/* Whether that has made requests since the last step. Only a step sends them, so the driver must not sleep.
+ */
+bool neap_container_needs_step(const neap_container *container);
 /* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
  * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,

@@ -30,6 +30,8 @@ void neap_schema_registry_destroy(neap_schema_registry *registry);
  * monotonic time at which to call again, which is NEAP_AT_ONCE if a lookup has closed since the
  * last call. */
 int64_t neap_schema_registry_poll(neap_schema_registry *registry);
+/* Whether a lookup has been opened since the last poll, so that its requests are not sent yet. */
+bool neap_schema_registry_needs_poll(const neap_schema_registry *registry);
 
 /* A writer's schema, with all that it refers to. One that cannot be parsed is NEAP_NOT_FOUND. */
 neap_lookup neap_schema_registry_fetch(neap_schema_registry *registry, const neap_schema_id *id);
@@ -51,6 +53,10 @@ neap_lookup neap_schema_registry_resolve(neap_schema_registry *registry, const n
                                          neap_schema_id *id, neap_error *error);
 /* For a reload: empties the negative cache. */
 void neap_schema_registry_forget_refusals(neap_schema_registry *registry);
+/* For when some code will not run after all, and so must register nothing. The next poll cancels each open
+ * lookup of a subject, unless `resolve` has been called for it in between. A request that has already reached
+ * the registry cannot be taken back. */
+void neap_schema_registry_release_subjects(neap_schema_registry *registry);
 
 /* What a lookup that is NEAP_UNAVAILABLE waits for, and since when: that of `id`, or with NULL the
  * oldest of a subject. False if there is no such lookup. */

@@ -187,7 +187,8 @@ static void drive(run *self)
         int64_t at_ms = now_ms();
         int64_t redraw_ms = neap_progress_update(&self->progress, self->container, at_ms);
         int64_t measure_ms = neap_container_note_sleep(self->container, 0);
-        if (deadline_ms != NEAP_AT_ONCE && !can_finish_reload(self)) {
+        if (deadline_ms != NEAP_AT_ONCE && !can_finish_reload(self) &&
+            !neap_container_needs_step(self->container)) {
             int64_t own_ms = neap_time_earlier(redraw_ms, stopping ? NEAP_NEVER : code_deadline_ms(self));
             sleep_until(self, neap_time_earlier(deadline_ms, neap_time_earlier(own_ms, measure_ms)));
         } else if (self->watch && at_ms >= next_look_ms) {
