@@ -73,6 +73,8 @@ json_t *neap_fields_list(neap_fields fields, const char *name);
 
 /* A built-in serde, or else a module's. */
 neap_serde neap_serde_named(const char *name);
+/* A serde with no options, in the format of one that has a schema. */
+neap_serde neap_serde_of_same_format(neap_draft *draft, const neap_serde *model);
 /* For a `stream` that has its role and its topic. */
 neap_serde neap_fields_serde(neap_fields fields, const char *name, const char *fallback,
                              const neap_stream *stream);

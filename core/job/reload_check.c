@@ -21,8 +21,7 @@ static json_t *serde_name(const neap_serde *serde)
 {
     if (!serde->schema)
         return TEXT(serde->name);
-    bool is_bare = serde->schema->mode == NEAP_SCHEMAS_ON_WIRE && !serde->schema->uses_registry;
-    return json_sprintf("neap.%s%s", serde->name, is_bare ? " { registry = false }" : "");
+    return json_sprintf("neap.%s%s", serde->name, serde->schema->is_framed ? "" : " { registry = false }");
 }
 
 static json_int_t digest_if(bool matters, const neap_serde *serde)

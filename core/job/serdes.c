@@ -96,14 +96,16 @@ static bool has(neap_fields options, const char *name)
 
 /* NULL if the options go together. */
 static const char *find_conflict(neap_fields options, const neap_serde_schema *schema,
-                                 const neap_stream *stream, bool is_framed)
+                                 const neap_stream *stream)
 {
     bool writes = stream->role == NEAP_STREAM_OUTPUT;
     bool by_record = schema->strategy == NEAP_SUBJECT_RECORD || schema->strategy == NEAP_SUBJECT_TOPIC_RECORD;
-    if (!is_framed && !schema->path)
+    if (!schema->is_framed && !schema->path)
         return "with registry = false the bytes do not name their schema, so give it as `schema`";
-    if (!is_framed && (has(options, "subject") || has(options, "register")))
+    if (!schema->is_framed && (has(options, "subject") || has(options, "register")))
         return "with registry = false there is no subject, so leave out `subject` and `register`";
+    if (strstr(schema->subject, "NameStrategy"))
+        return "the strategies for a `subject` are called \"topic\", \"record\" and \"topic-record\"";
     if (has(options, "register") && !writes)
         return "only an output registers its schema, so leave out `register`";
     if (schema->registers && !schema->path)
@@ -135,10 +137,10 @@ static neap_serde read_schema_serde(neap_fields options, const neap_stream *stre
     json_decref(written.object);
 
     neap_serde_schema *schema = neap_draft_keep(draft, neap_alloc(1, sizeof *schema));
-    bool is_framed = neap_fields_boolean(options, "registry", true);
+    schema->is_framed = neap_fields_boolean(options, "registry", true);
     schema->format = format;
     schema->mode = draft->options.schemas;
-    schema->uses_registry = is_framed && schema->mode == NEAP_SCHEMAS_ON_WIRE;
+    schema->uses_registry = schema->is_framed && schema->mode == NEAP_SCHEMAS_ON_WIRE;
     schema->path = neap_fields_text(options, "schema", NULL);
     schema->message = neap_fields_text(options, "message", NULL);
     schema->registers = neap_fields_boolean(options, "register", draft->options.registers && schema->path);
@@ -148,12 +150,21 @@ static neap_serde read_schema_serde(neap_fields options, const neap_stream *stre
                         options.owner);
     if (schema->path && !draft->failed)
         load(options, schema);
-    const char *conflict = find_conflict(options, schema, stream, is_framed);
+    const char *conflict = find_conflict(options, schema, stream);
     if (conflict)
         neap_draft_fail(draft, "%s: %s", options.owner, conflict);
     return (neap_serde){.name = format->name,
                         .form = schema->mode == NEAP_SCHEMAS_ON_WIRE ? NEAP_FORM_OPAQUE : NEAP_FORM_JSON,
                         .schema = schema};
+}
+
+neap_serde neap_serde_of_same_format(neap_draft *draft, const neap_serde *model)
+{
+    json_t *options = json_pack("{ss}", "format", model->name);
+    neap_serde serde =
+        read_schema_serde((neap_fields){draft, options, ""}, &(neap_stream){.role = NEAP_STREAM_INPUT});
+    json_decref(options);
+    return serde;
 }
 
 neap_serde neap_fields_serde(neap_fields fields, const char *name, const char *fallback,

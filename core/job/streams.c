@@ -109,6 +109,10 @@ static neap_stream read_stream(neap_fields fields, neap_stream_role role, const 
     stream.key = neap_fields_serde(fields, "key", "string", &stream);
     stream.value = neap_fields_serde(fields, "value", "json", &stream);
     stream.value.unwraps = neap_fields_choice(fields, "unwrap", -1, NEAP_NAMES("debezium")) == 0;
+    if (stream.value.unwraps && stream.value.schema && stream.value.schema->is_framed &&
+        !json_object_get(fields.object, "key"))
+        stream.key = neap_serde_of_same_format(fields.draft, &stream.value);
+    stream.key.unwraps = stream.value.unwraps && stream.key.schema;
     stream.offset_default = neap_fields_choice(fields, "offset_default", 0, NEAP_NAMES("oldest", "upcoming"))
                                 ? NEAP_RESET_UPCOMING
                                 : NEAP_RESET_OLDEST;

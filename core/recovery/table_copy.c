@@ -224,8 +224,11 @@ static neap_bytes pack_value(neap_table_copy *copy, const neap_record *record)
 {
     if (!record->value.data || !neap_stream_rows_have_headers(copy->source))
         return record->value;
+    /* Other headers matter only to a module. */
+    bool keeps_headers = copy->source->key.is_module || copy->source->value.is_module ||
+                         neap_framing_header(record->headers, false).data;
     copy->packed.size = 0;
-    neap_pairs_append(&copy->packed, record->headers, record->value);
+    neap_pairs_append(&copy->packed, keeps_headers ? record->headers : NEAP_NIL, record->value);
     return neap_buffer_bytes(&copy->packed);
 }
 
@@ -252,9 +255,15 @@ static bool add_row(const loading *load, const neap_record *record, neap_error *
     neap_table_copy *copy = load->copy;
     neap_event_time time = neap_time_of_timestamp(record);
     neap_row_fate fate = NEAP_ROW_TAKEN;
-    if (neap_stream_uses_registry(copy->source) && !neap_table_schemas_add(&copy->schemas, copy->env, record))
+    neap_lookup known = neap_stream_uses_registry(copy->source)
+                            ? neap_table_schemas_add(&copy->schemas, copy->env, record, error)
+                            : NEAP_FOUND;
+    if (known == NEAP_UNAVAILABLE)
         return false;
-    if (record->key.data && record->value.data && (copy->source->is_timed || copy->source->value.unwraps))
+    if (known == NEAP_NOT_FOUND)
+        fate = load->judge(load->argument, copy, record, error->message, NULL);
+    else if (record->key.data && record->value.data &&
+             (copy->source->is_timed || copy->source->value.unwraps))
         fate = load->judge(load->argument, copy, record, NULL, &time);
     neap_bytes key = NEAP_NIL;
     if (fate == NEAP_ROW_TAKEN && !(spell_key(copy, record, &key, error) && check_key(copy, key, error)))
@@ -362,8 +371,12 @@ bool neap_table_copy_poll(neap_table_copy *copy, neap_row_judge *judge, void *ar
             poll_partition(&(loading){copy, i, judge, argument});
         loaded &= copy->partitions[i].caught_up && !copy->parts[i].unconfirmed;
     }
-    if (loaded && is_sound(copy) &&
-        (copy->phase == NEAP_COPY_FOLLOWING || neap_table_schemas_are_known(&copy->schemas, copy->env)))
+    neap_lookup known = loaded && copy->phase == NEAP_COPY_LOADING
+                            ? neap_table_schemas_fetch(&copy->schemas, copy->env)
+                            : NEAP_FOUND;
+    if (known == NEAP_NOT_FOUND)
+        neap_table_copy_discard(copy, "the registry no longer has a schema that its rows name");
+    if (loaded && is_sound(copy) && known == NEAP_FOUND)
         copy->phase = NEAP_COPY_FOLLOWING;
     return copy->phase != NEAP_COPY_DISCARDED;
 }

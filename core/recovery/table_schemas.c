@@ -11,34 +11,40 @@ static const neap_schema_id *id_at(const neap_table_schemas *schemas, size_t ind
                : NULL;
 }
 
-bool neap_table_schemas_add(neap_table_schemas *schemas, const neap_env *env, const neap_record *record)
+neap_lookup neap_table_schemas_add(neap_table_schemas *schemas, const neap_env *env,
+                                   const neap_record *record, neap_error *error)
 {
     neap_schema_id id;
     if (neap_record_awaits_schema(env, record, &id)) {
         schemas->awaited = id;
-        return false;
+        return NEAP_UNAVAILABLE;
     }
-    if (neap_record_schema_fetch(env, record, false, &id) != NEAP_FOUND)
-        return true;
+    if (!neap_record_names_schema(env, record, false, &id))
+        return NEAP_FOUND;
+    if (!neap_schema_registry_get(env->registry, &id, error))
+        return NEAP_NOT_FOUND;
     const neap_schema_id *listed;
     for (size_t i = 0; (listed = id_at(schemas, i)); i++)
         if (memcmp(listed, &id, sizeof id) == 0)
-            return true;
+            return NEAP_FOUND;
     neap_buffer_append(&schemas->ids, &id, sizeof id);
-    return true;
+    return NEAP_FOUND;
 }
 
-bool neap_table_schemas_are_known(neap_table_schemas *schemas, const neap_env *env)
+neap_lookup neap_table_schemas_fetch(neap_table_schemas *schemas, const neap_env *env)
 {
-    bool are_known = true;
+    neap_lookup all = NEAP_FOUND;
     const neap_schema_id *id;
     for (size_t i = 0; (id = id_at(schemas, i)); i++) {
-        if (neap_schema_registry_fetch(env->registry, id) == NEAP_UNAVAILABLE) {
+        neap_lookup found = neap_schema_registry_fetch(env->registry, id);
+        if (found == NEAP_NOT_FOUND)
+            return found;
+        if (found == NEAP_UNAVAILABLE) {
             schemas->awaited = *id;
-            are_known = false;
+            all = found;
         }
     }
-    return are_known;
+    return all;
 }
 
 json_t *neap_table_schemas_pack(const neap_table_schemas *schemas)

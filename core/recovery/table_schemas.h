@@ -13,9 +13,11 @@ typedef struct {
     neap_schema_id awaited; /* The last that it had to wait for. */
 } neap_table_schemas;
 
-/* These two return false while the registry has yet to answer. */
-bool neap_table_schemas_add(neap_table_schemas *schemas, const neap_env *env, const neap_record *record);
-bool neap_table_schemas_are_known(neap_table_schemas *schemas, const neap_env *env);
+/* NOT_FOUND if the record's value names a schema that the registry lacks, so that it cannot be a row. */
+neap_lookup neap_table_schemas_add(neap_table_schemas *schemas, const neap_env *env,
+                                   const neap_record *record, neap_error *error);
+/* FOUND once all of them are. */
+neap_lookup neap_table_schemas_fetch(neap_table_schemas *schemas, const neap_env *env);
 
 /* As a label has them. */
 json_t *neap_table_schemas_pack(const neap_table_schemas *schemas);

@@ -162,8 +162,8 @@ void neap_startup_advance(neap_task_set *set, neap_locator *locator)
     if (locator->request.size == 0 && !set->outbox.aborting)
         locate(set, locator);
     if (!set->code.started && !set->errors.hold.error && neap_backoff_is_over(&set->retries.backoff, env) &&
-        has_output_schemas(env))
-        neap_step_succeeded(neap_lifecycle_start_container(set));
+        has_output_schemas(env) && neap_step_succeeded(neap_lifecycle_start_container(set)))
+        neap_wake_at_once(env); /* Tables may have waited for their serdes. */
 
     const neap_task *rewriter = choose_rewrite(set);
     if (!rewriter && env->job->table_count > 0)

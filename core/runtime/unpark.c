@@ -3,6 +3,7 @@
 #include "closing.h"
 
 #define HANDOVER_PATIENCE_MS 10000 /* The whole group waits for a task that is handed over. */
+#define COMMIT_PATIENCE_MS 1000
 
 static void go_back(neap_task *task, const char *cause)
 {
@@ -11,6 +12,16 @@ static void go_back(neap_task *task, const char *cause)
              cause);
     neap_missing_topics_keep_for_replay(&task->missing_topics);
     neap_task_abandon(task);
+}
+
+/* All tasks commit together, and the registry may be away for long while Kafka is well. */
+static bool holds_up_commits_for_subject(const neap_task *task)
+{
+    neap_env *env = task->env;
+    neap_obstacle obstacle;
+    return env->atomic_output && env->registry && task->calls.parked &&
+           neap_schema_registry_obstacle(env->registry, NULL, &obstacle) &&
+           neap_is_due(env, task->parking.since_ms + COMMIT_PATIENCE_MS);
 }
 
 static void unpark(neap_task *task, bool rebalancing)
@@ -23,6 +34,8 @@ static void unpark(neap_task *task, bool rebalancing)
         bool holds_up_group = task->leaving || (env->atomic_output && rebalancing);
         if (holds_up_group && neap_is_due(env, task->parking.since_ms + HANDOVER_PATIENCE_MS))
             go_back(task, "has had no answer");
+        else if (holds_up_commits_for_subject(task))
+            neap_turn_postpone_parked_call(task);
         return;
     }
     neap_wake_at_once(env);

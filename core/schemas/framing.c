@@ -22,7 +22,7 @@ neap_schema_id_text neap_schema_id_show(const neap_schema_id *id)
     return shown;
 }
 
-static neap_bytes find_header(neap_bytes headers, bool is_key)
+neap_bytes neap_framing_header(neap_bytes headers, bool is_key)
 {
     neap_bytes wanted = neap_bytes_of(is_key ? NEAP_KEY_SCHEMA_HEADER : NEAP_VALUE_SCHEMA_HEADER);
     neap_bytes name, value, last = NEAP_NIL;
@@ -61,7 +61,7 @@ bool neap_framing_read(neap_bytes payload, neap_bytes headers, bool is_key, neap
                        neap_error *error)
 {
     frame->body = payload;
-    frame->in_header = headers.size > 0 ? find_header(headers, is_key) : NEAP_NIL;
+    frame->in_header = headers.size > 0 ? neap_framing_header(headers, is_key) : NEAP_NIL;
     if (!frame->in_header.data)
         return take_id(&frame->body, &frame->id, error);
     return take_id(&frame->in_header, &frame->id, NULL) ||

@@ -4,6 +4,7 @@
 
 #include "chooser.h"
 #include "dead_letter.h"
+#include "record_schemas.h"
 #include "task.h"
 
 typedef struct neap_batch_entry {
@@ -58,6 +59,15 @@ static bool find_time(neap_task *task, const neap_record *record)
     return !retries;
 }
 
+bool neap_batch_awaits_schema(const neap_task *task, neap_schema_id *awaited)
+{
+    const neap_batch *batch = &task->batch;
+    for (size_t i = 0; task->env->registry && i < batch->count; i++)
+        if (neap_record_awaits_schema(task->env, batch->entries[batch->first + i].record, awaited))
+            return true;
+    return false;
+}
+
 bool neap_batch_gather(neap_task *task, neap_supply *supply)
 {
     neap_env *env = task->env;
@@ -90,7 +100,11 @@ bool neap_batch_gather(neap_task *task, neap_supply *supply)
         !(env->system->replayable && *supply == NEAP_SUPPLY_COMING))
         batch->closed = inputs_have_ended(task) || neap_watermarks_waits_since(task) != NEAP_NEVER ||
                         neap_is_due(env, batch->due_at_ms);
-    return batch->closed;
+    neap_schema_id awaited;
+    if (!batch->closed || !neap_batch_awaits_schema(task, &awaited))
+        return batch->closed;
+    *supply = NEAP_SUPPLY_COMING;
+    return false;
 }
 
 static void forget_rejections(neap_task *task)

@@ -7,6 +7,7 @@
 
 #include "call.h"
 #include "flush.h"
+#include "neap/framing.h"
 
 /* Zeroed is empty. */
 typedef struct {
@@ -28,6 +29,8 @@ void neap_batch_deliver(neap_task *task);
 /* Makes such a call again. */
 void neap_batch_offer(neap_call *put);
 /* Drops the batch, whose records must then be read again. */
+/* An id that was unknown when its record came is asked for again, as after a reload. */
+bool neap_batch_awaits_schema(const neap_task *task, neap_schema_id *awaited);
 void neap_batch_discard(neap_task *task);
 
 #endif

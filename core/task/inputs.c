@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "log_replay.h"
-#include "record_schemas.h"
 #include "start_offset.h"
 #include "task.h"
 
@@ -214,9 +213,9 @@ neap_read neap_inputs_peek(neap_task *task, int source, const neap_record **reco
     }
     if (input->bootstrapping && (*record)->offset >= task->located.logs[source].end)
         input->bootstrapping = false;
-    neap_schema_id awaited;
-    return input->names_schemas && neap_record_awaits_schema(task->env, *record, &awaited) ? NEAP_READ_BEHIND
-                                                                                           : read;
+    return !input->names_schemas || neap_record_schemas_are_known(task->env, *record, &input->known_ids)
+               ? read
+               : NEAP_READ_BEHIND;
 }
 
 void neap_inputs_note_given(neap_task *task)

@@ -2,11 +2,12 @@
 #ifndef NEAP_INPUTS_H
 #define NEAP_INPUTS_H
 
-#include "environment.h"
+#include "record_schemas.h"
 
 typedef struct {
     bool present; /* The input has a partition for this task. */
     bool names_schemas;
+    neap_known_ids known_ids;
     neap_reader *reader;
     int64_t position;    /* Everything before it has been processed. */
     int64_t committable; /* What the next checkpoint records: `position`, or less if pre_commit said so. */

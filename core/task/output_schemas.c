@@ -4,26 +4,12 @@
 
 #include "task.h"
 
-static neap_writer_schema placeholder_for(const neap_serde_schema *declared)
+static bool find_latest_type(const neap_env *env, const neap_serde_schema *declared,
+                             neap_writer_schema *writer, neap_error *error)
 {
-    return (neap_writer_schema){.type = declared->type,
-                                .indexes = declared->type ? declared->type->indexes : NEAP_NIL};
-}
-
-/* A registry's spelling of the job's schema may number its messages differently, and readers go by that. */
-static bool find_type(const neap_env *env, const neap_serde_schema *declared, neap_writer_schema *writer,
-                      neap_error *error)
-{
-    const neap_schema *registered = neap_schema_registry_get(env->registry, &writer->id, error);
-    if (declared->type && !(registered && declared->format->take_type))
-        return true;
-    const neap_schema_type *type = declared->format->find_type(
-        registered, declared->type ? declared->type->name : declared->message, error);
-    if (!type)
-        return false;
-    writer->type = declared->type ? declared->type : type;
-    writer->indexes = type->indexes;
-    return true;
+    const neap_schema *latest = neap_schema_registry_get(env->registry, &writer->id, error);
+    writer->type = declared->format->find_type(latest, declared->message, error);
+    return writer->type;
 }
 
 neap_lookup neap_output_schemas_find(const neap_env *env, const neap_stream *output, bool is_key,
@@ -33,10 +19,10 @@ neap_lookup neap_output_schemas_find(const neap_env *env, const neap_stream *out
     char *subject = neap_serde_subject(declared, topic, is_key);
     neap_subject_query query = {subject, declared->format, declared->type ? declared->type->schema : NULL,
                                 declared->registers};
-    *writer = placeholder_for(declared);
+    *writer = (neap_writer_schema){.type = declared->type};
     neap_lookup found = neap_schema_registry_resolve(env->registry, &query, &writer->id, error);
-    if (found == NEAP_FOUND && !find_type(env, declared, writer, error)) {
-        neap_error_set(error, "the subject '%s': %s", subject, error->message);
+    if (found == NEAP_FOUND && !writer->type && !find_latest_type(env, declared, writer, error)) {
+        neap_error_set(error, "the latest version of the subject '%s': %s", subject, error->message);
         found = NEAP_NOT_FOUND;
     }
     free(subject);
@@ -83,7 +69,7 @@ neap_lookup neap_task_writer_schema(neap_task *task, int output, bool is_key, co
     }
     /* The topic comes first, so that no subject is registered for one that the send will be refused for. */
     neap_destination *destination;
-    *writer = placeholder_for(declared);
+    *writer = (neap_writer_schema){.type = declared->type};
     if (!topic || neap_destinations_find(task, stream, topic, &destination, error) != NEAP_FOUND)
         return NEAP_UNAVAILABLE;
     neap_lookup found = neap_output_schemas_find(task->env, stream, is_key, topic, writer, error);

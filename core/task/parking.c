@@ -56,6 +56,19 @@ void neap_parking_discard(neap_parking *parking)
     parking->refusal = NULL;
 }
 
+void neap_parking_postpone(neap_task *task)
+{
+    task->parking.is_postponed = true;
+}
+
+bool neap_parking_is_postponed(neap_task *task)
+{
+    neap_obstacle obstacle;
+    if (task->parking.is_postponed)
+        task->parking.is_postponed = neap_schema_registry_obstacle(task->env->registry, NULL, &obstacle);
+    return task->parking.is_postponed;
+}
+
 /* Puts the id in the place of its placeholder, in the buffer's own copy of the record. */
 static neap_lookup fill_in_id(const neap_task *task, const neap_stream *output,
                               const neap_buffered_send *parked, bool is_key, neap_error *error)
@@ -69,14 +82,9 @@ static neap_lookup fill_in_id(const neap_task *task, const neap_stream *output,
     }
     neap_writer_schema writer;
     neap_lookup found = neap_output_schemas_find(task->env, output, is_key, deferred->topic, &writer, error);
-    if (found != NEAP_FOUND)
-        return found;
-    if (!neap_bytes_equal(writer.indexes, writer.type->indexes)) {
-        neap_error_set(error, "the registry numbers the messages of output '%s' in another way", output->id);
-        return NEAP_NOT_FOUND;
-    }
-    memcpy((char *)(is_key ? parked->record.key : parked->record.value).data, writer.id.bytes,
-           NEAP_ID_PREFIX_SIZE);
+    if (found == NEAP_FOUND)
+        memcpy((char *)(is_key ? parked->record.key : parked->record.value).data, writer.id.bytes,
+               NEAP_ID_PREFIX_SIZE);
     return found;
 }
 

@@ -12,7 +12,8 @@
 typedef struct {
     neap_send_buffer sends;
     int64_t since_ms;
-    char *refusal; /* Why the first topic that was not found was not. */
+    char *refusal;     /* Why the first topic that was not found was not. */
+    bool is_postponed; /* Its call was undone, and is made again once the registry has answered. */
 } neap_parking;
 
 /* Adds a deferred send to a call's `sends`. */
@@ -31,5 +32,9 @@ typedef enum {
 /* Asks the system again. Unless it waits, the task is parked no more. `error` gives a refusal. */
 neap_parking_result neap_parking_resolve(neap_task *task, neap_send_buffer *sends, neap_error *error);
 void neap_parking_discard(neap_parking *parking);
+
+/* For a task whose parked call has just been undone. It may checkpoint, but not run while it is postponed. */
+void neap_parking_postpone(neap_task *task);
+bool neap_parking_is_postponed(neap_task *task);
 
 #endif

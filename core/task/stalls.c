@@ -73,10 +73,12 @@ static bool ask_registry(const neap_env *env, const neap_schema_id *id, neap_obs
 static bool waits_for_schema(const neap_task *task, neap_obstacle *obstacle)
 {
     const neap_env *env = task->env;
+    neap_schema_id id;
+    if (neap_batch_awaits_schema(task, &id) && ask_registry(env, &id, obstacle))
+        return true;
     for (int source = 0; env->registry && source < env->job->input_count; source++) {
         neap_reader *reader = task->inputs.each[source].reader;
         const neap_record *record;
-        neap_schema_id id;
         if (reader && env->io->peek(reader, &record) == NEAP_READ_RECORD &&
             neap_record_awaits_schema(env, record, &id) && ask_registry(env, &id, obstacle))
             return true;
@@ -148,7 +150,8 @@ static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_ob
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;
-    if (((neap_task_is_parked(task) || task->phase == TASK_STARTING || !task->set->code.started) &&
+    if (((neap_task_is_parked(task) || task->parking.is_postponed || task->phase == TASK_STARTING ||
+          !task->set->code.started) &&
          ask_registry(env, NULL, obstacle)) ||
         waits_for_schema(task, obstacle))
         return true;

@@ -30,8 +30,8 @@ neap_bytes neap_table_stored_key(neap_task *task, int table, neap_bytes key)
     return neap_table_copy_spell(neap_task_table_copy(task, table), key);
 }
 
-bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key, int64_t as_of,
-                    neap_bytes *value, neap_error *error)
+bool neap_table_get(neap_task *task, int table, neap_bytes key, int64_t as_of, neap_bytes *value,
+                    neap_error *error)
 {
     neap_table_copy *copy = neap_task_table_copy(task, table);
     neap_version version;
@@ -41,7 +41,7 @@ bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key,
         return fail(task, copy);
     *value = version.value;
     return version.exists || copy->source->role == NEAP_STREAM_GLOBAL_TABLE ||
-           neap_table_miss_check(task, copy, key, is_own_key, error);
+           neap_table_miss_check(task, copy, key, error);
 }
 
 bool neap_table_seek(neap_task *task, int table, neap_bytes from, bool after, neap_bytes until, int64_t as_of,

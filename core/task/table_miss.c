@@ -1,5 +1,6 @@
 #include "table_miss.h"
 
+#include "neap/table.h"
 #include "task.h"
 
 #define GLOBAL_REMEDY "Declare the table with global = true, or "
@@ -7,9 +8,9 @@
 typedef struct {
     neap_task *task;
     const neap_table_copy *copy;
-    const neap_record *cause; /* NULL for a timer or a pane. */
-    neap_bytes stored, canonical;
-    int32_t count; /* Of the table's partitions. */
+    const neap_record *cause;     /* NULL for a timer or a pane. */
+    neap_bytes stored, canonical; /* `stored` is nil if the key is the cause's, and has a schema. */
+    int32_t count;                /* Of the table's partitions. */
     neap_key_evidence seen;
 } miss;
 
@@ -37,7 +38,7 @@ static bool is_in_another_partition(const miss *self)
     {
         neap_version newest;
         neap_error error;
-        if (other->phase == NEAP_COPY_FOLLOWING &&
+        if (self->stored.data && other->phase == NEAP_COPY_FOLLOWING &&
             neap_rows_get(&other->rows, self->stored, &newest, &error) && newest.value.data)
             return true;
     }
@@ -149,21 +150,40 @@ static bool is_framed_alike(const miss *self)
     return self->seen.frame == neap_table_keys_frame(source, self->cause);
 }
 
-/* Where a key has a schema, equal keys have equal bytes only if they have the same id too. */
-static bool check_framed(miss *self, bool is_own_key, neap_error *error)
+static bool refuse_frames(const char *source, neap_error *error)
 {
-    if (!is_own_key)
-        return !is_in_another_partition(self) || refuse_other_key(error);
+    return neap_fail(
+        error,
+        "its keys were written with another schema or serde than those of '%s', so equal keys are in "
+        "different partitions. " GLOBAL_REMEDY "read it as an input, with partition_by and to_table",
+        source);
+}
+
+/* Where a key has a schema, equal keys have equal bytes only if they have the same id too. */
+static bool check_own_frame(miss *self, neap_error *error)
+{
     self->canonical = self->cause->key;
     if (is_framed_alike(self))
         return check_placement(self, true, error);
-    if (self->seen.keys == 0 || (self->seen.frame == NEAP_MIXED_FRAMES && !is_in_another_partition(self)))
-        return true;
-    return neap_fail(
-        error,
-        "its keys were written with another schema or serde than those of '%s', so equal keys are "
-        "in different partitions. " GLOBAL_REMEDY "read it as an input, with partition_by and to_table",
-        source_id(self));
+    return self->seen.keys == 0 || refuse_frames(source_id(self), error);
+}
+
+static bool has_input_with_serde(const neap_job *job, const neap_serde *serde)
+{
+    for (int i = 0; i < job->input_count; i++)
+        if (job->sources[i].key.schema && strcmp(job->sources[i].key.name, serde->name) == 0)
+            return true;
+    return false;
+}
+
+/* For a table whose keys have a schema, and a key that may be no message's. A pane has that of an input. */
+static bool check_decoded_key(const miss *self, neap_error *error)
+{
+    const neap_job *job = self->task->env->job;
+    if (!self->cause && job->streams_module && self->seen.keys > 0 &&
+        !has_input_with_serde(job, &self->copy->source->key))
+        return refuse_frames(job->sources[0].id, error);
+    return !is_in_another_partition(self) || refuse_other_key(error);
 }
 
 static bool is_key_of_message(const miss *self)
@@ -188,45 +208,76 @@ static const neap_record *find_in_batch(const miss *self)
     return NULL;
 }
 
-bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, bool is_own_key,
-                           neap_error *error)
+static miss begin_miss(neap_task *task, const neap_table_copy *copy, const neap_record *cause)
 {
     const neap_env *env = task->env;
-    char room[sizeof(int64_t)];
-    miss self = {.task = task,
-                 .copy = copy,
-                 .cause = neap_task_cause(task),
-                 .stored = key,
-                 .canonical = neap_table_keys_flip(copy->source->key, key, room),
-                 .count = env->partition_counts[env->job->tables[copy->table].source],
-                 .seen = copy->evidence};
-    if (!self.cause && (self.count > 1 || task->partition > 0))
-        self.cause = find_in_batch(&self);
-    int32_t input_count = self.cause ? env->partition_counts[self.cause->source] : self.count;
-    if (self.count == 0 || (self.count == 1 && (input_count == 1 || task->partition == 0)) ||
-        (!self.cause && neap_task_time(task).made_up))
+    return (miss){.task = task,
+                  .copy = copy,
+                  .cause = cause,
+                  .count = env->partition_counts[env->job->tables[copy->table].source],
+                  .seen = copy->evidence};
+}
+
+static bool check(miss *self, neap_error *error)
+{
+    const neap_task *task = self->task;
+    const neap_env *env = task->env;
+    int32_t input_count = self->cause ? env->partition_counts[self->cause->source] : self->count;
+    if (self->count == 0 || (self->count == 1 && (input_count == 1 || task->partition == 0)) ||
+        (!self->cause && neap_task_time(task).made_up))
         return true;
-    if (copy->source->key.schema)
-        self.canonical = is_own_key && is_framed_alike(&self) ? self.cause->key : NEAP_NIL;
     /* The usual miss needs no look at the other tasks. */
-    if (input_count == self.count && self.canonical.data &&
-        neap_placement_is_certain(self.seen.keys, self.count) &&
-        explain(&self, self.canonical, self.seen.as_values))
+    if (input_count == self->count && self->canonical.data &&
+        neap_placement_is_certain(self->seen.keys, self->count) &&
+        explain(self, self->canonical, self->seen.as_values))
         return true;
-    if (!gather_evidence(&self))
+    if (!gather_evidence(self))
         return true;
-    if (input_count != self.count)
-        return (env->system->replayable && self.seen.keys == 0) ||
+    if (input_count != self->count)
+        return (env->system->replayable && self->seen.keys == 0) ||
                neap_fail(error,
                          "it has %d partition%s, and '%s' has %d, so this key's row may be in another task's "
                          "partition. " GLOBAL_REMEDY
                          "give both topics as many partitions and one partitioner",
-                         self.count, self.count == 1 ? "" : "s", source_id(&self), input_count);
+                         self->count, self->count == 1 ? "" : "s", source_id(self), input_count);
 
-    if (copy->source->key.schema || (self.cause && env->job->sources[self.cause->source].key.schema))
-        return check_framed(&self, is_own_key, error);
-    is_own_key = is_key_of_message(&self);
-    if (is_own_key && self.cause && env->job->sources[self.cause->source].role == NEAP_STREAM_REPARTITION)
-        return check_repartitioned(&self, error);
-    return check_placement(&self, is_own_key, error);
+    if (self->cause && !self->stored.data)
+        return check_own_frame(self, error);
+    if (self->copy->source->key.schema)
+        return check_decoded_key(self, error);
+    bool is_own_key = is_key_of_message(self);
+    if (is_own_key && self->cause && env->job->sources[self->cause->source].role == NEAP_STREAM_REPARTITION)
+        return check_repartitioned(self, error);
+    return check_placement(self, is_own_key, error);
+}
+
+bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, neap_error *error)
+{
+    char room[sizeof(int64_t)];
+    miss self = begin_miss(task, copy, neap_task_cause(task));
+    self.stored = key;
+    self.canonical = copy->source->key.schema ? NEAP_NIL : neap_table_keys_flip(copy->source->key, key, room);
+    if (!self.cause && self.canonical.data && (self.count > 1 || task->partition > 0))
+        self.cause = find_in_batch(&self);
+    return check(&self, error);
+}
+
+const neap_record *neap_table_next_misplaced(neap_task *task, int table, size_t *at, neap_error *error)
+{
+    const neap_table_copy *copy = neap_task_table_copy(task, table);
+    const neap_call *call = task->calls.running;
+    bool is_batch = call && call->args.kind == NEAP_CALL_PUT;
+    size_t count = is_batch ? call->args.record_count : neap_task_cause(task) != NULL;
+    while (*at < count && copy->source->role == NEAP_STREAM_TABLE) {
+        const neap_record *record = is_batch ? call->args.records[*at] : neap_task_cause(task);
+        ++*at;
+        if (!record->key.data ||
+            !(copy->source->key.schema || task->env->job->sources[record->source].key.schema))
+            continue;
+        miss self = begin_miss(task, copy, record);
+        self.canonical = is_framed_alike(&self) ? record->key : NEAP_NIL;
+        if (!check(&self, error))
+            return record;
+    }
+    return NULL;
 }

@@ -10,7 +10,6 @@
 
 /* For a stored key of which the task's own copy has no version. False, with the cause and the remedy, if the
  * table is not partitioned like what looks it up. */
-bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, bool is_own_key,
-                           neap_error *error);
+bool neap_table_miss_check(neap_task *task, const neap_table_copy *copy, neap_bytes key, neap_error *error);
 
 #endif

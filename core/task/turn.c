@@ -25,7 +25,7 @@ bool neap_turn_begin(neap_task *task, neap_supply *supply)
 {
     *supply = NEAP_SUPPLY_EMPTY;
     if (task->phase != TASK_RUNNING || task->hold.error || task->backoff.blocks_checkpoint ||
-        neap_task_is_parked(task) || neap_task_has_fault(task) ||
+        neap_task_is_parked(task) || neap_parking_is_postponed(task) || neap_task_has_fault(task) ||
         !neap_backoff_is_over(&task->backoff, task->env))
         return false;
     if (task->inputs.lost_place || (task->inputs.repositioning && !neap_inputs_open(task))) {
@@ -80,6 +80,16 @@ bool neap_turn_repeat_parked_call(neap_task *task)
     bool refused = !call->refusal_is_owed;
     neap_call_free(call);
     return refused;
+}
+
+void neap_turn_postpone_parked_call(neap_task *task)
+{
+    neap_call *call = neap_calls_take_parked(task);
+    if (call->args.kind == NEAP_CALL_PROCESS)
+        neap_watermarks_put_back(task, call->cause);
+    neap_call_free(call);
+    neap_parking_postpone(task);
+    neap_wake_at_once(task->env);
 }
 
 /* The timer went with the call's effects. */

@@ -32,5 +32,7 @@ neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota);
 /* Makes the parked call again for its send to fail. False if it did not send the same, as when the first call
  * emptied a buffer in `self`. */
 bool neap_turn_repeat_parked_call(neap_task *task);
+/* Undoes it, to be made again once the registry has answered. */
+void neap_turn_postpone_parked_call(neap_task *task);
 
 #endif

@@ -34,6 +34,9 @@ typedef struct {
 
 neap_schema_id_text neap_schema_id_show(const neap_schema_id *id);
 
+/* The last such header's value among packed `headers`, or nil. */
+neap_bytes neap_framing_header(neap_bytes headers, bool is_key);
+
 typedef struct {
     neap_schema_id id;
     neap_bytes body;      /* The payload, without the id if that is its prefix. */

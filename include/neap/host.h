@@ -92,7 +92,7 @@ typedef struct {
     void (*forget_task)(neap_host *host, neap_task *task);
     /* Decodes the key or the value of a record that was read, and appends it in another form: NEAP_FORM_TEXT
      * for a person, or NEAP_FORM_MSGPACK, in which equal values have equal bytes and nil has none. Not for a
-     * module's serde, so it runs no script. Never called during another call. */
+     * module's serde, so it runs none of users' code. Never called during another call. */
     bool (*transcode)(neap_host *host, const neap_record *record, bool is_key, neap_serde_form form,
                       neap_buffer *out, neap_error *error);
     /* A fresh, unattached host from the very sources that this one loaded; NULL on failure. */

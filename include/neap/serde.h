@@ -37,7 +37,8 @@ typedef struct {
     neap_subject_strategy strategy;
     const char *subject; /* NAMED */
     bool registers;
-    bool uses_registry; /* Never but on the wire. */
+    bool is_framed;     /* Its bytes on the wire name their schema. */
+    bool uses_registry; /* It is framed, and on the wire. */
     neap_schema_mode mode;
 } neap_serde_schema;
 
@@ -45,7 +46,7 @@ typedef struct {
     const char *name; /* "json", "avro", or a module's. */
     neap_serde_form form;
     bool is_module;
-    bool unwraps;                    /* It decodes Debezium's change events, which stand for their rows. */
+    bool unwraps;                    /* It decodes Debezium's change events, or with a schema their keys. */
     const neap_serde_schema *schema; /* NULL unless it is a format of schemas. */
 } neap_serde;
 

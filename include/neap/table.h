@@ -14,11 +14,13 @@
 #define NEAP_AS_OF_IN_HAND INT64_MIN
 #define NEAP_AS_OF_NOW INT64_MAX
 
-/* `value` is nil when the key has no row. Fails instead if the row would be in another task's partition.
- * `is_own_key` is whether the message in hand has that key. It is asked only where the key of either has a
- * schema, since the core cannot compare those. */
-bool neap_table_get(neap_task *task, int table, neap_bytes key, bool is_own_key, int64_t as_of,
-                    neap_bytes *value, neap_error *error);
+/* `value` is nil when the key has no row. Fails instead if the row would be in another task's partition. */
+bool neap_table_get(neap_task *task, int table, neap_bytes key, int64_t as_of, neap_bytes *value,
+                    neap_error *error);
+/* The core cannot tell whether a key that has missed is a message's own, if either has a schema. So this
+ * gives the next such message in hand whose row would be in another partition, for the host to compare, and
+ * why in `error`. `at` starts at 0. NULL if none is left. */
+const neap_record *neap_table_next_misplaced(neap_task *task, int table, size_t *at, neap_error *error);
 /* As neap_store_seek, among the keys before `until` unless that is nil. Both bounds are stored keys. */
 bool neap_table_seek(neap_task *task, int table, neap_bytes from, bool after, neap_bytes until, int64_t as_of,
                      neap_bytes *key, neap_bytes *value, neap_error *error);

@@ -77,7 +77,6 @@ bool neap_task_send(neap_task *task, int output, const char *topic, const neap_r
 /* What keys or values are written with, where a registry has their schema. */
 typedef struct {
     neap_schema_id id;
-    neap_bytes indexes; /* What follows it. */
     const neap_schema_type *type;
 } neap_writer_schema;
 

@@ -183,6 +183,8 @@ void neap_lua_push_module(lua_State *L, const char *role, const char *name, cons
 /* Takes the schema wrapper off the change event on top of the stack, and pushes its row, or nil for a delete.
  * A failure pops the event. */
 bool neap_debezium_unwrap(lua_State *L, neap_error *error);
+/* Pushes the one column of the decoded key on top of the stack, or else that key again. */
+void neap_debezium_unwrap_key(lua_State *L);
 
 /* Headers, as a list of { name = , value = }. Packing runs no script. */
 

@@ -38,3 +38,13 @@ bool neap_debezium_unwrap(lua_State *L, neap_error *error)
     lua_settop(L, problem ? event - 1 : op);
     return !problem || neap_fail(error, "unwrap is \"debezium\", but %s", problem);
 }
+
+void neap_debezium_unwrap_key(lua_State *L)
+{
+    const int key = lua_gettop(L);
+    int count = 0;
+    lua_pushvalue(L, key);
+    for (lua_pushnil(L); lua_istable(L, key) && lua_next(L, key); lua_pop(L, 1))
+        lua_copy(L, count++ == 0 ? -1 : key, key + 1);
+    lua_settop(L, key + 1);
+}

@@ -52,6 +52,8 @@ neap_bytes neap_headers_pack(lua_State *L, int index)
 
 neap_bytes neap_headers_drop_schema_ids(lua_State *L, const neap_stream *output, neap_bytes headers)
 {
+    if (!neap_framing_header(headers, true).data && !neap_framing_header(headers, false).data)
+        return headers;
     neap_buffer kept = {0};
     for (neap_bytes name, value; neap_pairs_next(&headers, &name, &value);)
         if (!(output->key.schema && neap_bytes_equal(name, neap_bytes_of(NEAP_KEY_SCHEMA_HEADER))) &&

@@ -18,7 +18,7 @@ static bool reads_as(lua_State *L, neap_lua_serde *serde, const neap_serde_recor
                      int key)
 {
     neap_error ignored;
-    if (!serde->methods.decode(L, serde, record, bytes, &ignored))
+    if (!neap_serde_decode(L, serde, record, bytes, &ignored))
         return false;
     bool equal = are_equal(L, key, lua_gettop(L));
     lua_pop(L, 1);
@@ -45,11 +45,8 @@ neap_bytes neap_key_as_received(lua_State *L, neap_lua_serde *serde, const neap_
     return is_same ? cause->key : encoded;
 }
 
-bool neap_key_is_received(lua_State *L, const neap_task *task, int key)
+bool neap_key_is_of(lua_State *L, const neap_record *cause, int key)
 {
-    const neap_record *cause = neap_task_cause(task);
-    if (!cause)
-        return false;
     neap_bindings *bindings = neap_bindings_of(L);
     neap_lua_serde *serde = neap_source_serde(bindings, cause->source, true);
     neap_bytes bytes = neap_stream_key(serde->stream, cause->key, &bindings->envelopes.unwrapped_key);

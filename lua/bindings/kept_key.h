@@ -9,7 +9,7 @@
  * `encoded`. A repartition's are always `encoded`, since equal keys must meet there. */
 neap_bytes neap_key_as_received(lua_State *L, neap_lua_serde *serde, const neap_serde_record *sent, int key,
                                 neap_bytes encoded);
-/* Whether there is a message in hand, and this equals its key. */
-bool neap_key_is_received(lua_State *L, const neap_task *task, int key);
+/* Whether it equals the key of a message. */
+bool neap_key_is_of(lua_State *L, const neap_record *cause, int key);
 
 #endif

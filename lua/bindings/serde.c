@@ -3,20 +3,20 @@
 
 static const neap_serde_methods *methods_of(const neap_serde *spec)
 {
-    static const struct {
-        const char *name;
-        const neap_serde_methods *methods;
-    } built_in[] = {{"string", &neap_string_serde},
-                    {"json", &neap_json_serde},
-                    {"msgpack", &neap_msgpack_serde},
-                    {"integer", &neap_integer_serde},
-                    {"__plain", &neap_plain_serde}};
     if (spec->schema)
         return spec->schema->mode == NEAP_SCHEMAS_ON_WIRE ? &neap_schema_serde : &neap_offline_serde;
-    for (size_t i = 0; i < NEAP_COUNT(built_in); i++)
-        if (strcmp(built_in[i].name, spec->name) == 0)
-            return built_in[i].methods;
-    return &neap_module_serde;
+    switch (spec->form) {
+    case NEAP_FORM_TEXT:
+        return &neap_string_serde;
+    case NEAP_FORM_JSON:
+        return strcmp(spec->name, "json") == 0 ? &neap_json_serde : &neap_plain_serde;
+    case NEAP_FORM_MSGPACK:
+        return &neap_msgpack_serde;
+    case NEAP_FORM_INT64:
+        return &neap_integer_serde;
+    default:
+        return &neap_module_serde;
+    }
 }
 
 neap_lua_serde *neap_serdes_create(lua_State *L, const neap_job *job)

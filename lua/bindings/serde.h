@@ -64,15 +64,19 @@ static inline neap_buffer *neap_serde_scratch(lua_State *L, const neap_lua_serde
     return scratch;
 }
 
-/* The method, and then for a change event its row. */
+/* The method, and then for a change event its row, or for its key the one column. */
 static inline bool neap_serde_decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
                                      neap_bytes bytes, neap_error *error)
 {
-    if (!serde->methods.decode(L, serde, record, bytes, error) ||
-        (serde->spec->unwraps && !neap_debezium_unwrap(L, error)))
+    if (!serde->methods.decode(L, serde, record, bytes, error))
         return false;
-    if (serde->spec->unwraps)
-        lua_replace(L, -2);
+    if (!serde->spec->unwraps)
+        return true;
+    if (serde->is_key)
+        neap_debezium_unwrap_key(L);
+    else if (!neap_debezium_unwrap(L, error))
+        return false;
+    lua_replace(L, -2);
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* The serdes that have a name and nothing to set. */
+#include "decimal_math.h"
 #include "serde.h"
 
 /* Not each of them needs all that a method is given. */
@@ -24,6 +25,8 @@ static bool encode_number_as_text(lua_State *L, int index, bool is_key, neap_byt
     int64_t whole;
     if (is_key && (neap_to_integer(L, index, &whole) || neap_decimal_is_integer(codecs, L, index, &whole)))
         lua_pushinteger(L, whole);
+    else if (is_key && neap_decimal_text(codecs, L, index).data)
+        neap_push_bytes(L, neap_decimal_trim(neap_decimal_text(codecs, L, index)));
     else if (lua_type(L, index) == LUA_TNUMBER || neap_decimal_text(codecs, L, index).data)
         luaL_tolstring(L, index, NULL);
     else
@@ -87,7 +90,14 @@ static bool encode_json(lua_State *L, neap_lua_serde *serde, neap_serde_record *
 static bool decode_json(lua_State *L, neap_lua_serde *serde, const neap_serde_record *record,
                         neap_bytes bytes, neap_error *error)
 {
-    return neap_json_decode(neap_bindings_of(L)->codecs, L, bytes, error);
+    if (neap_json_decode(neap_bindings_of(L)->codecs, L, bytes, error))
+        return true;
+    if (bytes.size >= NEAP_ID_PREFIX_SIZE && *bytes.data == 0 && !serde->spec->schema)
+        neap_error_set(error,
+                       "%s; it starts as a schema's id does, so it may need neap.avro(), neap.protobuf() or "
+                       "neap.json_schema()",
+                       error->message);
+    return false;
 }
 
 const neap_serde_methods neap_json_serde = {encode_json, decode_json};

@@ -186,7 +186,7 @@ static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *recor
         if ((record->topic || !writer.type) && !find_id(L, serde, record, &writer, error))
             return false;
         neap_buffer_append(out, writer.id.bytes, NEAP_ID_PREFIX_SIZE);
-        neap_buffer_append(out, writer.indexes.data, writer.indexes.size);
+        neap_buffer_append(out, writer.type->indexes.data, writer.type->indexes.size);
     }
     bool encoded = append_body(L, self, writer.type, index, out, error);
     *bytes = neap_buffer_bytes(out);

@@ -43,8 +43,13 @@ static bool encode_key(lua_State *L, neap_lua_serde *serde, int index, neap_byte
 {
     if (!serde->spec->schema)
         return serde->methods.encode(L, serde, &(neap_serde_record){0}, index, key, error);
-    return neap_serde_conform(L, serde, index, error) &&
-           neap_msgpack_serde.encode(L, serde, NULL, lua_gettop(L), key, error);
+    if (serde->spec->unwraps && !lua_istable(L, index))
+        return neap_msgpack_serde.encode(L, serde, NULL, index, key, error);
+    if (!neap_serde_conform(L, serde, index, error))
+        return false;
+    if (serde->spec->unwraps)
+        neap_debezium_unwrap_key(L);
+    return neap_msgpack_serde.encode(L, serde, NULL, lua_gettop(L), key, error);
 }
 
 /* The key's bytes are in `digits`, on the stack or in the serdes' buffer for keys. */
@@ -101,15 +106,14 @@ static neap_bytes take_headers(const store_handle *self, neap_bytes *value)
     return headers;
 }
 
-static bool is_own_key(lua_State *L, const store_handle *self)
+static void check_miss(lua_State *L, const store_handle *self)
 {
-    if (self->store || self->key->stream->role == NEAP_STREAM_GLOBAL_TABLE)
-        return false;
-    const neap_task *task = self->handle.owner->task;
-    const neap_record *cause = neap_task_cause(task);
-    return cause &&
-           (self->key->spec->schema || neap_bindings_of(L)->job->sources[cause->source].key.schema) &&
-           neap_key_is_received(L, task, 2);
+    neap_task *task = self->handle.owner->task;
+    const neap_record *record;
+    neap_error error;
+    for (size_t at = 0; (record = neap_table_next_misplaced(task, self->table, &at, &error));)
+        if (neap_key_is_of(L, record, 2))
+            refuse(L, self, "%s", error.message);
 }
 
 static int store_get(lua_State *L)
@@ -119,12 +123,13 @@ static int store_get(lua_State *L)
     neap_bytes value;
     neap_error error;
     int64_t as_of = neap_table_options_as_of(L, 3, !self->store);
-    lua_settop(L, 2);
-    bool is_own = is_own_key(L, self);
     neap_bytes key = check_key(L, self, digits);
-    if (!(self->store
-              ? neap_store_get(self->store, key, &value, &error)
-              : neap_table_get(self->handle.owner->task, self->table, key, is_own, as_of, &value, &error)))
+    bool succeeded = self->store
+                         ? neap_store_get(self->store, key, &value, &error)
+                         : neap_table_get(self->handle.owner->task, self->table, key, as_of, &value, &error);
+    if (!self->store && !(succeeded && value.data))
+        check_miss(L, self);
+    if (!succeeded)
         return refuse(L, self, "%s", error.message);
     neap_bytes headers = take_headers(self, &value);
     if (value.data)
@@ -233,6 +238,8 @@ static int iterate(lua_State *L, int arguments)
     int64_t as_of = neap_table_options_as_of(L, arguments + 1, !self->store);
     lua_settop(L, arguments);
     lua_settop(L, 3);
+    if (self->key->spec->schema && !(lua_isnil(L, 2) && lua_isnil(L, 3)))
+        return refuse(L, self, "keys with a schema have no order, so there is no range of them; use all");
     convert_bound(L, self, 2, neap_bytes_of(""));
     convert_bound(L, self, 3, NEAP_NIL);
     return make_iterator(L, as_of);
@@ -267,7 +274,7 @@ static int store_prefix(lua_State *L)
 {
     const store_handle *self = check_store(L);
     if (self->key->spec->form != NEAP_FORM_TEXT)
-        return refuse(L, self, "prefix needs string keys; use range");
+        return refuse(L, self, "prefix needs string keys; use %s", self->key->spec->schema ? "all" : "range");
     neap_bytes prefix = neap_check_bytes(L, 2);
     int64_t as_of = neap_table_options_as_of(L, 3, !self->store);
     lua_settop(L, 2);

@@ -17,15 +17,19 @@ static int transcode(lua_State *L)
     const neap_bindings *bindings = neap_bindings_of(L);
     neap_lua_serde *serde = neap_source_serde(bindings, record->source, work->is_key);
     neap_error error;
-    if (!serde->methods.decode(L, serde, &(neap_serde_record){.headers = record->headers},
-                               work->is_key ? record->key : record->value, &error))
+    /* A person is shown the whole of a change event. */
+    if (!(work->form == NEAP_FORM_TEXT ? serde->methods.decode : neap_serde_decode)(
+            L, serde, &(neap_serde_record){.headers = record->headers},
+            work->is_key ? record->key : record->value, &error))
         neap_decode_failure_raise(L, serde, error.message);
     const int value = lua_gettop(L);
     if (work->form == NEAP_FORM_MSGPACK) {
         if (!lua_isnil(L, value) && !neap_msgpack_encode_key(bindings->codecs, L, value, work->out, &error))
             neap_decode_failure_raise(L, serde, error.message);
     } else if (!neap_json_encode(bindings->codecs, L, value, work->out, &error)) {
-        luaL_loadstring(L, "return require('neap').inspect(...)"); /* It has bytes, or the like. */
+        lua_getglobal(L, "require"); /* It has bytes, or the like. */
+        lua_pushliteral(L, "neap.inspect");
+        lua_call(L, 1, 1);
         lua_pushvalue(L, value);
         lua_call(L, 1, 1);
         neap_bytes text = neap_to_bytes(L, -1);

@@ -193,6 +193,16 @@ local function read_described(text, path)
   return descriptor
 end
 
+---@param path string
+---@param streams any # the inputs, the outputs or the tables
+local function check_serdes_are_called(path, streams)
+  for id, stream in pairs(type(streams) == "table" and streams or {}) do
+    if type(stream) == "table" and (type(stream.key) == "function" or type(stream.value) == "function") then
+      fail("%s: a serde of '%s' is a function; call it, as in neap.avro(), or name a module", path, id)
+    end
+  end
+end
+
 ---@param text string
 ---@param path string
 ---@return table
@@ -207,6 +217,7 @@ local function run_job_file(text, path)
     if field == "plan" or field == "directory" or field == "version" then
       fail("%s: unknown field '%s': Neap sets that one itself, so remove it", path, field)
     end
+    if field == "inputs" or field == "outputs" or field == "tables" then check_serdes_are_called(path, value) end
     descriptor[field] = value
   end
   return descriptor

@@ -74,6 +74,7 @@ describe("equal numbers", function()
   end)
 
   it("stay as they are in a value", function()
+    assert.are.equal("1.5 1.5", sent("string", "raw_key", "1.5", "neap.decimal '1.50'"))
     assert.are.equal("42.0 42.00", sent("string", "raw_value", "42.0", "neap.decimal '42.00'"))
     assert.are.equal("42.0 42.00", sent("json", "raw_value", "42.0", "neap.decimal '42.00'"))
   end)

@@ -54,6 +54,11 @@ describe("a stream with a schema, in a spec", function()
     mentions(script.log(job), "cannot decode the value as avro", "id")
   end)
 
+  it("is suggested when JSON meets a schema's id", function()
+    local job = echo({}, {})
+    mentions(failure(job.send, job, "orders", nil, nil, { raw_value = "\0\0\0\0\7\2" }), "may need neap.avro()")
+  end)
+
   it("checks what a script sends", function()
     local job = start { outputs = { out = { value = total } } }
     mentions(script.refusal(job, "collector:send('out', nil, { cuont = 1 })"), "'out'", "protobuf", "cuont")
@@ -100,6 +105,42 @@ describe("a stream with a schema, in a spec", function()
   end)
 end)
 
+describe("Debezium's keys with a schema", function()
+  after_each(script.close_all)
+  local CHANGES = { value = neap.avro(), unwrap = "debezium" }
+  local function change(row) return { op = "c", after = row } end
+
+  it("are in the value's format unless they name a serde, and one column stands for itself", function()
+    local job = echo(CHANGES, { key = "json" })
+    job:send("orders", { id = 6 }, change { id = 6 })
+    job:send("orders", { id = 6, line = 2 }, change { id = 6 })
+    assert.are.same({ 6, { id = 6, line = 2 } }, script.sent(job, "out", "key"))
+  end)
+
+  it("find a table's row by that column, or by the whole key", function()
+    local job = start { tables = { rows = { topic = "rows", global = true, value = CHANGES.value, unwrap = "debezium" } } }
+    job:send("rows", { id = 6 }, change { name = "Ann" })
+    assert.are.same({ "Ann", "Ann" }, script.run(job, "{ task:table('rows'):get(6).name, task:table('rows'):get { id = 6 }.name }"))
+  end)
+
+  it("are joined by a foreign key", function()
+    local job = script.start { modules = {
+      job = [[local changes = { value = neap.avro(), unwrap = "debezium" }
+        return neap.application { name = "cdc", streams = "graph", inputs = { orders = changes, customers = changes },
+          outputs = { out = {} } }]],
+      graph = [[return function(graph)
+        graph:input("orders"):to_table("o"):join("j", graph:input("customers"):to_table "c",
+          function(_, customer) return customer.name end, { key = function(o) return o.customer end })
+          :send_to "out"
+      end]],
+    }, partitions = 3 }
+    job:send("customers", { id = 6 }, change { name = "Ann" })
+    job:send("orders", { id = 1 }, change { customer = 6 })
+    job:finish()
+    assert.are.same({ "Ann" }, script.sent(job))
+  end)
+end)
+
 describe("a table whose keys have a schema", function()
   after_each(script.close_all)
   local id = neap.avro { schema = "id.avsc" }
@@ -111,6 +152,7 @@ describe("a table whose keys have a schema", function()
     assert.is_nil(script.run(job, "task:table('rows'):get { id = 1, shop = 'other' }"))
     assert.are.same({ id = 1, shop = "main" }, script.run(job, "(task:table('rows'):all()())"))
     mentions(script.refusal(job, "task:table('rows'):get(1)"), "table 'rows'", "cannot encode the key as avro")
+    mentions(script.refusal(job, "task:table('rows'):range { id = 1 }"), "have no order")
   end)
 
   it("takes a key that does not decode for a bad row", function()
@@ -125,29 +167,34 @@ describe("a table whose keys have a schema", function()
     mentions(select(2, job:reload { ["id.avsc"] = ID:gsub("main", "first") .. "" }), "restart needed", "key's schema")
   end)
 
-  local function look_up(input_key)
+  local function look_up(input_key, method)
     local job = start({ inputs = { orders = { key = input_key } }, tables = { rows = { topic = "rows", key = id } } }, {
       partitions = 4,
-      modules = { task = [[return {
+      modules = { task = ([[return {
         init = function(self, context) self.rows = context.task:table "rows" end,
-        process = function(self, e, collector) collector:send("out", nil, self.rows:get(e.key) or "miss") end }]] },
+        %s = function(self, given, collector)
+          for _, e in ipairs(type(given) == "table" and given or { given }) do
+            collector:send("out", nil, self.rows:get(e.key) or "miss")
+          end
+        end }]]):format(method) },
     })
     for n = 1, 100 do job:send("rows", { id = n }, n) end
     return job
   end
 
-  it("is looked up by the keys of an input with the same serde", function()
-    local job = look_up(id)
-    for _, n in ipairs { 1, 2, 3, 101, 102 } do job:send("orders", { id = n }, true) end
-    assert.are.same({ 1, 2, 3, "miss", "miss" }, script.sent(job))
-  end)
+  for _, method in ipairs { "process", "put" } do
+    it(("is looked up in %s by the keys of an input with the same serde"):format(method), function()
+      local job = look_up(id, method)
+      for _, n in ipairs { 1, 2, 3, 101, 102 } do job:send("orders", { id = n }, true) end
+      assert.are.same({ 1, 2, 3, "miss", "miss" }, script.sent(job))
+    end)
 
-  it("refuses to call it a miss when equal keys are in other partitions", function()
-    local job = look_up "msgpack"
-    mentions(failure(function()
-      for n = 1, 20 do job:send("orders", { id = n, shop = "main" }, true) end
-    end), "another schema or serde than those of 'orders'", "global = true")
-  end)
+    it(("refuses to call it a miss in %s when equal keys are in other partitions"):format(method), function()
+      local job = look_up("msgpack", method)
+      mentions(failure(job.send, job, "orders", { id = 101, shop = "main" }, true),
+        "another schema or serde than those of 'orders'", "global = true")
+    end)
+  end
 end)
 
 describe("a job's schemas are refused", function()
@@ -164,6 +211,7 @@ describe("a job's schemas are refused", function()
     { output(neap.avro { schema = "id.avsc", registry = false, subject = "s" }), "there is no subject" },
     { output(neap.avro { register = true }), "nothing to register" },
     { output(neap.avro { subject = "record" }), "named after the record" },
+    { output(neap.avro { subject = "RecordNameStrategy" }), '"topic", "record" and "topic-record"' },
     { output(neap.avro(), false), "not known at the start" },
     { output { schema = "id.avsc" }, "or come from neap.avro" },
     { { inputs = { a = { key = neap.avro { schema = "id.avsc", register = true } } } }, "key of input 'a'", "only an output" },
@@ -171,6 +219,11 @@ describe("a job's schemas are refused", function()
   } do
     it("with " .. case[#case], function() mentions(failure(start, case[1]), table.unpack(case, 2)) end)
   end
+
+  it("when the function is not called", function()
+    mentions(failure(script.start, { modules = { job = "return neap.application { inputs = { a = { value = neap.avro } } }" } }),
+      "a serde of 'a' is a function; call it")
+  end)
 
   it("when the options are no table", function()
     mentions(failure(neap.avro, "order.avsc"), "neap.avro takes a table of options")

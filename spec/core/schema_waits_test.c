@@ -45,7 +45,13 @@ static const char task_source[] =
 
 #define BY_NAME ",{\"name\":\"by\",\"type\":{\"type\":\"map\",\"values\":\"int\"}}"
 
+#define JOB_WITH(fields)                                                                                     \
+    "local neap = require 'neap' return neap.application { name = 'other', " fields                          \
+    ", outputs = { out = { value = neap.avro { schema = 'long.avsc', register = true } } },"                 \
+    "config = { ['schema.registry.url'] = 'http://registry.test', ['task.commit.ms'] = -1 } }"
+
 static struct {
+    const char *job, *task;
     neap_clock clock;
     fake_registry registry;
     neap_cluster *cluster;
@@ -67,8 +73,8 @@ static void keep_log(void *argument, neap_log_level level, neap_bytes message)
 
 static neap_loaded load(const char *long_schema)
 {
-    neap_stand_in files[] = {{"job", neap_bytes_of(job_source)},
-                             {"task", neap_bytes_of(task_source)},
+    neap_stand_in files[] = {{"job", neap_bytes_of(world.job)},
+                             {"task", neap_bytes_of(world.task)},
                              {"order.avsc", neap_bytes_of(ORDER(""))},
                              {"sums.avsc", neap_bytes_of(ORDER(BY_NAME))},
                              {"long.avsc", neap_bytes_of(long_schema)}};
@@ -192,6 +198,8 @@ static void assert_waits_for_registry(bool waits)
 static int begin(void **state)
 {
     memset(&world, 0, sizeof world);
+    world.job = job_source;
+    world.task = task_source;
     setenv("POLICY", state && *state ? *state : "skip", true);
     world.clock = (neap_clock){true, 1700000000000};
     world.cluster = neap_cluster_create(PARTITIONS);
@@ -268,6 +276,7 @@ static void a_send_to_another_topic_waits_for_that_subject(void **state)
         send_order(0, 0);
     run_for(40000);
     assert_waits_for_registry(true);
+    assert_int_equal(count_done(), 8); /* What came before it is committed, so no transaction stays open. */
     world.registry.is_away = false;
     run_for(40000);
     assert_int_equal(count_done(), 9);
@@ -288,21 +297,118 @@ static void a_subject_that_refuses_a_send_fails_that_call_alone(void **state)
     assert_logged("'to-1-key'");
 }
 
-static void a_kept_table_asks_for_the_schemas_of_its_rows_before_any_lookup(void **state)
+static void stop(void)
 {
-    (void)state;
-    start_with_one_done();
     neap_container_stop(world.container);
     world.deadline_ms = NEAP_AT_ONCE;
     run_for(2000);
     neap_container_destroy(world.container);
+}
 
+static void a_kept_table_asks_for_the_schemas_of_its_rows_before_any_lookup(void **state)
+{
+    (void)state;
+    start_with_one_done();
+    stop();
     world.registry.delay_ms = 100;
     send_order(0, 0);
     start();
     run_for(5000);
     assert_int_equal(count_done(), 2);
     assert_null(strstr(world.log.data, "is read again"));
+}
+
+static uint32_t next_id(void)
+{
+    return (uint32_t)json_array_size(world.registry.schemas) + 1;
+}
+
+static void register_and_reload(void)
+{
+    fake_registry_add(&world.registry, "late-value", "AVRO", ORDER(""), NULL);
+    neap_error error;
+    neap_container_forget_refusals(world.container);
+    assert_true(reload("\"long\"", &error));
+    run_for(2000);
+}
+
+static void a_row_with_an_unknown_id_is_a_bad_row_until_the_registry_has_it(void **state)
+{
+    (void)state;
+    start_with_one_done();
+    char key[6], value[6];
+    append("rates",
+           (neap_record){framed(key, world.key_id, 1), framed(value, next_id(), 11), .partition = 1});
+    run_for(2000);
+    assert_logged(
+        "loading a table failed at stream 'rates', partition 1, offset 1: the registry has no schema");
+    send_order(0, 0);
+    register_and_reload();
+    assert_int_equal(count_done(), 2);
+}
+
+static void a_kept_table_is_read_again_if_the_registry_has_lost_a_schema(void **state)
+{
+    (void)state;
+    start_with_one_done();
+    char key[6], value[6];
+    uint32_t id = fake_registry_add(&world.registry, "late-value", "AVRO", ORDER(""), NULL);
+    append("rates", (neap_record){framed(key, world.key_id, 9), framed(value, id, 1), .partition = 0});
+    run_for(2000);
+    stop();
+    json_array_remove(world.registry.schemas, id - 1);
+    send_order(0, 0);
+    start();
+    run_for(5000);
+    assert_logged("is read again, because the registry no longer has a schema");
+    assert_int_equal(count_done(), 2);
+}
+
+static void a_batch_that_is_held_at_an_unknown_id_asks_again_after_a_reload(void **state)
+{
+    (void)state;
+    world.task = "return { put = function(_, batch) print('put', batch[1].value.n) end }";
+    char room[6];
+    start();
+    run_for(2000);
+    append("orders", (neap_record){.value = framed(room, next_id(), 7)});
+    run_for(2000);
+    assert_logged("is held here");
+    register_and_reload();
+    assert_int_equal(neap_cluster_checkpoint(world.cluster, "orders", 0), 1);
+}
+
+static void a_table_that_waited_for_its_module_to_start_is_woken(void **state)
+{
+    (void)state;
+    world.job = JOB_WITH("task = 'task', inputs = { orders = { value = 'string' } },"
+                         "tables = { t = { topic = 'rates', global = true, value = 'task', time = 'at' } }");
+    world.task =
+        "return { decode = function() return { at = 1 } end, process = function() print 'done' end }";
+    world.registry.delay_ms = 100;
+    send_order(0, 0);
+    start();
+    run_for(900);
+    assert_logged("done");
+}
+
+static void a_join_refuses_a_key_whose_id_has_changed(void **state)
+{
+    (void)state;
+    world.job =
+        JOB_WITH("streams = 'task', inputs = { a = { key = neap.avro() }, b = { key = neap.avro() } }");
+    world.task = "return function(graph)\n"
+                 "  graph:input('a'):join('j', graph:input 'b', math.max, { ttl_ms = 10 }):send_to 'out'\n"
+                 "end";
+    start();
+    char key[6];
+    append("a", (neap_record){framed(key, world.key_id, 1), .value = neap_bytes_of("1")});
+    append("b", (neap_record){framed(key, world.key_id, 1), .value = neap_bytes_of("2")});
+    run_for(2000);
+    assert_null(neap_container_failure(world.container));
+    append("a", (neap_record){framed(key, world.long_id, 1), .value = neap_bytes_of("3")});
+    run_for(2000);
+    assert_logged("their schemas have different ids");
 }
 
 static void a_job_does_not_start_without_its_outputs_subjects(void **state)
@@ -420,6 +526,7 @@ static void each_message_counts_once_through_outages_crashes_and_reloads(void **
 }
 
 #define IN_WORLD(test) cmocka_unit_test_setup_teardown(test, begin, end)
+#define UNDER_HOLD(test) cmocka_unit_test_prestate_setup_teardown(test, begin, end, "hold")
 
 int main(void)
 {
@@ -428,12 +535,16 @@ int main(void)
         IN_WORLD(a_send_to_another_topic_waits_for_that_subject),
         IN_WORLD(a_subject_that_refuses_a_send_fails_that_call_alone),
         IN_WORLD(a_kept_table_asks_for_the_schemas_of_its_rows_before_any_lookup),
+        UNDER_HOLD(a_row_with_an_unknown_id_is_a_bad_row_until_the_registry_has_it),
+        IN_WORLD(a_kept_table_is_read_again_if_the_registry_has_lost_a_schema),
+        UNDER_HOLD(a_batch_that_is_held_at_an_unknown_id_asks_again_after_a_reload),
+        IN_WORLD(a_table_that_waited_for_its_module_to_start_is_woken),
+        IN_WORLD(a_join_refuses_a_key_whose_id_has_changed),
         IN_WORLD(a_job_does_not_start_without_its_outputs_subjects),
         IN_WORLD(a_reload_needs_the_registry_only_for_a_new_schema),
         IN_WORLD(bytes_with_no_known_schema_are_bad_records),
-        cmocka_unit_test_prestate_setup_teardown(errors_name_fields_and_keep_keys_and_numbers_private, begin,
-                                                 end, "hold"),
-        cmocka_unit_test_prestate_setup_teardown(a_held_message_is_shown_decoded, begin, end, "hold"),
+        UNDER_HOLD(errors_name_fields_and_keep_keys_and_numbers_private),
+        UNDER_HOLD(a_held_message_is_shown_decoded),
         cmocka_unit_test(each_message_counts_once_through_outages_crashes_and_reloads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -81,12 +81,13 @@ function partitioning.guard(node, run)
   if #node.partners == 0 or count < 2 then return nil end
   local own = evidence[node.id] or { placed_by = ANY, is_certain = false, keys = {}, count = 0 }
   local partition = run.context.task.model.changelog_partition
+  local has_schema = select(3, native.key_serde(node.id))
   evidence[node.id] = own
 
   return function(envelope)
-    if not own.wrapping and envelope.raw_key then
+    if (has_schema or not own.wrapping) and envelope.raw_key then -- A schema's id may change at any message.
       local wrapping = wrapping_of(node.id, envelope)
-      expect_equal_wrappings(node, wrapping)
+      if wrapping ~= own.wrapping then expect_equal_wrappings(node, wrapping) end
       own.wrapping = wrapping
     end
     local key = not own.is_certain and envelope.raw_key
