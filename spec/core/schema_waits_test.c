@@ -398,7 +398,8 @@ static void a_join_refuses_a_key_whose_id_has_changed(void **state)
     world.job =
         JOB_WITH("streams = 'task', inputs = { a = { key = neap.avro() }, b = { key = neap.avro() } }");
     world.task = "return function(graph)\n"
-                 "  graph:input('a'):join('j', graph:input 'b', math.max, { ttl_ms = 10 }):send_to 'out'\n"
+                 "  graph:input('a'):join('j', graph:input 'b', function(a) return a end, { ttl_ms = 10 "
+                 "}):send_to 'out'\n"
                  "end";
     start();
     char key[6];
