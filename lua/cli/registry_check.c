@@ -73,6 +73,52 @@ static bool can_read(const neap_serde_schema *own, const neap_schema *written, n
     return writer && format->can_read(own->type, writer, error);
 }
 
+/* As in "1, 4-7". The numbers ascend. */
+static void append_ranges(neap_buffer *out, const int32_t *numbers, size_t count)
+{
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && numbers[last + 1] - 1 == numbers[last])
+            last++;
+        neap_buffer_printf(out, "%s%d", first > 0 ? ", " : "", (int)numbers[first]);
+        if (last > first)
+            neap_buffer_printf(out, "-%d", (int)numbers[last]);
+    }
+}
+
+/* Names each version that cannot be read, and gives the reason for the newest. */
+static outcome check_versions(const neap_schema_registry *registry, side *checked,
+                              const neap_subject_version *versions, size_t count)
+{
+    const char *reader = checked->schema->path ? checked->schema->path : "it";
+    int32_t *unreadable = neap_alloc(count, sizeof *unreadable);
+    size_t unreadable_count = 0;
+    neap_error error, reason;
+    for (size_t i = 0; i < count; i++) {
+        if (!can_read(checked->schema, neap_schema_registry_get(registry, &versions[i].id, &error), &error)) {
+            unreadable[unreadable_count++] = versions[i].number;
+            reason = error;
+        }
+    }
+    neap_buffer listed = {0};
+    append_ranges(&listed, unreadable, unreadable_count);
+    int newest = unreadable_count > 0 ? (int)unreadable[unreadable_count - 1] : 0;
+    free(unreadable);
+    if (unreadable_count == 0)
+        return conclude(checked, FITS, "%s can read each version of subject '%s' (%zu)", reader,
+                        checked->subject, count);
+
+    bool is_one = unreadable_count == 1;
+    if (!is_one)
+        neap_error_set(&reason, "for version %d, %s", newest, reason.message);
+    if (newest != versions[count - 1].number)
+        neap_error_set(&reason, "%s. If the topic has no such records left, soft-delete %s", reason.message,
+                       is_one ? "that version" : "those versions");
+    neap_error_set(&checked->finding, "%s cannot read %s %s of subject '%s': %s", reader,
+                   is_one ? "version" : "versions", listed.data, checked->subject, reason.message);
+    neap_buffer_free(&listed);
+    return MISFIT;
+}
+
 static outcome check_input(neap_schema_registry *registry, side *checked)
 {
     const neap_subject_version *versions;
@@ -84,19 +130,7 @@ static outcome check_input(neap_schema_registry *registry, side *checked)
     bool waits = false;
     for (size_t i = 0; i < count; i++)
         waits |= neap_schema_registry_fetch(registry, &versions[i].id) == NEAP_UNAVAILABLE;
-    if (waits)
-        return WAITING;
-
-    const char *reader = checked->schema->path ? checked->schema->path : "it";
-    neap_error error;
-    for (size_t i = count; i-- > 0;)
-        if (!can_read(checked->schema, neap_schema_registry_get(registry, &versions[i].id, &error), &error))
-            return conclude(
-                checked, MISFIT, "%s cannot read version %d of subject '%s': %s%s", reader,
-                (int)versions[i].number, checked->subject, error.message,
-                i + 1 < count ? ". If the topic has no such records left, soft-delete that version" : "");
-    return conclude(checked, FITS, "%s can read each version of subject '%s' (%zu)", reader, checked->subject,
-                    count);
+    return waits ? WAITING : check_versions(registry, checked, versions, count);
 }
 
 /* Whether any still waits. */
