@@ -62,7 +62,7 @@ static int64_t days_before(int year, int month)
 }
 
 /* strptime knows no fractions, and takes digits that are missing. */
-bool neap_time_from_local_text(neap_bytes rfc3339, int64_t *ms, bool *is_local, neap_error *error)
+bool neap_time_from_local_text(neap_bytes rfc3339, int64_t *ms, neap_time_form *form, neap_error *error)
 {
     neap_bytes *text = &rfc3339;
     int year, month, day, hour, minute, second, fraction_ms, offset_minutes = 0;
@@ -71,8 +71,10 @@ bool neap_time_from_local_text(neap_bytes rfc3339, int64_t *ms, bool *is_local, 
         take(text, "-") && take_digits(text, 2, 1, 31, &day) && take(text, "Tt ") &&
         take_digits(text, 2, 0, 23, &hour) && take(text, ":") && take_digits(text, 2, 0, 59, &minute) &&
         take(text, ":") && take_digits(text, 2, 0, 60, &second) && take_fraction(text, &fraction_ms);
-    *is_local = text->size == 0;
-    if (!has_time || !(*is_local || take_offset(text, &offset_minutes)) || text->size > 0)
+    bool is_local = text->size == 0;
+    bool is_whole = has_time && (is_local || take_offset(text, &offset_minutes)) && text->size == 0;
+    *form = !is_whole ? NEAP_TIME_MALFORMED : is_local ? NEAP_TIME_LOCAL : NEAP_TIME_WITH_OFFSET;
+    if (!is_whole)
         return neap_fail(error, "is not RFC 3339 text, such as 2024-01-31T12:00:00Z");
     int64_t midnight = (days_before(year, month) + day - 1) * 86400;
     if (day > days_before(year, month + 1) - days_before(year, month))
@@ -85,9 +87,9 @@ bool neap_time_from_local_text(neap_bytes rfc3339, int64_t *ms, bool *is_local, 
 
 bool neap_time_from_text(neap_bytes rfc3339, int64_t *ms, neap_error *error)
 {
-    bool is_local;
-    return neap_time_from_local_text(rfc3339, ms, &is_local, error) &&
-           (!is_local || neap_fail(error, "has no offset from UTC, such as Z or +01:00"));
+    neap_time_form form;
+    return neap_time_from_local_text(rfc3339, ms, &form, error) &&
+           (form != NEAP_TIME_LOCAL || neap_fail(error, "has no offset from UTC, such as Z or +01:00"));
 }
 
 __attribute__((cold)) static bool refuse_unit(double number, int64_t real_ms, neap_error *error)

@@ -94,7 +94,7 @@ bool neap_text_to_integer(neap_bytes text, int64_t *number)
     return text.size > (size_t)negative;
 }
 
-static size_t edit_distance(const char *from, const char *to)
+size_t neap_text_distance(const char *from, const char *to)
 {
     size_t length = strlen(to);
     size_t *row = neap_alloc(length + 1, sizeof *row);
@@ -119,7 +119,7 @@ const char *neap_text_nearest(const char *name, const char *const *known, size_t
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
-        size_t distance = edit_distance(name, known[i]);
+        size_t distance = neap_text_distance(name, known[i]);
         if (distance < least) {
             least = distance;
             nearest = known[i];

@@ -7,12 +7,16 @@
 #include <sys/stat.h>
 #include <uthash.h>
 
+#include "neap/event_time.h"
+#include "neap/log.h"
 #include "neap/text.h"
 #include "zone.h"
 
 #define DATABASE "/usr/share/zoneinfo/"
 #define LONGEST_NAME 63
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define DIGITS "0123456789"
+#define EPOCH "1970-01-01T00:00:00"
 
 typedef struct {
     neap_zone zone;
@@ -26,47 +30,74 @@ static named_zone *zones;
 /* Keeps out paths, and the database's files that differ between machines, such as "localtime". */
 static bool is_zone_name(const char *name)
 {
-    size_t size = strspn(name, CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789+-_/");
+    size_t size = strspn(name, CAPITALS "abcdefghijklmnopqrstuvwxyz" DIGITS "+-_/");
     return size <= LONGEST_NAME && !name[size] && strspn(name, CAPITALS) > 0;
 }
 
-/* Appends the zone whose name or city is nearest to `name`, if the database lists its zones. */
-static void suggest(neap_buffer *out, const char *name)
+/* Only a slip is mended. The nearest name to "PST" or "Asia/Mumbai" is a zone with other clocks. */
+static bool is_meant(const char *zone, const char *name)
+{
+    const char *city = strrchr(zone, '/');
+    return strcasecmp(zone, name) == 0 || (city && strcasecmp(city + 1, name) == 0) ||
+           (city && !strpbrk(zone, DIGITS) && !strpbrk(name, DIGITS) && neap_text_distance(name, zone) == 1);
+}
+
+/* Appends the zone that was meant, or else what a zone is. */
+static void advise(neap_buffer *out, const char *name)
 {
     FILE *list = fopen(DATABASE "tzdata.zi", "re");
     if (!list) {
-        neap_buffer_printf(out, "; is the package tzdata installed?");
+        neap_buffer_printf(out, "is the package tzdata installed?");
         return;
     }
-    char line[256], zone[LONGEST_NAME + 1], nearest[LONGEST_NAME + 1] = "UTC";
-    while (fgets(line, sizeof line, list)) {
-        if (sscanf(line, "Z %63s", zone) != 1 && sscanf(line, "L %*s %63s", zone) != 1)
-            continue;
-        const char *city = strrchr(zone, '/'), *pair[] = {nearest, zone};
-        bool is_city = city && strcasecmp(city + 1, name) == 0;
-        if (is_city || neap_text_nearest(name, pair, 2) == zone)
-            memcpy(nearest, zone, sizeof zone);
-        if (is_city)
-            break;
-    }
+    char line[256], zone[LONGEST_NAME + 1];
+    bool is_found = false;
+    while (!is_found && strlen(name) <= LONGEST_NAME && fgets(line, sizeof line, list))
+        is_found = (sscanf(line, "Z %63s", zone) == 1 || sscanf(line, "L %*s %63s", zone) == 1) &&
+                   is_meant(zone, name);
     (void)fclose(list);
-    neap_buffer_printf(out, "; the nearest IANA name is \"%s\"", nearest);
+    if (is_found)
+        neap_buffer_printf(out, "did you mean " NEAP_PRIVATE_BEGIN "\"%s\"" NEAP_PRIVATE_END "?", zone);
+    else
+        neap_buffer_printf(out,
+                           "give an IANA name, such as \"Europe/Berlin\", or an offset, such as \"+05:30\"");
 }
 
 static void refuse(const char *name, neap_error *error)
 {
-    neap_buffer text = {0};
-    neap_text_preview(&text, neap_bytes_of(name));
-    if (strlen(name) <= LONGEST_NAME)
-        suggest(&text, name);
-    neap_error_set(error, "there is no time zone %.*s", (int)text.size, text.data);
+    neap_buffer shown = {0}, text = {0};
+    neap_text_preview(&shown, neap_bytes_of(name));
+    neap_log_append_private(&text, neap_buffer_bytes(&shown));
+    neap_buffer_printf(&text, "; ");
+    const char *sign = strpbrk(name, "+-");
+    if (sign && sign > name && strspn(sign + 1, DIGITS) > 0)
+        neap_buffer_printf(&text,
+                           "an offset after a name is east of UTC in Java and west in POSIX, so give it "
+                           "alone, such as \"+02:00\" for 2 hours east");
+    else
+        advise(&text, name);
+    neap_error_set(error, "there is no time zone %s", text.data);
+    neap_buffer_free(&shown);
     neap_buffer_free(&text);
+}
+
+/* An offset is written as at the end of a time. */
+static const void *read_offset(const char *name)
+{
+    char epoch[sizeof EPOCH + LONGEST_NAME];
+    (void)snprintf(epoch, sizeof epoch, EPOCH "%s", name);
+    int64_t ms;
+    neap_error ignored;
+    return neap_time_from_text(neap_bytes_of(epoch), &ms, &ignored) ? library->fixed_rules((int)(-ms / 1000))
+                                                                    : NULL;
 }
 
 static const void *read_rules(const char *name)
 {
     if (strcmp(name, "UTC") == 0)
         return library->read_rules(name);
+    if (*name == '+' || *name == '-' || strcmp(name, "Z") == 0)
+        return read_offset(name);
     if (!is_zone_name(name))
         return NULL;
     char path[sizeof DATABASE + LONGEST_NAME];

@@ -341,10 +341,17 @@ static bool place_in_zone(const neap_zone *zone, int64_t local_ms, neap_bytes ab
 
 static bool parse_rfc3339(const neap_zone *zone, neap_bytes text, int64_t *ms, neap_error *error)
 {
-    bool is_local;
-    if (!neap_time_from_local_text(text, ms, &is_local, error))
-        return neap_fail(error, "the text %s", error->message);
-    return !is_local || place_in_zone(zone, *ms, NEAP_NIL, ms, error);
+    neap_time_form form;
+    if (!neap_time_from_local_text(text, ms, &form, error))
+        return neap_fail(error, "the text %s%s", error->message,
+                         form == NEAP_TIME_MALFORMED ? "; the option `format` reads other forms" : "");
+    if (form == NEAP_TIME_WITH_OFFSET)
+        return true;
+    if (!zone)
+        return neap_fail(error,
+                         "the text has no offset from UTC, such as Z or +01:00; the option `zone` says "
+                         "whose local time it is");
+    return place_in_zone(zone, *ms, NEAP_NIL, ms, error);
 }
 
 bool neap_time_parse(const neap_zone *zone, neap_bytes format, neap_bytes text, int64_t *ms,

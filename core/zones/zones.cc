@@ -76,6 +76,11 @@ static const void *read_rules(const char *path)
     return cctz::load_time_zone(path, &zone) ? new cctz::time_zone(zone) : nullptr;
 }
 
+static const void *fixed_rules(int offset_s)
+{
+    return new cctz::time_zone(cctz::fixed_time_zone(cctz::seconds(offset_s)));
+}
+
 static neap_zone_offset offset_at(const void *rules, int64_t second)
 {
     const auto local = local_time(*static_cast<const cctz::time_zone *>(rules), second);
@@ -111,4 +116,5 @@ static int64_t join(const struct tm *fields)
            cctz::civil_second();
 }
 
-const neap_zones neap_zones_library = {read_rules, period_s, offset_at, instants_of, split, join};
+const neap_zones neap_zones_library = {read_rules,  fixed_rules, period_s, offset_at,
+                                       instants_of, split,       join};

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     /* Reads the file at an absolute path, or takes "UTC". NULL if it is no zone. Never freed. */
     const void *(*read_rules)(const char *path);
+    const void *(*fixed_rules)(int offset_s);
     neap_period (*period_s)(const void *rules, neap_calendar_unit unit, int64_t second);
     neap_zone_offset (*offset_at)(const void *rules, int64_t second);
     neap_zone_instants (*instants_of)(const void *rules, int64_t local_s);

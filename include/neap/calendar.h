@@ -23,7 +23,9 @@ typedef struct {
 
 typedef struct neap_zone neap_zone;
 
-/* Takes an IANA name. A zone is read once, and lasts as long as the process. NULL if it cannot be had. */
+/* Takes an IANA name, or a fixed offset such as "+05:30". A zone is read once, and lasts as long as the
+ * process. NULL if it cannot be had. The error marks the name as private, since a message may have supplied
+ * it. */
 const neap_zone *neap_zone_find(const char *name, neap_error *error);
 
 /* The period that holds `ms`, cut to 64 bits. A unit's periods follow each other with no gap or overlap: a

@@ -26,8 +26,9 @@ typedef enum { NEAP_UNIT_UNSTATED, NEAP_UNIT_S, NEAP_UNIT_MS, NEAP_UNIT_US, NEAP
 
 /* These round down to a millisecond. Their errors go on from the name of the field, as in "is not ...". */
 bool neap_time_from_text(neap_bytes rfc3339, int64_t *ms, neap_error *error);
-/* The offset may be missing. The time is then read as UTC's, and `is_local` is set. */
-bool neap_time_from_local_text(neap_bytes rfc3339, int64_t *ms, bool *is_local, neap_error *error);
+typedef enum { NEAP_TIME_MALFORMED, NEAP_TIME_LOCAL, NEAP_TIME_WITH_OFFSET } neap_time_form;
+/* The offset may be missing, and the time is then read as UTC's. `form` is set even on failure. */
+bool neap_time_from_local_text(neap_bytes rfc3339, int64_t *ms, neap_time_form *form, neap_error *error);
 bool neap_time_from_integer(int64_t number, neap_time_unit unit, int64_t real_ms, int64_t *ms,
                             neap_error *error);
 bool neap_time_from_float(double number, neap_time_unit unit, int64_t real_ms, int64_t *ms,

@@ -18,6 +18,8 @@ void neap_text_printable(neap_buffer *out, neap_bytes text);
 void neap_text_preview(neap_buffer *out, neap_bytes text);
 /* Reads decimal digits, after an optional minus sign. False for any other text, or past 64 bits. */
 bool neap_text_to_integer(neap_bytes text, int64_t *number);
+/* How many bytes must be added, removed or replaced. */
+size_t neap_text_distance(const char *from, const char *to);
 /* The known name that is fewest edits away from `name`; NULL if there are none. */
 const char *neap_text_nearest(const char *name, const char *const *known, size_t count);
 

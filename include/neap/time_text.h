@@ -13,7 +13,7 @@
 bool neap_time_format(const neap_zone *zone, neap_bytes format, int64_t ms, neap_buffer *out,
                       neap_error *error);
 /* Text with no offset is a local time of `zone`. If the clocks skipped or repeated that time, it has the
- * offset from before the change. */
+ * offset from before the change. With no format `zone` may be NULL, and such text is then an error. */
 bool neap_time_parse(const neap_zone *zone, neap_bytes format, neap_bytes text, int64_t *ms,
                      neap_error *error);
 

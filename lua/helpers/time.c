@@ -1,8 +1,9 @@
 /* neap.time, and the periods of calendar windows. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "binding.h"
-#include "neap/event_time.h"
+#include "neap/log.h"
 #include "neap/time_text.h"
 
 typedef struct {
@@ -22,7 +23,7 @@ static const neap_zone *read_zone(lua_State *L, int index, neap_error *error)
         return neap_zone_find("UTC", error);
     if (lua_type(L, index) == LUA_TSTRING && strlen(lua_tostring(L, index)) == lua_rawlen(L, index))
         return neap_zone_find(lua_tostring(L, index), error);
-    neap_error_set(error, "the zone must be an IANA name, such as \"Europe/Berlin\"");
+    neap_error_set(error, "the zone must be an IANA name, such as \"Europe/Berlin\", or an offset");
     return NULL;
 }
 
@@ -33,9 +34,14 @@ static bool read_calendar(lua_State *L, int index, unit_range units, calendar *o
     neap_calendar_unit unit = units.first;
     while (unit <= units.last && !neap_string_is(L, index, names[unit]))
         unit++;
-    if (unit > units.last && lua_type(L, index) == LUA_TSTRING)
-        return neap_fail(error, "the unit must be %s, but is \"%.40s\"", units.listed,
-                         lua_tostring(L, index));
+    if (unit > units.last && lua_type(L, index) == LUA_TSTRING) {
+        neap_buffer shown = {0};
+        neap_error_set(error, "\"%.40s\"", lua_tostring(L, index));
+        neap_log_append_private(&shown, neap_bytes_of(error->message));
+        neap_error_set(error, "the unit must be %s, but is %s", units.listed, shown.data);
+        neap_buffer_free(&shown);
+        return false;
+    }
     if (unit > units.last)
         return neap_fail(error, "the unit must be %s, but is %s", units.listed, luaL_typename(L, index));
 
@@ -72,14 +78,11 @@ static int time_parse(lua_State *L)
     neap_bytes text = neap_check_bytes(L, 1), format = read_options(L);
     int64_t ms;
     neap_error error;
-    if (!format.data && lua_isnil(L, ZONE)) {
-        if (!neap_time_from_text(text, &ms, &error))
-            return luaL_error(L, "neap.time.parse, with no `format` or `zone`: the text %s", error.message);
-    } else {
-        const neap_zone *zone = read_zone(L, ZONE, &error);
-        if (!zone || !neap_time_parse(zone, format, text, &ms, &error))
-            return luaL_error(L, "neap.time.parse: %s", error.message);
-    }
+    const neap_zone *zone = NULL;
+    bool needs_zone = format.data || !lua_isnil(L, ZONE);
+    if ((needs_zone && !(zone = read_zone(L, ZONE, &error))) ||
+        !neap_time_parse(zone, format, text, &ms, &error))
+        return luaL_error(L, "neap.time.parse: %s", error.message);
     lua_pushinteger(L, ms);
     return 1;
 }
@@ -133,6 +136,10 @@ int neap_calendar_create(lua_State *L)
     lua_settop(L, 2);
     neap_error error;
     if (!read_calendar(L, 1, units, lua_newuserdatauv(L, sizeof(calendar), 0), &error)) {
+        char *shown =
+            neap_log_disclose(error.message, true); /* A window's zone is the job's, not a message's. */
+        neap_error_set(&error, "%s", shown);
+        free(shown);
         lua_pushnil(L);
         lua_pushstring(L, error.message);
         return 2;

@@ -38,6 +38,15 @@ describe("neap.time.parse", function()
     end)
   end
 
+  it("names the option that would read the text, if one would", function()
+    for _, text in ipairs { "2024-01-31", "2024-01-31T12:00Z" } do
+      mentions(failure(parse, text), "`format` reads other forms")
+      mentions(failure(parse, text, { zone = "UTC" }), "`format` reads other forms")
+    end
+    mentions(failure(parse, "2024-01-31T12:00:00"), "`zone` says whose local time it is")
+    assert.is_nil(failure(parse, "2023-02-29T00:00:00Z"):find("`", 1, true))
+  end)
+
   it("takes only text, and only its own options", function()
     mentions(failure(neap.time.parse, 1706702400), "string expected")
     mentions(failure(neap.time.parse, neap.json.null), "neap.json.null")
@@ -75,6 +84,43 @@ describe("neap.time.parse, given a zone,", function()
       mentions(failure(format, 0, { zone = zone }), "neap.time.format: there is no time zone")
     end
     mentions(failure(format, 0, { zone = 1 }), "an IANA name")
+  end)
+end)
+
+describe("a zone", function()
+  local function refusal(zone) return failure(format, 0, { zone = zone }) end
+
+  it("may be a fixed offset", function()
+    for zone, text in pairs {
+      ["+05:30"] = "1970-01-01T05:30:00.000+05:30", ["+0530"] = "1970-01-01T05:30:00.000+05:30",
+      ["-08"] = "1969-12-31T16:00:00.000-08:00", ["-00:30"] = "1969-12-31T23:30:00.000-00:30",
+      ["+00:00"] = "1970-01-01T00:00:00.000Z", Z = "1970-01-01T00:00:00.000Z",
+    } do
+      assert.are.equal(text, format(0, { zone = zone }))
+      assert.are.equal(0, parse(text:sub(1, 19), { zone = zone }))
+      local named = { zone = zone, format = "%F %T %Z" }
+      assert.are.equal(0, parse(format(0, named), named))
+    end
+    assert.are.equal(parse "2024-01-31T00:00:00+05:30", neap.time.floor(parse "2024-01-30T18:30:00Z", "day", "+05:30"))
+  end)
+
+  it("is no offset after a name, whose sign could mean either side", function()
+    for _, zone in ipairs { "UTC+2", "GMT-05:00", "Etc/GMT+15" } do mentions(refusal(zone), "west in POSIX") end
+  end)
+
+  it("is suggested only for a slip, and never one with other clocks", function()
+    for _, zone in ipairs { "", "PST", "IST", "Asia/Mumbai", "+5:30", "+24:00", "+05:30 ", "Etc/GMT2" } do
+      mentions(refusal(zone), 'give an IANA name, such as "Europe/Berlin", or an offset')
+    end
+    mentions(refusal "America/New York", "did you mean", '"America/New_York"')
+    mentions(refusal "utc", "did you mean", 'UTC"')
+  end)
+
+  it("is private in an error, as a unit is, since a message may have supplied it", function()
+    for _, problem in ipairs { refusal "Asia/Toky", failure(neap.time.floor, 0, "Toky") } do
+      mentions(problem, "Toky")
+      assert.is_nil(problem:gsub("\u{FDD0}.-\u{FDD1}", ""):find "Toky")
+    end
   end)
 end)
 

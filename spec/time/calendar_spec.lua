@@ -109,7 +109,7 @@ describe("the calendar", function()
 
   it("takes no path for a zone, and nothing that depends on the machine", function()
     for _, zone in ipairs { "", "/usr/share/zoneinfo/UTC", "Europe/../UTC", "Europe//Berlin", "Europe", "localtime",
-      "posixrules", "right/UTC", "file:UTC", "Fixed/UTC+01:00:00", "+01:00", ("A"):rep(5000) } do
+      "posixrules", "right/UTC", "file:UTC", "Fixed/UTC+01:00:00", "+01:00/../UTC", ("A"):rep(5000) } do
       mentions(failure(floor, 0, "day", zone), "there is no time zone")
     end
   end)

@@ -27,7 +27,7 @@ function Decimal:round(places) end
 
 ---@class neap.TimeOptions
 ---@field format? string # as for strftime, such as "%Y-%m-%d %H:%M:%S.%3f"; RFC 3339 by default
----@field zone? string # an IANA name, such as "Europe/Berlin"; UTC by default, whatever `TZ` is
+---@field zone? string # an IANA name, such as "Europe/Berlin", or an offset, "+05:30"; UTC by default, whatever `TZ` is
 
 ---@class neap.Time
 local time = {}
@@ -48,7 +48,7 @@ function time.format(ms, options) end
 ---The start of the period that holds a time. Weeks start on Monday.
 ---@param ms number # since 1970
 ---@param unit "second"|"minute"|"hour"|"day"|"week"|"month"|"year"
----@param zone? string # an IANA name, such as "Europe/Berlin"; UTC by default, whatever `TZ` is
+---@param zone? string # an IANA name, such as "Europe/Berlin", or an offset, "+05:30"; UTC by default, whatever `TZ` is
 ---@return integer # ms since 1970
 function time.floor(ms, unit, zone) end
 

@@ -133,7 +133,7 @@ function neap.session(gap_ms, options) end
 function neap.sliding(difference_ms, options) end
 
 ---@class neap.CalendarOptions: neap.WindowOptions
----@field zone? string # an IANA name, such as "Europe/Berlin"; UTC by default
+---@field zone? string # an IANA name, such as "Europe/Berlin", or an offset, "+05:30"; UTC by default
 
 ---Windows that follow a zone's calendar, so a day may have 23 or 25 hours. Weeks start on Monday.
 ---@param unit "hour"|"day"|"week"|"month"
