@@ -76,6 +76,7 @@ static void evict(neap_schema_registry *registry, registry_lookup *lookup)
 {
     if (lookup->state == NEAP_UNAVAILABLE) {
         DL_DELETE(registry->open, lookup);
+        assert(registry->open != lookup);
     } else if (lookup->state == NEAP_NOT_FOUND) {
         DL_DELETE(registry->negative_cache, lookup);
         assert(registry->negative_cache != lookup);
@@ -123,6 +124,7 @@ static void cancel_released(neap_schema_registry *registry)
 {
     for (registry_lookup *lookup = registry->open, *next; lookup; lookup = next) {
         next = lookup->next;
+        assert(lookup->state == NEAP_UNAVAILABLE);
         if (lookup->is_released)
             evict(registry, lookup);
     }

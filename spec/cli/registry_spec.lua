@@ -58,8 +58,8 @@ describe("neap check, with a registry,", function()
   it("names every version that cannot be read, with the reason for the newest", function()
     local stub, folder = registry_stub.start(), job '{ schema = "order.avsc" }'
     stub:serve(versions("events-value", "string", "long", "bytes", "string", "boolean", "int"))
-    expect(check(folder, { url = stub.url }), 2, "cannot read versions 1, 3-5 of subject 'events-value': for version 5,",
-      "boolean", "soft-delete those versions")
+    expect(check(folder, { url = stub.url }), 2,
+      "cannot read versions 1, 3-5 of subject 'events-value': for version 5,", "boolean", "soft-delete those versions")
   end)
 
   it("says whether a subject has an output's schema or would take it, and writes nothing", function()
