@@ -78,34 +78,21 @@ static inline neap_key_slot *push_key(decoder *json, neap_bytes key)
 {
     lua_State *L = json->L;
     neap_codecs *codecs = json->codecs;
-    uint64_t head = 0, tail = 0;
     if (key.size == 0 || key.size > 16) {
         lua_pushlstring(L, key.data, key.size);
         return &codecs->keys[0];
     }
-    /* Two loads that may overlap cover every byte. */
-    if (key.size >= 8) {
-        memcpy(&head, key.data, 8);
-        memcpy(&tail, key.data + key.size - 8, 8);
-    } else if (key.size >= 4) {
-        memcpy(&head, key.data, 4);
-        memcpy(&tail, key.data + key.size - 4, 4);
-    } else {
-        const unsigned char *bytes = (const unsigned char *)key.data;
-        head = (uint64_t)bytes[0] << 16 | (uint64_t)bytes[key.size / 2] << 8 | bytes[key.size - 1];
-    }
-
-    uint64_t hash = (head * 31 + tail + key.size) * UINT64_C(0x9E3779B97F4A7C15);
-    int number = (int)(hash >> (64 - NEAP_KEY_SLOT_BITS));
+    const neap_text_ends ends = neap_text_ends_of(key);
+    int number = neap_text_ends_hash(ends, key.size, NEAP_KEY_SLOT_BITS);
     neap_key_slot *slot = &codecs->keys[number];
-    if (slot->head == head && slot->tail == tail && slot->size == key.size) {
+    if (slot->head == ends.head && slot->tail == ends.tail && slot->size == key.size) {
         lua_rawgeti(L, json->keys, number + 1);
     } else {
         lua_pushlstring(L, key.data, key.size);
         lua_pushvalue(L, -1);
         lua_rawseti(L, json->keys, number + 1);
-        *slot =
-            (neap_key_slot){.head = head, .tail = tail, .size = (uint32_t)key.size, .members = slot->members};
+        *slot = (neap_key_slot){
+            .head = ends.head, .tail = ends.tail, .size = (uint32_t)key.size, .members = slot->members};
         spell_key(slot, key);
     }
     return slot;

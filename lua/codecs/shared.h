@@ -7,6 +7,32 @@
 
 #define NEAP_KEY_SLOT_BITS 9
 
+/* The first and the last bytes of a text that is not empty. They may overlap, and cover up to 16. */
+typedef struct {
+    uint64_t head, tail;
+} neap_text_ends;
+
+static inline neap_text_ends neap_text_ends_of(neap_bytes text)
+{
+    uint64_t head = 0, tail = 0;
+    if (text.size >= 8) {
+        memcpy(&head, text.data, 8);
+        memcpy(&tail, text.data + text.size - 8, 8);
+    } else if (text.size >= 4) {
+        memcpy(&head, text.data, 4);
+        memcpy(&tail, text.data + text.size - 4, 4);
+    } else {
+        const unsigned char *bytes = (const unsigned char *)text.data;
+        head = (uint64_t)bytes[0] << 16 | (uint64_t)bytes[text.size / 2] << 8 | bytes[text.size - 1];
+    }
+    return (neap_text_ends){head, tail};
+}
+
+static inline int neap_text_ends_hash(neap_text_ends ends, size_t size, int bits)
+{
+    return (int)((ends.head * 31 + ends.tail + size) * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits));
+}
+
 /* A recent key of up to 16 bytes, whose Lua string is in the table of keys under the slot's number. */
 typedef struct {
     uint64_t head, tail;

@@ -5,16 +5,20 @@
 #include "annotations.h"
 #include "branches.h"
 #include "logical.h"
+#include "text_cache.h"
 
 typedef struct {
     neap_compiled compiled;
     avro_annotations annotations;
     const neap_avro_step *first;
+    neap_text_cache *texts;
+    int *sizes; /* For each record, by its number: how many of its fields have lately not been null. */
 } avro_decoder;
 
 typedef struct {
     avro_input in;
-    avro_annotations annotations;
+    const avro_decoder *decoder;
+    int field; /* The slot of the name of the last one. */
     int label; /* Of the value that was just read, if it has rivals and is no table. Otherwise 0. */
 } reading;
 
@@ -37,19 +41,32 @@ __attribute__((always_inline)) static inline bool read_branch(reading *self, con
 {
     avro_input *in = &self->in;
     int64_t integer;
-    neap_bytes text;
-    if (step->action == NEAP_AVRO_READ_STRING) {
-        if (!avro_take_string(in, &text))
-            return false;
-        lua_pushlstring(in->bytes.L, text.data, text.size);
-    } else if (step->action == NEAP_AVRO_READ_INTEGER) {
+    lua_State *L = in->bytes.L;
+    neap_bytes bytes;
+    switch (step->action) {
+    case NEAP_AVRO_READ_STRING:
+        return avro_take_bytes(in, NULL, &bytes) &&
+               (neap_text_cache_push(self->decoder->texts, L, in->bytes.kept, self->field, bytes) ||
+                neap_decoding_refuse_text(&in->bytes, bytes));
+    case NEAP_AVRO_READ_INTEGER:
         if (!avro_take_integer(in, step->writer->kind, &integer))
             return false;
-        lua_pushinteger(in->bytes.L, integer);
-    } else {
+        lua_pushinteger(L, integer);
+        return true;
+    case NEAP_AVRO_READ_BOOLEAN:
+        if (!neap_take_bytes(&in->bytes, 1, &bytes))
+            return false;
+        lua_pushboolean(L, *bytes.data);
+        return (unsigned char)*bytes.data <= 1 ||
+               neap_decoding_refuse(&in->bytes, "a boolean is neither 0 nor 1");
+    case NEAP_AVRO_READ_DOUBLE:
+        if (!neap_take_bytes(&in->bytes, sizeof(double), &bytes))
+            return false;
+        lua_pushnumber(L, (neap_double_bits){.bits = neap_fixed64_read(bytes.data)}.number);
+        return true;
+    default:
         return read_other(self, step);
     }
-    return true;
 }
 
 static bool read_value(reading *self, const neap_avro_step *step)
@@ -63,7 +80,7 @@ static void annotate_member(reading *self, int table)
     lua_State *L = self->in.bytes.L;
     table = lua_absindex(L, table);
     lua_pushvalue(L, -2);
-    neap_avro_annotate_member(L, self->in.bytes.kept, self->annotations, table, self->label);
+    neap_avro_annotate_member(L, self->in.bytes.kept, self->decoder->annotations, table, self->label);
     self->label = 0;
 }
 
@@ -82,26 +99,15 @@ static bool read_default(reading *self, const neap_avro_member *member)
     return is_read;
 }
 
-static void make_table(lua_State *L, int place, size_t size)
-{
-    if (!lua_isnil(L, place))
-        return;
-    lua_createtable(L, 0, (int)size);
-    lua_replace(L, place);
-}
-
-/* Names and values wait on the stack, so that the table has no room for the fields that are null. */
 static bool read_record(reading *self, const neap_avro_step *step)
 {
     avro_input *in = &self->in;
     lua_State *L = in->bytes.L;
     if (!avro_count_values(in, step->member_count + 1))
         return false;
-    if (!lua_checkstack(L, 2 * (int)step->reader->count + NEAP_STACK_PER_LEVEL))
-        return neap_decoding_refuse(&in->bytes, "too large: more nested fields than Lua's stack can hold");
-    lua_pushnil(L);
-    int table = lua_gettop(L);
-    size_t count = 0;
+    int *size = &self->decoder->sizes[step->reader->number];
+    lua_createtable(L, 0, *size);
+    int count = 0;
     const neap_avro_member *member = step->members, *defaults = member + step->writer->count,
                            *end = member + step->member_count;
     for (; member < end; member++) {
@@ -111,25 +117,22 @@ static bool read_record(reading *self, const neap_avro_step *step)
             break;
         if (!branch || branch->action == NEAP_AVRO_READ_NULL)
             continue;
-        lua_rawgeti(L, in->bytes.kept, member->word);
+        lua_rawgeti(L, in->bytes.kept, self->field = member->word);
         if (!(member < defaults ? read_branch(self, branch) : read_default(self, member)))
             break;
         count++;
-        if (self->label) {
-            make_table(L, table, step->reader->count);
-            annotate_member(self, table);
-        }
+        if (self->label)
+            annotate_member(self, -3);
+        lua_rawset(L, -3);
     }
     if (member < end)
         return neap_path_add_field(in->bytes.codecs, member->field->name);
-    make_table(L, table, count);
-    for (; count > 0; count--)
-        lua_rawset(L, table);
+    *size = count < *size ? *size - 1 : count;
     return true;
 }
 
 /* In an array or a map, nil would lose the item. */
-static bool read_item(reading *self, const neap_avro_step *step)
+__attribute__((always_inline)) static inline bool read_item(reading *self, const neap_avro_step *step)
 {
     if (!take_branch(&self->in, &step))
         return false;
@@ -207,7 +210,7 @@ static bool read_rival(reading *self, const neap_avro_step *step)
         return false;
     neap_annotations_mark_used(self->in.bytes.codecs);
     if (step->reader->family == NEAP_AVRO_FAMILY_OBJECT)
-        neap_avro_annotate_table(self->in.bytes.L, self->in.bytes.kept, self->annotations,
+        neap_avro_annotate_table(self->in.bytes.L, self->in.bytes.kept, self->decoder->annotations,
                                  step->reader->label);
     else
         self->label = step->reader->label;
@@ -224,12 +227,6 @@ static bool read_other(reading *self, const neap_avro_step *step)
     case NEAP_AVRO_READ_NULL:
         lua_pushnil(L);
         return true;
-    case NEAP_AVRO_READ_BOOLEAN:
-        if (!neap_take_bytes(&in->bytes, 1, &bytes))
-            return false;
-        lua_pushboolean(L, *bytes.data);
-        return (unsigned char)*bytes.data <= 1 ||
-               neap_decoding_refuse(&in->bytes, "a boolean is neither 0 nor 1");
     case NEAP_AVRO_READ_INTEGER_AS_DOUBLE:
         if (!avro_take_integer(in, step->writer->kind, &integer))
             return false;
@@ -239,11 +236,6 @@ static bool read_other(reading *self, const neap_avro_step *step)
         if (!neap_take_bytes(&in->bytes, sizeof(float), &bytes))
             return false;
         lua_pushnumber(L, (neap_float_bits){.bits = neap_fixed32_read(bytes.data)}.number);
-        return true;
-    case NEAP_AVRO_READ_DOUBLE:
-        if (!neap_take_bytes(&in->bytes, sizeof(double), &bytes))
-            return false;
-        lua_pushnumber(L, (neap_double_bits){.bits = neap_fixed64_read(bytes.data)}.number);
         return true;
     case NEAP_AVRO_READ_BYTES:
         if (!avro_take_bytes(in, step->writer, &bytes))
@@ -288,6 +280,9 @@ void *neap_avro_push_decoder(neap_codecs *codecs, lua_State *L, const neap_schem
     }
     self->first = resolution.first;
     self->annotations = neap_avro_keep_words(&self->compiled, L, neap_avro_schema_of(reader));
+    self->sizes =
+        neap_compiled_alloc(&self->compiled, neap_avro_schema_of(reader)->type_count, sizeof *self->sizes);
+    self->texts = neap_text_cache_create(&self->compiled, L);
     return self;
 }
 
@@ -296,7 +291,8 @@ bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error 
     const avro_decoder *compiled = decoder;
     reading self = {{neap_decoding_begin(&compiled->compiled, L, bytes, error),
                      AVRO_FREE_VALUES + AVRO_VALUES_PER_BYTE * (uint64_t)bytes.size},
-                    compiled->annotations,
+                    compiled,
+                    0,
                     0};
     neap_decoding *in = &self.in.bytes;
     bool decoded =

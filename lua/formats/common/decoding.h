@@ -9,6 +9,7 @@
 #include "neap/wire.h"
 
 #define NEAP_STACK_PER_LEVEL 8
+#define NEAP_RESERVED_LEVELS 3 /* That have their room from the start. */
 
 typedef struct {
     const char *at, *end; /* `end` may be drawn in for a nested message. A fault is reported at `at`. */
@@ -25,7 +26,7 @@ static inline neap_decoding neap_decoding_begin(const neap_compiled *compiled, l
                                                 neap_error *error)
 {
     const char *start = bytes.data ? bytes.data : "";
-    luaL_checkstack(L, 2 * NEAP_STACK_PER_LEVEL, NULL);
+    luaL_checkstack(L, (NEAP_RESERVED_LEVELS + 1) * NEAP_STACK_PER_LEVEL, NULL);
     return (neap_decoding){
         start, start + bytes.size, start, L, compiled->codecs, error, neap_compiled_push_kept(compiled, L),
         0};
@@ -39,7 +40,8 @@ bool neap_decoding_end(neap_decoding *in, bool decoded, const char *format_name)
 /* Before a table is made, with room for NEAP_STACK_PER_LEVEL values. Take one from `depth` after it. */
 static inline bool neap_decoding_descend(neap_decoding *in)
 {
-    return (in->depth++ < NEAP_JSON_DEPTH_LIMIT && lua_checkstack(in->L, NEAP_STACK_PER_LEVEL)) ||
+    return ++in->depth <= NEAP_RESERVED_LEVELS ||
+           (in->depth <= NEAP_JSON_DEPTH_LIMIT && lua_checkstack(in->L, NEAP_STACK_PER_LEVEL)) ||
            neap_decoding_refuse(in, "nested more than %d deep", in->depth - 1);
 }
 
@@ -71,15 +73,17 @@ static inline bool neap_take_bytes(neap_decoding *in, uint64_t size, neap_bytes 
     return true;
 }
 
+/* For a text that was taken, and is not UTF-8. */
+static inline bool neap_decoding_refuse_text(neap_decoding *in, neap_bytes text)
+{
+    in->at = text.data + neap_utf8_prefix(text);
+    return neap_decoding_refuse(in, "a string is not UTF-8");
+}
+
 /* Refuses what is not UTF-8. */
 static inline bool neap_take_text(neap_decoding *in, uint64_t size, neap_bytes *text)
 {
-    if (!neap_take_bytes(in, size, text))
-        return false;
-    if (neap_is_utf8(*text))
-        return true;
-    in->at = text->data + neap_utf8_prefix(*text);
-    return neap_decoding_refuse(in, "a string is not UTF-8");
+    return neap_take_bytes(in, size, text) && (neap_is_utf8(*text) || neap_decoding_refuse_text(in, *text));
 }
 
 #endif

@@ -17,6 +17,7 @@ static void *push_decoder(neap_codecs *codecs, lua_State *L, const neap_schema_t
                           const neap_schema_type *reader, neap_error *error)
 {
     protobuf_plan *plan = neap_protobuf_push_plan(codecs, L, reader);
+    plan->texts = neap_text_cache_create(&plan->compiled, L);
     if (neap_protobuf_compare(reader, writer, mark_difference, plan, error))
         return plan;
     lua_pop(L, 1);

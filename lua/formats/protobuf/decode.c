@@ -50,13 +50,6 @@ static inline int64_t integer_of(const field_plan *field, uint64_t bits)
     return field->kind == NEAP_PROTOBUF_SFIXED32 ? (int32_t)bits : (int64_t)bits;
 }
 
-__attribute__((cold)) static bool refuse_text(reading *self, const occurrence *found)
-{
-    neap_bytes text;
-    look_at(self, found);
-    return neap_take_text(&self->in, found->bits, &text);
-}
-
 static bool read_integer(reading *self, const field_plan *field, const occurrence *found)
 {
     uint64_t bits = found->bits;
@@ -78,9 +71,9 @@ bool neap_protobuf_read_value(reading *self, const field_plan *field, const occu
     lua_State *L = self->in.L;
     switch (field->kind) {
     case NEAP_PROTOBUF_STRING:
+        return neap_text_cache_push(self->texts, L, self->in.kept, field->name, bytes_of(self, found)) ||
+               neap_decoding_refuse_text(&self->in, bytes_of(self, found));
     case NEAP_PROTOBUF_BYTES:
-        if (field->kind == NEAP_PROTOBUF_STRING && !neap_is_utf8(bytes_of(self, found)))
-            return refuse_text(self, found);
         neap_push_bytes(L, bytes_of(self, found));
         return true;
     case NEAP_PROTOBUF_MESSAGE:
@@ -391,6 +384,7 @@ static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes
     neap_decoding in = neap_decoding_begin(&plan->compiled, L, bytes, error);
     reading self = {
         .in = in,
+        .texts = plan->texts,
         .occurrences = {(char *)occurrences, sizeof *occurrences, sizeof occurrences, in.kept + 1},
         .unknown = {unknown, 0, sizeof unknown, in.kept + 2},
         .work_left = WORK_LIMIT + WORK_PER_BYTE * (int64_t)bytes.size,

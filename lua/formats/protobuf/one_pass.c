@@ -103,9 +103,9 @@ static inline const char *pass_field(reading *self, const field_plan *field, con
     switch (field->single_kind) {
     case NEAP_PROTOBUF_STRING:
         if (!(at = pass_varint(at, end, &bits)) || bits > (size_t)(end - at) ||
-            !neap_is_utf8((neap_bytes){at, bits}))
+            !neap_text_cache_push(self->texts, self->in.L, self->in.kept, field->name,
+                                  (neap_bytes){at, bits}))
             return NULL;
-        lua_pushlstring(self->in.L, at, bits);
         return at + bits;
     case NEAP_PROTOBUF_INT64:
     case NEAP_PROTOBUF_INT32:

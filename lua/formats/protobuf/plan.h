@@ -4,6 +4,7 @@
 
 #include "compiled.h"
 #include "neap/protobuf.h"
+#include "text_cache.h"
 
 #define FORMAT_NAME "Protobuf"
 #define ONE_PASS_FIELDS 256
@@ -76,6 +77,7 @@ typedef struct {
     message_plan *root;
     message_plan **messages; /* By index in the schema. NULL for those that the root does not use. */
     enum_plan **enums;
+    neap_text_cache *texts; /* Of a decoder. */
 } protobuf_plan;
 
 /* Pushes a userdata. It may raise. */

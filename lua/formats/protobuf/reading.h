@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
     neap_decoding in;
+    neap_text_cache *texts;
     byte_stack occurrences; /* The first stays zeroed. */
     byte_stack unknown;     /* As annotating.h has them, for each message that is being read. */
     int64_t work_left;
