@@ -44,12 +44,12 @@ for _, format in ipairs { "avro", "protobuf" } do
       assert.are.equal(#DAMAGES, #job:await_values(process, "output", #DAMAGES))
     end)
 
-    it("is skipped, with the cause in the log and none of its text", function()
+    it("is skipped, with the cause and the field in the log, and none of its text", function()
       local job = damaged { ["task.on.error"] = "skip" }
       local process = job:watch()
       assert.are.equal(2 * #DAMAGES, #job:await_values(process, "output", 2 * #DAMAGES))
       kafka.await(process, function() return process.metric "neap_skipped_total" == #DAMAGES end, "the count of skips")
-      for _, damage in ipairs(DAMAGES) do assert.matches(damage.cause, process:stderr(), 1, true) end
+      for _, damage in ipairs(DAMAGES) do assert_explains(damage, process:stderr()) end
       assert.not_matches("yel", process:stderr(), 1, true)
     end)
 
