@@ -108,7 +108,8 @@ void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error)
     size_t public_size;
     const char *path = neap_codecs_last_path(bindings->codecs, &public_size);
     mark(error, " value", path, public_size);
-    mark(error, ", got ", neap_codecs_last_number(bindings->codecs), 0);
+    const char *quote = neap_codecs_last_quote(bindings->codecs, &public_size);
+    mark(error, "", quote, public_size);
 }
 
 int neap_lua_private(lua_State *L)

@@ -89,8 +89,8 @@ void neap_codecs_mark_array(const neap_codecs *codecs, lua_State *L);
 /* The path that the last error gave after the word "value"; may be empty. It is private from
  * `public_size` on. */
 const char *neap_codecs_last_path(const neap_codecs *codecs, size_t *public_size);
-/* The last number that an error gave after the word "got", which is private too; may be empty. */
-const char *neap_codecs_last_number(const neap_codecs *codecs);
+/* Likewise the last data that an error quoted, with the words before it. */
+const char *neap_codecs_last_quote(const neap_codecs *codecs, size_t *public_size);
 
 /* Plain data crosses between states as MessagePack, with no bytes at all for nil. */
 bool neap_plain_pack(neap_codecs *codecs, lua_State *L, int index, neap_buffer *out, neap_error *error);

@@ -203,7 +203,19 @@ const char *neap_codecs_last_path(const neap_codecs *codecs, size_t *public_size
     return codecs->last_path;
 }
 
-const char *neap_codecs_last_number(const neap_codecs *codecs)
+const char *neap_codecs_quote(neap_codecs *codecs, const char *label, const char *format, ...)
 {
-    return codecs->last_number;
+    size_t size = codecs->last_label_size = strlen(label);
+    memcpy(codecs->last_quote, label, size + 1);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(codecs->last_quote + size, sizeof codecs->last_quote - size, format, arguments);
+    va_end(arguments);
+    return codecs->last_quote;
+}
+
+const char *neap_codecs_last_quote(const neap_codecs *codecs, size_t *public_size)
+{
+    *public_size = codecs->last_label_size;
+    return codecs->last_quote;
 }

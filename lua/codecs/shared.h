@@ -58,12 +58,13 @@ struct neap_codecs {
     bool has_annotations;
     bool has_decimals; /* One has been made. */
     const void *null, *tombstone, *array_metatable, *decimal_metatable;
-    neap_buffer scratch;                  /* Never in use while Lua code can run. */
-    neap_buffer members;                  /* Of all the tables that are being encoded. */
-    neap_buffer encoded;                  /* For neap.json.encode. */
-    char path[240];                       /* To the last fault; built from the inside out. */
-    char last_path[240];                  /* As the last error gave it. */
-    char last_number[56];                 /* The last that an error quoted, after the word "got". */
+    neap_buffer scratch; /* Never in use while Lua code can run. */
+    neap_buffer members; /* Of all the tables that are being encoded. */
+    neap_buffer encoded; /* For neap.json.encode. */
+    char path[240];      /* To the last fault; built from the inside out. */
+    char last_path[240]; /* As the last error gave it. */
+    char last_quote[96]; /* The last data that an error quoted, after its label. */
+    size_t last_label_size;
     size_t public_size, last_public_size; /* How much of each a schema gave, before any key of the data's. */
     const void *ancestors[NEAP_JSON_DEPTH_LIMIT];
     neap_written_table written[251];
@@ -94,6 +95,11 @@ __attribute__((cold)) bool neap_path_add_field(neap_codecs *codecs, const char *
 __attribute__((cold)) bool neap_path_add_item(neap_codecs *codecs, lua_Integer position);
 /* A private step for the key at a stack index. */
 __attribute__((cold)) bool neap_path_add_key(neap_codecs *codecs, lua_State *L, int index);
+
+/* How an error shows any of a message's data, so that the log can leave it out. Gives the label, which is
+ * the words before the data, and then the data. An error may have one. */
+__attribute__((cold, format(printf, 3, 4))) const char *
+neap_codecs_quote(neap_codecs *codecs, const char *label, const char *format, ...);
 
 /* Reports a decoder's fault at `offset`, and forgets the path. Returns false. */
 __attribute__((cold)) bool neap_path_report(neap_codecs *codecs, const char *format_name, const char *problem,

@@ -72,6 +72,15 @@ static int codec_is_equivalent(lua_State *L)
     return 1;
 }
 
+/* What the log would leave out of the last error, other than its path. */
+static int codec_private_data(lua_State *L)
+{
+    size_t public_size;
+    const char *quote = neap_codecs_last_quote(neap_codecs_open(L), &public_size);
+    lua_pushstring(L, quote + public_size);
+    return 1;
+}
+
 static int codec_free(lua_State *L)
 {
     codec *self = lua_touserdata(L, 1);
@@ -87,6 +96,7 @@ static codec *push_codec(lua_State *L, const neap_schema_format *format)
                                        {"decode", codec_decode},
                                        {"incompatibility", codec_incompatibility},
                                        {"is_equivalent", codec_is_equivalent},
+                                       {"private_data", codec_private_data},
                                        {NULL, NULL}};
     codec *self = lua_newuserdatauv(L, sizeof *self, 2);
     *self = (codec){.methods = neap_schema_codec_of(format)};

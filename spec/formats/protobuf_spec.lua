@@ -113,7 +113,7 @@ describe("a Protobuf message", function()
       ["value.s as Protobuf: the string is not UTF-8"] = { s = "\xFF" },
       ["value.list[1] as Protobuf: expected a table, got null"] = { list = { null } },
       ["value.list as Protobuf: expected an array"] = { list = { n = 1 } },
-      ["value.map[1] as Protobuf: M.E has no value 'B'"] = { map = { "B" } },
+      ["value.map[1] as Protobuf: the string names no value of M.E"] = { map = { "B" } },
       ["value.map[1] as Protobuf: M.E has no value with the number 3"] = { map = { 3 } },
       ["value.map[-1] as Protobuf: the key does not fit in a uint32"] = { map = { [-1] = "A" } },
       ["value.cash as Protobuf: the oneof pay already has card set"] = { card = 1, cash = 2 },
@@ -121,6 +121,11 @@ describe("a Protobuf message", function()
     } do
       cannot_encode(schema, value, expected)
     end
+  end)
+
+  it("has an integer for a double only if that holds it", function()
+    both_ways(proto3 "double x = 1;", { x = 1 << 60 }, f(1, 2.0 ^ 60))
+    cannot_encode(proto3 "double x = 1;", { x = (1 << 60) + 1 }, "value.x as Protobuf: expected a number that a double")
   end)
 
   it("is refused if it contains itself, or stands for too much", function()
@@ -186,8 +191,8 @@ describe("a well-known type", function()
       f(1, f(1, -1), f(2, 999000000)) .. f(2, f(1, -1), f(2, -500000000)) .. f(3, ""))
     cannot_encode(times, { at = 1.5 }, "value.at as Protobuf: expected whole milliseconds, got 1.5")
     cannot_encode(times, { at = 1700000000000000 }, "from -62135596800000 to 253402300799999")
-    cannot_decode(times, f(1, f(1, 1700000000000)), "in value.at: 1700000000000 seconds are out of the range")
-    cannot_decode(times, f(2, f(2, 1000000000)), "in value.took: 1000000000 nanos are a second or more")
+    cannot_decode(times, f(1, f(1, 1700000000000)), "in value.at: expected seconds in the range of a")
+    cannot_decode(times, f(2, f(2, 1000000000)), "in value.took: expected the nanos of less than a second")
   end)
 
   it("keeps its part of a millisecond until it is changed", function()

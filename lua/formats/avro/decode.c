@@ -198,8 +198,9 @@ static bool read_symbol(avro_input *in, const neap_avro_step *step)
     if (!avro_take_index(in, step->writer, &index))
         return false;
     if (!step->words[index])
-        return neap_decoding_refuse(&in->bytes, "the reader's %s has no symbol %s, and no default",
-                                    step->reader->title, step->writer->symbols[index]);
+        return neap_decoding_refuse(
+            &in->bytes, "the reader's %s %s, and no default", step->reader->title,
+            neap_codecs_quote(in->bytes.codecs, "has no symbol ", "%s", step->writer->symbols[index]));
     lua_rawgeti(in->bytes.L, in->bytes.kept, step->words[index]);
     return true;
 }
@@ -289,6 +290,8 @@ void *neap_avro_push_decoder(neap_codecs *codecs, lua_State *L, const neap_schem
 bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error)
 {
     const avro_decoder *compiled = decoder;
+    if (!neap_compiled_is_usable(&compiled->compiled, error))
+        return false;
     reading self = {{neap_decoding_begin(&compiled->compiled, L, bytes, error),
                      AVRO_FREE_VALUES + AVRO_VALUES_PER_BYTE * (uint64_t)bytes.size},
                     compiled,

@@ -20,9 +20,9 @@ bool neap_avro_take_block(avro_input *in, const neap_avro_type *type, avro_block
     }
     if (count > neap_decoding_left(&in->bytes) &&
         (type->kind == NEAP_AVRO_MAP || !type->items->takes_no_bytes))
-        return neap_decoding_refuse(&in->bytes,
-                                    "the record ends too soon: a count of %" PRIu64 ", with %zu bytes left",
-                                    count, neap_decoding_left(&in->bytes));
+        return neap_decoding_refuse(&in->bytes, "the record ends too soon: %s, with %zu bytes left",
+                                    neap_codecs_quote(in->bytes.codecs, "a count of ", "%" PRIu64, count),
+                                    neap_decoding_left(&in->bytes));
     return avro_count_values(in, count);
 }
 

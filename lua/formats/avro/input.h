@@ -61,9 +61,9 @@ static inline bool avro_take_index(avro_input *in, const neap_avro_type *type, i
 {
     return avro_take_long(in, index) &&
            ((uint64_t)*index < type->count ||
-            neap_decoding_refuse(&in->bytes, "the index %lld is out of range: the writer's %s has %zu %s",
-                                 (long long)*index, type->title, type->count,
-                                 type->symbols ? "symbols" : "branches"));
+            neap_decoding_refuse(&in->bytes, "%s is out of range: the writer's %s has %zu %s",
+                                 neap_codecs_quote(in->bytes.codecs, "the index ", "%lld", (long long)*index),
+                                 type->title, type->count, type->symbols ? "symbols" : "branches"));
 }
 
 static inline bool avro_count_values(avro_input *in, uint64_t count)

@@ -1,7 +1,5 @@
 #include "compiled.h"
 
-#include <lauxlib.h>
-
 static int release(lua_State *L)
 {
     neap_compiled *self = lua_touserdata(L, 1);

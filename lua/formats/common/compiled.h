@@ -1,7 +1,9 @@
 /* What every compiled decoder or encoder starts with: its userdata, its memory, and the Lua values that it
- * keeps, such as its fields' names. All but neap_compiled_push_kept may raise, and nothing leaks then. */
+ * keeps, such as its fields' names. All but the last two may raise, and nothing leaks then. */
 #ifndef NEAP_FORMATS_COMPILED_H
 #define NEAP_FORMATS_COMPILED_H
+
+#include <lauxlib.h>
 
 #include "neap/arena.h"
 #include "shared.h"
@@ -21,6 +23,12 @@ __attribute__((returns_nonnull)) void *neap_compiled_alloc(neap_compiled *self, 
  * the value. */
 int neap_compiled_keep(neap_compiled *self, lua_State *L);
 int neap_compiled_keep_name(neap_compiled *self, lua_State *L, const char *name);
+
+/* Ask before each record. As a state closes, a script's finalizer may run after the userdata's. */
+static inline bool neap_compiled_is_usable(const neap_compiled *self, neap_error *error)
+{
+    return self->kept_ref != LUA_NOREF || neap_fail(error, "the job's code is being unloaded");
+}
 
 /* Pushes that table, and gives its index on the stack. */
 static inline int neap_compiled_push_kept(const neap_compiled *self, lua_State *L)

@@ -33,6 +33,7 @@ bool neap_take_long_varint(neap_decoding *in, uint64_t *number)
 
 void neap_decoding_report_shortage(neap_decoding *in, uint64_t size)
 {
-    neap_error_set(in->error, "the record ends too soon: this takes %" PRIu64 " byte%s, with %zu left", size,
-                   size == 1 ? "" : "s", neap_decoding_left(in));
+    neap_error_set(in->error, "the record ends too soon: %s byte%s, with %zu left",
+                   neap_codecs_quote(in->codecs, "this takes ", "%" PRIu64, size), size == 1 ? "" : "s",
+                   neap_decoding_left(in));
 }

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "decimal_math.h"
 #include "float_text.h"
@@ -17,7 +16,7 @@ bool neap_encoding_begin(neap_encoding *to, const neap_compiled *compiled, lua_S
     if (!lua_checkstack(L, STACK_PER_TABLE))
         return neap_encoding_refuse(to, "Lua's stack is full");
     lua_rawgeti(L, LUA_REGISTRYINDEX, compiled->kept_ref);
-    return true;
+    return neap_compiled_is_usable(compiled, error);
 }
 
 bool neap_encoding_end(neap_encoding *to, bool encoded, const char *format_name)
@@ -63,10 +62,9 @@ static const char *describe(const neap_encoding *to, int index)
 
 static const char *quote_number(const neap_encoding *to, neap_bytes digits)
 {
-    (void)snprintf(to->codecs->last_number, sizeof to->codecs->last_number, "%.*s%s",
-                   (int)(digits.size < SHOWN_DIGITS ? digits.size : SHOWN_DIGITS), digits.data,
-                   digits.size > SHOWN_DIGITS ? "..." : "");
-    return to->codecs->last_number;
+    return neap_codecs_quote(to->codecs, ", got ", "%.*s%s",
+                             (int)(digits.size < SHOWN_DIGITS ? digits.size : SHOWN_DIGITS), digits.data,
+                             digits.size > SHOWN_DIGITS ? "..." : "");
 }
 
 void neap_encoding_report_mismatch(neap_encoding *to, int index, const char *expected)
@@ -74,7 +72,7 @@ void neap_encoding_report_mismatch(neap_encoding *to, int index, const char *exp
     neap_bytes digits = digits_of(to, index);
     const char *special = describe(to, index);
     if (digits.data)
-        neap_error_set(to->error, "expected %s, got %s", expected, quote_number(to, digits));
+        neap_error_set(to->error, "expected %s%s", expected, quote_number(to, digits));
     else
         neap_error_set(to->error, "expected %s, got %s%s", expected, special ? "" : "a ",
                        special ? special : lua_typename(to->L, lua_type(to->L, index)));
@@ -105,8 +103,8 @@ bool neap_value_to_integer(neap_encoding *to, int index, int64_t least, int64_t 
     if (!neap_value_is_whole(to, index, integer))
         return neap_encoding_mismatch(to, index, expected);
     return (*integer >= least && *integer <= most) ||
-           neap_encoding_refuse(to, "expected %s, from %" PRId64 " to %" PRId64 ", got %s", expected, least,
-                                most, quote_number(to, digits_of(to, index)));
+           neap_encoding_refuse(to, "expected %s, from %" PRId64 " to %" PRId64 "%s", expected, least, most,
+                                quote_number(to, digits_of(to, index)));
 }
 
 bool neap_value_to_unsigned(neap_encoding *to, int index, const char *expected, uint64_t *integer)
@@ -135,7 +133,11 @@ static bool to_nearest(neap_encoding *to, int index, const char *expected, doubl
 
 bool neap_value_to_double(neap_encoding *to, int index, double *number)
 {
-    return to_nearest(to, index, "a double", number);
+    lua_Integer whole;
+    return to_nearest(to, index, "a double", number) &&
+           (fabs(*number) < 0x1p53 || !lua_isinteger(to->L, index) ||
+            (lua_numbertointeger(*number, &whole) && whole == lua_tointeger(to->L, index)) ||
+            neap_encoding_mismatch(to, index, "a number that a double holds exactly"));
 }
 
 bool neap_value_to_float(neap_encoding *to, int index, float *number)

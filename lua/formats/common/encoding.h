@@ -54,7 +54,8 @@ bool neap_value_to_integer(neap_encoding *to, int index, int64_t least, int64_t 
                            int64_t *integer);
 bool neap_value_to_unsigned(neap_encoding *to, int index, const char *expected, uint64_t *integer);
 
-/* The nearest to a number or a decimal. A finite one that would become infinite is refused. */
+/* The nearest to a number or a decimal. A finite one that would become infinite is refused, and so is an
+ * integer that a double would round. */
 bool neap_value_to_double(neap_encoding *to, int index, double *number);
 bool neap_value_to_float(neap_encoding *to, int index, float *number);
 /* The JSON number for a decimal or a finite number, which may be in the codecs' scratch buffer. A float

@@ -301,12 +301,13 @@ bool neap_protobuf_read_time(reading *self, const message_plan *plan, const occu
 {
     int64_t seconds = (int64_t)fields[0].bits, nanos = (int64_t)fields[1].bits;
     if (nanos <= -NANOS_PER_SECOND || nanos >= NANOS_PER_SECOND)
-        return refuse_at(self, &fields[1], "%" PRId64 " nanos are a second or more", nanos);
+        return refuse_at(self, &fields[1], "expected the nanos of less than a second%s",
+                         neap_codecs_quote(self->in.codecs, ", got ", "%" PRId64, nanos));
     if (seconds > INT64_MIN && seconds < INT64_MAX)
         normalize_time(plan, &seconds, &nanos);
     if (seconds < least_ms(plan) / 1000 || seconds > most_ms(plan) / 1000)
-        return refuse_at(self, &fields[0], "%" PRId64 " seconds are out of the range of a %s", seconds,
-                         plan->source->type.name);
+        return refuse_at(self, &fields[0], "expected seconds in the range of a %s%s", plan->source->type.name,
+                         neap_codecs_quote(self->in.codecs, ", got ", "%" PRId64, seconds));
     int64_t ms = seconds * 1000 + nanos / NANOS_PER_MS;
     self->fraction = fraction_pack(ms, nanos % NANOS_PER_MS);
     lua_pushinteger(self->in.L, ms);
@@ -404,5 +405,6 @@ static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes
 
 bool neap_protobuf_decode(void *plan, lua_State *L, neap_bytes bytes, neap_error *error)
 {
-    return try_record(plan, L, bytes, false, error) || try_record(plan, L, bytes, true, error);
+    return neap_compiled_is_usable(plan, error) &&
+           (try_record(plan, L, bytes, false, error) || try_record(plan, L, bytes, true, error));
 }

@@ -7,20 +7,14 @@ static bool enum_number(neap_encoding *to, const enum_plan *plan, int index, int
     if (lua_type(L, index) != LUA_TSTRING)
         return neap_value_to_integer(to, index, INT32_MIN, INT32_MAX, "an enum's name or number", number) &&
                (!plan->source->is_closed || neap_protobuf_enum_position(plan, *number) >= 0 ||
-                neap_encoding_refuse(to, "%s has no value with the number %d", plan->source->name,
-                                     (int)*number));
+                neap_encoding_refuse(to, "%s has no value %s", plan->source->name,
+                                     neap_codecs_quote(to->codecs, "with the number ", "%d", (int)*number)));
     lua_rawgeti(L, to->kept, plan->numbers);
     lua_pushvalue(L, index);
     bool found = lua_rawget(L, -2) != LUA_TNIL;
     *number = lua_tointeger(L, -1);
     lua_pop(L, 2);
-    if (found)
-        return true;
-    neap_buffer shown = {0};
-    neap_text_preview(&shown, neap_to_bytes(L, index));
-    neap_error_set(to->error, "%s has no value %s", plan->source->name, shown.data);
-    neap_buffer_free(&shown);
-    return false;
+    return found || neap_encoding_refuse(to, "the string names no value of %s", plan->source->name);
 }
 
 static const struct {

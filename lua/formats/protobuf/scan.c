@@ -61,8 +61,10 @@ static inline bool take_tag(neap_decoding *in, uint32_t *number, wire_type *wire
     if ((tag >> 3) - 1 < LARGEST_NUMBER && *wire <= WIRE_FIXED32)
         return true;
     in->at = start;
-    return *wire > WIRE_FIXED32 ? neap_decoding_refuse(in, "there is no wire type %d", (int)*wire)
-                                : neap_decoding_refuse(in, "no field can have the number %" PRIu64, tag >> 3);
+    return *wire > WIRE_FIXED32
+               ? neap_decoding_refuse(in, "there is no wire type %d", (int)*wire)
+               : neap_decoding_refuse(in, "no field can have %s",
+                                      neap_codecs_quote(in->codecs, "the number ", "%" PRIu64, tag >> 3));
 }
 
 static bool take_group(neap_decoding *in, uint32_t number, int depth, uint64_t *size);
@@ -80,7 +82,8 @@ static inline bool take_value(neap_decoding *in, uint32_t number, int group_dept
     case WIRE_GROUP:
         return take_group(in, number, group_depth + 1, &found->bits);
     case WIRE_GROUP_END:
-        return neap_decoding_refuse(in, "group %u ends, but is not open", number);
+        return neap_decoding_refuse(in, "%s ends, but is not open",
+                                    neap_codecs_quote(in->codecs, "group ", "%u", number));
     default:
         return take_number(in, found->wire, &found->bits);
     }
@@ -101,7 +104,7 @@ static bool take_group(neap_decoding *in, uint32_t number, int depth, uint64_t *
         if (!take_value(in, inner_number, depth, &inner))
             return false;
     }
-    return neap_decoding_refuse(in, "group %u does not end", number);
+    return neap_decoding_refuse(in, "%s does not end", neap_codecs_quote(in->codecs, "group ", "%u", number));
 }
 
 __attribute__((cold)) static bool refuse_type(reading *self, const field_plan *field, wire_type wire)
