@@ -102,6 +102,9 @@ static inline const neap_avro_schema *neap_avro_schema_of(const neap_schema_type
     return (const neap_avro_schema *)type->schema;
 }
 
+/* What names a branch in a union, also in Avro's JSON encoding: its full name, or its kind. */
+const char *neap_avro_label_of(const neap_avro_type *type);
+
 static inline bool neap_avro_has_rivals(const neap_avro_type *type, neap_avro_family family)
 {
     return type->rivals >> family & 1;

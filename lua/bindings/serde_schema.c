@@ -67,11 +67,17 @@ __attribute__((noinline)) static bool choose_decoder(lua_State *L, const neap_lu
 }
 
 static bool decode_body(lua_State *L, neap_lua_serde *serde, const neap_schema_type *writer, neap_bytes body,
-                        neap_error *error)
+                        bool is_for_json, neap_error *error)
 {
     const compiled_serde *self = serde->compiled;
-    return (writer == self->writer || choose_decoder(L, serde, writer, error)) &&
-           self->codec->decode(self->decoder, L, body, error);
+    const neap_serde_schema *declared = serde->spec->schema;
+    if ((writer != self->writer && !choose_decoder(L, serde, writer, error)) ||
+        !(is_for_json ? self->codec->decode_for_json : self->codec->decode)(self->decoder, L, body, error))
+        return false;
+    const char *name = (declared->type ? declared->type : writer)->name;
+    if (neap_serde_names_types(serde) && name)
+        neap_annotate_type(neap_bindings_of(L)->codecs, L, name);
+    return true;
 }
 
 __attribute__((noinline)) static bool choose_schema(lua_State *L, compiled_serde *self,
@@ -109,20 +115,20 @@ static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record 
 {
     compiled_serde *self = compiled_of(L, serde);
     if (!serde->spec->schema->uses_registry)
-        return decode_body(L, serde, serde->spec->schema->type, bytes, error);
+        return decode_body(L, serde, serde->spec->schema->type, bytes, false, error);
     neap_frame frame;
     if (!neap_framing_read(bytes, record->headers, serde->is_key, &frame, error))
         return false;
     const neap_schema_type *writer = find_writer(L, self, &frame, error);
     if (!writer)
         return false;
-    return decode_body(L, serde, writer, frame.body, error) ||
+    return decode_body(L, serde, writer, frame.body, false, error) ||
            neap_fail(error, "%s (schema id %s)", error->message, neap_schema_id_show(&frame.id).text);
 }
 
 /* An instance encodes only one type. */
 static bool append_body(lua_State *L, compiled_serde *self, const neap_schema_type *type, int index,
-                        neap_buffer *out, neap_error *error)
+                        bool is_input, neap_buffer *out, neap_error *error)
 {
     if (!self->encoder) {
         index = lua_absindex(L, index);
@@ -132,7 +138,7 @@ static bool append_body(lua_State *L, compiled_serde *self, const neap_schema_ty
         luaL_ref(L, LUA_REGISTRYINDEX);
         self->encoder = encoder;
     }
-    return self->codec->encode(self->encoder, L, index, out, error);
+    return (is_input ? self->codec->encode_input : self->codec->encode)(self->encoder, L, index, out, error);
 }
 
 static bool recall_id(lua_State *L, const compiled_serde *self, const char *topic, neap_writer_schema *writer)
@@ -188,14 +194,14 @@ static bool encode(lua_State *L, neap_lua_serde *serde, neap_serde_record *recor
         neap_buffer_append(out, writer.id.bytes, NEAP_ID_PREFIX_SIZE);
         neap_buffer_append(out, writer.type->indexes.data, writer.type->indexes.size);
     }
-    bool encoded = append_body(L, self, writer.type, index, out, error);
+    bool encoded = append_body(L, self, writer.type, index, false, out, error);
     *bytes = neap_buffer_bytes(out);
     return encoded;
 }
 
 const neap_serde_methods neap_schema_serde = {encode, decode};
 
-bool neap_serde_conform(lua_State *L, neap_lua_serde *serde, int index, neap_error *error)
+bool neap_serde_conform(lua_State *L, neap_lua_serde *serde, int index, unsigned how, neap_error *error)
 {
     const neap_schema_type *type = serde->spec->schema->type;
     if (!type) {
@@ -204,11 +210,11 @@ bool neap_serde_conform(lua_State *L, neap_lua_serde *serde, int index, neap_err
     }
     compiled_serde *self = compiled_of(L, serde);
     neap_buffer *out = neap_serde_scratch(L, serde);
-    if (!append_body(L, self, type, index, out, error))
+    if (!append_body(L, self, type, index, how & NEAP_CONFORM_INPUT, out, error))
         return false;
     lua_pushlstring(L, out->data, out->size); /* A finalizer may use the buffer while this is decoded. */
     int encoded = lua_gettop(L);
-    bool decoded = decode_body(L, serde, type, neap_to_bytes(L, encoded), error);
+    bool decoded = decode_body(L, serde, type, neap_to_bytes(L, encoded), how & NEAP_CONFORM_FOR_JSON, error);
     lua_remove(L, encoded);
     return decoded;
 }

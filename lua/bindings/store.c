@@ -45,7 +45,7 @@ static bool encode_key(lua_State *L, neap_lua_serde *serde, int index, neap_byte
         return serde->methods.encode(L, serde, &(neap_serde_record){0}, index, key, error);
     if (serde->spec->unwraps && !lua_istable(L, index))
         return neap_msgpack_serde.encode(L, serde, NULL, index, key, error);
-    if (!neap_serde_conform(L, serde, index, error))
+    if (!neap_serde_conform(L, serde, index, 0, error))
         return false;
     if (serde->spec->unwraps)
         neap_debezium_unwrap_key(L);

@@ -82,3 +82,25 @@ void neap_annotations_restore(neap_codecs *codecs, lua_State *L, int table, int 
     lua_rawset(L, -3);
     lua_pop(L, 1);
 }
+
+void neap_annotate_type(neap_codecs *codecs, lua_State *L, const char *name)
+{
+    if (!lua_istable(L, -1))
+        return;
+    neap_annotations_push(codecs, L, NEAP_TYPE_ANNOTATION, LUA_TSTRING);
+    neap_annotations_mark_used(codecs);
+    lua_pushvalue(L, -2);
+    lua_pushstring(L, name);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+int neap_type_of(lua_State *L)
+{
+    lua_settop(L, 1);
+    neap_annotations_push(neap_codecs_of_upvalue(L), L, NEAP_TYPE_ANNOTATION, LUA_TSTRING);
+    lua_pushvalue(L, 1);
+    if (lua_rawget(L, -2) != LUA_TNIL && strcmp(lua_tostring(L, -1), "map") == 0)
+        lua_pushnil(L);
+    return 1;
+}

@@ -7,6 +7,9 @@
 
 #include "shared.h"
 
+/* As a string, the full name of a table's type, or "map". */
+#define NEAP_TYPE_ANNOTATION "a"
+
 /* Pushes the weak table of the annotations with this name, which are all of this Lua type. May raise. */
 void neap_annotations_push(neap_codecs *codecs, lua_State *L, const char *name, int type);
 /* For whoever adds an annotation. Until then, encoders do not look for any. */

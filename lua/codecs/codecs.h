@@ -36,12 +36,31 @@ static inline void neap_push_bytes(lua_State *L, neap_bytes bytes)
         lua_pushnil(L);
 }
 
+/* Nil unless the table at this absolute index has one key, and that is a string. */
+static inline neap_bytes neap_table_only_key(lua_State *L, int table)
+{
+    lua_pushnil(L);
+    if (!lua_next(L, table))
+        return NEAP_NIL;
+    lua_pop(L, 1);
+    neap_bytes key = lua_type(L, -1) == LUA_TSTRING ? neap_to_bytes(L, -1) : NEAP_NIL;
+    if (!lua_next(L, table))
+        return key;
+    lua_pop(L, 2);
+    return NEAP_NIL;
+}
+
 /* Finds the state's codecs, or makes them, which may raise. The pointer holds for all of the state's
  * coroutines until it is closed: keep it. */
 neap_codecs *neap_codecs_open(lua_State *L);
 
 /* A lua_CFunction that pushes the `neap.json` module: encode, decode, array and null. */
 int neap_json_open(lua_State *L);
+
+/* The function `neap.type_of`. Its upvalue is the codecs. */
+int neap_type_of(lua_State *L);
+/* Gives the value on top of the stack the name of its type, if it is a table. May raise. */
+void neap_annotate_type(neap_codecs *codecs, lua_State *L, const char *name);
 
 /* Pushes the function `neap.decimal`. */
 void neap_decimal_push_constructor(neap_codecs *codecs, lua_State *L);

@@ -18,6 +18,12 @@ typedef struct {
     bool (*decode)(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error);
     /* Appends to `out`. Equal values give equal bytes. */
     bool (*encode)(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error);
+
+    /* For files and specs. The first gives a value as JSON must have it, for the second to take it for the
+     * same. The second takes a value as an input has it, so a field that it lacks has its default, and is not
+     * null. */
+    bool (*decode_for_json)(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error);
+    bool (*encode_input)(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error);
 } neap_schema_codec;
 
 extern const neap_schema_codec neap_avro_codec, neap_protobuf_codec, neap_json_schema_codec;

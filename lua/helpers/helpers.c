@@ -77,6 +77,9 @@ void neap_helpers_open(lua_State *L)
     neap_codecs *codecs = neap_codecs_open(L);
     neap_decimal_push_constructor(codecs, L);
     lua_setfield(L, -2, "decimal");
+    lua_pushlightuserdata(L, codecs);
+    lua_pushcclosure(L, neap_type_of, 1);
+    lua_setfield(L, -2, "type_of");
     neap_codecs_push_null(codecs, L);
     lua_pushcclosure(L, get, 1);
     lua_setfield(L, -2, "get");

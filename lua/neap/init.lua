@@ -18,6 +18,7 @@ local neap = {
   retry = native.retry,
   TOMBSTONE = native.TOMBSTONE,
   time = native.time,
+  type_of = native.type_of,
   url = native.url,
   uuid = native.uuid,
   CURRENT_TASK = native.CURRENT_TASK,

@@ -46,7 +46,9 @@ for format, case in pairs(CASES) do
     end
 
     it("is lost by a copy, so these bytes need it", function()
-      assert.are_not.equal(bytes, codec:encode(neap.json.decode(neap.json.encode(codec:decode(bytes)))))
+      local copy = neap.json.decode(neap.json.encode(codec:decode(bytes)))
+      if format == "avro" then return script.mentions(script.failure(codec.encode, codec, copy), "fits both") end
+      assert.are_not.equal(bytes, codec:encode(copy))
     end)
 
     it("outlasts a store and a restart, and stays out of an output's MessagePack", function()

@@ -307,9 +307,27 @@ def print_case(case: Case) -> None:
     )
 
 
+def has_keys_among(value: Any, names: set[str]) -> bool:
+    if isinstance(value, dict):
+        return set(value) <= names or has_keys_among(list(value.values()), names)
+    return isinstance(value, list) and any(has_keys_among(item, names) for item in value)
+
+
+def is_tie(case: Case, value: Any, names: list[str]) -> bool:
+    """Whether the two records have as many fields, or the table is empty, and both have all its keys."""
+    types: dict[str, Any] = {}
+    fastavro.parse_schema(case.writer, types)
+    first, second = ({field["name"] for field in types[name]["fields"]} for name in names)
+    return has_keys_among(value, first & second if len(first) == len(second) else set())
+
+
 def check_case(case: Case, line: str) -> None:
-    sent_on, built = map(bytes.fromhex, line.split(","))
+    """The line has the decoded value's bytes, and then those of a copy, or the two records that it fits."""
+    first, second = line.strip().split(",")
     expected = plain(case.read(case.data))
+    if " and " in second and not is_tie(case, expected, second.split(" and ")):
+        print(f"seed {case.seed}: {second} do not tie")
+    sent_on, built = bytes.fromhex(first), bytes.fromhex(first if " and " in second else second)
     if case.is_shortest and sent_on != case.data:
         print(f"seed {case.seed}: {case.data.hex()} was sent on as {sent_on.hex()}")
     for data in sent_on, built:

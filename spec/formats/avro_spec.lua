@@ -139,9 +139,41 @@ describe("a union's branch", function()
     local event = decode({ made, paid }, "\2\14")
     collectgarbage()
     assert.are.equal("\2\4\14\0", encode(array { "null", made, paid }, { event }))
-    assert.are.equal(1, branch({ made, paid }, { id = 7 }))
+    assert.are.equal("Paid", neap.type_of(event))
     event.id = "seven"
     assert.are.equal(1, branch({ record("Named", { "id", "string" }), paid }, event))
+  end)
+
+  it("is never a guess between two records that hold a table equally", function()
+    local made, paid = record("s.Made", { "id", "int" }), record("s.Paid", { "id", "long" })
+    local union = { "null", made, record("s.Named", { "id", "string" }), paid, map "int" }
+    mentions(failure(encode, union, { id = 7 }), "fits both s.Made and s.Paid", '{ ["s.Paid"] = ... }')
+    assert.are.same({ 3, 4 }, { branch(union, { id = "7" }), branch(union, { id = 1 << 40 }) })
+
+    local outer = { record("A", { "in", { made, paid } }, { "n", "int" }),
+      record("B", { "in", map "int" }, { "n", "string" }), map { "int", map "int" } }
+    mentions(failure(encode, outer, { ["in"] = { id = 7 }, n = 1 }), "value.in as Avro: the table fits both")
+    assert.are.equal(2, branch(outer, { ["in"] = { id = 7 }, n = "1" }))
+  end)
+
+  it("may be named as in Avro's JSON encoding, where the plain value fits none", function()
+    local made, paid = record("s.Made", { "id", "int" }), record("s.Paid", { "id", "int" })
+    for i, case in ipairs {
+      { { made, paid }, { ["s.Paid"] = { id = 7 } }, "\2\14" },
+      { { "null", paid }, { ["s.Paid"] = { id = 7 } }, "\2\14" },
+      { { "null", "string" }, { string = "x" }, "\2\2x" },
+      { { "string", "bytes" }, { bytes = "x" }, "\2\2x" },
+      { { "int", logical("long", "timestamp-millis") }, { long = 1 }, "\2\2" },
+      { { "null", array "int" }, { array = { 1 } }, "\2\2\2\0" },
+      { { "null", map "int" }, { map = { a = 1 } }, "\2\2\2a\2\0" },
+      { { "null", map "int" }, { map = 1 }, "\2\2\6map\2\0" },
+      { { "int", record("R", { "int", "int" }) }, { int = 1 }, "\2\2" },
+    } do
+      assert.are.equal(case[3], encode(case[1], case[2]), i)
+    end
+    mentions(failure(encode, { made, paid }, { ["s.Paid"] = { id = "7" } }), 'value["s.Paid"].id', "expected an int")
+    mentions(failure(encode, { made, paid }, { Paid = { id = 7 } }), "expected s.Made or s.Paid, got a table")
+    mentions(failure(encode, { "null", "string" }, { string = "x", int = 1 }), "expected a string, got a table")
   end)
 
   it("stays with a decoded scalar in its table, while it fits", function()

@@ -295,7 +295,7 @@ static const neap_avro_type *parse_reference(avro_parser *self, const char *name
     return NULL;
 }
 
-static const char *label_of(const neap_avro_type *type)
+const char *neap_avro_label_of(const neap_avro_type *type)
 {
     return type->base.name ? type->base.name : neap_avro_kind_names[type->kind];
 }
@@ -307,7 +307,7 @@ static bool parse_branches(avro_parser *self, neap_avro_type *type, const json_t
         const neap_avro_type *branch = type->branches[i] = parse_type(self, json_array_get(list, i));
         if (!branch ||
             (branch->kind == NEAP_AVRO_UNION && !refuse(self, "a union cannot be a branch of a union")) ||
-            !check_unique(self, seen, label_of(branch), "union's branch"))
+            !check_unique(self, seen, neap_avro_label_of(branch), "union's branch"))
             return false;
         if (branch->kind == NEAP_AVRO_NULL)
             type->null_branch = (int)i;
@@ -318,7 +318,7 @@ static bool parse_branches(avro_parser *self, neap_avro_type *type, const json_t
     for (size_t i = 0; i < type->count; i++) {
         neap_avro_type *branch = &type_at(self, type->branches[i]->number)->type;
         if (neap_avro_has_rivals(type, branch->family) && !branch->label)
-            branch->label = add_words(self, (const char *[]){label_of(branch)}, 1);
+            branch->label = add_words(self, (const char *[]){neap_avro_label_of(branch)}, 1);
     }
     return true;
 }

@@ -4,7 +4,7 @@
 
 static int keep_annotations(neap_compiled *compiled, lua_State *L, int type)
 {
-    neap_annotations_push(compiled->codecs, L, "a", type);
+    neap_annotations_push(compiled->codecs, L, NEAP_TYPE_ANNOTATION, type);
     return neap_compiled_keep(compiled, L);
 }
 

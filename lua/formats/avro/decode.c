@@ -4,6 +4,7 @@
 
 #include "annotations.h"
 #include "branches.h"
+#include "fit.h"
 #include "logical.h"
 #include "text_cache.h"
 
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
     avro_input in;
     const avro_decoder *decoder;
+    bool is_for_json;
     int field; /* The slot of the name of the last one. */
     int label; /* Of the value that was just read, if it has rivals and is no table. Otherwise 0. */
 } reading;
@@ -99,6 +101,19 @@ static bool read_default(reading *self, const neap_avro_member *member)
     return is_read;
 }
 
+/* An input that lacks the field would have its default. */
+__attribute__((cold)) static void spell_null(avro_input *in, const neap_avro_member *member)
+{
+    const neap_avro_field *field = member->field;
+    char null[NEAP_VARINT_BYTES];
+    size_t size = neap_varint_write(null, neap_zigzag(field->type->null_branch));
+    if (!field->default_value.size || neap_bytes_equal(field->default_value, (neap_bytes){null, size}))
+        return;
+    lua_rawgeti(in->bytes.L, in->bytes.kept, member->word);
+    neap_codecs_push_null(in->bytes.codecs, in->bytes.L);
+    lua_rawset(in->bytes.L, -3);
+}
+
 static bool read_record(reading *self, const neap_avro_step *step)
 {
     avro_input *in = &self->in;
@@ -115,8 +130,11 @@ static bool read_record(reading *self, const neap_avro_step *step)
         if (!(branch ? member >= defaults || take_branch(in, &branch)
                      : neap_avro_skip(in, member->field->type)))
             break;
-        if (!branch || branch->action == NEAP_AVRO_READ_NULL)
+        if (!branch || branch->action == NEAP_AVRO_READ_NULL) {
+            if (self->is_for_json && branch)
+                spell_null(in, member);
             continue;
+        }
         lua_rawgeti(L, in->bytes.kept, self->field = member->word);
         if (!(member < defaults ? read_branch(self, branch) : read_default(self, member)))
             break;
@@ -205,16 +223,35 @@ static bool read_symbol(avro_input *in, const neap_avro_step *step)
     return true;
 }
 
+/* Puts the table under its branch's name, unless its keys alone lead to that branch. */
+__attribute__((cold)) static void spell_branch(neap_decoding *in, const neap_avro_type *type,
+                                               const neap_avro_type *branch)
+{
+    neap_encoding judge = {.L = in->L, .codecs = in->codecs, .kept = in->kept};
+    avro_candidate value = {.index = lua_gettop(in->L)};
+    avro_fit best = neap_avro_next_fit(&judge, type, &value, 0);
+    if (best != AVRO_NO_FIT && type->branches[avro_branch_of(best)] == branch &&
+        !neap_avro_fits_equally(type, best, neap_avro_next_fit(&judge, type, &value, best)))
+        return;
+    lua_createtable(in->L, 0, 1);
+    lua_insert(in->L, -2);
+    lua_setfield(in->L, -2, neap_avro_label_of(branch));
+}
+
 static bool read_rival(reading *self, const neap_avro_step *step)
 {
-    if (!read_value(self, step))
+    neap_decoding *in = &self->in.bytes;
+    const neap_avro_type *branch = step->inner->reader;
+    if (!read_value(self, step->inner))
         return false;
-    neap_annotations_mark_used(self->in.bytes.codecs);
-    if (step->reader->family == NEAP_AVRO_FAMILY_OBJECT)
-        neap_avro_annotate_table(self->in.bytes.L, self->in.bytes.kept, self->decoder->annotations,
-                                 step->reader->label);
-    else
-        self->label = step->reader->label;
+    neap_annotations_mark_used(in->codecs);
+    if (branch->family != NEAP_AVRO_FAMILY_OBJECT) {
+        self->label = branch->label;
+        return true;
+    }
+    neap_avro_annotate_table(in->L, in->kept, self->decoder->annotations, branch->label);
+    if (self->is_for_json)
+        spell_branch(in, step->reader, branch);
     return true;
 }
 
@@ -254,7 +291,7 @@ static bool read_other(reading *self, const neap_avro_step *step)
     case NEAP_AVRO_READ_ENUM:
         return read_symbol(in, step);
     case NEAP_AVRO_READ_RIVAL:
-        return read_rival(self, step->inner);
+        return read_rival(self, step);
     case NEAP_AVRO_READ_RECORD:
     case NEAP_AVRO_READ_ARRAY:
     case NEAP_AVRO_READ_MAP:
@@ -287,7 +324,7 @@ void *neap_avro_push_decoder(neap_codecs *codecs, lua_State *L, const neap_schem
     return self;
 }
 
-bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error)
+static bool decode(void *decoder, lua_State *L, neap_bytes bytes, bool is_for_json, neap_error *error)
 {
     const avro_decoder *compiled = decoder;
     if (!neap_compiled_is_usable(&compiled->compiled, error))
@@ -295,6 +332,7 @@ bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error 
     reading self = {{neap_decoding_begin(&compiled->compiled, L, bytes, error),
                      AVRO_FREE_VALUES + AVRO_VALUES_PER_BYTE * (uint64_t)bytes.size},
                     compiled,
+                    is_for_json,
                     0,
                     0};
     neap_decoding *in = &self.in.bytes;
@@ -303,4 +341,14 @@ bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error 
         (in->at == in->end || neap_decoding_refuse(in, "the record goes on after its value; it may "
                                                        "have been written with another schema"));
     return neap_decoding_end(in, decoded, "Avro");
+}
+
+bool neap_avro_decode(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error)
+{
+    return decode(decoder, L, bytes, false, error);
+}
+
+bool neap_avro_decode_for_json(void *decoder, lua_State *L, neap_bytes bytes, neap_error *error)
+{
+    return decode(decoder, L, bytes, true, error);
 }

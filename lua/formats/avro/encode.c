@@ -16,8 +16,9 @@
 typedef struct {
     const void *table;
     const neap_avro_type *type;
-    size_t branch;
-    bool has_failed; /* In all branches. This is then the best. */
+    avro_fit fit;
+    const neap_avro_type *tied; /* Another record that holds it as well, or NULL. */
+    bool has_failed;            /* In all branches. This is then the best. */
 } choice;
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
     const avro_encoder *encoder;
     void *choices; /* A tree, for tsearch. */
     int trials;    /* Under way. No error is shown from within one. */
+    size_t ties;   /* In what those have written. They are errors once no trial can take them back. */
     size_t wasted;
     size_t empty_values; /* Those that take no bytes, which the limit of size does not bound. */
 } writing;
@@ -60,7 +62,7 @@ static const char *member_label(writing *self, int table)
 
 static bool write_absent(neap_encoding *to, const neap_avro_field *field)
 {
-    if (field->type->null_branch >= 0)
+    if (field->type->null_branch >= 0 && !(to->is_input && field->default_value.data))
         avro_append_long(to->out, field->type->null_branch);
     else if (field->default_value.data)
         neap_buffer_append(to->out, field->default_value.data, field->default_value.size);
@@ -194,9 +196,26 @@ static bool write_branch(writing *self, const neap_avro_type *type, size_t branc
     return write_value(self, type->branches[branch], index, NULL);
 }
 
+static bool write_fit(writing *self, const neap_avro_type *type, avro_fit fit, int index)
+{
+    if (!neap_avro_fits_by_name(fit))
+        return write_branch(self, type, avro_branch_of(fit), index);
+    neap_encoding *to = &self->to;
+    if (!neap_encoding_descend(to, index, "a table"))
+        return false;
+    lua_pushnil(to->L);
+    lua_next(to->L, index);
+    int member = lua_gettop(to->L);
+    if (!write_branch(self, type, avro_branch_of(fit), member))
+        return neap_path_add_field(to->codecs, lua_tostring(to->L, member - 1));
+    lua_settop(to->L, member - 2);
+    to->depth--;
+    return true;
+}
+
 static int compare_choices(const void *a, const void *b)
 {
-    return memcmp(a, b, offsetof(choice, branch));
+    return memcmp(a, b, offsetof(choice, fit));
 }
 
 static void remember(writing *self, choice made)
@@ -209,39 +228,71 @@ static void remember(writing *self, choice made)
         free(kept);
 }
 
-/* Tries each branch that a table fits, from the best on. If all fail, the error is the best one's. */
+static bool write_choice(writing *self, const choice *made, int index)
+{
+    if (self->trials && made->has_failed)
+        return false;
+    self->ties += made->tied != NULL;
+    if (self->trials || !made->tied)
+        return write_fit(self, made->type, made->fit, index);
+    return neap_encoding_refuse(
+        &self->to,
+        "the table fits both %s and %s; name one, as in { [\"%s\"] = ... }, or read the "
+        "input that it is from with subject = \"record\"",
+        made->type->branches[avro_branch_of(made->fit)]->title, made->tied->title, made->tied->base.name);
+}
+
+/* Whether the branch holds the table. What it wrote is taken back unless it does, and `keeps`. */
+static bool try_fit(writing *self, const neap_avro_type *type, avro_fit fit, int index, bool keeps)
+{
+    neap_encoding *to = &self->to;
+    size_t size = to->out->size, members = to->codecs->members.size, ties = self->ties;
+    int top = lua_gettop(to->L), depth = to->depth;
+    self->trials++;
+    bool holds = write_fit(self, type, fit, index);
+    self->trials--;
+    if (holds && keeps)
+        return true;
+    self->wasted += to->out->size - size + BYTES_PER_TRIAL * type->count;
+    self->ties = ties;
+    to->out->size = size;
+    to->codecs->members.size = members;
+    to->depth = depth;
+    lua_settop(to->L, top);
+    neap_path_end(to->codecs);
+    return holds;
+}
+
+/* Tries each branch that a table fits, from the best on, and then the equals of the one that holds it. If all
+ * fail, the error is the best one's. */
 static bool try_branches(writing *self, const neap_avro_type *type, const avro_candidate *value,
                          avro_fit best)
 {
     neap_encoding *to = &self->to;
-    choice made = {lua_topointer(to->L, value->index), type, avro_branch_of(best), true};
+    choice made = {lua_topointer(to->L, value->index), type, best, NULL, true};
     choice *const *known = (choice *const *)tfind(&made, &self->choices, compare_choices);
     if (known)
-        return !((*known)->has_failed && self->trials) &&
-               write_branch(self, type, (*known)->branch, value->index);
+        return write_choice(self, *known, value->index);
 
-    size_t size = to->out->size, members = to->codecs->members.size;
-    int top = lua_gettop(to->L), depth = to->depth;
-    for (avro_fit fit = best; fit != AVRO_NO_FIT; fit = neap_avro_next_fit(to, type, value, fit)) {
-        self->trials++;
-        bool is_written = write_branch(self, type, avro_branch_of(fit), value->index);
-        self->trials--;
-        if (is_written) {
-            if (fit != best)
-                remember(self, (choice){made.table, type, avro_branch_of(fit), false});
-            return true;
-        }
-        self->wasted += to->out->size - size + BYTES_PER_TRIAL * type->count;
-        to->out->size = size;
-        to->codecs->members.size = members;
-        to->depth = depth;
-        lua_settop(to->L, top);
-        neap_path_end(to->codecs);
+    size_t size = to->out->size, ties = self->ties, tried = 0;
+    for (avro_fit fit = best;
+         !made.tied && (made.has_failed ? fit != AVRO_NO_FIT : neap_avro_fits_equally(type, made.fit, fit));
+         fit = neap_avro_next_fit(to, type, value, fit), tried++) {
+        bool holds = try_fit(self, type, fit, value->index, made.has_failed);
         if (self->wasted > WASTED_BYTES_LIMIT)
             return neap_encoding_refuse(to, "too many branches of unions have had to be tried");
+        if (holds && made.has_failed)
+            made = (choice){made.table, type, fit, NULL, false};
+        else if (holds)
+            made.tied = type->branches[avro_branch_of(fit)];
     }
-    remember(self, made);
-    return !self->trials && write_branch(self, type, made.branch, value->index);
+    if (tried > 1 || made.has_failed)
+        remember(self, made);
+    self->ties += made.tied != NULL;
+    if (!made.has_failed && (self->trials || self->ties == ties))
+        return true;
+    to->out->size = size; /* Again with no trial under way, for the error and its path. */
+    return write_choice(self, &made, value->index);
 }
 
 static bool write_union(writing *self, const neap_avro_type *type, int index, const char *label)
@@ -252,16 +303,18 @@ static bool write_union(writing *self, const neap_avro_type *type, int index, co
         avro_append_long(to->out, type->null_branch);
         return true;
     }
-    if (type->null_branch >= 0 && type->count == 2)
+    const neap_avro_type *named = lua_kind == LUA_TTABLE ? neap_avro_named_branch(to->L, type, index) : NULL;
+    if (type->null_branch >= 0 && type->count == 2 && !named)
         return write_branch(self, type, !type->null_branch, index);
 
-    bool is_contested = lua_kind == LUA_TTABLE && neap_avro_has_rivals(type, NEAP_AVRO_FAMILY_OBJECT);
+    bool is_contested =
+        lua_kind == LUA_TTABLE && (named || neap_avro_has_rivals(type, NEAP_AVRO_FAMILY_OBJECT));
     if (is_contested) {
         neap_avro_push_annotation(to->L, to->kept, self->encoder->annotations.of_tables, index);
         label = lua_tostring(to->L, -1);
         lua_pop(to->L, 1);
     }
-    avro_candidate value = {index, label, self->encoder->symbol_slots};
+    avro_candidate value = {index, label, self->encoder->symbol_slots, named};
     avro_fit best = neap_avro_next_fit(to, type, &value, 0);
     if (best != AVRO_NO_FIT)
         return is_contested ? try_branches(self, type, &value, best)
@@ -383,12 +436,22 @@ void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schem
     return self;
 }
 
-bool neap_avro_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+static bool encode(void *encoder, lua_State *L, int index, neap_buffer *out, bool is_input, neap_error *error)
 {
     writing self = {.encoder = encoder};
     index = lua_absindex(L, index);
-    bool encoded = neap_encoding_begin(&self.to, &self.encoder->compiled, L, out, error) &&
+    bool encoded = neap_encoding_begin(&self.to, &self.encoder->compiled, L, out, is_input, error) &&
                    write_value(&self, self.encoder->type, index, NULL);
     tdestroy(self.choices, free);
     return neap_encoding_end(&self.to, encoded, "Avro");
+}
+
+bool neap_avro_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    return encode(encoder, L, index, out, false, error);
+}
+
+bool neap_avro_encode_input(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    return encode(encoder, L, index, out, true, error);
 }

@@ -10,5 +10,6 @@
 void *neap_avro_push_encoder(neap_codecs *codecs, lua_State *L, const neap_schema_type *type,
                              neap_error *error);
 bool neap_avro_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_avro_encode_input(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error);
 
 #endif

@@ -23,6 +23,7 @@ typedef enum {
     AS_NO_TIME, /* Likewise, for a duration. */
     ROUNDED,
     ROUNDED_MORE,
+    NAMED,
     UNFIT
 } rank;
 
@@ -157,8 +158,31 @@ avro_fit neap_avro_next_fit(neap_encoding *to, const neap_avro_type *type, const
         avro_fit fit = (avro_fit)found << 32 | i;
         if (found != UNFIT && fit > after && fit < best)
             best = fit;
+        fit = (avro_fit)NAMED << 32 | i;
+        if (branch == value->named && fit > after && fit < best)
+            best = fit;
     }
     return best;
+}
+
+bool neap_avro_fits_by_name(avro_fit fit)
+{
+    return fit >> 32 == NAMED;
+}
+
+bool neap_avro_fits_equally(const neap_avro_type *type, avro_fit fit, avro_fit later)
+{
+    return fit >> 32 == later >> 32 && type->branches[avro_branch_of(fit)]->fields &&
+           type->branches[avro_branch_of(later)]->fields;
+}
+
+const neap_avro_type *neap_avro_named_branch(lua_State *L, const neap_avro_type *type, int table)
+{
+    neap_bytes name = neap_table_only_key(L, table);
+    for (size_t i = 0; name.data && i < type->count; i++)
+        if (neap_bytes_equal(name, neap_bytes_of(neap_avro_label_of(type->branches[i]))))
+            return type->branches[i];
+    return NULL;
 }
 
 static bool is_numeric(neap_avro_family family)

@@ -6,7 +6,7 @@
 #include "neap/avro.h"
 
 /* The lower the better. A branch that keeps a value as it is comes before one that changes its Lua type, and
- * that before one that rounds it. Of equals, the first in the union is best. */
+ * that before one that rounds it. Of equals, the first in the union is best, but records tie. */
 typedef uint64_t avro_fit;
 
 #define AVRO_NO_FIT UINT64_MAX
@@ -15,8 +15,12 @@ typedef struct {
     int index; /* Absolute. */
     const char
         *label; /* Of the branch that it was decoded from, or NULL. That one is best, if it is exact. */
-    const int *symbol_slots; /* For each enum, by its number: a kept table of its symbols' indexes. */
+    const int *symbol_slots;     /* For each enum, by its number: a kept table of its symbols' indexes. */
+    const neap_avro_type *named; /* From neap_avro_named_branch, or NULL. That one is worst. */
 } avro_candidate;
+
+/* The branch that a table names with its only key, as in Avro's JSON encoding; or NULL. */
+const neap_avro_type *neap_avro_named_branch(lua_State *L, const neap_avro_type *type, int table);
 
 /* The best fit that is worse than `after`, which is 0 at first. A table is judged only by its keys, so it may
  * still fail. */
@@ -27,6 +31,11 @@ static inline size_t avro_branch_of(avro_fit fit)
 {
     return (uint32_t)fit;
 }
+
+/* Whether the branch takes the table's only member, and not the table. */
+bool neap_avro_fits_by_name(avro_fit fit);
+/* Whether both are records, and only their order tells them apart. `later` may be AVRO_NO_FIT. */
+bool neap_avro_fits_equally(const neap_avro_type *type, avro_fit fit, avro_fit later);
 
 /* The branch whose error says most about a value that fits none. NULL if none is of its kind. */
 const neap_avro_type *neap_avro_nearest_branch(neap_encoding *to, const neap_avro_type *type, int index);

@@ -10,9 +10,9 @@
 #define SHOWN_DIGITS 50
 
 bool neap_encoding_begin(neap_encoding *to, const neap_compiled *compiled, lua_State *L, neap_buffer *out,
-                         neap_error *error)
+                         bool is_input, neap_error *error)
 {
-    *to = (neap_encoding){out, L, compiled->codecs, error, out->size, lua_gettop(L) + 1, 0};
+    *to = (neap_encoding){out, L, compiled->codecs, error, out->size, lua_gettop(L) + 1, 0, is_input};
     if (!lua_checkstack(L, STACK_PER_TABLE))
         return neap_encoding_refuse(to, "Lua's stack is full");
     lua_rawgeti(L, LUA_REGISTRYINDEX, compiled->kept_ref);
@@ -28,8 +28,11 @@ bool neap_encoding_end(neap_encoding *to, bool encoded, const char *format_name)
     if (to->start == 0)
         neap_codecs_recycle(to->out);
     to->out->size = to->start;
-    neap_error_set(to->error, "cannot encode value%s as %s: %s", to->codecs->path, format_name,
-                   to->error->message);
+    if (to->is_input)
+        neap_error_set(to->error, "the schema refuses value%s: %s", to->codecs->path, to->error->message);
+    else
+        neap_error_set(to->error, "cannot encode value%s as %s: %s", to->codecs->path, format_name,
+                       to->error->message);
     return neap_path_end(to->codecs);
 }
 

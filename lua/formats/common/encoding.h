@@ -16,12 +16,13 @@ typedef struct {
     size_t start; /* The size of `out` at first. */
     int kept;     /* The index of the table of kept values. */
     int depth;
+    bool is_input; /* See encode_input in schema_codec.h. */
 } neap_encoding;
 
 /* Pushes the table of kept values, so make the value's index absolute first. Call neap_encoding_end either
  * way. That restores the stack, and after a fault restores `out` and gives the error its path. */
 bool neap_encoding_begin(neap_encoding *to, const neap_compiled *compiled, lua_State *L, neap_buffer *out,
-                         neap_error *error);
+                         bool is_input, neap_error *error);
 bool neap_encoding_end(neap_encoding *to, bool encoded, const char *format_name);
 
 #define neap_encoding_refuse(to, ...) neap_fail((to)->error, __VA_ARGS__)

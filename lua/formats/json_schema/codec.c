@@ -34,5 +34,5 @@ static bool encode(void *encoder, lua_State *L, int index, neap_buffer *out, nea
     return neap_json_encode_key(*(neap_codecs **)encoder, L, index, out, error);
 }
 
-const neap_schema_codec neap_json_schema_codec = {&neap_json_schema_format, push_decoder, push_encoder,
-                                                  decode, encode};
+const neap_schema_codec neap_json_schema_codec = {
+    &neap_json_schema_format, push_decoder, push_encoder, decode, encode, decode, encode};

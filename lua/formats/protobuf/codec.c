@@ -30,5 +30,7 @@ static void *push_encoder(neap_codecs *codecs, lua_State *L, const neap_schema_t
     return neap_protobuf_push_plan(codecs, L, type);
 }
 
-const neap_schema_codec neap_protobuf_codec = {&neap_protobuf_format, push_decoder, push_encoder,
-                                               neap_protobuf_decode, neap_protobuf_encode};
+const neap_schema_codec neap_protobuf_codec = {
+    &neap_protobuf_format,     push_decoder,         push_encoder,
+    neap_protobuf_decode,      neap_protobuf_encode, neap_protobuf_decode_for_json,
+    neap_protobuf_encode_input};

@@ -198,6 +198,10 @@ static bool add_entry(reading *self, const field_plan *field, const occurrence *
     if (!neap_protobuf_read_value(self, key_field, &key))
         return false;
     int key_index = lua_gettop(L);
+    if (self->is_for_json) {
+        luaL_tolstring(L, key_index, NULL);
+        lua_replace(L, key_index);
+    }
     if (!neap_protobuf_read_value(self, value_field, &value))
         return neap_path_add_key(self->in.codecs, L, key_index);
     lua_rawset(L, -3);
@@ -377,8 +381,8 @@ static bool read_message(reading *self, message_plan *plan, const occurrence *so
     return true;
 }
 
-static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes, bool is_second_try,
-                       neap_error *error)
+static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes, bool is_for_json,
+                       bool is_second_try, neap_error *error)
 {
     occurrence occurrences[FIRST_OCCURRENCES];
     char unknown[FIRST_UNKNOWN_BYTES];
@@ -389,7 +393,8 @@ static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes
         .occurrences = {(char *)occurrences, sizeof *occurrences, sizeof occurrences, in.kept + 1},
         .unknown = {unknown, 0, sizeof unknown, in.kept + 2},
         .work_left = WORK_LIMIT + WORK_PER_BYTE * (int64_t)bytes.size,
-        .is_second_try = is_second_try};
+        .is_second_try = is_second_try,
+        .is_for_json = is_for_json};
     occurrences[0] = (occurrence){0};
     lua_settop(L, self.unknown.anchor);
     bool decoded = bytes.size <= INT32_MAX
@@ -403,8 +408,18 @@ static bool try_record(const protobuf_plan *plan, lua_State *L, neap_bytes bytes
     return neap_path_end(in.codecs);
 }
 
+static bool decode(void *plan, lua_State *L, neap_bytes bytes, bool is_for_json, neap_error *error)
+{
+    return neap_compiled_is_usable(plan, error) && (try_record(plan, L, bytes, is_for_json, false, error) ||
+                                                    try_record(plan, L, bytes, is_for_json, true, error));
+}
+
 bool neap_protobuf_decode(void *plan, lua_State *L, neap_bytes bytes, neap_error *error)
 {
-    return neap_compiled_is_usable(plan, error) &&
-           (try_record(plan, L, bytes, false, error) || try_record(plan, L, bytes, true, error));
+    return decode(plan, L, bytes, false, error);
+}
+
+bool neap_protobuf_decode_for_json(void *plan, lua_State *L, neap_bytes bytes, neap_error *error)
+{
+    return decode(plan, L, bytes, true, error);
 }

@@ -178,12 +178,22 @@ bool neap_protobuf_write_message(writing *self, const message_plan *plan, int in
     return true;
 }
 
-bool neap_protobuf_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+static bool encode(void *encoder, lua_State *L, int index, neap_buffer *out, bool is_input, neap_error *error)
 {
     const protobuf_plan *plan = encoder;
     writing self = {.work_left = WORK_LIMIT};
     index = lua_absindex(L, index);
-    bool encoded = neap_encoding_begin(&self.to, &plan->compiled, L, out, error) &&
+    bool encoded = neap_encoding_begin(&self.to, &plan->compiled, L, out, is_input, error) &&
                    neap_protobuf_write_message(&self, plan->root, index);
     return neap_encoding_end(&self.to, encoded, FORMAT_NAME);
+}
+
+bool neap_protobuf_encode(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    return encode(encoder, L, index, out, false, error);
+}
+
+bool neap_protobuf_encode_input(void *encoder, lua_State *L, int index, neap_buffer *out, neap_error *error)
+{
+    return encode(encoder, L, index, out, true, error);
 }

@@ -113,6 +113,8 @@ static inline bool is_time(const message_plan *plan)
 }
 
 bool neap_protobuf_decode(void *plan, lua_State *L, neap_bytes bytes, neap_error *error);
+bool neap_protobuf_decode_for_json(void *plan, lua_State *L, neap_bytes bytes, neap_error *error);
 bool neap_protobuf_encode(void *plan, lua_State *L, int index, neap_buffer *out, neap_error *error);
+bool neap_protobuf_encode_input(void *plan, lua_State *L, int index, neap_buffer *out, neap_error *error);
 
 #endif

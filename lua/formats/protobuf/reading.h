@@ -37,6 +37,7 @@ typedef struct {
     int64_t work_left;
     int64_t fraction;   /* Of the last Timestamp or Duration. */
     bool is_second_try; /* So every message is scanned. */
+    bool is_for_json;   /* So the keys of maps are text. */
 } reading;
 
 /* A scanned message. Its field at position N has its first occurrence at `first` + N. */

@@ -76,6 +76,12 @@ function neap.protobuf(options) end
 ---@return neap.SchemaSerde
 function neap.json_schema(options) end
 
+---The full name of a decoded record or message, where there was a choice: in a union of several records, or as the
+---whole value of an input or a table whose `subject` is "record" or "topic-record". Otherwise nil.
+---@param value any
+---@return string?
+function neap.type_of(value) end
+
 ---A float stands for the digits that it prints as, so 0.1 is a tenth.
 ---@param number string|number|neap.Decimal
 ---@return neap.Decimal
