@@ -37,7 +37,7 @@ static const struct {
     const char *help;
 } flags[FLAG_COUNT] = {
     {"--brokers", "HOST:PORT,...", NEAP_FLAGS_RUN, "run on Kafka; without it, streams are files"},
-    {"--create-topics", "N", NEAP_FLAGS_RUN, "create missing topics, with N partitions, and register schemas"},
+    {"--create-topics", "N", NEAP_FLAGS_RUN, "create missing topics with N partitions, and schemas"},
     {"--input", "ID=PATH", NEAP_FLAGS_RUN, "read an input or table from a file, or - for stdin"},
     {"--input-format", "values|records|kcat", NEAP_FLAGS_RUN, "what an input line is (default: values)"},
     {"--partitions", "N", NEAP_FLAGS_RUN, "how many a dumped topic has (default: inferred)"},

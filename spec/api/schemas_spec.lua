@@ -118,9 +118,10 @@ describe("Debezium's keys with a schema", function()
   end)
 
   it("find a table's row by that column, or by the whole key", function()
-    local job = start { tables = { rows = { topic = "rows", global = true, value = CHANGES.value, unwrap = "debezium" } } }
+    local job = start { tables = { rows = { topic = "rows", value = CHANGES.value, unwrap = "debezium" } } }
     job:send("rows", { id = 6 }, change { name = "Ann" })
-    assert.are.same({ "Ann", "Ann" }, script.run(job, "{ task:table('rows'):get(6).name, task:table('rows'):get { id = 6 }.name }"))
+    assert.are.same({ "Ann", "Ann" },
+      script.run(job, "{ task:table('rows'):get(6).name, task:table('rows'):get { id = 6 }.name }"))
   end)
 
   it("are joined by a foreign key", function()
@@ -214,15 +215,16 @@ describe("a job's schemas are refused", function()
     { output(neap.avro { subject = "RecordNameStrategy" }), '"topic", "record" and "topic-record"' },
     { output(neap.avro(), false), "not known at the start" },
     { output { schema = "id.avsc" }, "or come from neap.avro" },
-    { { inputs = { a = { key = neap.avro { schema = "id.avsc", register = true } } } }, "key of input 'a'", "only an output" },
+    { { inputs = { a = { key = neap.avro { schema = "id.avsc", register = true } } } },
+      "key of input 'a'", "only an output" },
     { { stores = { s = { value = order } } }, "store 's' cannot have a schema" },
   } do
     it("with " .. case[#case], function() mentions(failure(start, case[1]), table.unpack(case, 2)) end)
   end
 
   it("when the function is not called", function()
-    mentions(failure(script.start, { modules = { job = "return neap.application { inputs = { a = { value = neap.avro } } }" } }),
-      "a serde of 'a' is a function; call it")
+    local job = "return neap.application { inputs = { a = { value = neap.avro } } }"
+    mentions(failure(script.start, { modules = { job = job } }), "a serde of 'a' is a function; call it")
   end)
 
   it("when the options are no table", function()

@@ -186,7 +186,8 @@ describe("a serde", function()
 
     it("adds to a copy of the headers that a script names", function()
       local job = start_cipher { outputs = { out = { value = "cipher" } } }
-      assert.are.equal(1, run(job, "local h = { { name = 'a' } }; collector:send('out', nil, 'x', { headers = h }); return #h"))
+      assert.are.equal(1,
+        run(job, "local h = { { name = 'a' } }; collector:send('out', nil, 'x', { headers = h }); return #h"))
       assert.are.same({ { { name = "a" }, { name = "version", value = "v2" } } }, script.sent(job, "out", "headers"))
     end)
 

@@ -126,7 +126,8 @@ function Draft.take_serdes(node, serdes)
   for part, default in pairs { key = "string", value = "__plain" } do
     settings[part] = serdes and serdes[part] or default
     node:refuse(type(settings[part]) == "table" and (settings[part] --[[@as table]]).format
-      and ('%s cannot have a schema, since only this job reads it; a record as a key needs { key = "json" }'):format(part))
+      and ('%s cannot have a schema, since only this job reads it; a record as a key needs { key = "json" }')
+        :format(part))
     node:refuse(type(settings[part]) ~= "string"
       and ("%s must name a serde, not %s"):format(part, checks.show(settings[part])))
   end
