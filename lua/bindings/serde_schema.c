@@ -1,4 +1,6 @@
 /* The serdes of neap.avro and its kin on the wire: a schema's id, and then the bytes of its codec. */
+#include <assert.h>
+
 #include "schema_codec.h"
 #include "serde.h"
 
@@ -114,8 +116,11 @@ static bool decode(lua_State *L, neap_lua_serde *serde, const neap_serde_record 
                    neap_error *error)
 {
     compiled_serde *self = compiled_of(L, serde);
-    if (!serde->spec->schema->uses_registry)
-        return decode_body(L, serde, serde->spec->schema->type, bytes, false, error);
+    const neap_serde_schema *declared = serde->spec->schema;
+    if (!declared->uses_registry) {
+        assert(declared->type);
+        return decode_body(L, serde, declared->type, bytes, false, error);
+    }
     neap_frame frame;
     if (!neap_framing_read(bytes, record->headers, serde->is_key, &frame, error))
         return false;

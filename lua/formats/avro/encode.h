@@ -1,7 +1,7 @@
 /* Lua values to Avro's bytes. These are methods of a neap_schema_codec.
  *
  * A field that is nil is null if its type allows that, since a null decodes to nil, and else is its default.
- */
+ * In an input the default comes first. */
 #ifndef NEAP_AVRO_ENCODE_H
 #define NEAP_AVRO_ENCODE_H
 
