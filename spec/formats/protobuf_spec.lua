@@ -54,6 +54,15 @@ describe("a Protobuf message", function()
     end
   end)
 
+  it("reads repeated strings in one run or in several, and refuses a bad one", function()
+    local schema = proto3 "repeated string a = 1; int32 n = 2; repeated string z = 16;"
+    both_ways(schema, { a = { "x", "", "\n" }, n = 1, z = { "y", "z" } },
+      f(1, "x") .. f(1, "") .. f(1, "\n") .. f(2, 1) .. f(16, "y") .. f(16, "z"))
+    assert.are.same({ "x", "y" }, codec(schema):decode(f(1, "x") .. f(2, 1) .. f(1, "y")).a)
+    cannot_decode(schema, f(1, "x") .. f(1, "\xFF"), "in value.a[2]: a string is not UTF-8")
+    cannot_decode(schema, f(1, "x") .. "\n", "the record ends too soon")
+  end)
+
   it("merges the occurrences of a message, and keeps the last of anything else", function()
     local c = codec(proto2 [[optional M child = 1; optional int32 n = 2; repeated int32 list = 3;
       oneof o { M a = 4; int32 b = 5; } optional google.protobuf.Timestamp at = 6;]])

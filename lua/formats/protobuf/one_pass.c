@@ -70,6 +70,39 @@ __attribute__((noinline)) static const char *pass_run(reading *self, const field
     return is_read ? at : NULL;
 }
 
+__attribute__((always_inline)) static inline const char *pass_text(reading *self, const field_plan *field,
+                                                                   const char *at, const char *end)
+{
+    uint64_t size;
+    if (!(at = pass_varint(at, end, &size)) || size > (size_t)(end - at) ||
+        !neap_text_cache_push(self->texts, self->in.L, self->in.kept, field->name, (neap_bytes){at, size}))
+        return NULL;
+    return at + size;
+}
+
+/* As pass_run, for strings whose tag is one byte. They are counted first, so that the table is made once. */
+__attribute__((noinline)) static const char *pass_texts(reading *self, const field_plan *field,
+                                                        const char *at, const char *end, char tag)
+{
+    int count = 1;
+    uint64_t size;
+    for (const char *next = at;
+         (next = pass_varint(next, end, &size)) && size < (size_t)(end - next) && next[size] == tag;
+         next += size + 1)
+        count++;
+    if (!neap_decoding_descend(&self->in))
+        return NULL;
+    lua_createtable(self->in.L, count, 0);
+    neap_codecs_mark_array(self->in.codecs, self->in.L);
+    for (int i = 1; i <= count; i++) {
+        if (!(at = pass_text(self, field, at + (i > 1), end)))
+            return NULL;
+        lua_rawseti(self->in.L, -2, i);
+    }
+    self->in.depth--;
+    return at;
+}
+
 static bool read_time(reading *self, const field_plan *field, neap_bytes bytes)
 {
     const char *at = bytes.data, *end = at + bytes.size;
@@ -102,11 +135,7 @@ static inline const char *pass_field(reading *self, const field_plan *field, con
     const char *next;
     switch (field->single_kind) {
     case NEAP_PROTOBUF_STRING:
-        if (!(at = pass_varint(at, end, &bits)) || bits > (size_t)(end - at) ||
-            !neap_text_cache_push(self->texts, self->in.L, self->in.kept, field->name,
-                                  (neap_bytes){at, bits}))
-            return NULL;
-        return at + bits;
+        return pass_text(self, field, at, end);
     case NEAP_PROTOBUF_INT64:
     case NEAP_PROTOBUF_INT32:
         next = pass_varint(at, end, &bits);
@@ -141,7 +170,10 @@ static inline const char *pass_field(reading *self, const field_plan *field, con
     default:
         break;
     }
-    return field->single_kind ? pass_other(self, field, at, end) : pass_run(self, field, at, end, tag);
+    if (field->single_kind)
+        return pass_other(self, field, at, end);
+    return field->kind == NEAP_PROTOBUF_STRING && tag < 0x80 ? pass_texts(self, field, at, end, (char)tag)
+                                                             : pass_run(self, field, at, end, tag);
 }
 
 /* Sets the fields that are never nil and were not seen, in the table on top of the stack, and records its
