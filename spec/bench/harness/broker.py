@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,7 @@ class Broker:
         self.jars = shell("install_jars", "kafka", ROOT / "scripts/dev/lib/kafka-pom.xml")
         self.address = output_of(ROOT / "scripts/dev/kafka", "start", environment=SETTINGS).splitlines()[-1]
         self.registry = ""  # Its URL, while it is up.
+        self._registering = threading.Lock()  # Apicurio refuses some of the registrations that overlap.
 
     @staticmethod
     def stop() -> None:
@@ -51,7 +53,7 @@ class Broker:
         body = json.dumps({"schemaType": format.upper(), "schema": schema_file(record, format).read_text()}).encode()
         headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
         request = Request(f"{self.registry}/subjects/{topic}-value/versions", body, headers)
-        with build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_S) as answer:
+        with self._registering, build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_S) as answer:
             return int(json.load(answer)["id"])
 
     def probe(self, *arguments: object, format: str = "json", schema_id: int = 0) -> str:

@@ -91,13 +91,14 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
 
 
 def side_by_side(
-    broker: Broker, contenders: list[Contender], workload: Workload, data: Dataset, runs: int
+    broker: Broker, sides: list[tuple[Contender, Workload, Dataset]], runs: int
 ) -> Iterator[list[Figures]]:
     """Throughput runs at the same time. The machine's pace drifts by more than a close comparison's margin."""
-    broker.input_topic(data)  # Or each thread would load it.
-    with ThreadPoolExecutor(len(contenders)) as pool:
+    for _, _, data in sides:
+        broker.input_topic(data)  # Or each thread would load it.
+    with ThreadPoolExecutor(len(sides)) as pool:
         for _ in range(runs):
-            yield list(pool.map(lambda contender: throughput(broker, contender, workload, data), contenders))
+            yield list(pool.map(lambda side: throughput(broker, *side), sides))
 
 
 def time_events(broker: Broker, jobs: list[Job], rate: int, seconds: float) -> list[Figures]:

@@ -26,6 +26,7 @@ TABLES = {
         COST | {"first_output_s": "First output, s"},
     ),
     "schemas": ("Avro and Protobuf", ("Workload", "Contender", "Messages", "Keys"), COST),
+    "formats": ("The three formats at the same time", ("Workload", "Messages", "Keys"), {"cpu_us": "CPU µs each"}),
     "latency": ("Latency, in milliseconds", ("Contender",), percentiles(LATENCY_RATES)),
     "repartition": ("Latency through partition_by, in milliseconds", ("Partitions",), percentiles(QUIET_RATES)),
     "idle": ("An idle container", ("Workload", "Partitions"), {"core_percent": "% of a core"}),

@@ -91,8 +91,15 @@ class Bench:
                     for each in map(workload.in_format, FORMATS)
                     if contender in WITH_SCHEMAS
                 ]
-                close = [trial for trial in trials if trial[0].contender == "neap"]
-                self._interleave(trials + close * min(self.sizes.close_repeats - 1, 1))
+                self._interleave(trials)
+                if "neap" in self.contenders:
+                    self._formats_at_once(workload, messages)
+
+    def _formats_at_once(self, workload: Workload, messages: int) -> None:
+        formats = map(workload.in_format, FORMATS)
+        jobs = [(self.contenders["neap"], each, Dataset.of(each, messages)) for each in formats]
+        cases = [self._case("formats", each.name, "neap", data) for _, each, data in jobs]
+        record_together(cases, measure.side_by_side(self.broker, jobs, self.sizes.runs * self.sizes.close_repeats))
 
     def latency(self) -> None:
         cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
@@ -204,7 +211,8 @@ class Bench:
             data = Dataset.of(workload, self.sizes.messages(workload, "neap"))
             cases = [self._case(section, workload.name + suffix, "neap", data) for suffix in sides]
             runs = self.sizes.runs * (1 if workload.is_wide else self.sizes.close_repeats)
-            record_together(cases, measure.side_by_side(self.broker, list(sides.values()), workload, data, runs))
+            jobs = [(contender, workload, data) for contender in sides.values()]
+            record_together(cases, measure.side_by_side(self.broker, jobs, runs))
 
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {

@@ -25,6 +25,11 @@ class Target:
 Side = tuple[Case | None, str]
 
 
+def paired_ratio(top: Case, bottom: Case, figure: str) -> float:
+    """Of two cases that ran at the same time."""
+    return statistics.median(one[figure] / two[figure] for one, two in zip(top.runs, bottom.runs, strict=True))
+
+
 class Judge:
     def __init__(self, results: Results) -> None:
         self.find, self.measured = results.find, results.measured
@@ -62,7 +67,10 @@ class Judge:
         for base in (WORKLOADS["filter"], WORKLOADS["count"]):
             on_json, *framed = (base.in_format(format).name for format in FORMATS)
             for name in framed:
-                self.ratio(f"{name}: CPU per message, to JSON's", cost(name), cost(on_json), high=1)
+                ours, theirs = self.find("formats", name), self.find("formats", on_json)
+                if ours and theirs:
+                    ratio = paired_ratio(ours, theirs, "cpu_us")
+                    self.targets.append(Target(f"{name}: CPU per message, to JSON's", ratio, "x", at_most=1))
                 claim = f"{name}: messages per CPU-second, to Kafka Streams'"
                 self.ratio(claim, cost(name, "kafka-streams"), cost(name), low=2 if base.has_state else 1)
 
@@ -135,8 +143,7 @@ class Judge:
         for name in WORKLOADS:
             ours, theirs = self.find(section, name), self.find(section, f"{name}, {other}")
             if ours and theirs:
-                pairs = zip(ours.runs, theirs.runs, strict=True)
-                ratio = statistics.median(one["per_cpu_second"] / two["per_cpu_second"] for one, two in pairs)
+                ratio = paired_ratio(ours, theirs, "per_cpu_second")
                 self.targets.append(Target(f"{name}: messages per CPU-second, to {other}", ratio, "x", least))
 
 
