@@ -46,8 +46,7 @@ __attribute__((noinline)) bool neap_record_check_schemas(const neap_env *env, co
     const neap_stream *stream = &env->job->sources[record->source];
     known->has_key = neap_serde_uses_registry(&stream->key);
     known->has_value = neap_serde_uses_registry(&stream->value);
-    known->are_set = record->headers.size == 0 &&
-                     (!known->has_key || keep_prefix(env, record, true, known->key)) &&
+    known->are_set = (!known->has_key || keep_prefix(env, record, true, known->key)) &&
                      (!known->has_value || keep_prefix(env, record, false, known->value));
     return true;
 }

@@ -168,20 +168,26 @@ static bool check_own_frame(miss *self, neap_error *error)
     return self->seen.keys == 0 || refuse_frames(source_id(self), error);
 }
 
-static bool has_input_with_serde(const neap_job *job, const neap_serde *serde)
+/* By its last key, if the task has had one. */
+static bool may_be_framed_alike(const miss *self, int source)
 {
-    for (int i = 0; i < job->input_count; i++)
-        if (job->sources[i].key.schema && strcmp(job->sources[i].key.name, serde->name) == 0)
-            return true;
-    return false;
+    const neap_stream *input = &self->task->env->job->sources[source];
+    const neap_known_ids *ids = &self->task->inputs.each[source].known_ids;
+    if (!input->key.schema || strcmp(input->key.name, self->copy->source->key.name) != 0)
+        return false;
+    return !ids->are_set || !ids->has_key ||
+           neap_table_keys_frame(input, &(neap_record){.key = {ids->key, sizeof ids->key}}) ==
+               self->seen.frame;
 }
 
 /* For a table whose keys have a schema, and a key that may be no message's. A pane has that of an input. */
 static bool check_decoded_key(const miss *self, neap_error *error)
 {
     const neap_job *job = self->task->env->job;
-    if (!self->cause && job->streams_module && self->seen.keys > 0 &&
-        !has_input_with_serde(job, &self->copy->source->key))
+    bool may_meet = self->cause || !job->streams_module || self->seen.keys == 0;
+    for (int source = 0; source < job->input_count && !may_meet; source++)
+        may_meet = may_be_framed_alike(self, source);
+    if (!may_meet)
         return refuse_frames(job->sources[0].id, error);
     return !is_in_another_partition(self) || refuse_other_key(error);
 }

@@ -412,6 +412,38 @@ static void a_join_refuses_a_key_whose_id_has_changed(void **state)
     assert_logged("their schemas have different ids");
 }
 
+static void look_up_pane(uint32_t key_id)
+{
+    world.job = JOB_WITH("streams = 'task', inputs = { a = { key = neap.avro() } },"
+                         "tables = { rates = { topic = 'rates', key = neap.avro(), value = neap.avro() } }");
+    world.task =
+        "return function(graph)\n"
+        "  graph:input('a'):window('w', require('neap').tumbling(10, { grace_ms = 0 })):count()\n"
+        "    :join_table('rates', function(_, rate) print(rate and 'hit' or 'missed') end):send_to 'out'\n"
+        "end";
+    start();
+    char key[6];
+    neap_record record = {framed(key, key_id, 50), neap_bytes_of("1"), .timestamp_ms = world.clock.now_ms};
+    record.partition = neap_record_partition(record.key, PARTITIONS);
+    for (int i = 0; i < 2; i++, record.timestamp_ms += 100)
+        append("a", record);
+    run_for(2000);
+}
+
+static void a_pane_misses_in_a_table_whose_keys_have_its_id(void **state)
+{
+    (void)state;
+    look_up_pane(world.key_id);
+    assert_logged("missed");
+}
+
+static void a_pane_is_refused_a_table_whose_keys_have_another_id(void **state)
+{
+    (void)state;
+    look_up_pane(world.long_id);
+    assert_logged("another schema or serde than those of 'a'");
+}
+
 static void a_job_does_not_start_without_its_outputs_subjects(void **state)
 {
     (void)state;
@@ -541,6 +573,8 @@ int main(void)
         UNDER_HOLD(a_batch_that_is_held_at_an_unknown_id_asks_again_after_a_reload),
         IN_WORLD(a_table_that_waited_for_its_module_to_start_is_woken),
         IN_WORLD(a_join_refuses_a_key_whose_id_has_changed),
+        IN_WORLD(a_pane_misses_in_a_table_whose_keys_have_its_id),
+        IN_WORLD(a_pane_is_refused_a_table_whose_keys_have_another_id),
         IN_WORLD(a_job_does_not_start_without_its_outputs_subjects),
         IN_WORLD(a_reload_needs_the_registry_only_for_a_new_schema),
         IN_WORLD(bytes_with_no_known_schema_are_bad_records),
