@@ -38,10 +38,7 @@ void neap_job_destroy(neap_job *job)
     if (!job)
         return;
     neap_draft *draft = (neap_draft *)job;
-    void **blocks = (void **)draft->blocks.data;
-    for (size_t i = 0; i < draft->blocks.size / sizeof *blocks; i++)
-        free(blocks[i]);
-    neap_buffer_free(&draft->blocks);
+    neap_arena_free(&draft->arena);
     neap_schema **schemas = (neap_schema **)draft->schemas.data;
     for (size_t i = 0; i < draft->schemas.size / sizeof(void *); i++)
         neap_schema_destroy(schemas[i]);
@@ -59,8 +56,7 @@ const char *neap_job_setting(const neap_job *job, const char *key)
 
 void *neap_draft_keep(neap_draft *draft, void *block)
 {
-    neap_buffer_append(&draft->blocks, (const void *)&block, sizeof block);
-    return block;
+    return neap_arena_adopt(&draft->arena, block);
 }
 
 void neap_draft_keep_schema(neap_draft *draft, neap_schema *schema)

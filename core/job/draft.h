@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "neap/arena.h"
 #include "neap/job.h"
 
 typedef struct {
@@ -14,7 +15,7 @@ typedef struct {
     json_t *descriptor; /* Its "config" has the overrides, and nothing in it is expanded. */
     json_t *settings;   /* From key to text. */
     json_t *resolved;   /* The settings whose values are known: all but those left unexpanded. */
-    neap_buffer blocks; /* Pointers to all else that the job owns. */
+    neap_arena arena;   /* All else that the job owns. */
     neap_buffer schemas;
     neap_job_options options; /* Until it is finished, like `error`. */
     neap_error *error;

@@ -56,8 +56,7 @@ static void refuse(key_reader *reader, const char *name, const char *problem)
 
 static char *keep(key_reader *reader, char *text)
 {
-    neap_buffer_append(&reader->settings->blocks, (const void *)&text, sizeof text);
-    return text;
+    return neap_arena_adopt(&reader->settings->texts, text);
 }
 
 /* NULL if it is empty, too, which is what ${VAR:-} gives. */
@@ -304,10 +303,7 @@ bool neap_registry_settings_read(neap_registry_settings *settings, const neap_jo
 
 void neap_registry_settings_free(neap_registry_settings *settings)
 {
-    void **blocks = (void **)settings->blocks.data;
-    for (size_t i = 0; i < settings->blocks.size / sizeof *blocks; i++)
-        free(blocks[i]);
-    neap_buffer_free(&settings->blocks);
+    neap_arena_free(&settings->texts);
     free(settings->endpoints);
 }
 

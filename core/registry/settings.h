@@ -2,6 +2,7 @@
 #ifndef NEAP_REGISTRY_SETTINGS_H
 #define NEAP_REGISTRY_SETTINGS_H
 
+#include "neap/arena.h"
 #include "neap/job.h"
 #include "neap/network.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     const char *logical_cluster, *identity_pool;
     neap_endpoint issuer; /* Of OAuth tokens. Its `url` is NULL if there is none. */
     const char *issuer_ca_location, *scope;
-    neap_buffer blocks; /* Pointers to all the texts. */
+    neap_arena texts;
 } neap_registry_settings;
 
 /* Has the log hide each form that it makes of a secret. A failure leaves no endpoints, and settings to free.

@@ -2,9 +2,11 @@
 
 #include <ctype.h>
 
+#include "neap/arena.h"
+
 test_rig rig;
 
-static neap_buffer texts;
+static neap_arena texts;
 
 const char *rig_text(const char *format, ...)
 {
@@ -15,8 +17,7 @@ const char *rig_text(const char *format, ...)
     va_end(arguments);
     for (char *quote = text.data; (quote = strchr(quote, '\''));)
         *quote = '"';
-    neap_buffer_append(&texts, (const void *)&text.data, sizeof text.data);
-    return text.data;
+    return neap_arena_adopt(&texts, text.data);
 }
 
 static void serve(void *owner, const neap_http_request *request, scripted_reply *reply)
@@ -86,9 +87,7 @@ int rig_tear_down(void **state)
     rig.network->methods->destroy(rig.network);
     fake_registry_free(&rig.registry);
     neap_buffer_free(&rig.requests);
-    for (size_t i = 0; i < texts.size / sizeof(char *); i++)
-        free(((char **)texts.data)[i]);
-    neap_buffer_free(&texts);
+    neap_arena_free(&texts);
     return 0;
 }
 
