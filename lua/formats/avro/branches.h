@@ -7,10 +7,11 @@
 #ifndef NEAP_AVRO_BRANCHES_H
 #define NEAP_AVRO_BRANCHES_H
 
-#include "compiled.h"
+#include "decoding.h"
 #include "neap/avro.h"
 
-/* The slots of those tables among the kept values. */
+/* The slots of those tables among the kept values. For a table, the first has its label, and the second its
+ * members' labels by key. */
 typedef struct {
     int of_tables, of_members;
 } avro_annotations;
@@ -18,13 +19,9 @@ typedef struct {
 /* Keeps the schema's words, each in the slot of its place, and then the two tables. May raise. */
 avro_annotations neap_avro_keep_words(neap_compiled *compiled, lua_State *L, const neap_avro_schema *schema);
 
-/* `kept` and `table` are absolute indexes, and `label` is a slot. These two may raise. The first is for the
- * table on top of the stack. The second pops the member's key. */
-void neap_avro_annotate_table(lua_State *L, int kept, avro_annotations annotations, int label);
-void neap_avro_annotate_member(lua_State *L, int kept, avro_annotations annotations, int table, int label);
-
-/* Pushes what one of the two has for a table: its label, or its members' labels by key. False if that is nil.
- */
-bool neap_avro_push_annotation(lua_State *L, int kept, int slot, int table);
+/* `table` is an absolute index, and `label` is a slot. These two may raise. The first is for the table on top
+ * of the stack. The second pops the member's key. */
+void neap_avro_annotate_table(neap_decoding *in, avro_annotations annotations, int label);
+void neap_avro_annotate_member(neap_decoding *in, avro_annotations annotations, int table, int label);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "annotations.h"
 #include "branches.h"
 #include "fit.h"
 #include "logical.h"
@@ -82,7 +81,7 @@ static void annotate_member(reading *self, int table)
     lua_State *L = self->in.bytes.L;
     table = lua_absindex(L, table);
     lua_pushvalue(L, -2);
-    neap_avro_annotate_member(L, self->in.bytes.kept, self->decoder->annotations, table, self->label);
+    neap_avro_annotate_member(&self->in.bytes, self->decoder->annotations, table, self->label);
     self->label = 0;
 }
 
@@ -244,12 +243,11 @@ static bool read_rival(reading *self, const neap_avro_step *step)
     const neap_avro_type *branch = step->inner->reader;
     if (!read_value(self, step->inner))
         return false;
-    neap_annotations_mark_used(in->codecs);
     if (branch->family != NEAP_AVRO_FAMILY_OBJECT) {
         self->label = branch->label;
         return true;
     }
-    neap_avro_annotate_table(in->L, in->kept, self->decoder->annotations, branch->label);
+    neap_avro_annotate_table(in, self->decoder->annotations, branch->label);
     if (self->is_for_json)
         spell_branch(in, step->reader, branch);
     return true;

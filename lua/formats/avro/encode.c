@@ -51,7 +51,7 @@ static const char *member_label(writing *self, int table)
 {
     lua_State *L = self->to.L;
     const char *label = NULL;
-    if (neap_avro_push_annotation(L, self->to.kept, self->encoder->annotations.of_members, table)) {
+    if (neap_push_annotation(L, self->to.kept, self->encoder->annotations.of_members, table) != LUA_TNIL) {
         lua_insert(L, -2);
         lua_rawget(L, -2);
         label = lua_tostring(L, -1);
@@ -154,7 +154,7 @@ static bool write_map(writing *self, const neap_avro_type *values, int table)
     neap_map_entries map, labels = {0};
     if (!neap_map_open(to, table, NEAP_KEYS_TEXT, &map) ||
         (has_member_annotations(values) &&
-         neap_avro_push_annotation(to->L, to->kept, self->encoder->annotations.of_members, table) &&
+         neap_push_annotation(to->L, to->kept, self->encoder->annotations.of_members, table) != LUA_TNIL &&
          !neap_map_open(to, lua_gettop(to->L), NEAP_KEYS_TEXT, &labels)))
         return false;
     if (map.count > 0)
@@ -310,7 +310,7 @@ static bool write_union(writing *self, const neap_avro_type *type, int index, co
     bool is_contested =
         lua_kind == LUA_TTABLE && (named || neap_avro_has_rivals(type, NEAP_AVRO_FAMILY_OBJECT));
     if (is_contested) {
-        neap_avro_push_annotation(to->L, to->kept, self->encoder->annotations.of_tables, index);
+        neap_push_annotation(to->L, to->kept, self->encoder->annotations.of_tables, index);
         label = lua_tostring(to->L, -1);
         lua_pop(to->L, 1);
     }

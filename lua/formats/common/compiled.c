@@ -43,3 +43,9 @@ int neap_compiled_keep_name(neap_compiled *self, lua_State *L, const char *name)
     lua_pushstring(L, name);
     return neap_compiled_keep(self, L);
 }
+
+int neap_compiled_keep_annotations(neap_compiled *self, lua_State *L, const char *name, int type)
+{
+    neap_annotations_push(self->codecs, L, name, type);
+    return neap_compiled_keep(self, L);
+}

@@ -11,6 +11,16 @@ bool neap_decoding_end(neap_decoding *in, bool decoded, const char *format_name)
                                        (size_t)(in->at - in->start), in->error);
 }
 
+void neap_decoding_annotate(neap_decoding *in, int slot, int table)
+{
+    neap_annotations_mark_used(in->codecs);
+    lua_rawgeti(in->L, in->kept, slot);
+    lua_pushvalue(in->L, table);
+    lua_rotate(in->L, -3, -1);
+    lua_rawset(in->L, -3);
+    lua_pop(in->L, 1);
+}
+
 bool neap_take_long_varint(neap_decoding *in, uint64_t *number)
 {
     size_t left = neap_decoding_left(in), most = left < NEAP_VARINT_BYTES ? left : NEAP_VARINT_BYTES;

@@ -35,6 +35,9 @@ static inline neap_decoding neap_decoding_begin(const neap_compiled *compiled, l
 /* Leaves only the value that is on top, or else nothing, and then gives the error its offset and path. */
 bool neap_decoding_end(neap_decoding *in, bool decoded, const char *format_name);
 
+/* Pops a value, and makes it the annotation at `slot` of the table at an absolute index. May raise. */
+void neap_decoding_annotate(neap_decoding *in, int slot, int table);
+
 #define neap_decoding_refuse(in, ...) neap_fail((in)->error, __VA_ARGS__)
 
 /* Before a table is made, with room for NEAP_STACK_PER_LEVEL values. Take one from `depth` after it. */

@@ -11,7 +11,6 @@
 #ifndef NEAP_PROTOBUF_ANNOTATING_H
 #define NEAP_PROTOBUF_ANNOTATING_H
 
-#include "annotations.h"
 #include "plan.h"
 
 enum { UNKNOWN_SLOT = 1, FRACTIONS_SLOT, FRACTION_BITS = 21 };

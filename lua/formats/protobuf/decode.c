@@ -102,21 +102,17 @@ static inline bool is_unknown_number(const field_plan *field, const occurrence *
 static void keep_item_fraction(reading *self, int table, int64_t key)
 {
     lua_State *L = self->in.L;
-    lua_rawgeti(L, self->in.kept, FRACTIONS_SLOT);
-    lua_pushvalue(L, table);
-    if (lua_rawget(L, -2) == LUA_TNIL && self->fraction) {
-        neap_annotations_mark_used(self->in.codecs);
+    if (neap_push_annotation(L, self->in.kept, FRACTIONS_SLOT, table) == LUA_TNIL && self->fraction) {
+        lua_pop(L, 1);
         lua_newtable(L);
-        lua_replace(L, -2);
-        lua_pushvalue(L, table);
-        lua_pushvalue(L, -2);
-        lua_rawset(L, -4);
+        lua_pushvalue(L, -1);
+        neap_decoding_annotate(&self->in, FRACTIONS_SLOT, table);
     }
     if (lua_istable(L, -1)) {
         lua_pushinteger(L, self->fraction);
         lua_rawseti(L, -2, key);
     }
-    lua_pop(L, 2);
+    lua_pop(L, 1);
 }
 
 static inline bool is_packed(const field_plan *field, const occurrence *found)
@@ -248,12 +244,9 @@ void neap_protobuf_finish_well_known(reading *self, const field_plan *field, con
 {
     lua_State *L = self->in.L;
     if (field->fractions && self->fraction) {
-        neap_annotations_mark_used(self->in.codecs);
-        lua_rawgeti(L, self->in.kept, field->fractions);
-        lua_pushvalue(L, -4);
+        int table = lua_absindex(L, -3);
         lua_pushinteger(L, self->fraction);
-        lua_rawset(L, -3);
-        lua_pop(L, 1);
+        neap_decoding_annotate(&self->in, field->fractions, table);
     } else if (field->message->meaning == NEAP_PROTOBUF_VALUE &&
                neap_codecs_is_null(self->in.codecs, L, -1)) {
         neap_protobuf_add_unknown(self, field->number, last, UNKNOWN_FIELD);

@@ -81,9 +81,7 @@ static bool choose_members(writing *self, const message_frame *frame)
 static void find_unknown(writing *self, message_frame *frame)
 {
     lua_State *L = self->to.L;
-    lua_rawgeti(L, self->to.kept, UNKNOWN_SLOT);
-    lua_pushvalue(L, frame->table);
-    if (lua_rawget(L, -2) == LUA_TNIL)
+    if (neap_push_annotation(L, self->to.kept, UNKNOWN_SLOT, frame->table) == LUA_TNIL)
         return;
     neap_bytes kept = neap_to_bytes(L, -1);
     if (strlen(kept.data) < kept.size && strcmp(kept.data, frame->plan->source->type.name) == 0)
@@ -145,11 +143,9 @@ static inline bool write_fields(writing *self, const message_frame *frame)
         const field_plan *field = &frame->plan->fields[i];
         int index = frame->values + (int)i;
         if (field->fractions && self->to.codecs->has_annotations) {
-            lua_rawgeti(L, self->to.kept, field->fractions);
-            lua_pushvalue(L, frame->table);
-            lua_rawget(L, -2);
+            neap_push_annotation(L, self->to.kept, field->fractions, frame->table);
             self->fraction = lua_tointeger(L, -1);
-            lua_pop(L, 2);
+            lua_pop(L, 1);
         }
         if (!(is_set(self, field, index)
                   ? neap_protobuf_write_field(self, field, index)

@@ -125,15 +125,13 @@ static inline bool write_value(writing *self, const field_plan *field, int index
 static void find_item_fraction(writing *self, int table, int64_t key)
 {
     lua_State *L = self->to.L;
-    lua_rawgeti(L, self->to.kept, FRACTIONS_SLOT);
-    lua_pushvalue(L, table);
     self->fraction = 0;
-    if (lua_rawget(L, -2) == LUA_TTABLE) {
+    if (neap_push_annotation(L, self->to.kept, FRACTIONS_SLOT, table) == LUA_TTABLE) {
         lua_rawgeti(L, -1, key);
         self->fraction = lua_tointeger(L, -1);
         lua_pop(L, 1);
     }
-    lua_pop(L, 2);
+    lua_pop(L, 1);
 }
 
 static bool write_array(writing *self, const field_plan *field, int table)

@@ -42,12 +42,8 @@ void neap_protobuf_attach_unknown(reading *self, const message_plan *plan, const
     memmove(start + ahead, start, size);
     memcpy(start, name, ahead);
 
-    neap_annotations_mark_used(self->in.codecs);
-    lua_rawgeti(L, self->in.kept, UNKNOWN_SLOT);
-    lua_pushvalue(L, -2);
     lua_pushlstring(L, start, ahead + size);
-    lua_rawset(L, -3);
-    lua_pop(L, 1);
+    neap_decoding_annotate(&self->in, UNKNOWN_SLOT, lua_gettop(L) - 1);
 }
 
 static inline bool take_tag(neap_decoding *in, uint32_t *number, wire_type *wire)
@@ -120,7 +116,7 @@ __attribute__((cold)) static bool refuse_type(reading *self, const field_plan *f
                                 names[wire]);
 }
 
-/* Of a oneof's members the last wins. Which one is set is annotated after the fields' occurrences. */
+/* Of a oneof's members the last wins. Which one is set is kept after the fields' occurrences. */
 static void choose_member(reading *self, const message_plan *plan, const scanned *message, uint32_t oneof,
                           uint32_t index)
 {
