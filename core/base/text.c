@@ -128,6 +128,12 @@ const char *neap_text_nearest(const char *name, const char *const *known, size_t
     return nearest;
 }
 
+char *neap_path_beside(const char *file, const char *path)
+{
+    const char *slash = *path == '/' ? NULL : strrchr(file, '/');
+    return neap_format("%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, path);
+}
+
 void neap_text_random_id(char id[NEAP_ID_SIZE])
 {
     uint64_t bits;

@@ -1,4 +1,4 @@
-/* Small helpers for text that people read. */
+/* Small helpers for text that people read, and for paths. */
 #ifndef NEAP_TEXT_H
 #define NEAP_TEXT_H
 
@@ -22,6 +22,9 @@ bool neap_text_to_integer(neap_bytes text, int64_t *number);
 size_t neap_text_distance(const char *from, const char *to);
 /* The known name that is fewest edits away from `name`; NULL if there are none. */
 const char *neap_text_nearest(const char *name, const char *const *known, size_t count);
+
+/* A relative `path` as seen from the folder of `file`; an absolute one as it is. The caller frees it. */
+char *neap_path_beside(const char *file, const char *path);
 
 /* Fills `id` with 16 random hexadecimal digits and a NUL. */
 #define NEAP_ID_SIZE 17

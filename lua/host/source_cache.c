@@ -9,6 +9,8 @@
 #include <unistd.h>
 #include <uthash.h>
 
+#include "neap/text.h"
+
 #define SOURCE_LIMIT (64 * NEAP_MIB)
 
 typedef struct source {
@@ -173,9 +175,7 @@ bool neap_sources_read_beside(neap_sources *sources, const char *path, neap_byte
     free(name);
     if (text->data)
         return true;
-    const char *last_slash = *path == '/' ? NULL : strrchr(sources->job_path, '/');
-    char *whole = neap_format("%.*s%s", last_slash ? (int)(last_slash - sources->job_path) + 1 : 0,
-                              sources->job_path, path);
+    char *whole = neap_path_beside(sources->job_path, path);
     bool readable = neap_sources_read(sources, whole, text, error);
     free(whole);
     return readable;

@@ -1,6 +1,7 @@
 #include "gather.h"
 
 #include "names.h"
+#include "neap/text.h"
 #include "parser.h"
 
 typedef struct {
@@ -46,12 +47,10 @@ static bool has_file(const gatherer *self, const char *path)
 static bool load(avro_imports *imports, const char *name, neap_error *error)
 {
     gatherer *self = (gatherer *)imports;
-    const char *beside = self->present->path, *slash = strrchr(beside, '/');
     const char *stems[] = {name, neap_avro_name_short(name)};
     for (size_t i = 0; i < NEAP_COUNT(stems); i++) {
-        const char *path =
-            neap_arena_adopt(&self->arena, neap_format("%.*s%s.avsc", slash ? (int)(slash + 1 - beside) : 0,
-                                                       beside, stems[i]));
+        const char *file_name = neap_arena_adopt(&self->arena, neap_format("%s.avsc", stems[i]));
+        const char *path = neap_arena_adopt(&self->arena, neap_path_beside(self->present->path, file_name));
         neap_bytes text = NEAP_NIL;
         if (!has_file(self, path) && !neap_job_files_read_text(self->job_files, path, &text, error))
             return false;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "neap/schema.h"
+#include "neap/text.h"
 
 typedef struct {
     neap_schema schema;
@@ -132,8 +133,7 @@ static bool gather_named(gatherer *self, const char *name, const char *path, nea
 static bool gather_reference(gatherer *self, const char *from, neap_bytes from_text, const char *name,
                              neap_buffer *references)
 {
-    const char *slash = *name == '/' ? NULL : strrchr(from, '/');
-    char *path = neap_format("%.*s%s", slash ? (int)(slash + 1 - from) : 0, from, name);
+    char *path = neap_path_beside(from, name);
     neap_bytes text;
     bool gathered = neap_job_files_read_text(self->files, path, &text, self->error);
     if (gathered && !neap_bytes_equal(text, from_text)) {
