@@ -99,7 +99,6 @@ static const char *find_conflict(neap_fields options, const neap_serde_schema *s
                                  const neap_stream *stream)
 {
     bool writes = stream->role == NEAP_STREAM_OUTPUT;
-    bool by_record = schema->strategy == NEAP_SUBJECT_RECORD || schema->strategy == NEAP_SUBJECT_TOPIC_RECORD;
     if (!schema->is_framed && !schema->path)
         return "with registry = false the bytes do not name their schema, so give it as `schema`";
     if (!schema->is_framed && (has(options, "subject") || has(options, "register")))
@@ -110,7 +109,7 @@ static const char *find_conflict(neap_fields options, const neap_serde_schema *s
         return "only an output registers its schema, so leave out `register`";
     if (schema->registers && !schema->path)
         return "there is nothing to register; give a `schema`";
-    if (writes && by_record && !record_name(schema))
+    if (writes && neap_subject_follows_record(schema) && !record_name(schema))
         return schema->path ? "the subject is named after the record, but the schema has no name or title"
                             : "the subject is named after the record, so give a `schema`";
     if (writes && !stream->topic && !schema->path && neap_subject_follows_topic(schema))

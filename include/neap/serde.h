@@ -32,7 +32,7 @@ typedef struct {
     const neap_schema_format *format;
     const char *path;             /* Of the job's own schema, or NULL. */
     const neap_schema_type *type; /* In that schema, or NULL. */
-    uint64_t digest;              /* Of that schema's source and the type's name, or 0. */
+    uint64_t digest;              /* Of that schema's source and the type's indexes, or 0. */
     const char *message;          /* The type's name if it was given, or NULL. */
     neap_subject_strategy strategy;
     const char *subject; /* NAMED */
@@ -58,6 +58,12 @@ static inline bool neap_serde_uses_registry(const neap_serde *serde)
 static inline bool neap_subject_follows_topic(const neap_serde_schema *schema)
 {
     return schema->strategy == NEAP_SUBJECT_TOPIC || schema->strategy == NEAP_SUBJECT_TOPIC_RECORD;
+}
+
+/* Then the topic may have several types of record. */
+static inline bool neap_subject_follows_record(const neap_serde_schema *schema)
+{
+    return schema->strategy == NEAP_SUBJECT_RECORD || schema->strategy == NEAP_SUBJECT_TOPIC_RECORD;
 }
 
 /* The subject of a topic's keys or values, which the caller frees. NULL if the strategy needs a record's

@@ -80,14 +80,6 @@ static inline bool neap_serde_decode(lua_State *L, neap_lua_serde *serde, const 
     return true;
 }
 
-/* For a serde with a schema: whether its topic may have several types of record, so that each has its name.
- */
-static inline bool neap_serde_names_types(const neap_lua_serde *serde)
-{
-    neap_subject_strategy strategy = serde->spec->schema->strategy;
-    return strategy == NEAP_SUBJECT_RECORD || strategy == NEAP_SUBJECT_TOPIC_RECORD;
-}
-
 /* These choose a codec's methods for files and specs; see schema_codec.h. */
 enum { NEAP_CONFORM_INPUT = 1, NEAP_CONFORM_FOR_JSON = 2 };
 

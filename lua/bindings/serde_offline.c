@@ -28,8 +28,9 @@ static bool is_read(lua_State *L, const neap_lua_serde *serde)
 static void push_named(lua_State *L, const neap_lua_serde *serde, int index)
 {
     const neap_schema_type *type = serde->spec->schema->type;
-    neap_bytes name =
-        neap_serde_names_types(serde) && lua_istable(L, index) ? neap_table_only_key(L, index) : NEAP_NIL;
+    neap_bytes name = neap_subject_follows_record(serde->spec->schema) && lua_istable(L, index)
+                          ? neap_table_only_key(L, index)
+                          : NEAP_NIL;
     if (name.data &&
         (type ? type->name && strcmp(name.data, type->name) == 0 : strchr(name.data, '.') != NULL)) {
         lua_pushlstring(L, name.data, name.size);

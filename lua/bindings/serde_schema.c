@@ -77,7 +77,7 @@ static bool decode_body(lua_State *L, neap_lua_serde *serde, const neap_schema_t
         !(is_for_json ? self->codec->decode_for_json : self->codec->decode)(self->decoder, L, body, error))
         return false;
     const char *name = (declared->type ? declared->type : writer)->name;
-    if (neap_serde_names_types(serde) && name)
+    if (neap_subject_follows_record(declared) && name)
         neap_annotate_type(neap_bindings_of(L)->codecs, L, name);
     return true;
 }
