@@ -47,13 +47,12 @@ function partitioning.expect_equal_serdes(node, run)
   end
 end
 
----What decoding takes off the front of an input's keys. It was hashed too, so keys meet only if it is the same.
+---What `unwrap` takes off the front of an input's keys. It was hashed too, so keys meet only if it is the same.
 ---@param id string
----@param envelope neap.Envelope # with a key
+---@param raw_key string
 ---@return string
-local function wrapping_of(id, envelope)
-  local raw_key, serde, unwraps, has_schema = envelope.raw_key --[[@as string]], native.key_serde(id)
-  if has_schema then return native.key_prefix(envelope) or "" end
+local function wrapping_of(id, raw_key)
+  local serde, unwraps = native.key_serde(id)
   return unwraps and (raw_key:match '^{%s*"schema".*"payload"' or serde == "string" and raw_key:match "^{[^:]*:") or ""
 end
 
@@ -86,7 +85,7 @@ function partitioning.guard(node, run)
 
   return function(envelope)
     if (has_schema or not own.wrapping) and envelope.raw_key then -- A schema's id may change at any message.
-      local wrapping = wrapping_of(node.id, envelope)
+      local wrapping = has_schema and (native.key_prefix(envelope) or "") or wrapping_of(node.id, envelope.raw_key)
       if wrapping ~= own.wrapping then expect_equal_wrappings(node, wrapping) end
       own.wrapping = wrapping
     end
