@@ -69,12 +69,12 @@ describe("equal numbers", function()
     assert.are.equal("42 42 42", sent("json", "raw_key", table.unpack(whole)))
     assert.are.equal("\42 \42 \42", sent("msgpack", "raw_key", table.unpack(whole)))
     assert.are.equal(("\0\0\0\0\0\0\0\42"):rep(3, " "), sent("integer", "raw_key", table.unpack(whole)))
+    assert.are.equal("1.5 1.5", sent("string", "raw_key", "1.5", "neap.decimal '1.50'"))
     assert.are.equal("[0,1.5,1.5,1e+100,1.00000000000000000001]",
       sent("json", "raw_key", "{ -0.0, 1.5, neap.decimal '1.50', 1e100, neap.decimal '1.000000000000000000010' }"))
   end)
 
   it("stay as they are in a value", function()
-    assert.are.equal("1.5 1.5", sent("string", "raw_key", "1.5", "neap.decimal '1.50'"))
     assert.are.equal("42.0 42.00", sent("string", "raw_value", "42.0", "neap.decimal '42.00'"))
     assert.are.equal("42.0 42.00", sent("json", "raw_value", "42.0", "neap.decimal '42.00'"))
   end)

@@ -1,5 +1,6 @@
 local core = require "neap.core"
 local neap = require "neap"
+local script = require "spec.support.script"
 
 local function writer(schema, files)
   files = files or {}
@@ -7,11 +8,7 @@ local function writer(schema, files)
   return core.new_codec("json_schema", files, "s.json")
 end
 
-local function fails(expected, call, ...)
-  local ok, message = pcall(call, ...)
-  assert.is_false(ok)
-  assert.matches(expected, message, 1, true)
-end
+local function fails(expected, ...) script.mentions(script.failure(...), expected) end
 
 describe("a value with a JSON Schema", function()
   local codec = writer '{"title": "Order", "required": ["id"], "properties": {"id": {"maximum": 18446744073709551615}}}'

@@ -80,8 +80,7 @@ end
 
 -- The bytes that `write` would send for a value.
 function Registry:encode(job, id, serde, value)
-  local hex = ask(self, "encode", job, id, { value = serde }, { record = value })
-  return (hex:gsub("..", function(byte) return string.char(tonumber(byte, 16)) end))
+  return neap.hex.decode(ask(self, "encode", job, id, { value = serde }, { record = value }))
 end
 
 -- A stream's records, partition by partition. `formats.key` and `formats.value` are absent for text.

@@ -1,6 +1,6 @@
 -- Schemas and bytes for the Protobuf specs, spelt out without the codec.
-local assert = require "luassert"
 local core = require "neap.core"
+local script = require "spec.support.script"
 
 local support = {}
 
@@ -36,10 +36,6 @@ function support.field(number, value, ...)
   return varint(number << 3 | 2) .. varint(#bytes) .. bytes
 end
 
-function support.refuses(expected, action, ...)
-  local succeeded, problem = pcall(action, ...)
-  assert.is_false(succeeded, "it was accepted, and should have said: " .. expected)
-  assert.matches(expected, problem, 1, true)
-end
+function support.refuses(expected, ...) script.mentions(script.failure(...), expected) end
 
 return support
