@@ -26,8 +26,7 @@ void neap_env_connect(neap_env *env, neap_network *network)
 
 void neap_env_free(neap_env *env)
 {
-    if (env->registry)
-        neap_schema_registry_destroy(env->registry);
+    neap_schema_registry_destroy(env->registry);
     if (env->network)
         env->network->methods->destroy(env->network);
     if (env->job != env->first_job)

@@ -21,7 +21,7 @@ typedef enum { BY_ID, LATEST_VERSION, BY_SCHEMA, DRY_RUN, ALL_VERSIONS } lookup_
 
 typedef struct registry_lookup {
     neap_schema_id id;
-    neap_schema *schema; /* OF_ID */
+    neap_schema *schema; /* BY_ID */
     lookup_kind kind;
     neap_lookup state;
     int64_t since_ms; /* When it was opened, or closed. */

@@ -28,9 +28,9 @@ bool neap_batch_gather(neap_task *task, neap_supply *supply);
 void neap_batch_deliver(neap_task *task);
 /* Makes such a call again. */
 void neap_batch_offer(neap_call *put);
-/* Drops the batch, whose records must then be read again. */
 /* An id that was unknown when its record came is asked for again, as after a reload. */
 bool neap_batch_awaits_schema(const neap_task *task, neap_schema_id *awaited);
+/* Drops the batch, whose records must then be read again. */
 void neap_batch_discard(neap_task *task);
 
 #endif
