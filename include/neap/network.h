@@ -30,6 +30,8 @@ typedef struct {
     int status;          /* 0 if no whole reply came. */
     const char *failure; /* Then why not. */
     neap_bytes body;
+    neap_bytes headers; /* Packed pairs, with names in lower case. */
+    bool is_refused;    /* The failure is the request's own, or the reply's size: to try again is no use. */
 } neap_http_reply;
 
 /* The reply lasts until this returns, and its call is over. This may start and cancel others. */
