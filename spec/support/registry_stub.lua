@@ -4,27 +4,18 @@
 --   stub:serve({ ["GET /subjects/s/versions"] = { 200, { 1 } } }, "Bearer token")
 --   stub.url, stub.tls_url, stub.mutual_tls_url
 --
--- Its `folder` has server.crt, client.crt and client.key, and locked.key and client.p12 under KEY_PASSWORD.
+-- Its `folder` has the files of certificates.lua.
+local certificates = require "spec.support.certificates"
 local command = require "spec.support.command"
 local json = require("neap").json
 
-local registry_stub = { KEY_PASSWORD = "medlar" }
+local registry_stub = { KEY_PASSWORD = certificates.KEY_PASSWORD }
 
 local Stub = {}
 Stub.__index = Stub
 
-local MAKE_KEYS = [[
-  for name in server client; do
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=$name \
-      -addext subjectAltName=IP:127.0.0.1 -keyout $name.key -out $name.crt || exit
-  done
-  openssl pkey -in client.key -aes128 -passout env:PASSWORD -out locked.key &&
-    openssl pkcs12 -export -in client.crt -inkey client.key -passout env:PASSWORD -out client.p12]]
-
 function registry_stub.start()
-  local self = setmetatable({ folder = command.folder() }, Stub)
-  local made = command.shell(MAKE_KEYS, { cwd = self.folder, env = { PASSWORD = registry_stub.KEY_PASSWORD } })
-  assert(made.status == 0, made.stderr)
+  local self = setmetatable({ folder = certificates.make() }, Stub)
   local process = command.spawn({ "spec/support/registry_stub.py", self.folder }, { program = "python3" })
   local ports = process:wait_until(function() return command.lines(process:stdout())[1] end, "its ports")
   local plain, tls, mutual = ports:match "(%d+) (%d+) (%d+)"

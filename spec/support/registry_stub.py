@@ -7,51 +7,33 @@ script.json, which is read for each request: {"authorization": HEADER, "answers"
 answer may have a header of its own as a third item. Each request is appended to FOLDER/requests.
 """
 
+import asyncio
 import json
-import ssl
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from http_service import Connection, Request, listen, tls_context
 
 FOLDER = Path(sys.argv[1])
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def answer(self) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        script = json.loads((FOLDER / "script.json").read_text())
-        request, given = f"{self.command} {self.path}", self.headers.get("Authorization")
-        with (FOLDER / "requests").open("a") as requests:
-            requests.write(request + "\n")
-        missing = [404, {"error_code": 40401, "message": "Subject not found."}]
-        status, content, *own = script["answers"].get(request, missing)
-        if given != (own[0] if own else script.get("authorization")):
-            # A careless server repeats what it was sent.
-            status, content = 401, {"error_code": 401, "message": f"No entry with {given}"}
-        body = json.dumps(content).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_GET = do_POST = answer
+def answer(connection: Connection, request: Request) -> None:
+    script = json.loads((FOLDER / "script.json").read_text())
+    line, given = f"{request.method} {request.target}", request.header("authorization")
+    with (FOLDER / "requests").open("a") as requests:
+        requests.write(line + "\n")
+    missing = [404, {"error_code": 40401, "message": "Subject not found."}]
+    status, content, *own = script["answers"].get(line, missing)
+    if given != (own[0] if own else script.get("authorization")):
+        # A careless server repeats what it was sent.
+        status, content = 401, {"error_code": 401, "message": f"No entry with {given}"}
+    connection.reply(request, status, json.dumps(content).encode(), [])
 
 
-def serve(client_certificate: ssl.VerifyMode | None) -> int:
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    if client_certificate is not None:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(FOLDER / "server.crt", FOLDER / "server.key")
-        context.load_verify_locations(FOLDER / "client.crt")
-        context.verify_mode = client_certificate
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-    threading.Thread(target=server.serve_forever).start()
-    return server.server_port
+async def main() -> None:
+    contexts = None, tls_context(FOLDER, is_mutual=False), tls_context(FOLDER, is_mutual=True)
+    print(*[await listen(answer, context) for context in contexts], flush=True)
+    await asyncio.Event().wait()
 
 
-print(serve(None), serve(ssl.CERT_NONE), serve(ssl.CERT_REQUIRED), flush=True)
-threading.Event().wait()
+asyncio.run(main())
