@@ -95,7 +95,7 @@ neap_publish(system systems)
 neap_layer(neap_kafka systems/kafka neap_base neap_job PkgConfig::RDKAFKA PkgConfig::JANSSON ${CRYPTO})
 neap_layer(neap_files systems/file neap_base ${CRYPTO})
 neap_layer(neap_memory systems/memory neap_base)
-neap_publish(network)
+neap_publish(network scripted_network)
 neap_layer(neap_network network neap_base)
 target_include_directories(neap_network SYSTEM PRIVATE ${CURL_INCLUDE})
 neap_library(curl SOURCES network/curl/libcurl.c LIBRARIES ${CURL})
@@ -117,12 +117,12 @@ neap_embed(neap_admin neap_admin_files admin/status_page.html admin/status_graph
 # What lua/ links: the layers' code, and only the headers under include/.
 add_library(neap_core INTERFACE)
 target_include_directories(neap_core INTERFACE ${PROJECT_SOURCE_DIR}/include)
-foreach(layer runtime task registry memory state job formats calendar base)
+foreach(layer runtime task registry network memory state job formats calendar base)
   target_link_libraries(neap_core INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()
 
 # What only the command needs.
 add_library(neap_io INTERFACE)
-foreach(layer admin kafka files network)
+foreach(layer admin kafka files)
   target_link_libraries(neap_io INTERFACE $<LINK_ONLY:neap_${layer}>)
 endforeach()

@@ -16,11 +16,11 @@ void neap_env_init(neap_env *env, neap_job *job, neap_host *host, neap_system *s
     env->started_ms = env->wall_ms;
 }
 
-void neap_env_connect(neap_env *env, neap_network *network)
+void neap_env_connect(neap_env *env, neap_network *network, bool with_registry)
 {
     env->network = network;
     const char *url = neap_job_setting(env->job, "schema.registry.url");
-    if (network && url && *url)
+    if (network && with_registry && url && *url)
         env->registry = neap_schema_registry_create(env->job, network, env->clock);
 }
 

@@ -53,7 +53,7 @@ typedef struct {
 void neap_env_init(neap_env *env, neap_job *job, neap_host *host, neap_system *system,
                    const neap_clock *clock, const char *state_folder, bool stop_at_head);
 /* Takes over the network. */
-void neap_env_connect(neap_env *env, neap_network *network);
+void neap_env_connect(neap_env *env, neap_network *network, bool with_registry);
 /* The host and the system must be destroyed first. */
 void neap_env_free(neap_env *env);
 /* Takes over `next`, and gives the caller the code before. */

@@ -52,7 +52,7 @@ static size_t receive(char *data, size_t size, size_t count, void *argument)
 {
     neap_transfer *transfer = argument;
     if (size * count > transfer->reply_limit - transfer->body.size) {
-        transfer->failure = neap_format("the reply is longer than %zu bytes", transfer->reply_limit);
+        transfer->failure = neap_format(NEAP_REPLY_TOO_LONG, transfer->reply_limit);
         return CURL_WRITEFUNC_ERROR;
     }
     neap_buffer_append(&transfer->body, data, size * count);
@@ -144,7 +144,7 @@ neap_http_reply neap_transfer_reply(const neap_transfer *transfer, const neap_li
     if (status == 0)
         return (neap_http_reply){.failure =
                                      transfer->failure ? transfer->failure : "the reply has no status"};
-    return (neap_http_reply){(int)status, NULL, neap_buffer_bytes(&transfer->body)};
+    return (neap_http_reply){.status = (int)status, .body = neap_buffer_bytes(&transfer->body)};
 }
 
 void neap_transfer_free(neap_transfer *transfer, const neap_libcurl *curl)

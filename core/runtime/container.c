@@ -12,7 +12,7 @@ neap_container *neap_container_create(const neap_container_options *options)
     container->processor_id = neap_strdup(options->processor_id);
     neap_env_init(env, options->job, options->host, options->system, options->clock, options->state_folder,
                   options->stop_at_head);
-    neap_env_connect(env, options->network);
+    neap_env_connect(env, options->network, !options->has_no_registry);
     neap_tasks_init(&container->set, env);
     neap_checkpointer_init(&container->checkpointer, &container->set);
     neap_state_manager_init(&container->state_manager, env);

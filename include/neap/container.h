@@ -22,6 +22,7 @@ typedef struct {
     const char *processor_id;
     const char *state_folder; /* NULL keeps local copies in unnamed temporary files. */
     bool stop_at_head;        /* The end of the inputs is not the end of the stream: --until caught-up. */
+    bool has_no_registry;     /* Whatever the config names: a spec's network is only for the job's calls. */
 } neap_container_options;
 
 neap_container *neap_container_create(const neap_container_options *options);

@@ -26,6 +26,8 @@ typedef struct {
     neap_tls tls;
 } neap_http_request;
 
+#define NEAP_REPLY_TOO_LONG "the reply is longer than %zu bytes"
+
 typedef struct {
     int status;          /* 0 if no whole reply came. */
     const char *failure; /* Then why not. */

@@ -2,6 +2,7 @@
 
 #include "binding.h"
 #include "field_path.h"
+#include "neap/text.h"
 
 static void refuse_options(lua_State *L, int index, const char *const *names, const char *problem)
 {
@@ -53,6 +54,21 @@ static int get(lua_State *L)
     return 1;
 }
 
+/* nearest(name, map) gives the map's key that is fewest edits away, and the first in order of several. */
+static int nearest(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 1), *best = NULL;
+    luaL_checktype(L, 2, LUA_TTABLE);
+    for (lua_pushnil(L); lua_next(L, 2); lua_pop(L, 1)) {
+        luaL_argexpected(L, lua_type(L, -2) == LUA_TSTRING, 2, "names");
+        const char *key = lua_tostring(L, -2), *other = best ? best : key;
+        bool is_first = strcmp(key, other) < 0;
+        best = neap_text_nearest(name, (const char *[]){is_first ? key : other, is_first ? other : key}, 2);
+    }
+    lua_pushstring(L, best);
+    return 1;
+}
+
 void neap_helpers_open(lua_State *L)
 {
     static const struct {
@@ -69,7 +85,7 @@ void neap_helpers_open(lua_State *L)
         lua_setfield(L, -2, modules[i].name);
     }
     static const luaL_Reg functions[] = {
-        {"calendar", neap_calendar_create}, {"uuid", neap_uuid_create}, {NULL, NULL}};
+        {"calendar", neap_calendar_create}, {"nearest", nearest}, {"uuid", neap_uuid_create}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
     neap_regex_open(L);
     lua_setfield(L, -2, "re");

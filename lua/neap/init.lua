@@ -11,11 +11,13 @@ local neap = {
   get = native.get,
   hash = native.hash,
   hex = native.hex,
+  http = {},
   json = native.json,
   log = native.log,
   now_ms = native.now_ms,
   re = native.re,
   retry = native.retry,
+  sleep = native.sleep,
   TOMBSTONE = native.TOMBSTONE,
   time = native.time,
   type_of = native.type_of,
@@ -79,7 +81,10 @@ for _, format in ipairs { "avro", "protobuf", "json_schema" } do
   end
 end
 
--- The streams API is loaded only by jobs that use it. The tail calls keep the user's line as the place of an error.
+-- These are loaded only by jobs that use them. The tail calls keep the user's line as the place of an error.
+for _, name in ipairs { "get", "post", "request" } do
+  neap.http[name] = function(...) return require("neap.http")[name](...) end
+end
 for _, kind in ipairs { "tumbling", "hopping", "sliding", "session", "calendar" } do
   neap[kind] = function(...) return require("neap.streams.windows")[kind](...) end
 end

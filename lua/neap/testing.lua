@@ -13,6 +13,7 @@ local OPTIONS = {
   config = "table",
   now_ms = "integer",
   modules = "table",
+  http = "function",
   records = "table",
   run_until = "string",
 }

@@ -1,6 +1,8 @@
-/* The rig's methods that carry data: into the job's topics, and out of its outputs, stores and metrics. */
+/* The rig's methods that carry data: into the job's topics, out of its outputs, stores and metrics, and
+ * between its requests and the spec. */
 #include <stdlib.h>
 
+#include "neap/task.h"
 #include "rig.h"
 
 static void set_bytes(lua_State *L, const char *field, neap_bytes bytes)
@@ -236,6 +238,56 @@ static int rig_take_log(lua_State *L)
     return 1;
 }
 
+static const neap_http_request *unanswered(const neap_rig *rig)
+{
+    return neap_rig_is_running(rig) ? neap_scripted_network_unanswered(rig->network) : NULL;
+}
+
+/* The oldest that waits for an answer, or nil. */
+static int rig_request(lua_State *L)
+{
+    neap_rig *rig = neap_rig_check(L);
+    const neap_http_request *request = unanswered(rig);
+    if (!request)
+        return 0;
+    lua_newtable(L);
+    set_bytes(L, "method", neap_bytes_of(request->method));
+    set_bytes(L, "url", neap_bytes_of(request->url));
+    set_bytes(L, "body", request->body);
+    set_integer(L, "timeout_ms", request->timeout_ms);
+    set_integer(L, "now_ms", rig->clock.now_ms);
+    push_pairs(L, request->headers, "name", "value");
+    lua_setfield(L, -2, "headers");
+    return 1;
+}
+
+/* (status, body, delay, then each header's name and value) answers that request. A status of 0 is no
+ * connection, and nil a refusal. The body then says why. */
+static int rig_answer(lua_State *L)
+{
+    neap_rig *rig = neap_rig_check(L);
+    luaL_argcheck(L, unanswered(rig), 1, "no request waits");
+    neap_scripted_reply reply = {.status = (int)luaL_optinteger(L, 2, 0),
+                                 .delay_ms = luaL_checkinteger(L, 4),
+                                 .is_refused = lua_isnil(L, 2)};
+    neap_bytes body = neap_to_bytes(L, 3);
+    neap_buffer_append(&reply.body, body.data, body.size);
+    for (int i = 5; i < lua_gettop(L); i += 2)
+        neap_pairs_append(&reply.headers, neap_to_bytes(L, i), neap_to_bytes(L, i + 1));
+    neap_scripted_network_answer(rig->network, reply);
+    return 0;
+}
+
+/* Those of the container's tasks. */
+static int rig_partitions(lua_State *L)
+{
+    const neap_container *container = neap_rig_check(L)->container;
+    lua_newtable(L);
+    for (size_t i = 0; i < neap_container_task_count(container); i++, add_to_list(L))
+        lua_pushinteger(L, neap_task_partition(neap_container_task(container, i)));
+    return 1;
+}
+
 const luaL_Reg neap_rig_data_methods[] = {
     {"describe", rig_describe},
     {"exchange", rig_exchange},
@@ -247,5 +299,8 @@ const luaL_Reg neap_rig_data_methods[] = {
     {"metric", rig_metric},
     {"status", rig_status},
     {"take_log", rig_take_log},
+    {"request", rig_request},
+    {"answer", rig_answer},
+    {"partitions", rig_partitions},
     {NULL, NULL},
 };

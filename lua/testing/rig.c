@@ -45,7 +45,7 @@ int neap_rig_answer(lua_State *L, bool succeeded, const neap_error *error)
     return 2;
 }
 
-static bool is_running(const neap_rig *rig)
+bool neap_rig_is_running(const neap_rig *rig)
 {
     return rig->container && !rig->crashed && !neap_container_is_done(rig->container);
 }
@@ -60,11 +60,13 @@ neap_rig *neap_rig_check(lua_State *L)
 
 static void drop_containers(neap_rig *rig)
 {
+    neap_unload(&rig->next);
     if (rig->inspector)
         neap_container_destroy(rig->inspector);
     if (rig->container)
         neap_container_destroy(rig->container);
     rig->container = rig->inspector = NULL;
+    rig->network = NULL;
     if (rig->overrides)
         neap_overrides_destroy(rig->overrides);
 }
@@ -106,15 +108,17 @@ static neap_job_options config_of(neap_overrides *overrides)
 }
 
 static neap_container *create_container(neap_rig *rig, neap_job *job, neap_host *host, neap_system *system,
-                                        bool stop_at_head)
+                                        neap_network *network, bool stop_at_head)
 {
     return neap_container_create(&(neap_container_options){
         .job = job,
         .host = host,
         .system = system,
+        .network = network,
         .clock = &rig->clock,
         .processor_id = job->processor_id ? job->processor_id : "spec",
         .stop_at_head = stop_at_head,
+        .has_no_registry = true,
     });
 }
 
@@ -140,12 +144,14 @@ static int rig_launch(lua_State *L)
     rig->crashed = rig->failure_told = false;
     neap_cluster_end_inputs(rig->cluster, false);
     rig->system = neap_cluster_connect(rig->cluster, loaded.job);
-    rig->container = create_container(rig, loaded.job, loaded.host, rig->system, lua_toboolean(L, 5));
+    rig->network = neap_scripted_network_create(&rig->clock, NULL, NULL);
+    rig->container =
+        create_container(rig, loaded.job, loaded.host, rig->system, rig->network, lua_toboolean(L, 5));
     return neap_rig_answer(L, true, NULL);
 }
 
-/* (path, sources) */
-static int rig_reload(lua_State *L)
+/* (path, sources) loads the code for a reload. */
+static int rig_load(lua_State *L)
 {
     neap_rig *rig = neap_rig_check(L);
     neap_lua_options code = check_code(L, rig);
@@ -153,20 +159,55 @@ static int rig_reload(lua_State *L)
     code.memory_mb = neap_container_job(rig->container)->lua_memory_mb;
     int64_t began_us = neap_real_us();
     neap_job_options config = config_of(rig->overrides);
-    neap_loaded next;
     neap_error error;
     neap_rig_listen(rig);
-    if (neap_load(&next, &code, &config, NULL, &error))
-        return neap_rig_answer(
-            L, neap_container_reload(rig->container, next.job, next.host, began_us, &error), &error);
-    neap_container_refuse_reload(rig->container, error.message, began_us);
-    return neap_rig_answer(L, false, &error);
+    neap_unload(&rig->next);
+    bool is_loaded = neap_load(&rig->next, &code, &config, NULL, &error);
+    if (!is_loaded)
+        neap_container_refuse_reload(rig->container, error.message, began_us);
+    rig->load_us = neap_real_us() - began_us;
+    return neap_rig_answer(L, is_loaded, &error);
+}
+
+/* Whether the reload must still wait for calls in progress. */
+static int rig_drains(lua_State *L)
+{
+    neap_rig *rig = neap_rig_check(L);
+    neap_rig_listen(rig);
+    bool drains = false;
+    neap_rig_listen(NULL);
+    lua_pushboolean(L, drains);
+    return 1;
+}
+
+static int rig_has_calls(lua_State *L)
+{
+    lua_pushboolean(L, neap_scripted_network_call_count(neap_rig_check(L)->network) > 0);
+    return 1;
+}
+
+/* Swaps in the code that was loaded. */
+static int rig_reload(lua_State *L)
+{
+    neap_rig *rig = neap_rig_check(L);
+    neap_loaded next = rig->next;
+    luaL_argcheck(L, next.job, 1, "no code is loaded");
+    rig->next = (neap_loaded){0};
+    int64_t began_us = neap_real_us() - rig->load_us;
+    neap_error error;
+    neap_rig_listen(rig);
+    return neap_rig_answer(L, neap_container_reload(rig->container, next.job, next.host, began_us, &error),
+                           &error);
+}
+
+static int64_t end_of_patience_us(void)
+{
+    return neap_real_us() + (int64_t)PATIENCE_S * 1000000;
 }
 
 /* Returns the next deadline, which is not after `now_ms` only if the container never went idle. */
-static int64_t run_until_idle(neap_container *container, int64_t now_ms)
+static int64_t run_until_idle(neap_container *container, int64_t now_ms, int64_t give_up_us)
 {
-    int64_t give_up_us = neap_real_us() + (int64_t)PATIENCE_S * 1000000;
     for (;;) {
         int64_t deadline_ms = neap_container_step(container);
         if (neap_container_is_done(container))
@@ -176,25 +217,31 @@ static int64_t run_until_idle(neap_container *container, int64_t now_ms)
     }
 }
 
-/* Runs until idle, and again at each deadline as the clock moves on by `advance_ms`. False, once, when the
- * job has failed; also when it never goes idle, which crashes it. */
-static bool run(neap_rig *rig, int64_t advance_ms, neap_error *error)
+/* Runs until idle, and again at each deadline as the clock moves on to `target_ms`, or until a request needs
+ * an answer. False, once, when the job has failed; also when it never goes idle, which crashes it. */
+static bool run(neap_rig *rig, int64_t target_ms, neap_error *error)
 {
     int64_t *now_ms = &rig->clock.now_ms;
-    int64_t target_ms = neap_time_earlier(neap_time_after(*now_ms, advance_ms), NEAP_NEVER - 1);
-    while (is_running(rig)) {
-        int64_t deadline_ms = run_until_idle(rig->container, *now_ms);
-        if (deadline_ms <= *now_ms) {
+    while (neap_rig_is_running(rig)) {
+        int64_t give_up_us = rig->give_up_us ? rig->give_up_us : end_of_patience_us();
+        rig->deadline_ms = run_until_idle(rig->container, *now_ms, give_up_us);
+        bool needs_answer = neap_rig_is_running(rig) && neap_scripted_network_unanswered(rig->network);
+        rig->give_up_us = 0;
+        if (rig->deadline_ms <= *now_ms || (needs_answer && neap_real_us() > give_up_us)) {
             rig->crashed = true;
             return neap_fail(
                 error,
                 "the job was still busy after %d s: does it send to its own input, or keep asking "
-                "for a timer or a retry that is due at once?",
+                "for a timer, a retry or a reply that is due at once?",
                 PATIENCE_S);
+        }
+        if (needs_answer) {
+            rig->give_up_us = give_up_us;
+            return true;
         }
         if (*now_ms == target_ms)
             break;
-        *now_ms = neap_time_earlier(deadline_ms, target_ms);
+        *now_ms = neap_time_earlier(rig->deadline_ms, target_ms);
     }
     *now_ms = target_ms;
 
@@ -205,13 +252,21 @@ static bool run(neap_rig *rig, int64_t advance_ms, neap_error *error)
     return neap_fail(error, "the job failed: %s", failure);
 }
 
+/* (time to reach) It stops short for a request, and must then be called again after the answer. */
 static int rig_run(lua_State *L)
 {
     neap_rig *rig = neap_rig_check(L);
-    lua_Integer advance_ms = luaL_optinteger(L, 2, 0);
+    int64_t target_ms = neap_time_earlier(luaL_checkinteger(L, 2), NEAP_NEVER - 1);
+    luaL_argcheck(L, target_ms >= rig->clock.now_ms, 2, "the time has passed");
     neap_error error;
     neap_rig_listen(rig);
-    return neap_rig_answer(L, run(rig, advance_ms, &error), &error);
+    return neap_rig_answer(L, run(rig, target_ms, &error), &error);
+}
+
+static int rig_deadline_ms(lua_State *L)
+{
+    lua_pushinteger(L, neap_rig_check(L)->deadline_ms);
+    return 1;
 }
 
 static int rig_stop(lua_State *L)
@@ -247,7 +302,7 @@ static int rig_assign(lua_State *L)
 
 static int rig_is_running(lua_State *L)
 {
-    lua_pushboolean(L, is_running(luaL_checkudata(L, 1, RIG)));
+    lua_pushboolean(L, neap_rig_is_running(luaL_checkudata(L, 1, RIG)));
     return 1;
 }
 
@@ -303,15 +358,15 @@ static bool start_inspector(neap_rig *rig, neap_error *error)
     neap_buffer_free(&all);
 
     size_t logged = rig->log.size;
-    rig->inspector = create_container(rig, job, load_idle_host(error), system, false);
-    run_until_idle(rig->inspector, rig->clock.now_ms);
+    rig->inspector = create_container(rig, job, load_idle_host(error), system, NULL, false);
+    run_until_idle(rig->inspector, rig->clock.now_ms, end_of_patience_us());
     rig->log.size = logged;
     return true;
 }
 
 neap_store *neap_rig_store(neap_rig *rig, int store, int32_t partition, neap_error *error)
 {
-    bool running = is_running(rig);
+    bool running = neap_rig_is_running(rig);
     if (!running && !rig->inspector && !start_inspector(rig, error))
         return NULL;
     neap_container *container = running ? rig->container : rig->inspector;
@@ -347,12 +402,22 @@ static int rig_grow(lua_State *L)
 int luaopen_neap_core(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"launch", rig_launch}, {"reload", rig_reload},
-        {"run", rig_run},       {"stop", rig_stop},
-        {"crash", rig_crash},   {"end_inputs", rig_end_inputs},
-        {"assign", rig_assign}, {"is_running", rig_is_running},
-        {"now_ms", rig_now_ms}, {"close", rig_close},
-        {"grow", rig_grow},     {NULL, NULL},
+        {"launch", rig_launch},
+        {"reload", rig_reload},
+        {"run", rig_run},
+        {"stop", rig_stop},
+        {"crash", rig_crash},
+        {"end_inputs", rig_end_inputs},
+        {"assign", rig_assign},
+        {"is_running", rig_is_running},
+        {"now_ms", rig_now_ms},
+        {"close", rig_close},
+        {"grow", rig_grow},
+        {"load", rig_load},
+        {"drains", rig_drains},
+        {"has_calls", rig_has_calls},
+        {"deadline_ms", rig_deadline_ms},
+        {NULL, NULL},
     };
     luaL_checkversion(L);
     neap_lua_install(L, NULL);

@@ -11,6 +11,7 @@
 #include "codecs.h"
 #include "host.h"
 #include "neap/container.h"
+#include "neap/scripted_network.h"
 #include "neap/store.h"
 #include "neap/systems.h"
 
@@ -20,6 +21,11 @@ typedef struct {
     neap_overrides *overrides;
     neap_container *container;
     neap_system *system;       /* The container's. */
+    neap_network *network;     /* Likewise. Its requests wait for the spec's answers. */
+    neap_loaded next;          /* The code of a reload, while calls drain. */
+    int64_t load_us;           /* How long that took to load. */
+    int64_t give_up_us;        /* On the job's present instant. 0 unless a run has stopped for a request. */
+    int64_t deadline_ms;       /* The container's next, as of the last run. */
     neap_container *inspector; /* Holds the checkpointed stores while the job is not running. */
     bool crashed, failure_told;
     neap_buffer log; /* Pairs of level and message. */
@@ -34,6 +40,7 @@ __attribute__((visibility("default"))) int luaopen_neap_core(lua_State *L);
 
 /* The first argument, which has not been closed. Its buffers are emptied. */
 neap_rig *neap_rig_check(lua_State *L);
+bool neap_rig_is_running(const neap_rig *rig);
 /* Sends the process's log to the rig, and shows only scripts' own lines, until the answer. No Lua of the
  * spec's may run meanwhile, since a finalizer there may close another rig. */
 void neap_rig_listen(neap_rig *rig);

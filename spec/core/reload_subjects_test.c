@@ -112,7 +112,7 @@ static int create(void **state)
     neap_container_options options = {.job = first.job, .host = first.host, .processor_id = "test"};
     options.clock = &clock_in_use;
     options.system = neap_cluster_connect(cluster, first.job);
-    options.network = scripted_network_create(&clock_in_use, fake_registry_serve, &registry);
+    options.network = neap_scripted_network_create(&clock_in_use, fake_registry_serve, &registry);
     container = neap_container_create(&options);
     return 0;
 }

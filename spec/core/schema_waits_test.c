@@ -93,7 +93,7 @@ static void start(void)
         .job = loaded.job,
         .host = loaded.host,
         .system = neap_cluster_connect(world.cluster, loaded.job),
-        .network = scripted_network_create(&world.clock, fake_registry_serve, &world.registry),
+        .network = neap_scripted_network_create(&world.clock, fake_registry_serve, &world.registry),
         .clock = &world.clock,
         .processor_id = "test",
         .state_folder = world.folder});

@@ -30,7 +30,7 @@ static void append_built(neap_buffer *body, neap_bytes choices)
     neap_buffer_printf(body, "]}");
 }
 
-static void serve(void *owner, const neap_http_request *request, scripted_reply *reply)
+static void serve(void *owner, const neap_http_request *request, neap_scripted_reply *reply)
 {
     (void)owner;
     static const int statuses[] = {200, 404, 409, 401, 403, 500, 302, 0};
@@ -43,7 +43,7 @@ static void serve(void *owner, const neap_http_request *request, scripted_reply 
     const char *newline = memchr(input.data, '\n', input.size);
     neap_bytes text = {input.data, newline ? (size_t)(newline - input.data) : input.size};
     input = neap_bytes_after(input, text.size + (newline != NULL));
-    *reply = (scripted_reply){choice % 4 == 1 ? 200 : statuses[choice / 4 % 8], .delay_ms = choice / 32};
+    *reply = (neap_scripted_reply){choice % 4 == 1 ? 200 : statuses[choice / 4 % 8], .delay_ms = choice / 32};
     if (choice % 4 == 1)
         append_built(&reply->body, text);
     else if (choice % 4 == 2)
@@ -104,7 +104,7 @@ static void run_client(unsigned kind)
         neap_log_configure(NEAP_LOG_ERROR, false);
     }
     neap_clock clock = {.manual = true};
-    neap_network *network = scripted_network_create(&clock, serve, NULL);
+    neap_network *network = neap_scripted_network_create(&clock, serve, NULL);
     neap_schema_registry *registry = neap_schema_registry_create(job, network, &clock);
     fake_registry_add(&honest, "a", "AVRO", PART, NULL);
     while (ask(registry, kind, schema) == NEAP_UNAVAILABLE) {

@@ -47,6 +47,7 @@ function Application:with_application_task_context_factory(module) end
 ---@field base64 neap.Base64
 ---@field hash neap.Hash
 ---@field hex neap.Hex
+---@field http neap.Http
 ---@field json neap.Json
 ---@field log neap.Log
 ---@field re neap.Regex
@@ -106,6 +107,10 @@ function neap.uuid() end
 ---The runtime's clock. In a spec it is the manual one.
 ---@return integer # ms since 1970
 function neap.now_ms() end
+
+---Suspends the call, and not the container. In a spec it follows the manual clock.
+---@param ms number
+function neap.sleep(ms) end
 
 ---Raise the result with `error`, to undo the call and have it made again after the delay.
 ---@param delay_ms number

@@ -29,7 +29,28 @@ local testing = {}
 ---@field raw_key? string
 ---@field raw_value? string
 
+---A request of the job's, as its service would see it.
+---@class neap.TestRequest
+---@field method string
+---@field url string # with its query
+---@field host string # with the port, if the URL has one
+---@field path string # still escaped
+---@field query table<string, string|string[]> # unescaped; a repeated parameter is a list
+---@field headers table<string, string> # by lower-case name
+---@field body? string
+---@field json? any # the body, if that is JSON
+---@field timeout_ms integer
+---@field now_ms integer # the job's clock
+
+---@class neap.TestReply
+---@field status? integer # default 200
+---@field headers? table<string, string|integer>
+---@field body? string
+---@field json? any # in place of the body
+---@field delay_ms? integer # on the job's clock; past the request's `timeout_ms`, it times out
+
 ---@class neap.TestRestartOptions
+---@field http? fun(request: neap.TestRequest): neap.TestReply?, string? # nil and a reason is no connection; it is kept
 ---@field config? table<string, any> # over the job file's; kept for later restarts
 ---@field modules? table<string, string|false> # sources that stand in for files; "job" is the job file
 ---@field records? table<string, neap.TestInput[]> # by input or table, there before the job starts
@@ -110,7 +131,7 @@ function Job:metric(name, labels) end
 function Job:watermark(partition) end
 
 ---Reloads with these stand-ins over the earlier ones; false goes back to the file. They are kept only if the
----reload succeeds.
+---reload succeeds. This, `assign`, `stop` and `finish` move the clock for as long as they wait for calls in progress.
 ---@param modules? table<string, string|false>
 ---@return true? reloaded
 ---@return string? reason

@@ -3,6 +3,7 @@ local core = require "neap.core"
 local json = require("neap").json
 local StoreView = require "neap.testing.store"
 local check = require "neap.testing.check"
+local http = require "neap.testing.http"
 local records = require "neap.testing.records"
 
 local Job = {}
@@ -11,7 +12,9 @@ Job.__name = "neap.TestJob"
 
 local MOST_PARTITIONS = 1024
 local ENDS_INPUTS = { never = false, ["end"] = true, ["caught-up"] = true }
-local RESTART_OPTIONS = { config = "table", modules = "table", records = "table", run_until = "string" }
+local RESTART_OPTIONS = { config = "table", modules = "table", http = "function", records = "table",
+  run_until = "string" }
+local LONGEST_WAIT_MS = 60 * 60 * 1000
 
 ---@param job any
 ---@return table
@@ -21,10 +24,19 @@ local function rig_of(job)
   return job.rig
 end
 
+---For a method that changes the job.
+---@param job any
+---@return table
+local function idle_rig_of(job)
+  local rig = rig_of(job)
+  if job.is_answering then check.fail "the stand-in may look at the job, but not run or change it" end
+  return rig
+end
+
 ---@param job any
 ---@return table
 local function running_rig_of(job)
-  local rig = rig_of(job)
+  local rig = idle_rig_of(job)
   if not rig:is_running() then check.fail "the job is not running: call restart first" end
   return rig
 end
@@ -34,6 +46,54 @@ end
 ---@param reason string?
 local function expect(succeeded, reason)
   if not succeeded then check.fail("%s", reason) end
+end
+
+---Runs the job until it is idle, with the clock at `target_ms`, and answers its requests on the way.
+---@param job table
+---@param target_ms? integer # default: now
+---@return any? problem # the stand-in's first error, which the job's error policy cannot hide
+---@return string? failure # the job's
+local function run_quietly(job, target_ms)
+  local rig, problem = job.rig, nil
+  while true do
+    local succeeded, failure = rig:run(target_ms or rig:now_ms())
+    if not succeeded or not rig:request() then return problem, failure end
+    job.is_answering = true
+    local latest = http.answer_all(rig, job.stand_in)
+    job.is_answering, problem = false, problem or latest
+  end
+end
+
+---@param problem any?
+---@param failure string?
+local function report(problem, failure)
+  if problem then error(problem, 0) end
+  expect(not failure, failure)
+end
+
+---@param job table
+---@param target_ms? integer
+local function run(job, target_ms)
+  report(run_quietly(job, target_ms))
+end
+
+---Runs the job, and moves the clock from one deadline to the next for as long as `must_wait` says.
+---@param job table
+---@param must_wait fun(rig: table): boolean
+---@return any? problem
+---@return string? failure
+local function wait_while(job, must_wait)
+  local rig = job.rig
+  local began_ms, problem, failure = rig:now_ms(), run_quietly(job)
+  while not failure and rig:is_running() and must_wait(rig) do
+    if rig:deadline_ms() - began_ms > LONGEST_WAIT_MS then
+      return problem, "calls were still waiting after an hour of the job's time: move the clock with job:advance"
+    end
+    local latest
+    latest, failure = run_quietly(job, rig:deadline_ms())
+    problem = problem or latest
+  end
+  return problem, failure
 end
 
 ---@param base table
@@ -101,14 +161,14 @@ local function launch(job, options)
   if rig:is_running() then job:stop() end
   local launched, reason = rig:launch(job.path, modules, config_json, run_until == "caught-up")
   if not launched then check.fail("the job is invalid: %s", reason) end
-  job.modules, job.config = modules, config
+  job.modules, job.config, job.stand_in = modules, config, options.http or job.stand_in
   describe(job)
 
   for name, list in pairs(options.records or {}) do
     records.append_all(rig, check.find(job.sendable, name, "input or table"), list)
   end
   if ends_inputs then rig:end_inputs() end
-  expect(rig:run())
+  run(job)
 end
 
 ---@param path string
@@ -131,7 +191,7 @@ end
 
 ---@param options? table
 function Job:restart(options)
-  rig_of(self)
+  idle_rig_of(self)
   launch(self, check.options(options, RESTART_OPTIONS))
 end
 
@@ -140,18 +200,18 @@ end
 ---@param value any
 ---@param options? table
 function Job:send(stream, key, value, options)
-  local rig = rig_of(self)
+  local rig = idle_rig_of(self)
   local source = check.find(self.sendable, stream, "input or table")
   records.append(rig, source, records.prepare(rig, source, key, value, options))
-  expect(rig:run())
+  run(self)
 end
 
 ---@param stream string
 ---@param list table[]
 function Job:send_all(stream, list)
-  local rig = rig_of(self)
+  local rig = idle_rig_of(self)
   records.append_all(rig, check.find(self.sendable, stream, "input or table"), list)
-  expect(rig:run())
+  run(self)
 end
 
 ---@param stream string
@@ -162,7 +222,9 @@ end
 
 ---@param ms integer
 function Job:advance(ms)
-  expect(rig_of(self):run(check.range(ms, 0, math.maxinteger, "the time to advance by")))
+  local now_ms = idle_rig_of(self):now_ms()
+  local target_ms = now_ms + check.range(ms, 0, math.maxinteger, "the time to advance by")
+  run(self, target_ms < now_ms and math.maxinteger or target_ms)
 end
 
 ---@return integer
@@ -216,12 +278,19 @@ end
 function Job:reload(changes)
   local rig = running_rig_of(self)
   local modules = overlay_modules(self.modules, changes)
-  local reloaded, reason = rig:reload(self.path, modules)
+  local reloaded, reason = rig:load(self.path, modules)
+  local problem, failure
+  if reloaded and rig:drains() then problem, failure = wait_while(self, rig.drains) end
+  if failure then report(problem, failure) end
+  if reloaded and not rig:is_running() then reloaded, reason = nil, "the job has stopped" end
+  if reloaded then reloaded, reason = rig:reload() end
   if reloaded then
     self.modules = modules
     describe(self)
   end
-  expect(rig:run())
+  local latest
+  latest, failure = run_quietly(self)
+  report(problem or latest, failure)
   if reloaded then return true end
   return nil, reason
 end
@@ -230,20 +299,26 @@ end
 function Job:assign(partitions)
   local rig = running_rig_of(self)
   check.type(partitions, "table", "the partitions")
+  local kept = {}
   for _, partition in ipairs(partitions) do
-    check_task(self, partition)
+    kept[check_task(self, partition)] = true
   end
   rig:assign(table.unpack(partitions))
-  expect(rig:run())
+  report(wait_while(self, function()
+    for _, partition in ipairs(rig:partitions()) do
+      if not kept[partition] then return rig:has_calls() end
+    end
+    return false
+  end))
 end
 
 ---@param job table
 ---@param action "crash"|"stop"|"end_inputs"
 local function wind_down(job, action)
-  local rig = rig_of(job)
+  local rig = idle_rig_of(job)
   if not rig:is_running() then return end
   rig[action](rig)
-  expect(rig:run())
+  report(wait_while(job, rig.has_calls))
 end
 
 function Job:crash()
@@ -315,7 +390,7 @@ function Job:watermark(partition)
 end
 
 function Job:close()
-  if self.rig then self.rig:close() end
+  if self.rig then idle_rig_of(self):close() end
   self.rig = nil
 end
 

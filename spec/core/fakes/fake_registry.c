@@ -122,7 +122,7 @@ static void unescape(char *text)
     *out = '\0';
 }
 
-void fake_registry_serve(void *owner, const neap_http_request *request, scripted_reply *reply)
+void fake_registry_serve(void *owner, const neap_http_request *request, neap_scripted_reply *reply)
 {
     fake_registry *registry = owner;
     registry->request_count++;

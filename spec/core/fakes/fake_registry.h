@@ -3,13 +3,13 @@
  *
  *   fake_registry registry = {0};
  *   uint32_t id = fake_registry_add(&registry, "orders-value", "AVRO", "\"string\"", NULL);
- *   neap_network *network = scripted_network_create(&clock, fake_registry_serve, &registry); */
+ *   neap_network *network = neap_scripted_network_create(&clock, fake_registry_serve, &registry); */
 #ifndef NEAP_SPEC_FAKE_REGISTRY_H
 #define NEAP_SPEC_FAKE_REGISTRY_H
 
 #include <jansson.h>
 
-#include "scripted_network.h"
+#include "neap/scripted_network.h"
 
 /* Zeroed is empty. Its user sets the first fields, at any time. */
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 /* Returns its id. `references` is the API's list, which this takes over, or NULL. */
 uint32_t fake_registry_add(fake_registry *registry, const char *subject, const char *type, const char *text,
                            json_t *references);
-scripted_server fake_registry_serve;
+neap_scripted_server fake_registry_serve;
 void fake_registry_free(fake_registry *registry);
 
 #endif

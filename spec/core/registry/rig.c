@@ -20,7 +20,7 @@ const char *rig_text(const char *format, ...)
     return neap_arena_adopt(&texts, text.data);
 }
 
-static void serve(void *owner, const neap_http_request *request, scripted_reply *reply)
+static void serve(void *owner, const neap_http_request *request, neap_scripted_reply *reply)
 {
     (void)owner;
     neap_buffer_printf(&rig.requests, "%s %s", request->method, request->url);
@@ -31,10 +31,10 @@ static void serve(void *owner, const neap_http_request *request, scripted_reply 
                        request->body.data ? request->body.data : "");
     rig.request_count++;
     rig.tls = request->tls;
-    size_t count = scripted_network_call_count(rig.network) + 1;
+    size_t count = neap_scripted_network_call_count(rig.network) + 1;
     rig.most_at_once = count > rig.most_at_once ? count : rig.most_at_once;
     if (rig.intercepted && strstr(request->url, rig.intercepted)) {
-        *reply = (scripted_reply){.status = rig.status, .delay_ms = rig.registry.delay_ms};
+        *reply = (neap_scripted_reply){.status = rig.status, .delay_ms = rig.registry.delay_ms};
         neap_buffer_printf(&reply->body, "%s", rig.body);
     } else {
         fake_registry_serve(&rig.registry, request, reply);
@@ -74,7 +74,7 @@ int rig_set_up(void **state)
     (void)state;
     neap_log_configure(NEAP_LOG_WARN, false);
     rig = (test_rig){.clock = {.manual = true, .now_ms = 1000}, .registry = {.delay_ms = 1}};
-    rig.network = scripted_network_create(&rig.clock, serve, NULL);
+    rig.network = neap_scripted_network_create(&rig.clock, serve, NULL);
     rig_start(NULL);
     return 0;
 }
@@ -83,7 +83,7 @@ int rig_tear_down(void **state)
 {
     (void)state;
     neap_schema_registry_destroy(rig.client);
-    assert_int_equal(scripted_network_call_count(rig.network), 0);
+    assert_int_equal(neap_scripted_network_call_count(rig.network), 0);
     rig.network->methods->destroy(rig.network);
     fake_registry_free(&rig.registry);
     neap_buffer_free(&rig.requests);

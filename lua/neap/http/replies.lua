@@ -1,0 +1,77 @@
+-- A reply as a script sees it, or as an error tells of it.
+local native = require "neap.native"
+local requests = require "neap.http.requests"
+
+local replies = {}
+
+local EXCERPT_BYTES = 200
+local SHORTEST_SECRET = 4
+-- The bodies of these are about credentials, and may repeat them in any encoding.
+local ABOUT_CREDENTIALS = { [401] = true, [403] = true, [407] = true }
+
+local ANY_CASE = {
+  __index = function(headers, name) return type(name) == "string" and rawget(headers, name:lower()) or nil end,
+}
+
+local JSON_ON_FIRST_USE = {
+  __index = function(reply, field)
+    if field ~= "json" or reply.body == "" then return nil end
+    local is_json, value = pcall(native.json.decode, reply.body)
+    if is_json then
+      reply.json = value
+      return value
+    elseif (reply.headers["content-type"] or ""):lower():find "^[^;]*[/+]json%f[; \0]" then
+      error("the reply is not the JSON that its Content-Type says: " .. native.private_path(value), 2)
+    end
+  end,
+}
+
+---@param status integer
+---@param list { name: string, value: string }[]
+---@param body string
+---@return neap.HttpReply
+function replies.new(status, list, body)
+  local headers = {}
+  for _, header in ipairs(list) do
+    local earlier = headers[header.name]
+    headers[header.name] = earlier and earlier .. ", " .. header.value or header.value
+  end
+  return setmetatable({ status = status, headers = setmetatable(headers, ANY_CASE), body = body }, JSON_ON_FIRST_USE)
+end
+
+---@param request neap.http.Request
+---@return string[] # the password, each header's value, and its last word, which is a token without its scheme
+local function secrets_of(request)
+  local secrets = { request.user_info and request.user_info:match ":(.+)" }
+  for _, header in ipairs(request.headers) do
+    for _, text in ipairs { header.value, header.value:match "^.* (.*)" } do
+      if #text >= SHORTEST_SECRET then secrets[#secrets + 1] = text end
+    end
+  end
+  return secrets
+end
+
+---The start of a body, up to the first secret that a careless server has repeated there.
+---@param request neap.http.Request
+---@param body string
+---@return string
+local function excerpt(request, body)
+  local size = math.min(#body, EXCERPT_BYTES)
+  for _, secret in ipairs(secrets_of(request)) do
+    size = (body:sub(1, size + #secret - 1):find(secret, 1, true) or size + 1) - 1
+  end
+  return body:sub(1, size):gsub("[%s%c]+", " ") .. (size < #body and "..." or "")
+end
+
+---@param request neap.http.Request
+---@param status integer
+---@param body string
+---@return string
+function replies.explain(request, status, body)
+  local text = ("%s gave status %d (to get such a reply, list it in `accept`)")
+    :format(requests.describe(request), status)
+  if body == "" or ABOUT_CREDENTIALS[status] then return text end
+  return text .. ": " .. native.private(excerpt(request, body))
+end
+
+return replies
