@@ -1,5 +1,6 @@
 #include "neap/text.h"
 
+#include <ctype.h>
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -112,6 +113,25 @@ size_t neap_text_distance(const char *from, const char *to)
     size_t distance = row[length];
     free(row);
     return distance;
+}
+
+size_t neap_text_percent_encode(char *out, neap_bytes text, bool is_form)
+{
+    static const char digits[] = "0123456789ABCDEF";
+    size_t size = 0;
+    for (size_t at = 0; at < text.size; at++) {
+        unsigned char byte = (unsigned char)text.data[at];
+        if (byte && byte < 0x80 && (isalnum(byte) || strchr("-._~", byte))) {
+            out[size++] = (char)byte;
+        } else if (is_form && byte == ' ') {
+            out[size++] = '+';
+        } else {
+            out[size++] = '%';
+            out[size++] = digits[byte >> 4];
+            out[size++] = digits[byte & 15];
+        }
+    }
+    return size;
 }
 
 const char *neap_text_nearest(const char *name, const char *const *known, size_t count)

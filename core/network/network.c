@@ -11,7 +11,9 @@
 #include "neap/library.h"
 #include "transfer.h"
 
-#define EVENTS_AT_ONCE 64
+#define EVENTS_AT_ONCE 256
+/* libcurl's own rule, but it counts the requests of the moment, and so closes connections as a burst ends. */
+#define CONNECTIONS_PER_REQUEST 4
 
 struct neap_http_call {
     neap_transfer transfer;
@@ -25,9 +27,12 @@ typedef struct {
     neap_network network;
     const neap_libcurl *curl;
     CURLM *multi;
-    int socket_count; /* That epoll watches. */
-    int64_t timer_ms; /* When libcurl wants to run. */
+    int socket_count;       /* That epoll watches. */
+    neap_buffer is_watched; /* A byte for each descriptor. */
+    int64_t timer_ms;       /* When libcurl wants to run. */
     neap_http_call *running, *ended;
+    long running_count, most_running;
+    bool may_have_unread; /* See neap_transfer. */
 } machine;
 
 static int64_t now_ms(void)
@@ -42,6 +47,9 @@ static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *argume
     int epoll = self->network.descriptor;
     struct epoll_event event = {(what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0),
                                 {.fd = socket}};
+    while (self->is_watched.size <= (size_t)socket)
+        neap_buffer_append_byte(&self->is_watched, false);
+    self->is_watched.data[socket] = what != CURL_POLL_REMOVE;
     /* If epoll has no room for a socket, its request runs out of time. */
     if (what == CURL_POLL_REMOVE)
         self->socket_count -= epoll_ctl(epoll, EPOLL_CTL_DEL, socket, NULL) == 0;
@@ -78,6 +86,16 @@ static bool load(machine *self, neap_error *error)
     return true;
 }
 
+static void count_running(machine *self)
+{
+    if (++self->running_count <= self->most_running)
+        return;
+    self->most_running = self->running_count;
+    /* Idle connections must leave descriptors for the stores and for Kafka. */
+    long size = CONNECTIONS_PER_REQUEST * self->most_running, room = sysconf(_SC_OPEN_MAX) / 2;
+    (void)self->curl->multi_setopt(self->multi, CURLMOPT_MAXCONNECTS, size < room ? size : room);
+}
+
 static bool begin(machine *self, neap_http_call *call, const neap_http_request *request)
 {
     neap_transfer *transfer = &call->transfer;
@@ -101,29 +119,34 @@ static neap_http_call *start(neap_network *network, const neap_http_request *req
 {
     machine *self = (machine *)network;
     neap_http_call *call = neap_alloc(1, sizeof *call);
-    *call = (neap_http_call){.done = done, .owner = owner};
+    *call = (neap_http_call){
+        .transfer = {.may_have_unread = &self->may_have_unread}, .done = done, .owner = owner};
     call->has_ended = !begin(self, call, request);
+    if (!call->has_ended)
+        count_running(self);
     DL_APPEND(*list_of(self, call), call);
     return call;
 }
 
 static void detach(machine *self, neap_http_call *call)
 {
-    if (!call->has_ended)
+    if (!call->has_ended) {
         (void)self->curl->multi_remove_handle(self->multi, call->transfer.easy);
+        self->running_count--;
+    }
     DL_DELETE(*list_of(self, call), call);
 }
 
-static void release(machine *self, neap_http_call *call)
+static void release(neap_http_call *call)
 {
-    neap_transfer_free(&call->transfer, self->curl);
+    neap_transfer_free(&call->transfer);
     free(call);
 }
 
 static void cancel(neap_network *network, neap_http_call *call)
 {
     detach((machine *)network, call);
-    release((machine *)network, call);
+    release(call);
 }
 
 static void run_transfers(machine *self)
@@ -137,6 +160,12 @@ static void run_transfers(machine *self)
                    (ready & EPOLLOUT ? CURL_CSELECT_OUT : 0) | (ready & EPOLLERR ? CURL_CSELECT_ERR : 0);
         (void)curl->multi_socket_action(self->multi, events[i].data.fd, mask, &left);
     }
+    if (self->may_have_unread) {
+        self->may_have_unread = false;
+        for (int socket = 0; socket < (int)self->is_watched.size; socket++)
+            if (self->is_watched.data[socket])
+                (void)curl->multi_socket_action(self->multi, socket, CURL_CSELECT_IN, &left);
+    }
     if (self->timer_ms <= now_ms()) {
         self->timer_ms = NEAP_NEVER;
         (void)curl->multi_socket_action(self->multi, CURL_SOCKET_TIMEOUT, 0, &left);
@@ -145,7 +174,7 @@ static void run_transfers(machine *self)
         char *address;
         (void)curl->easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &address);
         neap_http_call *call = (neap_http_call *)address;
-        neap_transfer_end(&call->transfer, curl, message->data.result);
+        neap_transfer_end(&call->transfer, message->data.result);
         detach(self, call);
         call->has_ended = true;
         DL_APPEND(self->ended, call);
@@ -163,16 +192,16 @@ static void poll_calls(neap_network *network)
     DL_COUNT(self->ended, call, count);
     for (; count > 0 && (call = self->ended); count--) {
         DL_DELETE(self->ended, call);
-        neap_http_reply reply = neap_transfer_reply(&call->transfer, self->curl);
+        neap_http_reply reply = neap_transfer_reply(&call->transfer);
         call->done(call->owner, &reply);
-        release(self, call);
+        release(call);
     }
 }
 
 static int64_t wake_in_ms(neap_network *network)
 {
     machine *self = (machine *)network;
-    if (self->ended)
+    if (self->ended || (self->may_have_unread && self->running))
         return 0;
     return self->timer_ms == NEAP_NEVER ? NEAP_NEVER : neap_time_later(self->timer_ms - now_ms(), 0);
 }
@@ -185,12 +214,13 @@ static void destroy(neap_network *network)
         next = call->next;
         if (!call->has_ended)
             (void)self->curl->multi_remove_handle(self->multi, call->transfer.easy);
-        release(self, call);
+        release(call);
     }
     if (self->multi)
         (void)self->curl->multi_cleanup(self->multi);
     if (network->descriptor >= 0)
         (void)close(network->descriptor);
+    neap_buffer_free(&self->is_watched);
     free(self);
 }
 

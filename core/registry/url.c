@@ -51,9 +51,13 @@ const char *neap_url_split(neap_bytes url, neap_buffer *bare, neap_buffer *user_
 
 void neap_url_append_escaped(neap_buffer *out, const char *text)
 {
-    /* A segment of dots alone would name a folder. */
-    const char *plain = text[strspn(text, ".")] ? "-_.~" : "";
+    size_t size = strlen(text);
+    if (text[strspn(text, ".")]) {
+        char *room = neap_buffer_reserve(out, 3 * size);
+        out->size += neap_text_percent_encode(room, (neap_bytes){text, size}, false);
+    } else {
+        while (size-- > 0) /* A segment of dots alone would name a folder. */
+            neap_buffer_printf(out, "%%2E");
+    }
     neap_buffer_printf(out, "%s", "");
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        neap_buffer_printf(out, (*at < 0x80 && isalnum(*at)) || strchr(plain, *at) ? "%c" : "%%%02X", *at);
 }

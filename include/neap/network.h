@@ -19,11 +19,14 @@ typedef struct {
 typedef struct {
     const char *method;
     const char *url;    /* http or https. A redirect is a reply like any other, and is not followed. */
-    neap_bytes headers; /* Packed pairs. One with a control character fails the request. */
+    neap_bytes headers; /* Packed pairs. One with a control character other than a tab is refused. */
     neap_bytes body;    /* Nil for none. */
     int64_t timeout_ms;
-    size_t reply_limit; /* A longer body fails the request. */
+    size_t reply_limit; /* A body that is longer, once it is decompressed, is refused. */
     neap_tls tls;
+    /* If a reused connection closes before any of the reply, the request is sent again on another, and the
+     * server may have seen both. With this, a POST or a PATCH fails instead. */
+    bool is_sent_once;
 } neap_http_request;
 
 #define NEAP_REPLY_TOO_LONG "the reply is longer than %zu bytes"
@@ -32,7 +35,7 @@ typedef struct {
     int status;          /* 0 if no whole reply came. */
     const char *failure; /* Then why not. */
     neap_bytes body;
-    neap_bytes headers; /* Packed pairs, with names in lower case. */
+    neap_bytes headers; /* Packed pairs, with names in lower case. Not those of a 1xx before it. */
     bool is_refused;    /* The failure is the request's own, or the reply's size: to try again is no use. */
 } neap_http_reply;
 

@@ -16,6 +16,9 @@ void neap_text_repair(neap_buffer *out, neap_bytes text);
 void neap_text_printable(neap_buffer *out, neap_bytes text);
 /* Appends a short, quoted, one-line view of any bytes, and keeps a NUL after it. */
 void neap_text_preview(neap_buffer *out, neap_bytes text);
+/* Writes `text` with all but letters, digits and "-._~" as %XX, or for a form a space as '+'. `out` must have
+ * room for three times its size. Returns how many bytes it wrote. */
+size_t neap_text_percent_encode(char *out, neap_bytes text, bool is_form);
 /* Reads decimal digits, after an optional minus sign. False for any other text, or past 64 bits. */
 bool neap_text_to_integer(neap_bytes text, int64_t *number);
 /* How many bytes must be added, removed or replaced. */

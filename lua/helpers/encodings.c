@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 
 #include "binding.h"
+#include "neap/text.h"
 
 static int refuse(lua_State *L, const char *encoding, size_t offset, const char *problem)
 {
@@ -94,12 +95,6 @@ static int base64_decode(lua_State *L)
 
 const luaL_Reg neap_base64_functions[] = {{"encode", base64_encode}, {"decode", base64_decode}, {NULL, NULL}};
 
-static void write_byte(char *out, unsigned char byte, const char *digits)
-{
-    out[0] = digits[byte >> 4];
-    out[1] = digits[byte & 15];
-}
-
 /* Negative unless two hexadecimal digits start `text`, which ends with a NUL. */
 static int read_byte(const char *text)
 {
@@ -110,8 +105,11 @@ static int read_byte(const char *text)
 
 void neap_hex_write(char *out, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
-        write_byte(out + 2 * i, ((const unsigned char *)bytes)[i], "0123456789abcdef");
+    static const char digits[] = "0123456789abcdef";
+    for (const unsigned char *at = bytes; size > 0; size--, at++) {
+        *out++ = digits[*at >> 4];
+        *out++ = digits[*at & 15];
+    }
 }
 
 void neap_hex_push(lua_State *L, const void *bytes, size_t size)
@@ -157,20 +155,8 @@ static int url_encode(lua_State *L)
     neap_bytes text = neap_check_bytes(L, 1);
     bool is_form = read_flag(L, "form");
     luaL_Buffer out;
-    luaL_buffinitsize(L, &out, text.size);
-    for (size_t at = 0; at < text.size; at++) {
-        char byte = text.data[at];
-        if (is_alphanumeric(byte) || (byte && strchr("-._~", byte))) {
-            luaL_addchar(&out, byte);
-        } else if (is_form && byte == ' ') {
-            luaL_addchar(&out, '+');
-        } else {
-            luaL_addchar(&out, '%');
-            write_byte(luaL_prepbuffsize(&out, 2), (unsigned char)byte, "0123456789ABCDEF");
-            luaL_addsize(&out, 2);
-        }
-    }
-    luaL_pushresult(&out);
+    luaL_pushresultsize(&out,
+                        neap_text_percent_encode(luaL_buffinitsize(L, &out, 3 * text.size), text, is_form));
     return 1;
 }
 

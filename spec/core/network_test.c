@@ -23,12 +23,13 @@
 
 static neap_network *network;
 static struct {
-    int listener, client, connection_count;
+    int listener, client, connection_count, request_count, drop_count;
     char url[64], request[1024];
 } server;
 static struct {
     int count, status;
-    char text[256];
+    bool is_refused;
+    char text[256], headers[256];
 } replies;
 static sem_t lookup_started, lookup_released;
 
@@ -74,6 +75,11 @@ static void note_reply(void *owner, const neap_http_reply *reply)
     replies.count++;
     replies.status = reply->status;
     (void)snprintf(replies.text, sizeof replies.text, "%.*s", (int)text.size, text.data);
+    replies.is_refused = reply->is_refused;
+    char *end = replies.headers;
+    *end = 0;
+    for (neap_bytes headers = reply->headers, name, value; neap_pairs_next(&headers, &name, &value);)
+        end += sprintf(end, "%.*s=%.*s;", (int)name.size, name.data, (int)value.size, value.data);
 }
 
 static neap_http_call *start(neap_http_request request)
@@ -103,7 +109,11 @@ static int finish(const char *answer)
             server.connection_count++;
         } else if (watched[2].revents) {
             memset(server.request, 0, sizeof server.request);
-            if (read(server.client, server.request, sizeof server.request - 1) > 0 && answer)
+            bool has_request = read(server.client, server.request, sizeof server.request - 1) > 0;
+            server.request_count += has_request;
+            if (has_request && server.drop_count > 0 && server.drop_count--)
+                (void)shutdown(server.client, SHUT_RDWR);
+            else if (has_request && answer)
                 assert_int_equal(write(server.client, answer, strlen(answer)), strlen(answer));
         }
         network->methods->poll(network);
@@ -144,16 +154,23 @@ static void fails_a_request_with_its_cause(void **state)
     start((neap_http_request){0});
     assert_int_equal(finish("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nlarge"), 0);
     assert_string_equal(replies.text, "the reply is longer than 4 bytes");
+    assert_true(replies.is_refused);
 
     start((neap_http_request){.timeout_ms = 20});
     assert_int_equal(finish(NULL), 0);
     assert_non_null(strstr(replies.text, "timed out"));
+    assert_false(replies.is_refused);
+
+    start((neap_http_request){.url = "http://127.0.0.1:port/"});
+    assert_int_equal(finish(FINE), 0);
+    assert_true(replies.is_refused);
 
     char *url = neap_format("ftp%s", server.url + strlen("http"));
     start((neap_http_request){.url = url});
     free(url);
     assert_int_equal(finish(FINE), 0);
     assert_non_null(strstr(replies.text, "\"ftp\""));
+    assert_true(replies.is_refused);
 
     neap_buffer headers = {0};
     neap_pairs_append(&headers, neap_bytes_of("X-A"), neap_bytes_of("b\r\nX-C: d"));
@@ -161,6 +178,47 @@ static void fails_a_request_with_its_cause(void **state)
     neap_buffer_free(&headers);
     assert_int_equal(finish(FINE), 0);
     assert_string_equal(replies.text, "a header has a control character");
+    assert_true(replies.is_refused);
+}
+
+static void gives_the_final_headers_in_lower_case(void **state)
+{
+    (void)state;
+    start((neap_http_request){0});
+    assert_int_equal(finish("HTTP/1.1 103 Early Hints\r\nLink: early\r\n\r\n"
+                            "HTTP/1.1 204 None\r\nX-A:  One \r\nEmpty:\r\nx-a: two\r\n more\r\n\r\n"),
+                     204);
+    assert_string_equal(replies.headers, "x-a=One;empty=;x-a=two more;");
+}
+
+static void blames_no_request_for_a_server_that_does_not_speak_http(void **state)
+{
+    (void)state;
+    start((neap_http_request){0});
+    assert_int_equal(finish("SSH-2.0-OpenSSH\r\n"), 0);
+    assert_false(replies.is_refused);
+}
+
+static void sends_again_on_a_new_connection_unless_told_not_to(void **state)
+{
+    (void)state;
+    const struct {
+        neap_http_request request;
+        int status, request_count;
+    } cases[] = {{{.method = "POST"}, 200, 2},
+                 {{.method = "GET", .is_sent_once = true}, 200, 2},
+                 {{.method = "POST", .is_sent_once = true}, 0, 1}};
+    start((neap_http_request){0});
+    assert_int_equal(finish(FINE), 200);
+    for (size_t i = 0; i < NEAP_COUNT(cases); i++) {
+        server.request_count = 0;
+        server.drop_count = 1;
+        start(cases[i].request);
+        assert_int_equal(finish(FINE), cases[i].status);
+        assert_int_equal(server.request_count, cases[i].request_count);
+    }
+    assert_string_equal(replies.text, "the connection closed before the reply");
+    assert_false(replies.is_refused);
 }
 
 static neap_http_call *start_lookup(const char *url)
@@ -193,6 +251,11 @@ int main(void)
         cmocka_unit_test_setup_teardown(loads_nothing_before_a_request, set_up, tear_down),
         cmocka_unit_test_setup_teardown(reuses_its_connection_and_follows_no_redirect, set_up, tear_down),
         cmocka_unit_test_setup_teardown(fails_a_request_with_its_cause, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(gives_the_final_headers_in_lower_case, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(blames_no_request_for_a_server_that_does_not_speak_http, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(sends_again_on_a_new_connection_unless_told_not_to, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(never_waits_for_a_name_server, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

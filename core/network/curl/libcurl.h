@@ -8,6 +8,7 @@
     X(easy_cleanup)                                                                                          \
     X(easy_getinfo)                                                                                          \
     X(easy_init)                                                                                             \
+    X(easy_nextheader)                                                                                       \
     X(easy_setopt)                                                                                           \
     X(easy_strerror)                                                                                         \
     X(multi_add_handle)                                                                                      \
