@@ -78,6 +78,8 @@ static void read_keys(key_reader *reader, neap_job *job, bool hold_by_default)
     define(reader, "task.dead.letter.stream", NULL); /* It is read once the outputs are known. */
     job->callback_timeout_ms = read_integer(reader, "task.callback.timeout.ms", 60000, 1, LONGEST_MS);
     job->shutdown_ms = read_integer(reader, "task.shutdown.ms", 30000, 1, LONGEST_MS);
+    job->max_concurrency = read_integer(reader, "task.max.concurrency", 1, 1, 10000);
+    job->drain_ms = read_integer(reader, "task.drain.ms", 2000, 0, LONGEST_MS);
     job->batch_size = read_integer(reader, "task.batch.size", 500, 1, 10000000);
     job->batch_bytes = read_integer(reader, "task.batch.bytes", 8 << 20, 1, INT32_MAX);
     job->batch_linger_ms = read_integer(reader, "task.batch.linger.ms", 0, 0, LONGEST_MS);

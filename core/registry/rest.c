@@ -52,8 +52,7 @@ struct neap_rest {
 neap_rest *neap_rest_create(const neap_job *job, neap_network *network, const neap_clock *clock)
 {
     neap_rest *rest = neap_alloc(1, sizeof *rest);
-    /* A simulation must repeat itself, and containers must differ. */
-    *rest = (neap_rest){network, clock, .seed = (unsigned)(clock->manual ? clock->now_ms : neap_real_us())};
+    *rest = (neap_rest){network, clock, .seed = neap_clock_seed(clock)};
     neap_error error;
     if (!neap_registry_settings_read(&rest->settings, job, &error)) {
         rest->last_error = neap_strdup(error.message);
@@ -75,9 +74,8 @@ void neap_rest_destroy(neap_rest *rest)
 
 static int64_t after_backoff(neap_rest *rest, size_t retries)
 {
-    int64_t delay_ms = retries > 10 ? LONGEST_BACKOFF_MS : FIRST_BACKOFF_MS << (retries - 1);
-    delay_ms = neap_time_earlier(delay_ms, LONGEST_BACKOFF_MS);
-    return neap_clock_monotonic_ms(rest->clock) + delay_ms - rand_r(&rest->seed) % (delay_ms / 2);
+    return neap_clock_monotonic_ms(rest->clock) +
+           neap_time_backoff(retries, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS, &rest->seed);
 }
 
 static void replace(char **text, char *next)

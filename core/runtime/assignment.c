@@ -22,6 +22,12 @@ static void log_change(const neap_assignment *assignment, const neap_env *env, c
     neap_buffer_free(&list);
 }
 
+static void hand_over(neap_task *task)
+{
+    if (task->phase < TASK_CLOSING && !neap_drain_advance(task))
+        neap_task_close(task);
+}
+
 void neap_assignment_change(neap_assignment *assignment, neap_task_set *set, const neap_event *event)
 {
     log_change(assignment, set->env, event);
@@ -34,7 +40,7 @@ void neap_assignment_change(neap_assignment *assignment, neap_task_set *set, con
         if (!task || !assignment->rebalancing)
             continue;
         neap_task_mark_leaving(task);
-        (event->kind == NEAP_EVENT_LOST ? neap_task_abandon : neap_task_close)(task);
+        (event->kind == NEAP_EVENT_LOST ? neap_task_abandon : hand_over)(task);
     }
 }
 
@@ -110,6 +116,8 @@ void neap_assignment_advance(neap_assignment *assignment, neap_task_set *set)
     bool leaving = false;
     for (size_t i = 0; i < set->count;) {
         neap_task *task = set->tasks[i];
+        if (task->leaving)
+            hand_over(task);
         bool closed = advance_closing(task);
         if (closed && task->leaving) {
             neap_tasks_remove(set, i);

@@ -13,6 +13,7 @@
 #define SLOW_COMMIT_BYTES (256 * NEAP_KIB)
 /* How long busy tasks gather repartition records for one commit. */
 #define REPARTITION_LINGER_MS 100
+#define CALL_PATIENCE_MS 2000
 
 void neap_checkpointer_init(neap_checkpointer *checkpointer, neap_task_set *set)
 {
@@ -40,12 +41,44 @@ static bool has_news(const neap_task *task)
     return (task->snapshots.flush_due && task->phase == TASK_RUNNING) || neap_snapshot_is_outdated(task);
 }
 
+static bool is_mid_call(const neap_task *task)
+{
+    return task->calls.waiting && task->calls.waiting->run != NEAP_RUN_NONE;
+}
+
+/* Its flush would find in Lua what that call has half done. */
+static bool must_end_call(const neap_task *task)
+{
+    return is_mid_call(task) && task->phase == TASK_RUNNING &&
+           task->env->job->methods & (NEAP_HAS_FLUSH | NEAP_HAS_PRE_COMMIT) && has_news(task);
+}
+
+bool neap_checkpoint_awaits_call(const neap_task *task)
+{
+    return task->snapshots.requested && must_end_call(task);
+}
+
+/* The task then stops after its call. Under exactly_once the open transaction cannot wait for long, and the
+ * call is made again after the checkpoint, with the replies that it has. */
+static bool awaits_call(neap_task *task)
+{
+    neap_env *env = task->env;
+    if (!must_end_call(task))
+        return false;
+    neap_snapshot_request(task);
+    if (!env->job->exactly_once || env->system->replayable ||
+        !neap_is_due(env, task->snapshots.requested_ms + CALL_PATIENCE_MS))
+        return true;
+    neap_call_discard_run(task->calls.waiting, false);
+    return false;
+}
+
 /* A sink may act on time alone, so it hears of each interval even if no commit comes of it. */
 static bool expects_each_interval(const neap_task *task)
 {
     const neap_job *job = task->env->job;
     return !job->streams_module && job->methods & (NEAP_HAS_FLUSH | NEAP_HAS_PRE_COMMIT) &&
-           task->phase == TASK_RUNNING && !neap_task_is_suspended(task);
+           task->phase == TASK_RUNNING && !neap_task_is_suspended(task) && !is_mid_call(task);
 }
 
 static void refresh_offsets(neap_task_set *set)
@@ -135,19 +168,22 @@ static bool joins_next_checkpoint(const neap_task *task)
 bool neap_checkpoint_stops_tasks(const neap_task_set *set)
 {
     if (set->env->atomic_output)
-        return neap_tasks_any(set, joins_next_checkpoint) || neap_tasks_any(set, is_pending);
+        return (neap_tasks_any(set, joins_next_checkpoint) &&
+                !neap_tasks_any(set, neap_checkpoint_awaits_call)) ||
+               neap_tasks_any(set, is_pending);
     return !set->outbox.committing && neap_tasks_any(set, is_pending);
 }
 
 /* False if the task must try again later, or is abandoned. */
 static bool prepare(neap_task *task)
 {
-    if (neap_task_is_parked(task))
+    if (neap_task_is_parked(task) || awaits_call(task))
         return false;
     if (task->phase != TASK_RUNNING || !has_news(task))
         return true;
     neap_supply ignored;
-    neap_chooser_peek(task, &ignored); /* Moves its positions past transaction markers. */
+    if (!task->calls.waiting)
+        neap_chooser_peek(task, &ignored); /* Moves its positions past transaction markers. */
     return neap_step_succeeded(neap_lifecycle_prepare_checkpoint(task)) && !neap_task_is_parked(task);
 }
 
@@ -183,7 +219,10 @@ static bool take_together(neap_task_set *set, bool rebalancing)
     bool outdated = neap_tasks_any(set, is_pending) && neap_tasks_any(set, has_uncovered_output);
     if (!set->checkpoint.due && !outdated && !neap_tasks_any(set, joins_next_checkpoint))
         return true;
-    if (neap_tasks_any(set, holds_up_commit))
+    bool is_held_up = neap_tasks_any(set, holds_up_commit);
+    NEAP_EACH_TASK (set, task)
+        is_held_up |= awaits_call(task);
+    if (is_held_up)
         return false;
     NEAP_EACH_TASK (set, task) {
         if (!neap_backoff_blocks_checkpoint(&task->backoff, set->env))

@@ -24,6 +24,8 @@ void neap_checkpoint_begin_interval(neap_checkpointer *checkpointer, int64_t now
 void neap_checkpoint_tick(neap_checkpointer *checkpointer);
 /* Whether no task may run until a commit has begun. */
 bool neap_checkpoint_stops_tasks(const neap_task_set *set);
+/* Whether its snapshot waits for its call in progress to end. */
+bool neap_checkpoint_awaits_call(const neap_task *task);
 /* After the tasks' turns: has those checkpoint whose repartition records wait for it, once the inputs are
  * empty, or the records are many or have waited long enough. task.commit.ms has no say in this. */
 void neap_checkpoint_pass_on_repartitioned(neap_checkpointer *checkpointer, neap_supply supply);

@@ -44,9 +44,25 @@ void neap_container_destroy(neap_container *container)
     free(container);
 }
 
+void neap_container_advance_stop(neap_container *container)
+{
+    if (container->is_asked_to_stop && !neap_drain_advance_all(&container->set))
+        neap_env_stop(&container->env);
+}
+
 void neap_container_stop(neap_container *container)
 {
-    neap_env_stop(&container->env);
+    container->is_asked_to_stop = true;
+    neap_container_advance_stop(container);
+}
+
+bool neap_container_has_calls(const neap_container *container)
+{
+    NEAP_EACH_TASK (&container->set, task)
+        if ((task->calls.waiting && neap_call_awaits_reply(task->calls.waiting)) ||
+            neap_lookahead_awaits_reply(&task->lookahead))
+            return true;
+    return false;
 }
 
 int64_t neap_container_note_sleep(neap_container *container, int64_t slept_us)

@@ -19,6 +19,10 @@ struct neap_container {
     neap_checkpointer checkpointer;
     neap_state_manager state_manager;
     neap_publisher *publisher;
+    bool is_asked_to_stop;
 };
+
+/* Stops a container that was asked to, once its tasks have drained. */
+void neap_container_advance_stop(neap_container *container);
 
 #endif

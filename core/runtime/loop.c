@@ -90,7 +90,8 @@ static void flush_if_due(neap_container *container, neap_supply supply)
 
 static bool has_ended(const neap_task *task)
 {
-    bool call_is_owed = task->hold.error || (task->backoff.until_ms && !task->backoff.blocks_checkpoint);
+    bool call_is_owed = task->hold.error || task->calls.waiting ||
+                        (task->backoff.until_ms && !task->backoff.blocks_checkpoint);
     return task->inputs.ended && task->inputs.positioned && !task->restarting && !call_is_owed;
 }
 
@@ -164,6 +165,7 @@ int64_t neap_container_step(neap_container *container)
     flush_if_due(container, supply);
     neap_checkpoint_pass_on_repartitioned(&container->checkpointer, supply);
     neap_state_manager_inspect(&container->state_manager, set);
+    neap_container_advance_stop(container);
     bool finishing = close_if_finished(set);
     if (neap_checkpoint_advance(&container->checkpointer, container->assignment.rebalancing))
         take_events(container); /* A commit that is answered at once is saved before anything can change. */

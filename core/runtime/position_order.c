@@ -10,7 +10,7 @@ static int64_t rank_of(const neap_task *task, int64_t turn_messages)
         const neap_input *input = &task->inputs.each[i];
         if (input->present && env->job->sources[i].role == NEAP_STREAM_INPUT)
             start += task->located.logs[i].oldest;
-        else if (input->reader && env->io->lag(input->reader) > 0)
+        else if (input->reader && neap_inputs_lag(task, i) > 0)
             return -1;
     }
     return progress / turn_messages - start / turn_messages;
@@ -20,6 +20,9 @@ static int64_t rank_of(const neap_task *task, int64_t turn_messages)
 static neap_task *choose_laggard(neap_task_set *set, int64_t turn_messages, neap_supply *supply)
 {
     neap_task *laggard = NULL;
+    NEAP_EACH_TASK (set, task) /* No other call may overtake one that waits. */
+        if (task->calls.waiting && !task->hold.error && !neap_turn_begin(task, supply))
+            return NULL;
     *supply = NEAP_SUPPLY_EMPTY;
     NEAP_EACH_TASK (set, task) {
         neap_supply found;
@@ -54,7 +57,9 @@ neap_supply neap_position_order_run(neap_task_set *set)
         neap_task *task = choose_laggard(set, turn_messages, &supply);
         if (!task)
             return supply;
-        neap_turn_serve_messages(task, turn_messages - neap_inputs_progress(task) % turn_messages);
+        supply = neap_turn_serve_messages(task, turn_messages - neap_inputs_progress(task) % turn_messages);
+        if (supply != NEAP_SUPPLY_READY && (task->lookahead.count > 0 || neap_task_drains(task)))
+            return supply;
     }
     return NEAP_SUPPLY_READY;
 }

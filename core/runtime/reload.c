@@ -23,12 +23,14 @@ static bool lags_position(const neap_task *task)
     return false;
 }
 
-/* What pre_commit kept back is read again, and so is a batch that the next code has no `put` for. */
+/* What pre_commit kept back is read again, and so is what was gathered for a method that the next code lacks.
+ */
 static void rewind_if_needed(neap_task *task, const neap_job *next)
 {
-    if (!task->code.reloading ||
-        !(lags_position(task) || (task->batch.count && !(next->methods & NEAP_HAS_PUT))))
+    size_t unfit = next->methods & NEAP_HAS_PUT ? task->lookahead.count : task->batch.count;
+    if (!task->code.reloading || !(lags_position(task) || unfit > 0))
         return;
+    neap_lookahead_clear(task);
     neap_batch_discard(task);
     neap_inputs_rewind(task);
 }
@@ -152,9 +154,23 @@ static double pause_since_ms(int64_t began_us)
     return (double)(neap_real_us() - began_us) / 1000;
 }
 
-void neap_container_refuse_reload(neap_container *container, const char *reason, int64_t began_us)
+bool neap_container_drains(neap_container *container)
+{
+    return neap_drain_advance_all(&container->set);
+}
+
+static void end_reload(neap_container *container)
 {
     neap_env_release_subjects(&container->env);
+    NEAP_EACH_TASK (&container->set, task)
+        if (!task->leaving && !container->is_asked_to_stop)
+            neap_drain_end(task);
+    neap_wake_at_once(&container->env);
+}
+
+void neap_container_refuse_reload(neap_container *container, const char *reason, int64_t began_us)
+{
+    end_reload(container);
     double pause_ms = pause_since_ms(began_us);
     neap_log(NEAP_LOG_ERROR, "reload failed, and the old code runs on (paused %.2f ms): %s", pause_ms,
              reason);
@@ -163,7 +179,7 @@ void neap_container_refuse_reload(neap_container *container, const char *reason,
 
 void neap_container_forget_refusals(neap_container *container)
 {
-    neap_env_release_subjects(&container->env);
+    end_reload(container);
     if (container->env.registry)
         neap_schema_registry_forget_refusals(container->env.registry);
 }
@@ -197,7 +213,8 @@ bool neap_container_reload(neap_container *container, neap_job *job, neap_host *
 {
     neap_env *env = &container->env;
     neap_code next = {job, host, NULL};
-    bool admitted = (!env->stopping && !env->done) || neap_fail(error, "the job is stopping");
+    bool admitted = (!env->stopping && !env->done && !container->is_asked_to_stop) ||
+                    neap_fail(error, "the job is stopping");
     admitted = admitted && neap_job_can_reload(env->job, job, error) &&
                (next.outputs = neap_destinations_resolve(env, job, error)) &&
                neap_output_schemas_resolve(env, job, error) == NEAP_FOUND;
@@ -207,7 +224,7 @@ bool neap_container_reload(neap_container *container, neap_job *job, neap_host *
         neap_container_refuse_reload(container, error->message, began_us);
         return false;
     }
-    neap_env_release_subjects(env);
+    end_reload(container);
     double pause_ms = pause_since_ms(began_us);
     neap_log(NEAP_LOG_INFO, "reloaded: now running code %s (paused %.2f ms)", host->methods->code_hash(host),
              pause_ms);

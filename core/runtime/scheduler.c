@@ -19,18 +19,30 @@ static neap_supply take_turns(neap_scheduler *scheduler, neap_task_set *set)
     return supply;
 }
 
+/* Only a checkpoint makes room. */
+static neap_supply end_awaited_calls(neap_task_set *set)
+{
+    neap_supply ignored;
+    NEAP_EACH_TASK (set, task)
+        if (neap_checkpoint_awaits_call(task))
+            neap_turn_begin(task, &ignored);
+    return NEAP_SUPPLY_COMING;
+}
+
 neap_supply neap_scheduler_run(neap_scheduler *scheduler, neap_task_set *set)
 {
     neap_env *env = set->env;
     if (env->stopping)
         return NEAP_SUPPLY_EMPTY;
-    if (neap_checkpoint_stops_tasks(set) || neap_outbox_is_full(&set->outbox) || set->outbox.aborting ||
-        !neap_checkpoint_limit_has_room(set))
+    if (neap_checkpoint_stops_tasks(set) || neap_outbox_is_full(&set->outbox) || set->outbox.aborting)
         return NEAP_SUPPLY_COMING;
+    bool has_room = neap_checkpoint_limit_has_room(set);
 
     neap_env_begin_turns(env);
     neap_outbox_gather(&set->outbox);
-    neap_supply supply = env->system->replayable ? neap_position_order_run(set) : take_turns(scheduler, set);
+    neap_supply supply = !has_room                 ? end_awaited_calls(set)
+                         : env->system->replayable ? neap_position_order_run(set)
+                                                   : take_turns(scheduler, set);
     neap_outbox_end_gather(&set->outbox);
     if (!env->interrupted)
         return supply;

@@ -52,7 +52,7 @@ int64_t neap_status_lag(const neap_task *task, int source)
         return neap_status_lag_at(env->system, source, task->partition, neap_status_position(task, source));
     if (!input->reader)
         return -1;
-    int64_t unread = env->io->lag(input->reader);
+    int64_t unread = neap_inputs_lag(task, source);
     int64_t batched = task->batch.count ? env->io->position(input->reader) - input->position : 0;
     return unread < 0 ? -1 : unread + batched;
 }
@@ -87,7 +87,7 @@ static const char *task_state(const neap_task *task)
         return "held";
     if (task->phase < TASK_STARTING)
         return "restoring";
-    if (task->backoff.until_ms)
+    if (task->backoff.until_ms || neap_task_awaits_retry(task))
         return "retrying";
     return task->phase == TASK_STARTING ? "starting" : task->inputs.ended ? "ended" : "running";
 }

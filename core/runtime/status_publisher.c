@@ -41,10 +41,12 @@ static void set_gauge(neap_container *container, const char *name, const char *h
 static void update_gauges(neap_container *container)
 {
     int64_t held = 0;
+    int64_t calls = 0;
     int64_t restored = 0;
     int64_t to_restore = 0;
     NEAP_EACH_TASK (&container->set, task) {
         held += task->hold.error != NULL;
+        calls += (int64_t)neap_task_calls_in_progress(task);
         neap_status_add_restore_progress(task, &restored, &to_restore);
         for (int source = 0; source < container->env.job->input_count; source++) {
             int64_t lag = neap_status_lag(task, source);
@@ -54,6 +56,7 @@ static void update_gauges(neap_container *container)
     }
     set_gauge(container, "neap_tasks", "Tasks in this container.", (int64_t)container->set.count);
     set_gauge(container, "neap_held_tasks", "Tasks that wait at an error for a reload.", held);
+    set_gauge(container, "neap_calls_in_progress", "Calls that have begun, and are not done.", calls);
     set_gauge(container, "neap_restore_remaining_records", "Changelog and table offsets left to restore.",
               to_restore - restored);
     set_gauge(container, "neap_state_cache_bytes", "Memory in the caches of stores and tables.",
@@ -172,7 +175,8 @@ static void declare_counters(neap_container *container)
         {"neap_errors_total", "Calls that raised.", "stage", "process"},
         {"neap_skipped_total", "Failed calls that were skipped.", NULL, NULL},
         {"neap_dead_letters_total", "Dead letters sent.", NULL, NULL},
-        {"neap_retries_total", "Calls that asked for a retry.", NULL, NULL},
+        {"neap_retries_total", "Retries of calls.", NULL, NULL},
+        {"neap_call_conflicts_total", "Calls that ran ahead, and were made again.", NULL, NULL},
         {"neap_checkpoints_total", "Checkpoints committed.", NULL, NULL},
         {"neap_checkpoint_failures_total", "Checkpoints that failed.", NULL, NULL},
         {"neap_task_restarts_total", "Restarts of a task from its checkpoint.", NULL, NULL},
@@ -224,7 +228,7 @@ void neap_publisher_note_phases(neap_publisher *publisher)
 
 static bool waits(const neap_task *task)
 {
-    return neap_task_is_suspended(task) || task->phase < TASK_RUNNING;
+    return neap_task_is_suspended(task) || task->phase < TASK_RUNNING || neap_task_oldest_call(task);
 }
 
 void neap_publisher_note_step(neap_publisher *publisher)

@@ -42,8 +42,8 @@ static bool seek_engine(neap_store *store, neap_bytes from, bool after, neap_byt
     return ok && neap_store_check_stored(store, *value, error);
 }
 
-bool neap_store_seek(neap_store *store, neap_bytes from, bool after, neap_bytes *key, neap_bytes *value,
-                     neap_error *error)
+static bool seek(neap_store *store, neap_bytes from, bool after, neap_bytes *key, neap_bytes *value,
+                 neap_error *error)
 {
     if (!store->index.built)
         neap_entry_index_build(&store->index, &store->dirty, &store->cache);
@@ -62,4 +62,14 @@ bool neap_store_seek(neap_store *store, neap_bytes from, bool after, neap_bytes 
             return true;
         }
     }
+}
+
+bool neap_store_seek(neap_store *store, neap_bytes from, bool after, neap_bytes *key, neap_bytes *value,
+                     neap_error *error)
+{
+    if (!seek(store, from, after, key, value, error))
+        return false;
+    neap_store_note_access(store, after ? NEAP_ACCESS_SEEK_AFTER : NEAP_ACCESS_SEEK, from, *key,
+                           key->data ? *value : NEAP_NIL);
+    return true;
 }

@@ -182,6 +182,17 @@ void neap_state_undo(neap_state *state)
     neap_undo_log_end_call(&state->undo, false);
 }
 
+void neap_state_set_aside(neap_state *state, neap_access_log *writes)
+{
+    neap_undo_log_list_writes(&state->undo, writes);
+    neap_state_undo(state);
+}
+
+void neap_state_log_accesses(neap_state *state, neap_access_log *accesses)
+{
+    neap_undo_log_set_accesses(&state->undo, accesses);
+}
+
 static bool each_store(neap_state *state, bool (*act)(neap_store *, neap_error *), neap_error *error)
 {
     assert(state->undo.records.size == 0);

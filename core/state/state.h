@@ -5,7 +5,8 @@
  * *dirty* until it is flushed into the engine's open transaction; and on disk once saved. Only checkpointed
  * writes are ever saved, so the local copy is never ahead of the changelog. It may well be behind.
  *
- * All but undo, accept and the functions of neap/store.h are called between calls, with nothing undoable. */
+ * Only the functions of neap/store.h, and those that end or log a call's writes, may be called while one is
+ * undoable. */
 #ifndef NEAP_STATE_H
 #define NEAP_STATE_H
 
@@ -43,6 +44,10 @@ const char *neap_state_fault(const neap_state *state, bool *damage);
 /* Accepts, or undoes, every write since the last of these two. Both are trivial when there was none. */
 void neap_state_accept(neap_state *state);
 void neap_state_undo(neap_state *state);
+/* Undoes them, and adds them to `writes`. */
+void neap_state_set_aside(neap_state *state, neap_access_log *writes);
+/* Adds each read and write from now on to `accesses`, until this is called with NULL. */
+void neap_state_log_accesses(neap_state *state, neap_access_log *accesses);
 
 /* Moves dirty entries into the open transaction for as long as that stays small, and takes their number from
  * `budget`. The rest stay dirty, as do all of a store that has more than the budget. */

@@ -123,6 +123,7 @@ bool neap_store_get(neap_store *store, neap_bytes key, neap_bytes *value, neap_e
         return false;
     if (stored.data && !neap_store_has_expired(store, stored))
         *value = neap_value_body(stored);
+    neap_store_note_access(store, NEAP_ACCESS_GET, key, NEAP_NIL, *value);
     return true;
 }
 
@@ -210,6 +211,30 @@ void neap_undo_log_end_call(neap_undo_log *undo, bool accepted)
     undo->read_bytes = 0;
 }
 
+void neap_undo_log_set_accesses(neap_undo_log *undo, neap_access_log *accesses)
+{
+    undo->accesses = accesses;
+}
+
+void neap_undo_log_list_writes(const neap_undo_log *undo, neap_access_log *writes)
+{
+    trailer record;
+    for (size_t end = undo->records.size; end > 0; end -= sizeof record + record.size) {
+        memcpy(&record, undo->records.data + end - sizeof record, sizeof record);
+        const neap_entry *entry = neap_cache_entry(&record.store->cache, record.ref);
+        neap_access_log_add(writes, record.store, NEAP_ACCESS_ASSIGN, neap_entry_key(entry), NEAP_NIL,
+                            neap_entry_value(entry));
+    }
+}
+
+bool neap_store_assign(neap_store *store, neap_bytes key, neap_bytes stored, neap_error *error)
+{
+    neap_ref ref = fetch(store, key, error);
+    if (ref)
+        change(store, ref, NEAP_NIL, stored);
+    return ref != 0;
+}
+
 static neap_bytes make_head(const neap_store *store, char room[NEAP_VALUE_HEAD_LIMIT])
 {
     int64_t now_ms = store->ttl_ms ? neap_clock_wall_ms(store->clock) : INT64_MIN;
@@ -234,6 +259,7 @@ bool neap_store_put(neap_store *store, neap_bytes key, neap_bytes value, neap_er
     neap_ref ref = fetch(store, key, error);
     if (!ref)
         return false;
+    neap_store_note_access(store, NEAP_ACCESS_PUT, key, NEAP_NIL, value);
     char head[NEAP_VALUE_HEAD_LIMIT];
     change(store, ref, make_head(store, head), value);
     return true;
@@ -243,6 +269,7 @@ bool neap_store_delete(neap_store *store, neap_bytes key, neap_error *error)
 {
     if (key.size > store->key_limit)
         return true;
+    neap_store_note_access(store, NEAP_ACCESS_DELETE, key, NEAP_NIL, NEAP_NIL);
     neap_ref ref = fetch(store, key, error);
     if (ref && neap_cache_entry(&store->cache, ref)->size > 0)
         change(store, ref, NEAP_NIL, NEAP_NIL);

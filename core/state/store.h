@@ -5,6 +5,7 @@
 #ifndef NEAP_STATE_STORE_H
 #define NEAP_STATE_STORE_H
 
+#include "access_log.h"
 #include "engine.h"
 #include "entry_index.h"
 #include "neap/clock.h"
@@ -12,8 +13,9 @@
 
 /* What the current call has done to the stores of one state. Zeroed is nothing. */
 typedef struct {
-    neap_buffer records; /* For each entry written, its earlier value and then a trailer. */
-    size_t read_bytes;   /* What reads have added to the caches. */
+    neap_buffer records;       /* For each entry written, its earlier value and then a trailer. */
+    size_t read_bytes;         /* What reads have added to the caches. */
+    neap_access_log *accesses; /* While they are logged. */
 } neap_undo_log;
 
 struct neap_store {
@@ -64,6 +66,18 @@ void neap_store_init(neap_store *store, const neap_store_spec *spec, int section
 void neap_store_reset(neap_store *store);
 /* Accepts or undoes the writes in the log, and empties it. */
 void neap_undo_log_end_call(neap_undo_log *undo, bool accepted);
+/* Their parts in neap_state_log_accesses and neap_state_set_aside. */
+void neap_undo_log_set_accesses(neap_undo_log *undo, neap_access_log *accesses);
+void neap_undo_log_list_writes(const neap_undo_log *undo, neap_access_log *writes);
+/* Writes a value in its stored form, or with nil deletes it. */
+bool neap_store_assign(neap_store *store, neap_bytes key, neap_bytes stored, neap_error *error);
+
+static inline void neap_store_note_access(neap_store *store, neap_access access, neap_bytes key,
+                                          neap_bytes found, neap_bytes value)
+{
+    if (store->undo->accesses)
+        neap_access_log_add(store->undo->accesses, store, access, key, found, value);
+}
 
 /* Its part in the functions of state.h that are named alike. A save does not write the label. */
 bool neap_store_flush(neap_store *store, size_t *budget, neap_error *error);

@@ -212,7 +212,7 @@ void neap_batch_offer(neap_call *put)
 {
     neap_task *task = put->args.task;
     neap_batch *batch = &task->batch;
-    if (!stage_letters(put, batch->entries + batch->first, batch->span)) {
+    if (put->run == NEAP_RUN_NONE && !stage_letters(put, batch->entries + batch->first, batch->span)) {
         neap_effects_undo(&put->effects, task);
         return;
     }
@@ -222,6 +222,8 @@ void neap_batch_offer(neap_call *put)
     else
         neap_effects_accept(&put->effects, task, true);
     batch->in_hand = 0;
+    if (put->outcome == NEAP_WAITS)
+        return;
     if (put->outcome != NEAP_OK)
         handle_failure(put);
     else if (!task->calls.parked)

@@ -26,7 +26,7 @@ typedef struct {
 bool neap_batch_gather(neap_task *task, neap_supply *supply);
 /* Calls `put` once: with the whole batch, or with part of it when looking for a bad record. */
 void neap_batch_deliver(neap_task *task);
-/* Makes such a call again. */
+/* Makes such a call again, or resumes it. */
 void neap_batch_offer(neap_call *put);
 /* An id that was unknown when its record came is asked for again, as after a reload. */
 bool neap_batch_awaits_schema(const neap_task *task, neap_schema_id *awaited);

@@ -10,6 +10,7 @@ neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_c
     neap_call *call = set->calls.spare ? set->calls.spare : neap_alloc(1, sizeof *call);
     set->calls.spare = call->next_spare;
     call->args = args;
+    call->args.suspended = &call->suspended;
     call->set = set;
     call->conclude = conclude;
     call->cause = NULL;
@@ -91,24 +92,33 @@ const neap_record *neap_task_cause(const neap_task *task)
     return call && call->set_ms == NEAP_NO_TIME ? call->cause : NULL;
 }
 
+static void set_store_clock(const neap_call *call)
+{
+    neap_task *task = call->args.task;
+    if (task->watermarks.has_stores)
+        neap_watermarks_set_store_clock(task, call->set_ms == NEAP_NO_TIME
+                                                  ? call->plausible_ms
+                                                  : neap_time_earlier(call->set_ms, task->env->real_ms));
+}
+
 int64_t neap_task_set_time(neap_task *task, int64_t time_ms, bool is_of_message)
 {
     neap_call *call = task->calls.running;
     int64_t before_ms = call->set_ms;
     call->set_ms = time_ms;
     call->set_is_made_up = is_of_message && neap_watermarks_are_made_up(task);
-    if (task->watermarks.has_stores)
-        neap_watermarks_set_store_clock(task, time_ms == NEAP_NO_TIME
-                                                  ? call->plausible_ms
-                                                  : neap_time_earlier(time_ms, task->env->real_ms));
+    set_store_clock(call);
     return before_ms;
 }
 
 void neap_call_free(neap_call *call)
 {
-    if (!call || (call->args.task && call->args.task->calls.parked == call))
+    const neap_task *task = call ? call->args.task : NULL;
+    if (!call || call->is_kept || (task && (task->calls.parked == call || task->calls.waiting == call)))
         return;
     assert(call->effects.sends.bytes.size == 0 && call->effects.timers.changes.size == 0);
+    assert(call->run == NEAP_RUN_NONE && !call->suspended);
+    neap_replies_clear(&call->replies);
     call->next_spare = call->set->calls.spare;
     call->set->calls.spare = call;
 }
@@ -122,18 +132,32 @@ void neap_call_free_pool(neap_call_pool *pool)
     }
 }
 
-void neap_call_begin(neap_call *call, const neap_record *cause)
+static inline void enter(neap_call *call)
 {
     neap_task *task = call->args.task;
     assert(!task->calls.running && !task->calls.parked);
     assert(task->phase == TASK_RUNNING || (task->phase == TASK_STARTING && !call->conclude));
+    task->calls.running = call;
+    set_store_clock(call);
+    neap_timing_begin_call(&call->set->timing);
+}
+
+static inline void leave(neap_call *call)
+{
+    neap_task *task = call->args.task;
+    assert(task->calls.running == call);
+    task->calls.running = NULL;
+    if (task->watermarks.has_stores)
+        neap_watermarks_set_store_clock(task, NEAP_NO_TIME);
+    neap_timing_end_call(&call->set->timing);
+}
+
+void neap_call_begin(neap_call *call, const neap_record *cause)
+{
     if ((call->cause = cause))
         call->args.records = &call->cause;
-    task->calls.running = call;
     call->set_ms = NEAP_NO_TIME;
-    if (task->watermarks.has_stores)
-        neap_watermarks_set_store_clock(task, call->plausible_ms);
-    neap_timing_begin_call(&call->set->timing);
+    enter(call);
 }
 
 neap_outcome neap_call_enter_host(neap_call *call)
@@ -160,15 +184,48 @@ static void finish(neap_call *call, bool accepted)
     host->methods->end_call(host, &call->args, accepted);
 }
 
+static void end_run(neap_call *call)
+{
+    call->run = NEAP_RUN_NONE;
+    call->is_ahead = call->has_conflict = false;
+    neap_access_log_clear(&call->accesses);
+    neap_lookup_log_clear(&call->lookups);
+}
+
+static void cancel_in_host(neap_call *call)
+{
+    if (call->suspended)
+        call->set->env->host->methods->cancel(call->set->env->host, &call->args);
+}
+
+/* The new code of a reload is judged at once. So its start steps do not wait, but are put off as by a retry.
+ */
+__attribute__((noinline)) static void suspend(neap_call *call)
+{
+    neap_task *task = call->args.task;
+    fail_with(call, task->stores.provisional ? NEAP_RETRY : NEAP_WAITS, "");
+    if (call->outcome == NEAP_RETRY) {
+        cancel_in_host(call);
+        finish(call, false);
+        return;
+    }
+    call->run = NEAP_RUN_SUSPENDED;
+    call->args.proceed = NULL;
+    task->calls.waiting = call;
+    if (task->stores.state)
+        neap_state_set_aside(task->stores.state, &call->accesses);
+    neap_env_interrupt(task->env);
+    neap_wake_at_once(task->env);
+}
+
 void neap_call_end(neap_call *call, neap_outcome returned)
 {
     neap_task *task = call->args.task;
-    assert(task->calls.running == call);
-    task->calls.running = NULL;
-    if (task->watermarks.has_stores)
-        neap_watermarks_set_store_clock(task, NEAP_NO_TIME);
-    neap_timing_end_call(&call->set->timing);
-
+    leave(call);
+    if (returned == NEAP_WAITS) {
+        suspend(call);
+        return;
+    }
     call->outcome = call->returned = returned;
     /* A script that caught the engine's error went on without part of its state. */
     if (returned == NEAP_OK && neap_task_has_fault(task))
@@ -183,13 +240,189 @@ void neap_call_end(neap_call *call, neap_outcome returned)
         finish(call, call->outcome == NEAP_OK);
 }
 
+void neap_call_discard_run(neap_call *call, bool answered_only)
+{
+    neap_task *task = call->args.task;
+    cancel_in_host(call);
+    if (call->is_ahead)
+        neap_effects_undo(&call->effects, task);
+    else if (call->run != NEAP_RUN_NONE)
+        finish(call, false);
+    if (task->calls.waiting == call && call->args.kind == NEAP_CALL_PROCESS) {
+        task->calls.waiting = NULL;
+        neap_watermarks_put_back(task, call->cause);
+    }
+    end_run(call);
+    neap_replies_rewind(&call->replies, answered_only);
+}
+
+void neap_call_forget_replies(neap_call *call)
+{
+    neap_replies_clear(&call->replies);
+}
+
+void neap_calls_cancel_waiting(neap_task *task)
+{
+    neap_call *call = task->calls.waiting;
+    if (!call)
+        return;
+    neap_call_discard_run(call, true);
+    task->calls.waiting = NULL;
+    neap_call_free(call);
+}
+
+static void discard_for_conflict(neap_call *call)
+{
+    neap_env_count(call->set->env, "neap_call_conflicts_total", NULL, NULL);
+    neap_call_discard_run(call, false);
+}
+
+static void step_back(neap_call *call)
+{
+    if (call->args.task->stores.state)
+        neap_state_undo(call->args.task->stores.state);
+    leave(call);
+}
+
+/* Enters a call that has a run, with its store writes back in place. False, and not entered, on a conflict.
+ */
+static bool reenter(neap_call *call)
+{
+    neap_task *task = call->args.task;
+    enter(call);
+    if (!call->has_conflict && neap_access_log_replay(&call->accesses) &&
+        neap_lookup_log_holds(&call->lookups, task))
+        return true;
+    step_back(call);
+    return false;
+}
+
+static bool resume(neap_call *call)
+{
+    neap_task *task = call->args.task;
+    if (!reenter(call)) {
+        discard_for_conflict(call);
+        return false;
+    }
+    bool has_ended = call->run == NEAP_RUN_ENDED;
+    end_run(call);
+    neap_timers_resume(task, &call->effects.timers);
+    neap_call_end(call, has_ended ? call->returned : neap_call_enter_host(call));
+    return true;
+}
+
 neap_outcome neap_call_run(neap_call *call)
 {
-    if (!call->args.task)
+    neap_task *task = call->args.task;
+    if (!task)
         return call->outcome = neap_call_enter_host(call);
-    neap_call_begin(call, call->cause);
-    neap_call_end(call, neap_call_enter_host(call));
+    if (task->calls.waiting == call)
+        task->calls.waiting = NULL;
+    if (call->run == NEAP_RUN_NONE || !resume(call)) {
+        neap_call_begin(call, call->cause);
+        neap_call_end(call, neap_call_enter_host(call));
+    }
     return call->outcome;
+}
+
+void neap_call_keep(neap_call *call, const neap_record *record)
+{
+    call->is_kept = record != NULL;
+    call->cause = record ? record : call->cause;
+    call->args.records = &call->cause;
+}
+
+/* A run that has gone stale begins again at once, unless that has cost a request before. */
+static bool enter_ahead(neap_call *call, neap_event_time time)
+{
+    if (call->run != NEAP_RUN_NONE) {
+        if (reenter(call))
+            return true;
+        if ((call->has_conflict =
+                 call->accesses.has_overflowed || neap_replies_are_left_over(&call->replies)))
+            return false;
+        discard_for_conflict(call);
+    }
+    call->is_ahead = true;
+    neap_call_give_time(call, time, neap_time_earlier(time.ms, call->set->env->real_ms));
+    neap_call_begin(call, call->cause);
+    return true;
+}
+
+void neap_call_run_ahead(neap_call *call, neap_event_time time)
+{
+    neap_state *state = call->args.task->stores.state;
+    if (!enter_ahead(call, time))
+        return;
+    if (state)
+        neap_state_log_accesses(state, &call->accesses);
+    call->returned = neap_call_enter_host(call);
+    if (state)
+        neap_state_log_accesses(state, NULL);
+    step_back(call);
+    call->run = call->returned == NEAP_WAITS ? NEAP_RUN_SUSPENDED : NEAP_RUN_ENDED;
+    call->has_conflict |= call->returned == NEAP_RAISED && call->raised.out_of_memory;
+    if (call->returned == NEAP_RETRY)
+        neap_replies_delay(&call->replies, neap_retry_report_ahead(call));
+}
+
+/* A delay that a script asked for ahead of its turn runs from then, unless what it went by has changed. */
+static void review_retry(neap_call *call, bool in_turn)
+{
+    if (!in_turn && !neap_replies_allow_run(&call->replies, call->set->env, false))
+        return;
+    if (in_turn && call->raised.retry_ms > 0 && reenter(call))
+        step_back(call);
+    else if (in_turn)
+        neap_replies_clear(&call->replies);
+    neap_call_discard_run(call, false);
+}
+
+bool neap_call_is_ready(neap_call *call, bool in_turn)
+{
+    if (call->run == NEAP_RUN_ENDED && call->returned == NEAP_RETRY)
+        review_retry(call, in_turn);
+    neap_future *awaited = call->replies.awaited;
+    neap_future_state state = awaited ? neap_future_poll(awaited) : NEAP_FUTURE_DONE;
+    if (state == NEAP_FUTURE_FAILED || state == NEAP_FUTURE_WITHHELD) {
+        int64_t delay_ms = neap_replies_back_off(&call->replies, &call->set->futures.services);
+        neap_call_discard_run(call, false);
+        if (state == NEAP_FUTURE_FAILED) {
+            fail_with(call, NEAP_WAITS, "");
+            neap_retry_report_failure(call, delay_ms);
+        }
+    }
+    if (call->run == NEAP_RUN_NONE)
+        return neap_replies_allow_run(&call->replies, call->set->env, in_turn);
+    return in_turn ? state == NEAP_FUTURE_DONE || call->has_conflict
+                   : state == NEAP_FUTURE_DONE && awaited && !call->has_conflict;
+}
+
+bool neap_call_awaits_reply(const neap_call *call)
+{
+    return call->replies.awaited && call->replies.awaited->state == NEAP_FUTURE_PENDING;
+}
+
+bool neap_call_is_sure_to_stand(const neap_call *call)
+{
+    return call->run == NEAP_RUN_ENDED && call->returned == NEAP_OK && !call->has_conflict &&
+           call->accesses.entries.size == 0 && call->lookups.entries.size == 0;
+}
+
+size_t neap_call_bytes(const neap_call *call)
+{
+    return neap_record_size(call->cause) + call->effects.sends.bytes.size + call->accesses.entries.size +
+           call->lookups.entries.size + neap_replies_bytes(&call->replies);
+}
+
+bool neap_task_runs_ahead(const neap_task *task)
+{
+    return task->calls.running && task->calls.running->is_ahead;
+}
+
+void neap_task_note_conflict(neap_task *task)
+{
+    task->calls.running->has_conflict = true;
 }
 
 static neap_call *unpark(neap_task *task, bool accepted)
@@ -221,6 +454,7 @@ neap_call *neap_calls_take_parked(neap_task *task)
     neap_call *call = unpark(task, false);
     call->args.proceed = NULL;
     call->refusal_is_owed = true;
+    neap_replies_rewind(&call->replies, false);
     return call;
 }
 

@@ -4,18 +4,28 @@
  * A call that has a `conclude`, and succeeds but parks its task, is parked with it: its effects stay staged,
  * and the task keeps it until it is accepted or undone.
  *
- * A call keeps its address, and has its own sends, requests and error. A task has one in progress at a time,
- * because store writes and timer changes are made in place and the cause stays in its reader. */
+ * A call that waits is suspended, and its store writes are set aside, so that checkpoints and other calls see
+ * only what has been accepted. A call for a later message may meanwhile run *ahead* of its turn. What it
+ * reads is logged. In its turn that log is checked, and its effects are made again; on a *conflict* the run
+ * is discarded, and the call begins another with the replies that it has.
+ *
+ * A call keeps its address, and has its own sends, requests and error. */
 #ifndef NEAP_CALL_H
 #define NEAP_CALL_H
 
+#include "access_log.h"
 #include "effects.h"
+#include "replies.h"
+#include "table_lookup.h"
 
 typedef struct neap_task_set neap_task_set;
 typedef struct neap_call neap_call;
 
 /* Moves the task past a call for a message, a timer or the like. */
 typedef void neap_call_conclusion(const neap_call *call);
+
+/* Of a call that is not running. Only one that ran ahead has ENDED before it is judged. */
+typedef enum { NEAP_RUN_NONE, NEAP_RUN_SUSPENDED, NEAP_RUN_ENDED } neap_run;
 
 struct neap_call {
     neap_call_args args; /* First, so that `proceed` can find the call. The container's have no task. */
@@ -29,12 +39,22 @@ struct neap_call {
     bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
     neap_outcome returned, outcome; /* What the host said, and what counts. */
     neap_raised raised;             /* Set only if the outcome is not NEAP_OK. */
+
+    neap_run run;
+    void *suspended; /* The host's. */
+    bool is_ahead;
+    bool has_conflict; /* It runs no further until its turn, and then begins again. */
+    bool is_kept;      /* By the task's lookahead. */
+    neap_replies replies;
+    neap_access_log accesses;
+    neap_lookup_log lookups;
     neap_call *next_spare;
 };
 
 /* A task's calls in progress. */
 typedef struct {
     neap_call *running, *parked;
+    neap_call *waiting; /* In its turn. One for a message is so only while it has a run. */
 } neap_calls;
 
 /* Calls that have ended, kept for their memory. */
@@ -52,7 +72,7 @@ neap_call *neap_call_create_decode(neap_task_set *set, neap_task *task, const ne
  * started. */
 neap_call *neap_call_find_time(neap_task_set *set, neap_task *task, const neap_record *record,
                                neap_event_time *time);
-/* Takes NULL, and leaves a parked call alone. */
+/* Takes NULL, and leaves alone a call that is parked, waiting or kept. */
 void neap_call_free(neap_call *call);
 void neap_call_free_pool(neap_call_pool *pool);
 
@@ -61,12 +81,28 @@ void neap_call_give_time(neap_call *call, neap_event_time time, int64_t plausibl
 /* Before a PROCESS whose message's time is not known. Unless that is then set, it has processed nothing. */
 void neap_call_ask_time(neap_call *call, bool (*admit)(const neap_call_args *call, int64_t time_ms));
 
+/* In its turn. A call that has a run goes on with it, unless that conflicts. */
 neap_outcome neap_call_run(neap_call *call);
 /* The three parts of that, for a run of messages: a call that has ended may begin again for the next. */
 void neap_call_begin(neap_call *call, const neap_record *cause);
 neap_outcome neap_call_enter_host(neap_call *call);
 void neap_call_end(neap_call *call, neap_outcome returned);
 void neap_call_note_refusal(neap_call *call);
+
+/* Keeps a call for a message, whose record now has this address. NULL lets it go. */
+void neap_call_keep(neap_call *call, const neap_record *record);
+/* Begins or resumes a run before its turn, with that time in hand. */
+void neap_call_run_ahead(neap_call *call, neap_event_time time);
+/* Whether a call that has waited can go on, or begin again. A run whose request has failed is discarded. */
+bool neap_call_is_ready(neap_call *call, bool in_turn);
+bool neap_call_awaits_reply(const neap_call *call);
+/* It has ended ahead of its turn, with nothing that an earlier call could change. */
+bool neap_call_is_sure_to_stand(const neap_call *call);
+size_t neap_call_bytes(const neap_call *call);
+/* Undoes its run, if it has one. With `answered_only`, what it still waits for is cancelled. */
+void neap_call_discard_run(neap_call *call, bool answered_only);
+void neap_call_forget_replies(neap_call *call);
+void neap_calls_cancel_waiting(neap_task *task);
 
 /* These do nothing if no call is parked. The first concludes it too; the second drops the parked sends. */
 void neap_calls_accept_parked(neap_task *task);

@@ -5,7 +5,7 @@
 #include "table_wait.h"
 #include "task.h"
 
-static int compare_ranks(const neap_task *task, int a, int b)
+int neap_chooser_compare_ranks(const neap_task *task, int a, int b)
 {
     const neap_stream *first = &task->env->job->sources[a];
     const neap_stream *second = &task->env->job->sources[b];
@@ -76,6 +76,18 @@ static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t 
     return wait != NEAP_NO_WAIT;
 }
 
+/* A task that ran one message at a time, and faster, would have been done with that one before `chosen` came.
+ * Otherwise a burst on one input would run one by one, while another's messages took all the room. */
+static const neap_record *prefer_in_progress(neap_task *task, const neap_record *chosen, int64_t timer_ms)
+{
+    if (task->env->system->replayable || !neap_lookahead_precedes(&task->lookahead, chosen->source))
+        return chosen;
+    const neap_record *first = neap_lookahead_first(&task->lookahead)->cause, *front;
+    bool is_next = !task->inputs.each[first->source].ended &&
+                   neap_inputs_peek(task, first->source, &front) == NEAP_READ_RECORD;
+    return is_next && !waits_for_timer(task, front, timer_ms) ? front : chosen;
+}
+
 __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap_supply *supply)
 {
     const neap_job *job = task->env->job;
@@ -100,7 +112,7 @@ __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap
                                      : !coming && !input->bootstrapping)
             continue;
 
-        int rank = highest < 0 ? 1 : compare_ranks(task, source, highest);
+        int rank = highest < 0 ? 1 : neap_chooser_compare_ranks(task, source, highest);
         if (rank < 0)
             continue;
         if (rank > 0) {
@@ -115,7 +127,7 @@ __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap
     if (must_wait || !chosen)
         return NULL;
     *supply = NEAP_SUPPLY_READY;
-    return chosen;
+    return prefer_in_progress(task, chosen, timer_ms);
 }
 
 const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)
@@ -157,7 +169,7 @@ bool neap_task_is_caught_up(const neap_task *task)
     for (int i = 0; i < task->env->job->input_count; i++) {
         const neap_input *input = &task->inputs.each[i];
         int64_t in_hand = cause && cause->source == i;
-        if (input->reader && !input->ended && task->env->io->lag(input->reader) != in_hand)
+        if (input->reader && !input->ended && neap_inputs_lag(task, i) != in_hand)
             return false;
     }
     return true;

@@ -14,6 +14,9 @@
 /* The record stays with its reader until that is popped. With none, `supply` says whether some are coming. */
 const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply);
 
+/* Positive if the first input's records come before the second's, and 0 if they are merged by time. */
+int neap_chooser_compare_ranks(const neap_task *task, int a, int b);
+
 /* What must happen before the record that was picked goes to the task. */
 typedef enum { NEAP_CLEARED, NEAP_NEEDS_TIME, NEAP_AFTER_TIMER, NEAP_AFTER_TABLE } neap_clearance;
 neap_clearance neap_chooser_clear(neap_task *task, const neap_record *record);

@@ -3,6 +3,9 @@
 static void release(neap_task *task)
 {
     neap_calls_undo_parked(task);
+    neap_calls_cancel_waiting(task);
+    neap_lookahead_clear(task);
+    neap_drain_end(task);
     neap_lifecycle_release(task);
     neap_batch_discard(task);
     neap_inputs_close(task);
@@ -54,7 +57,7 @@ bool neap_step_succeeded(neap_call *failed)
     neap_task *task = failed->args.task;
     if (failed->outcome == NEAP_RETRY) {
         neap_retry_schedule(failed);
-    } else if (!task || !neap_task_has_fault(task)) {
+    } else if (failed->outcome == NEAP_RAISED && (!task || !neap_task_has_fault(task))) {
         neap_policy_halt(failed);
         if (task)
             neap_task_abandon(task);

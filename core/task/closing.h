@@ -14,8 +14,8 @@ void neap_task_restart(neap_task *task);
 /* Discards all that it did since its last checkpoint, and marks it to restart. Where commits cover output,
  * the other tasks go back too if any of its output is uncommitted. */
 void neap_task_abandon(neap_task *task);
-/* Takes over what a function of lifecycle.h returned, and is true for NULL. Else it schedules the retry, or
- * halts and abandons the task. */
+/* Takes over what a function of lifecycle.h returned, and is true for NULL. Else it waits, schedules the
+ * retry, or halts and abandons the task. */
 bool neap_step_succeeded(neap_call *failed);
 /* Abandons every task, and the output that they have not committed. */
 void neap_tasks_abandon_all(neap_task_set *set);

@@ -8,6 +8,7 @@ void neap_effects_free(neap_effects *effects)
 {
     neap_send_buffer_free(&effects->sends);
     free(effects->timers.changes.data);
+    free(effects->timers.deferred.data);
     free(effects->ended_inputs.data);
 }
 

@@ -10,7 +10,7 @@ void neap_event_timers_restore(neap_task *task, const json_t *metadata)
     const json_t *saved = json_object_get(metadata, FIELD);
     task->timer_rounds = (neap_timer_rounds){(int)json_integer_value(json_array_get(saved, 0)),
                                              json_integer_value(json_array_get(saved, 1)),
-                                             json_is_true(json_array_get(saved, 2))};
+                                             json_is_true(json_array_get(saved, 2)), 0};
 }
 
 void neap_event_timers_describe(const neap_task *task, json_t *metadata)
@@ -39,7 +39,7 @@ bool neap_event_timers_are_due(neap_task *task)
     if (at_ms <= marks->watermark_ms || !marks->ended)
         return at_ms <= marks->watermark_ms;
     if (rounds->round == 0 || (at_ms > rounds->until_ms && rounds->leads_on && rounds->round < MOST_ROUNDS))
-        *rounds = (neap_timer_rounds){rounds->round + 1, neap_timers_last_event(task->code.timers), false};
+        *rounds = (neap_timer_rounds){rounds->round + 1, neap_timers_last_event(task->code.timers), false, 0};
     return at_ms <= rounds->until_ms;
 }
 
@@ -51,14 +51,19 @@ uint32_t neap_task_count_writes(neap_task *task)
     return count;
 }
 
-uint32_t neap_event_timers_count_effects(neap_task *task)
+static uint32_t count_effects(neap_task *task)
 {
     return neap_timers_other_events_set(task->code.timers) + neap_task_count_writes(task);
 }
 
-void neap_event_timers_note_fired(neap_task *task, uint32_t effects_before)
+void neap_event_timers_note_firing(neap_task *task)
 {
-    task->timer_rounds.leads_on |= neap_event_timers_count_effects(task) != effects_before;
+    task->timer_rounds.effects_before = count_effects(task);
+}
+
+void neap_event_timers_note_fired(neap_task *task)
+{
+    task->timer_rounds.leads_on |= count_effects(task) != task->timer_rounds.effects_before;
 }
 
 void neap_event_timers_warn_if_left(neap_task *task)

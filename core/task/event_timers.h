@@ -14,7 +14,8 @@
 typedef struct {
     int round;
     int64_t until_ms;
-    bool leads_on; /* This round has done something that another may follow from. */
+    bool leads_on;           /* This round has done something that another may follow from. */
+    uint32_t effects_before; /* The timer that is firing. */
 } neap_timer_rounds;
 
 /* From a checkpoint's metadata, and into one. */
@@ -25,9 +26,9 @@ void neap_event_timers_note_message(neap_task *task);
 
 /* Whether the earliest has been reached. Between calls, or before a call has changed a timer. */
 bool neap_event_timers_are_due(neap_task *task);
-/* Take the first before a timer's call, and give it to the second after. */
-uint32_t neap_event_timers_count_effects(neap_task *task);
-void neap_event_timers_note_fired(neap_task *task, uint32_t effects_before);
+/* Before and after a timer's call. */
+void neap_event_timers_note_firing(neap_task *task);
+void neap_event_timers_note_fired(neap_task *task);
 /* At the end of the stream. */
 void neap_event_timers_warn_if_left(neap_task *task);
 

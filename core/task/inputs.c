@@ -88,6 +88,7 @@ static void open_reader(neap_task *task, int source, int64_t offset)
     neap_input *input = &task->inputs.each[source];
     if (input->reader)
         env->io->close(env->system, input->reader);
+    neap_queue_clear(&input->ahead);
     input->reader = env->io->open(env->system, source, task->partition, offset);
     input->position = input->committable =
         offset == NEAP_UNKNOWN_END ? env->io->position(input->reader) : offset;
@@ -168,6 +169,7 @@ void neap_inputs_close(neap_task *task)
             input->position = input->committable = position;
         env->io->close(env->system, input->reader);
         input->reader = NULL;
+        neap_queue_clear(&input->ahead);
     }
 }
 
@@ -197,12 +199,54 @@ static void note_empty(neap_task *task, int source, neap_read read)
         neap_inputs_end(task, source);
 }
 
+neap_read neap_inputs_front(const neap_task *task, int source, const neap_record **record)
+{
+    const neap_input *input = &task->inputs.each[source];
+    if (input->ahead.count == 0)
+        return task->env->io->peek(input->reader, record);
+    *record = neap_queue_front(&input->ahead);
+    return NEAP_READ_RECORD;
+}
+
+int64_t neap_inputs_lag(const neap_task *task, int source)
+{
+    const neap_input *input = &task->inputs.each[source];
+    int64_t lag = task->env->io->lag(input->reader);
+    return lag < 0 ? lag : lag + (int64_t)input->ahead.count;
+}
+
+static inline bool can_decode(const neap_task *task, neap_input *input, const neap_record *record)
+{
+    return !input->names_schemas || neap_record_schemas_are_known(task->env, record, &input->known_ids);
+}
+
+neap_read neap_inputs_peek_ahead(neap_task *task, int source, const neap_record **record)
+{
+    neap_input *input = &task->inputs.each[source];
+    neap_read read = task->env->io->peek(input->reader, record);
+    return read == NEAP_READ_RECORD &&
+                   ((*record)->offset < input->skip_below || !can_decode(task, input, *record))
+               ? NEAP_READ_BEHIND
+               : read;
+}
+
+const neap_record *neap_inputs_read_ahead(neap_task *task, int source)
+{
+    neap_input *input = &task->inputs.each[source];
+    const neap_record *record;
+    (void)task->env->io->peek(input->reader, &record);
+    record = neap_queue_push(&input->ahead, record);
+    task->env->io->pop(input->reader);
+    neap_wake_at_once(task->env);
+    return record;
+}
+
 neap_read neap_inputs_peek(neap_task *task, int source, const neap_record **record)
 {
     const neap_system_methods *io = task->env->io;
     neap_input *input = &task->inputs.each[source];
     neap_read read;
-    while ((read = io->peek(input->reader, record)) == NEAP_READ_RECORD &&
+    while ((read = neap_inputs_front(task, source, record)) == NEAP_READ_RECORD &&
            (*record)->offset < input->skip_below) {
         io->pop(input->reader);
         neap_wake_at_once(task->env);
@@ -213,9 +257,7 @@ neap_read neap_inputs_peek(neap_task *task, int source, const neap_record **reco
     }
     if (input->bootstrapping && (*record)->offset >= task->located.logs[source].end)
         input->bootstrapping = false;
-    return !input->names_schemas || neap_record_schemas_are_known(task->env, *record, &input->known_ids)
-               ? read
-               : NEAP_READ_BEHIND;
+    return can_decode(task, input, *record) ? read : NEAP_READ_BEHIND;
 }
 
 void neap_inputs_note_given(neap_task *task)
@@ -233,7 +275,11 @@ void neap_inputs_pass(neap_task *task, const neap_record *record)
 
 void neap_inputs_pop(neap_task *task, const neap_record *record)
 {
-    task->env->io->pop(task->inputs.each[record->source].reader);
+    neap_input *input = &task->inputs.each[record->source];
+    if (input->ahead.count > 0)
+        neap_queue_pop(&input->ahead);
+    else
+        task->env->io->pop(input->reader);
 }
 
 void neap_inputs_set_committable(neap_task *task, const int64_t *offsets)

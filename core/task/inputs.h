@@ -9,6 +9,7 @@ typedef struct {
     bool names_schemas;
     neap_known_ids known_ids;
     neap_reader *reader;
+    neap_queue ahead;    /* Records that have left the reader, and come before those in it. */
     int64_t position;    /* Everything before it has been processed. */
     int64_t committable; /* What the next checkpoint records: `position`, or less if pre_commit said so. */
     int64_t requested;   /* By set_starting_offset, or NEAP_NO_OFFSET. */
@@ -43,6 +44,13 @@ void neap_inputs_forget_positions(neap_task *task);
 /* Also notes an input that has ended or lost its place, and interrupts the turn for that. A record whose
  * schema is still being fetched is NEAP_READ_BEHIND. */
 neap_read neap_inputs_peek(neap_task *task, int source, const neap_record **record);
+/* The same, but it notes nothing. */
+neap_read neap_inputs_front(const neap_task *task, int source, const neap_record **record);
+/* How many records are not popped yet, as a reader's `lag`. */
+int64_t neap_inputs_lag(const neap_task *task, int source);
+/* The first looks past the records that are `ahead`, and the second makes that record one of them. */
+neap_read neap_inputs_peek_ahead(neap_task *task, int source, const neap_record **record);
+const neap_record *neap_inputs_read_ahead(neap_task *task, int source);
 /* A record is given to the task, passed once it is done with, and popped from its reader at either time. */
 void neap_inputs_note_given(neap_task *task);
 void neap_inputs_pass(neap_task *task, const neap_record *record);

@@ -5,13 +5,25 @@
 #include "task.h"
 
 /* Returns the call if it did not succeed. */
-static neap_call *attempt(neap_task_set *set, neap_call_args args)
+static neap_call *run(neap_call *call)
 {
-    neap_call *call = neap_call_create(set, args, NULL);
     if (neap_call_run(call) != NEAP_OK)
         return call;
     neap_call_free(call);
     return NULL;
+}
+
+static neap_call *attempt(neap_task_set *set, neap_call_args args)
+{
+    return run(neap_call_create(set, args, NULL));
+}
+
+static neap_call *start_step(neap_task *task, neap_call_args args)
+{
+    neap_call *waiting = task->calls.waiting;
+    if (waiting)
+        return neap_call_is_ready(waiting, true) ? run(waiting) : waiting;
+    return args.kind != NEAP_CALL_RELOAD || task->code.reloading ? attempt(task->set, args) : NULL;
 }
 
 static bool stop_step(neap_task_set *set, neap_call_args args, bool tolerant)
@@ -52,8 +64,7 @@ neap_call *neap_lifecycle_start(neap_task *task)
     }
     for (; code->step < NEAP_STEP_STARTED; code->step++) {
         neap_call_args args = {.kind = next_call[code->step], .task = task, .saved = &code->saved};
-        neap_call *failed =
-            args.kind != NEAP_CALL_RELOAD || code->reloading ? attempt(task->set, args) : NULL;
+        neap_call *failed = start_step(task, args);
         if (failed)
             return failed;
     }
@@ -132,6 +143,7 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
 {
     if (!task->code.timers)
         return NEAP_STOPPED_CLEANLY;
+    neap_drain_cancel_calls(task);
     bool flushed = !neap_task_has_fault(task);
     bool flushes = flushed && task->phase == TASK_RUNNING;
     bool clean = true, tolerant = manner == NEAP_STOP_TOLERANT;
@@ -156,6 +168,7 @@ neap_stopped neap_lifecycle_stop(neap_task *task, neap_stop_manner manner)
 bool neap_lifecycle_unload(neap_task *task)
 {
     neap_calls_accept_parked(task); /* The next code could not make that call again. */
+    neap_drain_cancel_calls(task);
     neap_call_args args = {.kind = NEAP_CALL_UNLOAD, .task = task, .saved = &task->code.saved};
     if (!stop_step(task->set, args, true))
         task->code.saved.size = 0;

@@ -22,8 +22,8 @@ typedef struct {
     bool started;
 } neap_container_code;
 
-/* These return the call that did not succeed, for the caller to free, or NULL. After a retry they go on from
- * that step. The last calls flush and pre_commit, and sets the inputs' committable offsets. */
+/* These return the call that did not succeed, for the caller to free, or NULL. After a retry or a wait they
+ * go on from that step. The last calls flush and pre_commit, and sets the inputs' committable offsets. */
 neap_call *neap_lifecycle_start_container(neap_task_set *set);
 neap_call *neap_lifecycle_start(neap_task *task);
 neap_call *neap_lifecycle_prepare_checkpoint(neap_task *task);

@@ -10,6 +10,36 @@
 #define RESTART_BACKOFF_MS 200
 #define LONGEST_RESTART_BACKOFF_MS 5000
 
+static void report(const neap_call *call, const char *verb, const neap_service *service, int64_t delay_ms)
+{
+    neap_env *env = call->set->env;
+    neap_env_count(env, "neap_retries_total", NULL, NULL);
+    neap_buffer text = neap_call_describe(call, verb);
+    if (service)
+        neap_buffer_printf(&text, ": %s: %s", neap_service_host(service), neap_service_last_failure(service));
+    neap_log_limited(&call->set->retries.log, env->now_ms, NEAP_LOG_WARN,
+                     "%s; trying again in %" PRId64 " ms", text.data, delay_ms);
+    neap_buffer_free(&text);
+}
+
+/* Returns the time of the retry. */
+static int64_t report_script_retry(const neap_call *call)
+{
+    int64_t delay_ms = neap_time_later(call->raised.retry_ms, 1);
+    report(call, "asked for a retry", NULL, delay_ms);
+    return neap_time_after(neap_clock_monotonic_ms(call->set->env->clock), delay_ms);
+}
+
+int64_t neap_retry_report_ahead(const neap_call *call)
+{
+    return call->raised.retry_ms > 0 ? report_script_retry(call) : NEAP_NEVER;
+}
+
+void neap_retry_report_failure(const neap_call *call, int64_t delay_ms)
+{
+    report(call, "had a request fail", call->replies.retry.service, delay_ms);
+}
+
 void neap_retry_schedule(const neap_call *call)
 {
     neap_env *env = call->set->env;
@@ -18,21 +48,13 @@ void neap_retry_schedule(const neap_call *call)
     neap_wake_at_once(env);
     backoff->blocks_checkpoint |=
         call->args.kind == NEAP_CALL_FLUSH || call->args.kind == NEAP_CALL_PRE_COMMIT;
-    int64_t delay_ms = call->raised.retry_ms;
     /* A retry with no delay comes at once, but a run of them must not spin. */
-    if (delay_ms <= 0 && task && backoff->prompt_retries < PROMPT_RETRIES) {
+    if (call->raised.retry_ms <= 0 && task && backoff->prompt_retries < PROMPT_RETRIES) {
         backoff->prompt_retries++;
         backoff->retried = call->args.kind;
         return;
     }
-    delay_ms = delay_ms > 0 ? delay_ms : 1;
-    backoff->until_ms = neap_time_after(neap_clock_monotonic_ms(env->clock), delay_ms);
-
-    neap_env_count(env, "neap_retries_total", NULL, NULL);
-    neap_buffer text = neap_call_describe(call, "asked for a retry");
-    neap_log_limited(&call->set->retries.log, env->now_ms, NEAP_LOG_WARN,
-                     "%s; trying again in %" PRId64 " ms", text.data, delay_ms);
-    neap_buffer_free(&text);
+    backoff->until_ms = report_script_retry(call);
 }
 
 bool neap_backoff_is_over(neap_backoff *backoff, neap_env *env)

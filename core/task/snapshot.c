@@ -81,6 +81,8 @@ size_t neap_snapshot_add_repartitioned(neap_task *task, neap_send_buffer *sends)
 
 void neap_snapshot_request(neap_task *task)
 {
+    if (!task->snapshots.requested)
+        task->snapshots.requested_ms = task->env->now_ms;
     task->snapshots.requested = true;
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     bool flush_due; /* The task's code has run, or an interval has passed, since flush last did. */
     bool dirty;     /* It has sent output, or ended, since the latest was taken. */
     bool requested;
+    int64_t requested_ms;
     bool awaited;                   /* The task may not run until it is committed. */
     neap_send_buffer repartitioned; /* Since the latest was taken. */
     neap_snapshot *pending, *in_flight;

@@ -24,7 +24,8 @@ const char *neap_wait_name(neap_wait_cause cause)
                                                         [NEAP_WAIT_RELOAD] = "reload",
                                                         [NEAP_WAIT_SCRIPT] = "script",
                                                         [NEAP_WAIT_DISK] = "disk",
-                                                        [NEAP_WAIT_SCHEMA_REGISTRY] = "schema_registry"};
+                                                        [NEAP_WAIT_SCHEMA_REGISTRY] = "schema_registry",
+                                                        [NEAP_WAIT_SERVICE] = "service"};
     return names[cause];
 }
 
@@ -79,7 +80,7 @@ static bool waits_for_schema(const neap_task *task, neap_obstacle *obstacle)
     for (int source = 0; env->registry && source < env->job->input_count; source++) {
         neap_reader *reader = task->inputs.each[source].reader;
         const neap_record *record;
-        if (reader && env->io->peek(reader, &record) == NEAP_READ_RECORD &&
+        if (reader && neap_inputs_front(task, source, &record) == NEAP_READ_RECORD &&
             neap_record_awaits_schema(env, record, &id) && ask_registry(env, &id, obstacle))
             return true;
     }
@@ -135,6 +136,27 @@ static bool waits_for_watermark(const neap_task *task, neap_obstacle *obstacle)
     return true;
 }
 
+static bool waits_in_call(const neap_task *task, neap_obstacle *obstacle)
+{
+    const neap_call *call = neap_task_oldest_call(task);
+    if (!call || !(call->replies.retry.is_owed || neap_call_awaits_reply(call)))
+        return false;
+    const neap_replies *replies = &call->replies;
+    const neap_future *awaited = replies->awaited;
+    const neap_service *service = awaited ? awaited->service : replies->retry.service;
+    if (!service && !awaited)
+        return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
+    bool has_failed = service && replies->retry.attempts > 0;
+    int64_t since_ms = has_failed || !awaited ? replies->retry.since_ms : awaited->began_ms;
+    *obstacle = (neap_obstacle){service ? NEAP_WAIT_SERVICE : NEAP_WAIT_SCRIPT, task->env->now_ms - since_ms,
+                                "the end of a neap.sleep"};
+    if (service)
+        (void)snprintf(obstacle->detail, sizeof obstacle->detail, "the service at %s (%s)",
+                       neap_service_host(service),
+                       has_failed ? neap_service_last_failure(service) : "it has not answered yet");
+    return has_failed || obstacle->waited_ms >= SHORTEST_MS;
+}
+
 /* `writing` is what holds up the container's output or its commit, or NULL. */
 static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_obstacle *obstacle)
 {
@@ -148,6 +170,8 @@ static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_ob
     }
     if (task->set->retries.backoff.until_ms || (task->backoff.until_ms && task->phase >= TASK_RESTORING))
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
+    if (waits_in_call(task, obstacle))
+        return true;
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;
     if (((neap_task_is_parked(task) || task->parking.is_postponed || task->phase == TASK_STARTING ||

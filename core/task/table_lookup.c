@@ -1,7 +1,16 @@
-#include "neap/table.h"
+#include "table_lookup.h"
+
 #include "table_expiry.h"
 #include "table_miss.h"
 #include "task.h"
+
+#define MOST_LOGGED_BYTES (4 * NEAP_MIB)
+
+typedef struct {
+    int table;
+    bool is_seek, after;
+    int64_t as_of;
+} lookup;
 
 /* The script may catch the error, and go on without the row. */
 static bool fail(neap_task *task, neap_table_copy *copy)
@@ -30,8 +39,8 @@ neap_bytes neap_table_stored_key(neap_task *task, int table, neap_bytes key)
     return neap_table_copy_spell(neap_task_table_copy(task, table), key);
 }
 
-bool neap_table_get(neap_task *task, int table, neap_bytes key, int64_t as_of, neap_bytes *value,
-                    neap_error *error)
+static bool get(neap_task *task, int table, neap_bytes key, int64_t as_of, neap_bytes *value,
+                neap_error *error)
 {
     neap_table_copy *copy = neap_task_table_copy(task, table);
     neap_version version;
@@ -44,8 +53,8 @@ bool neap_table_get(neap_task *task, int table, neap_bytes key, int64_t as_of, n
            neap_table_miss_check(task, copy, key, error);
 }
 
-bool neap_table_seek(neap_task *task, int table, neap_bytes from, bool after, neap_bytes until, int64_t as_of,
-                     neap_bytes *key, neap_bytes *value, neap_error *error)
+static bool seek(neap_task *task, int table, neap_bytes from, bool after, neap_bytes until, int64_t as_of,
+                 neap_bytes *key, neap_bytes *value, neap_error *error)
 {
     neap_table_copy *copy = neap_task_table_copy(task, table);
     for (neap_version version;; from = *key, after = true) {
@@ -61,4 +70,63 @@ bool neap_table_seek(neap_task *task, int table, neap_bytes from, bool after, ne
         if ((*value = version.value).data)
             return true;
     }
+}
+
+/* `asked` is the key, or the bounds. A get finds no key. */
+static bool note(neap_task *task, bool succeeded, lookup what, const neap_bytes asked[2], neap_bytes key,
+                 neap_bytes value)
+{
+    neap_buffer *log = &task->calls.running->lookups.entries;
+    if (!succeeded || log->size > MOST_LOGGED_BYTES) {
+        neap_task_note_conflict(task);
+        return succeeded;
+    }
+    neap_pairs_append(log, (neap_bytes){(const char *)&what, sizeof what}, NEAP_NIL);
+    neap_pairs_append(log, asked[0], asked[1]);
+    neap_pairs_append(log, key, value);
+    return true;
+}
+
+bool neap_table_get(neap_task *task, int table, neap_bytes key, int64_t as_of, neap_bytes *value,
+                    neap_error *error)
+{
+    *value = NEAP_NIL;
+    bool succeeded = get(task, table, key, as_of, value, error);
+    return neap_task_runs_ahead(task) ? note(task, succeeded, (lookup){table, .as_of = as_of},
+                                             (neap_bytes[]){key, NEAP_NIL}, NEAP_NIL, *value)
+                                      : succeeded;
+}
+
+bool neap_table_seek(neap_task *task, int table, neap_bytes from, bool after, neap_bytes until, int64_t as_of,
+                     neap_bytes *key, neap_bytes *value, neap_error *error)
+{
+    *key = NEAP_NIL;
+    bool succeeded = seek(task, table, from, after, until, as_of, key, value, error);
+    return neap_task_runs_ahead(task) ? note(task, succeeded, (lookup){table, true, after, as_of},
+                                             (neap_bytes[]){from, until}, *key, key->data ? *value : NEAP_NIL)
+                                      : succeeded;
+}
+
+bool neap_lookup_log_holds(const neap_lookup_log *log, neap_task *task)
+{
+    neap_bytes rest = neap_buffer_bytes(&log->entries), head, unused, from, until, key, value;
+    while (neap_pairs_next(&rest, &head, &unused) && neap_pairs_next(&rest, &from, &until) &&
+           neap_pairs_next(&rest, &key, &value)) {
+        lookup what;
+        memcpy(&what, head.data, sizeof what);
+        neap_bytes key_now = NEAP_NIL, value_now = NEAP_NIL;
+        neap_error error; /* The call meets it when it is made again. */
+        if (!(what.is_seek
+                  ? seek(task, what.table, from, what.after, until, what.as_of, &key_now, &value_now, &error)
+                  : get(task, what.table, from, what.as_of, &value_now, &error)) ||
+            !neap_bytes_same(key, key_now) ||
+            !((what.is_seek && !key.data) || neap_bytes_same(value, value_now)))
+            return false;
+    }
+    return true;
+}
+
+void neap_lookup_log_clear(neap_lookup_log *log)
+{
+    neap_buffer_free(&log->entries);
 }

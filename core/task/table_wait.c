@@ -7,12 +7,11 @@
 
 static bool goal_covers_inputs(const neap_task *task)
 {
-    const neap_system_methods *io = task->env->io;
     const neap_buffer *ends = &task->tables.goal.input_ends;
     for (int i = 0; i < task->env->job->input_count && ends->size > 0; i++) {
         neap_reader *reader = task->inputs.each[i].reader;
         const neap_record *record;
-        if (reader && io->peek(reader, &record) == NEAP_READ_RECORD &&
+        if (reader && neap_inputs_front(task, i, &record) == NEAP_READ_RECORD &&
             record->offset >= ((const int64_t *)(const void *)ends->data)[i])
             return false;
     }
@@ -21,14 +20,13 @@ static bool goal_covers_inputs(const neap_task *task)
 
 static void set_goal(neap_task *task)
 {
-    const neap_system_methods *io = task->env->io;
     int64_t *ends = neap_alloc((size_t)task->env->job->input_count, sizeof *ends);
     for (int i = 0; i < task->env->job->input_count; i++) {
         neap_reader *reader = task->inputs.each[i].reader;
         const neap_record *record;
-        if (!reader || io->peek(reader, &record) != NEAP_READ_RECORD)
+        if (!reader || neap_inputs_front(task, i, &record) != NEAP_READ_RECORD)
             continue;
-        int64_t lag = io->lag(reader);
+        int64_t lag = neap_inputs_lag(task, i);
         ends[i] = record->offset + (lag > 1 ? lag : 1);
     }
     neap_tables_set_goal(&task->tables, &task->set->global_tables, ends);

@@ -21,7 +21,7 @@ static bool may_follow(neap_task_phase phase, neap_task_phase next)
 void neap_task_transition(neap_task *task, neap_task_phase next)
 {
     assert(may_follow(task->phase, next));
-    assert(!task->calls.running && !task->calls.parked);
+    assert(!task->calls.running && !task->calls.parked && !task->calls.waiting);
     assert(!task->restore.active && !(task->leaving && next == TASK_CREATED));
     assert(task->code.step == (next == TASK_RUNNING ? NEAP_STEP_STARTED : NEAP_STEP_NONE));
     assert(next != TASK_RUNNING || task->inputs.positioned);
@@ -58,6 +58,7 @@ void neap_tasks_init(neap_task_set *set, neap_env *env)
     *set = (neap_task_set){.env = env, .tasks = (neap_task **)neap_alloc(1, sizeof(void *))};
     neap_tables_init(&set->global_tables, env);
     neap_outbox_init(&set->outbox, env);
+    neap_services_init(&set->futures.services, env);
     neap_timing_init(&set->timing, env->metrics);
 }
 
@@ -69,6 +70,7 @@ void neap_tasks_free(neap_task_set *set)
     neap_tables_free(&set->global_tables);
     neap_outbox_free(&set->outbox);
     neap_call_free_pool(&set->calls);
+    neap_services_free(&set->futures.services);
     neap_hold_lift(&set->errors.hold);
 }
 

@@ -7,10 +7,12 @@
 #include "batch.h"
 #include "checkpoint_limit.h"
 #include "destinations.h"
+#include "drain.h"
 #include "error_policy.h"
 #include "event_timers.h"
 #include "inputs.h"
 #include "lifecycle.h"
+#include "lookahead.h"
 #include "neap/task.h"
 #include "outbox.h"
 #include "parking.h"
@@ -60,6 +62,8 @@ struct neap_task {
     neap_lifecycle code;
     neap_turn turn;
     neap_calls calls;
+    neap_lookahead lookahead;
+    neap_drain drain;
     neap_backoff backoff;
     neap_hold hold;
     neap_parking parking;
@@ -79,6 +83,7 @@ struct neap_task_set {
     neap_retries retries;
     neap_error_policy errors;
     neap_call_pool calls;
+    neap_futures futures;
     neap_timing timing;
     neap_partitioner partitioner;
     neap_outbox outbox;
@@ -121,6 +126,28 @@ static inline bool neap_task_has_fault(const neap_task *task)
 static inline bool neap_task_is_suspended(const neap_task *task)
 {
     return task->hold.error || task->backoff.until_ms;
+}
+
+/* The call in progress that is to end first, or NULL. */
+static inline neap_call *neap_task_oldest_call(const neap_task *task)
+{
+    return task->calls.waiting ? task->calls.waiting : neap_lookahead_first(&task->lookahead);
+}
+
+static inline bool neap_task_awaits_retry(const neap_task *task)
+{
+    const neap_call *oldest = neap_task_oldest_call(task);
+    return oldest && oldest->replies.retry.is_owed;
+}
+
+static inline size_t neap_task_calls_in_progress(const neap_task *task)
+{
+    return task->lookahead.started + (task->calls.waiting && !task->calls.waiting->is_kept);
+}
+
+static inline bool neap_task_drains(const neap_task *task)
+{
+    return task->drain.is_on;
 }
 
 static inline bool neap_task_is_parked(const neap_task *task)

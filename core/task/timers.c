@@ -31,6 +31,11 @@ typedef struct {
     bool added;
 } timer_change;
 
+typedef struct {
+    enum { UNSCHEDULE, SCHEDULE, SCHEDULE_EVENT } action;
+    int64_t at_ms, token;
+} timer_order;
+
 /* The earliest durable timer of one kind. */
 typedef struct {
     char tag;
@@ -86,10 +91,22 @@ static bool pop_change(neap_timer_changes *staged, timer_change *change)
     return true;
 }
 
-static void release_timer(neap_timers *timers, timer *subject)
+static bool next_deferred(neap_bytes *deferred, timer_order *order, neap_bytes *key)
+{
+    neap_bytes packed;
+    return neap_pairs_next(deferred, &packed, key) && memcpy(order, packed.data, sizeof *order);
+}
+
+static void forget_callback(const neap_timers *timers, int64_t token)
 {
     neap_host *host = timers->task->env->host;
-    host->methods->forget_callback(host, timers->task, subject->token);
+    if (token)
+        host->methods->forget_callback(host, timers->task, token);
+}
+
+static void release_timer(neap_timers *timers, timer *subject)
+{
+    forget_callback(timers, subject->token);
     free(subject);
 }
 
@@ -107,6 +124,10 @@ void neap_timers_undo(neap_timers *timers, neap_timer_changes *staged)
         if (change.added)
             release_timer(timers, change.subject);
     }
+    timer_order order;
+    for (neap_bytes rest = neap_buffer_bytes(&staged->deferred), key; next_deferred(&rest, &order, &key);)
+        forget_callback(timers, order.token);
+    staged->deferred.size = 0;
 }
 
 neap_timers *neap_timers_create(neap_task *task)
@@ -183,8 +204,6 @@ static bool put_durable(neap_timers *timers, earliest *kind, neap_bytes key, int
 
 bool neap_timers_cancel(neap_timers *timers, neap_timer_changes *staged, neap_bytes key, neap_error *error)
 {
-    if (key.size > NEAP_KEY_LIMIT)
-        return neap_fail(error, "a timer's key may have %d bytes, not %zu", NEAP_KEY_LIMIT, key.size);
     timer *found;
     HASH_FIND(hh, timers->by_key, key.data, key.size, found);
     if (found)
@@ -192,55 +211,77 @@ bool neap_timers_cancel(neap_timers *timers, neap_timer_changes *staged, neap_by
     return found || !timers->store || delete_durable(timers, key, error);
 }
 
-bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error)
+static bool carry_out(neap_task *task, timer_order order, neap_bytes key, neap_error *error)
 {
-    return neap_timers_cancel(task->code.timers, &task->calls.running->effects.timers, key, error);
+    neap_timers *timers = task->code.timers;
+    neap_call *call = task->calls.running;
+    if (!neap_timers_cancel(timers, &call->effects.timers, key, error))
+        return false;
+    if (order.action == UNSCHEDULE)
+        return true;
+    if (order.action == SCHEDULE_EVENT) {
+        timers->other_events_set += !call->args.key.data || !neap_bytes_equal(call->args.key, key);
+        return put_durable(timers, &timers->by_event, key, order.at_ms, error);
+    }
+    if (order.at_ms <= neap_clock_wall_ms(task->env->clock))
+        neap_env_interrupt(task->env);
+    if (!order.token)
+        return put_durable(timers, &timers->by_clock, key, order.at_ms, error);
+
+    timer *added = neap_alloc(1, sizeof *added + key.size);
+    *added =
+        (timer){.at_ms = order.at_ms, .token = order.token, .serial = timers->serial++, .key_size = key.size};
+    memcpy(added->key, key.data, key.size);
+    change_timer(timers, &call->effects.timers, added, true);
+    return true;
 }
 
-static bool check_durable(const neap_timers *timers, neap_error *error)
+static bool stage(neap_task *task, timer_order order, neap_bytes key, neap_error *error)
 {
-    return timers->store ||
-           neap_fail(error,
-                     "a timer without a callback arrives at on_timer, and the task has no such method");
+    neap_call *call = task->calls.running;
+    if (order.action != UNSCHEDULE && !order.token && !task->code.timers->store)
+        return neap_fail(error,
+                         "a timer without a callback arrives at on_timer, and the task has no such method");
+    if (key.size > NEAP_KEY_LIMIT)
+        return neap_fail(error, "a timer's key may have %d bytes, not %zu", NEAP_KEY_LIMIT, key.size);
+    if (!call->is_ahead)
+        return carry_out(task, order, key, error);
+    neap_pairs_append(&call->effects.timers.deferred, (neap_bytes){(const char *)&order, sizeof order}, key);
+    return true;
+}
+
+void neap_timers_resume(neap_task *task, neap_timer_changes *staged)
+{
+    neap_timers *timers = task->code.timers;
+    neap_error error; /* The state keeps it as its fault. */
+    timer_order order;
+    timers->by_clock.known = timers->by_event.known = false;
+    for (neap_bytes rest = neap_buffer_bytes(&staged->deferred), key; next_deferred(&rest, &order, &key);)
+        (void)carry_out(task, order, key, &error);
+    staged->deferred.size = 0;
+}
+
+bool neap_task_unschedule(neap_task *task, neap_bytes key, neap_error *error)
+{
+    return stage(task, (timer_order){.action = UNSCHEDULE}, key, error);
 }
 
 bool neap_task_schedule_event(neap_task *task, neap_bytes key, int64_t at_ms, neap_error *error)
 {
-    neap_timers *timers = task->code.timers;
     at_ms = neap_time_later(neap_time_earlier(at_ms, NEAP_TIME_LIMIT_MS), -NEAP_TIME_LIMIT_MS);
-    neap_bytes own = task->calls.running->args.key;
-    timers->other_events_set += !own.data || !neap_bytes_equal(own, key);
-    return check_durable(timers, error) && neap_task_unschedule(task, key, error) &&
-           put_durable(timers, &timers->by_event, key, at_ms, error);
-}
-
-static bool schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
-{
-    neap_timers *timers = task->code.timers;
-    if (!token && !check_durable(timers, error))
-        return false;
-    if (!neap_task_unschedule(task, key, error))
-        return false;
-    if (at_ms <= neap_clock_wall_ms(task->env->clock))
-        neap_env_interrupt(task->env);
-    if (!token)
-        return put_durable(timers, &timers->by_clock, key, at_ms, error);
-
-    timer *added = neap_alloc(1, sizeof *added + key.size);
-    *added = (timer){.at_ms = at_ms, .token = token, .serial = timers->serial++, .key_size = key.size};
-    memcpy(added->key, key.data, key.size);
-    change_timer(timers, &task->calls.running->effects.timers, added, true);
-    return true;
+    return stage(task, (timer_order){SCHEDULE_EVENT, at_ms, 0}, key, error);
 }
 
 bool neap_task_schedule(neap_task *task, neap_bytes key, int64_t at_ms, int64_t token, neap_error *error)
 {
-    return schedule(task, key, neap_time_later(at_ms, CONTINUATION_MS + 1), token, error);
+    return stage(task, (timer_order){SCHEDULE, neap_time_later(at_ms, CONTINUATION_MS + 1), token}, key,
+                 error);
 }
 
 bool neap_task_continue(neap_task *task, int64_t token, neap_error *error)
 {
-    return schedule(task, neap_bytes_of(CONTINUATION_KEY), CONTINUATION_MS, token, error);
+    return stage(task, (timer_order){SCHEDULE, CONTINUATION_MS, token}, neap_bytes_of(CONTINUATION_KEY),
+                 error);
 }
 
 bool neap_timers_has_continuation(neap_timers *timers)

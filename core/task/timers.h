@@ -11,6 +11,7 @@ typedef struct neap_timers neap_timers;
 /* What one call has done to timers in memory. Zeroed is nothing. */
 typedef struct {
     neap_buffer changes;
+    neap_buffer deferred; /* By a call that runs ahead: a script cannot read timers, so these wait. */
 } neap_timer_changes;
 
 /* For a task whose code is starting. Destroying them tells the host nothing: it forgets the whole task. */
@@ -22,6 +23,9 @@ bool neap_timers_cancel(neap_timers *timers, neap_timer_changes *staged, neap_by
 /* Keeps, or takes back, the changes, and leaves none. */
 void neap_timers_accept(neap_timers *timers, neap_timer_changes *staged);
 void neap_timers_undo(neap_timers *timers, neap_timer_changes *staged);
+
+/* For a call that goes on in its turn, with its store writes back in place. Makes the deferred changes. */
+void neap_timers_resume(neap_task *task, neap_timer_changes *staged);
 
 /* The wall time of the earliest timer, or NEAP_NEVER. Between calls only. */
 int64_t neap_timers_next(neap_timers *timers);

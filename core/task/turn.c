@@ -21,31 +21,28 @@ void neap_turn_start(neap_task *task)
     neap_lifecycle_run(task);
 }
 
-bool neap_turn_begin(neap_task *task, neap_supply *supply)
+/* Returns whether the task is to move past a call that has not succeeded. */
+__attribute__((noinline)) static bool judge_failure(neap_call *call)
 {
-    *supply = NEAP_SUPPLY_EMPTY;
-    if (task->phase != TASK_RUNNING || task->hold.error || task->backoff.blocks_checkpoint ||
-        neap_task_is_parked(task) || neap_parking_is_postponed(task) || neap_task_has_fault(task) ||
-        !neap_backoff_is_over(&task->backoff, task->env))
-        return false;
-    if (task->inputs.lost_place || (task->inputs.repositioning && !neap_inputs_open(task))) {
-        neap_task_restart(task); /* Locating it again applies on_offset_gap. */
+    bool is_message = call->args.kind == NEAP_CALL_PROCESS;
+    if (call->outcome == NEAP_WAITS) {
+        if (is_message)
+            neap_lookahead_adopt(call);
         return false;
     }
-    const neap_snapshots *snapshots = &task->snapshots;
-    if (snapshots->requested || snapshots->awaited || task->stores.save != NEAP_SAVE_UNWANTED ||
-        (task->stores.state && snapshots->pending))
-        *supply = NEAP_SUPPLY_COMING;
-    return *supply == NEAP_SUPPLY_EMPTY;
+    if (is_message && !call->args.admit)
+        neap_watermarks_put_back(call->args.task, call->cause);
+    if (neap_lookahead_make_room(call))
+        return false;
+    neap_call_forget_replies(call);
+    return neap_policy_apply(call);
 }
 
 /* Returns whether the task has moved past a call that has ended. */
 static inline bool judge(neap_call *call, neap_call_conclusion *conclude)
 {
     neap_env_note_call(call->set->env);
-    if (call->outcome != NEAP_OK && call->args.kind == NEAP_CALL_PROCESS && !call->args.admit)
-        neap_watermarks_put_back(call->args.task, call->cause);
-    bool moves_on = call->outcome == NEAP_OK ? !call->args.task->calls.parked : neap_policy_apply(call);
+    bool moves_on = call->outcome == NEAP_OK ? !call->args.task->calls.parked : judge_failure(call);
     if (moves_on)
         conclude(call);
     return moves_on;
@@ -56,7 +53,7 @@ static void run_call(neap_call *call)
 {
     neap_task *task = call->args.task;
     neap_error error; /* The state keeps it as its fault. */
-    if (call->args.key.data &&
+    if (call->args.key.data && call->run == NEAP_RUN_NONE &&
         !neap_timers_cancel(task->code.timers, &call->effects.timers, call->args.key, &error)) {
         neap_effects_undo(&call->effects, task);
         neap_env_interrupt(task->env);
@@ -73,11 +70,74 @@ static void make_call(neap_call_args args, neap_call_conclusion *conclude)
     neap_call_free(call);
 }
 
+static void run_again(neap_call *call)
+{
+    (call->args.kind == NEAP_CALL_PUT ? neap_batch_offer : run_call)(call);
+}
+
+/* What a task has while its next call waits. Only a backlog behind that holds its output back, to fill
+ * batches; and not in a spec, where nothing lingers. */
+static neap_supply wait_for_next(neap_task *task)
+{
+    const neap_call *waiting = task->calls.waiting;
+    if (!waiting || waiting->is_kept)
+        neap_lookahead_advance(task);
+    for (int source = 0; source < task->env->job->input_count && !task->env->clock->manual; source++)
+        if (task->inputs.each[source].reader && task->env->io->lag(task->inputs.each[source].reader) > 0)
+            return NEAP_SUPPLY_COMING;
+    return NEAP_SUPPLY_EMPTY;
+}
+
+static bool may_run(neap_task *task)
+{
+    return task->phase == TASK_RUNNING && !task->hold.error && !task->backoff.blocks_checkpoint &&
+           !neap_task_is_parked(task) && !neap_parking_is_postponed(task) && !neap_task_has_fault(task) &&
+           neap_backoff_is_over(&task->backoff, task->env);
+}
+
+/* A save waits for a requested snapshot, which may be waiting for the call. */
+static bool stands_still(const neap_task *task)
+{
+    return (task->stores.save != NEAP_SAVE_UNWANTED && !task->snapshots.requested) ||
+           (task->stores.state && task->snapshots.pending);
+}
+
+/* Returns whether the task is between calls, and may make another. */
+static bool serve_waiting_call(neap_task *task, neap_supply *supply)
+{
+    neap_call *call = task->calls.waiting;
+    if (stands_still(task) || (call->run == NEAP_RUN_NONE && task->snapshots.requested)) {
+        *supply = NEAP_SUPPLY_COMING;
+        return false;
+    }
+    if (neap_call_is_ready(call, true) && task->calls.waiting) {
+        run_again(call);
+        neap_call_free(call);
+    }
+    if (task->calls.waiting)
+        *supply = wait_for_next(task);
+    return !task->calls.waiting && may_run(task);
+}
+
+bool neap_turn_begin(neap_task *task, neap_supply *supply)
+{
+    *supply = NEAP_SUPPLY_EMPTY;
+    if (!may_run(task) || (task->calls.waiting && !serve_waiting_call(task, supply)))
+        return false;
+    if (task->inputs.lost_place || (task->inputs.repositioning && !neap_inputs_open(task))) {
+        neap_task_restart(task); /* Locating it again applies on_offset_gap. */
+        return false;
+    }
+    if (task->snapshots.requested || task->snapshots.awaited || stands_still(task))
+        *supply = NEAP_SUPPLY_COMING;
+    return *supply == NEAP_SUPPLY_EMPTY;
+}
+
 bool neap_turn_repeat_parked_call(neap_task *task)
 {
     neap_call *call = neap_calls_take_parked(task);
-    (call->args.kind == NEAP_CALL_PUT ? neap_batch_offer : run_call)(call);
-    bool refused = !call->refusal_is_owed;
+    run_again(call);
+    bool refused = !call->refusal_is_owed || call->outcome == NEAP_WAITS;
     neap_call_free(call);
     return refused;
 }
@@ -128,19 +188,23 @@ static bool has_event_timer(neap_task *task)
            !neap_table_wait_is_needed(task, time_of_event_timer(task));
 }
 
+static void conclude_event_timer(const neap_call *call)
+{
+    neap_event_timers_note_fired(call->args.task);
+}
+
 /* These go with the messages, since their order among those is part of the answer. Returns how many fired. */
 static int fire_event_timers(neap_task *task, int limit)
 {
     int fired = 0;
     for (; fired < limit && !task->env->interrupted && has_event_timer(task); fired++) {
         neap_event_time time = time_of_event_timer(task);
-        neap_call *call =
-            neap_call_create(task->set, neap_timers_describe_next_event(task->code.timers), conclude_timer);
+        neap_call *call = neap_call_create(task->set, neap_timers_describe_next_event(task->code.timers),
+                                           conclude_event_timer);
         neap_call_give_time(call, time, time.ms);
-        uint32_t effects = neap_event_timers_count_effects(task);
+        neap_event_timers_note_firing(task);
         run_call(call);
         neap_call_free(call);
-        neap_event_timers_note_fired(task, effects);
     }
     return fired;
 }
@@ -210,11 +274,18 @@ static void announce_ends(neap_task *task)
     neap_wake_at_once(env);
 }
 
+static bool has_drained(const neap_task *task)
+{
+    return neap_task_drains(task) && task->lookahead.started == 0;
+}
+
 /* A timer or a window that is always due, and ends each turn by being slow or by asking for a commit, now and
  * then sits one out. A continuation never does, and ends the turn if it asks for another. */
 void neap_turn_serve_events(neap_task *task)
 {
     neap_env *env = task->env;
+    if (has_drained(task))
+        return;
     neap_bad_rows_send(task);
     neap_watermarks_begin_turn(task);
     if (task->turn.cut_turns < TURNS_WITHOUT_MESSAGES || neap_timers_has_continuation(task->code.timers)) {
@@ -273,14 +344,17 @@ __attribute__((noinline)) static bool prepare_message(neap_call *call, const nea
     return clearance == NEAP_CLEARED || clearance == NEAP_NEEDS_TIME;
 }
 
-static inline bool begin_message(neap_call *call)
+static inline const neap_record *next_record(neap_task *task)
+{
+    if (task->turn.quota <= 0 || task->env->interrupted)
+        return NULL;
+    const neap_record *record = neap_chooser_peek(task, &task->turn.supply);
+    return task->env->interrupted ? NULL : record;
+}
+
+static inline bool give_record(neap_call *call, const neap_record *record)
 {
     neap_task *task = call->args.task;
-    if (task->turn.quota <= 0 || task->env->interrupted)
-        return false;
-    const neap_record *record = neap_chooser_peek(task, &task->turn.supply);
-    if (!record || task->env->interrupted)
-        return false;
     if (task->watermarks.is_plain) {
         neap_watermarks_take_plain(task, record);
         neap_inputs_note_given(task);
@@ -288,6 +362,15 @@ static inline bool begin_message(neap_call *call)
         return false;
     }
     task->turn.quota--;
+    return true;
+}
+
+static inline bool begin_message(neap_call *call)
+{
+    const neap_record *record = next_record(call->args.task);
+    if (!record || !give_record(call, record))
+        return false;
+    neap_replies_begin_next(&call->replies);
     neap_call_begin(call, record);
     return true;
 }
@@ -298,6 +381,8 @@ static inline void conclude_message(const neap_call *call)
         return;
     neap_inputs_pass(call->args.task, call->cause);
     neap_inputs_pop(call->args.task, call->cause);
+    if (call->is_kept)
+        neap_lookahead_remove(call);
 }
 
 static inline bool end_message(neap_call *call, neap_outcome returned)
@@ -314,9 +399,54 @@ __attribute__((flatten)) static bool proceed(const neap_call_args *args)
     return !neap_task_has_fault(args->task) && end_message(call, NEAP_OK) && begin_message(call);
 }
 
+/* The time is found apart from the call, which may have run already. If it is bad, the call is to meet that.
+ */
+static bool note_time(neap_task *task, const neap_record *record)
+{
+    neap_event_time time = {NEAP_NO_TIME, false};
+    neap_call *failed = neap_call_find_time(task->set, task, record, &time);
+    if (!failed)
+        neap_watermarks_note_time(task, record, time.ms);
+    neap_call_free(failed);
+    return !failed;
+}
+
+/* False if the call has to wait. */
+static bool serve_in_turn(neap_call *call)
+{
+    if (!neap_call_is_ready(call, true))
+        return false;
+    neap_event_time guessed = call->args.time;
+    if (!give_record(call, call->cause))
+        return false;
+    if (call->args.time.ms != guessed.ms || call->args.time.made_up != guessed.made_up)
+        neap_call_discard_run(call, false);
+    run_call(call);
+    neap_call_free(call);
+    return true;
+}
+
+__attribute__((noinline)) static void finish_messages_in_progress(neap_task *task)
+{
+    for (const neap_record *record; task->lookahead.count > 0 && (record = next_record(task));) {
+        neap_clearance clearance = neap_chooser_clear(task, record);
+        if (clearance == NEAP_NEEDS_TIME && note_time(task, record))
+            continue;
+        bool is_held_up = has_drained(task) || clearance == NEAP_AFTER_TIMER || clearance == NEAP_AFTER_TABLE;
+        if (is_held_up || !serve_in_turn(neap_lookahead_take(task, record, conclude_message))) {
+            task->turn.supply = is_held_up ? NEAP_SUPPLY_COMING : wait_for_next(task);
+            return;
+        }
+    }
+}
+
 static neap_supply process_messages(neap_task *task)
 {
     task->turn.supply = NEAP_SUPPLY_READY;
+    if (task->lookahead.count > 0) {
+        finish_messages_in_progress(task);
+        return task->turn.supply;
+    }
     neap_call_args args = {.kind = NEAP_CALL_PROCESS, .task = task, .record_count = 1, .proceed = proceed};
     neap_call *call = neap_call_create(task->set, args, conclude_message);
     while (begin_message(call)) {
@@ -358,7 +488,9 @@ static neap_supply put_batch(neap_task *task)
 
 neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota)
 {
-    assert(task->env->interrupted || !neap_timers_has_continuation(task->code.timers));
+    assert(task->env->interrupted || has_drained(task) || !neap_timers_has_continuation(task->code.timers));
+    if (has_drained(task))
+        return NEAP_SUPPLY_COMING;
     task->turn.quota = quota;
     for (int timers = TURN_TIMERS; timers > 0 && task->turn.quota > 0 && !task->env->interrupted;) {
         timers -= fire_event_timers(task, timers);

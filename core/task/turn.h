@@ -19,7 +19,8 @@ typedef struct {
 /* Lets a task whose code has started run. After a reload, its window comes no later than it would have. */
 void neap_turn_start(neap_task *task);
 
-/* False if the task cannot run now; `supply` is then COMING for a wait that is too short to be idle time. */
+/* Goes on with the call that waits, if there is one. False if the task cannot then make another;
+ * `supply` is then COMING for a wait that is too short to be idle time. */
 bool neap_turn_begin(neap_task *task, neap_supply *supply);
 /* All that a task is called for but messages and event timers. */
 void neap_turn_serve_events(neap_task *task);

@@ -56,6 +56,12 @@ static inline bool neap_bytes_equal(neap_bytes a, neap_bytes b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* Unlike that, tells nil from empty. */
+static inline bool neap_bytes_same(neap_bytes a, neap_bytes b)
+{
+    return !a.data == !b.data && neap_bytes_equal(a, b);
+}
+
 /* All but the first `size` bytes. */
 static inline neap_bytes neap_bytes_after(neap_bytes bytes, size_t size)
 {

@@ -3,6 +3,7 @@
 #define NEAP_CLOCK_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define NEAP_NEVER INT64_MAX
@@ -20,6 +21,11 @@ int64_t neap_clock_monotonic_ms(const neap_clock *clock);
 int64_t neap_real_us(void);
 /* Changes every few milliseconds, and is cheap enough to read for each message. */
 int64_t neap_real_tick(void);
+
+/* For jitter: a simulation must repeat itself, and containers must differ. */
+unsigned neap_clock_seed(const neap_clock *clock);
+/* The delay before the nth retry. It doubles each time, and jitter takes up to half of it off. */
+int64_t neap_time_backoff(size_t attempt, int64_t first_ms, int64_t longest_ms, unsigned *seed);
 
 /* `time_ms + delay_ms`, which stops at NEAP_NEVER. */
 static inline int64_t neap_time_after(int64_t time_ms, int64_t delay_ms)

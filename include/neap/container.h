@@ -17,7 +17,7 @@ typedef struct {
     neap_job *job; /* The container takes over these four. */
     neap_host *host;
     neap_system *system;
-    neap_network *network; /* May be NULL if the job uses no registry. */
+    neap_network *network; /* With NULL there is no registry, and a script's requests raise. */
     const neap_clock *clock;
     const char *processor_id;
     const char *state_folder; /* NULL keeps local copies in unnamed temporary files. */
@@ -32,8 +32,10 @@ void neap_container_destroy(neap_container *container);
 /* Does a bounded amount of what is due. Returns the monotonic time at which to step again: NEAP_NEVER, or
  * NEAP_AT_ONCE when there may be more to do. */
 int64_t neap_container_step(neap_container *container);
-/* Begins a clean stop, which further steps complete. */
+/* Begins a clean stop, which further steps complete. Calls in progress first get task.drain.ms to end. */
 void neap_container_stop(neap_container *container);
+/* Whether some call waits for a reply, or sleeps. */
+bool neap_container_has_calls(const neap_container *container);
 bool neap_container_is_done(const neap_container *container);
 /* The first error, which is already in the log; NULL unless the job has failed. */
 const char *neap_container_failure(const neap_container *container);
@@ -51,6 +53,9 @@ bool neap_container_awaits_outputs(neap_container *container, const neap_job *jo
 /* Whether that has made requests since the last step. Only a step sends them, so the driver must not sleep.
  */
 bool neap_container_needs_step(const neap_container *container);
+/* Before a reload: has tasks finish their calls in progress, and start no others, until the reload or its
+ * refusal. While this is true the driver steps on, and asks again. */
+bool neap_container_drains(neap_container *container);
 /* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
  * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,

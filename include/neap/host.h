@@ -43,7 +43,9 @@ typedef enum {
     NEAP_CALL_DISPOSE /* Closes the remote tables that CREATE started, even if CREATE then raised. */
 } neap_call_kind;
 
-typedef enum { NEAP_OK, NEAP_RETRY, NEAP_RAISED } neap_outcome;
+/* See neap/waits.h for the last. Only a task's start steps, and the calls for its messages, timers and ends,
+ * may wait. */
+typedef enum { NEAP_OK, NEAP_RETRY, NEAP_RAISED, NEAP_WAITS } neap_outcome;
 
 typedef struct neap_call_args {
     neap_call_kind kind;
@@ -67,6 +69,8 @@ typedef struct neap_call_args {
     /* PROCESS: lets a host serve a run of messages without returning for each, if it likes. It calls this
      * after a success. On true, `records` has the task's next message; on false, it returns NEAP_OK. */
     bool (*proceed)(const struct neap_call_args *call);
+    /* Where the host keeps a call that waits. Unless that is NULL, to make the call is to resume it. */
+    void **suspended;
 } neap_call_args;
 
 /* Why a call did not succeed. */
@@ -74,6 +78,7 @@ typedef struct {
     neap_error error;     /* With file and line; for a retry, its reason, which may be empty. */
     neap_error traceback; /* May be empty. */
     bool decoding;        /* An input record's key or value could not be decoded. */
+    bool out_of_memory;   /* Which other calls may hold. */
     int64_t retry_ms;
 } neap_raised;
 
@@ -84,7 +89,8 @@ typedef struct {
     neap_outcome (*call)(neap_host *host, const neap_call_args *call, neap_raised *raised);
     /* Whether the effects of a task's call stood. Comes once for each call, and for each message of a
      * run, before the task's next; but not always at once, and NEAP_OK does not promise it. So what the host
-     * keeps of a call must stay undoable until then. Never raises or allocates; may come inside `proceed`. */
+     * keeps of a call must stay undoable until then. Never raises or allocates; may come inside `proceed`.
+     * It does not come for a run that is discarded ahead of its turn. */
     void (*end_call)(neap_host *host, const neap_call_args *call, bool accepted);
     /* The callback under `token` will not be called again. Never raises or allocates; may come mid-call. */
     void (*forget_callback)(neap_host *host, neap_task *task, int64_t token);
@@ -102,6 +108,8 @@ typedef struct {
     size_t (*memory_bytes)(neap_host *host);
     /* Its tasks are forgotten first. */
     void (*destroy)(neap_host *host);
+    /* Ends a suspended call without resuming it. Never called during another call. */
+    void (*cancel)(neap_host *host, const neap_call_args *call);
 } neap_host_methods;
 
 struct neap_host {

@@ -153,7 +153,9 @@ typedef struct {
     neap_policy on_error;
     int dead_letter_output; /* -1 for none. */
     int64_t commit_ms, window_ms, callback_timeout_ms, probation_ms;
-    int64_t shutdown_ms; /* task.shutdown.ms (30000): how long a stop waits for its last checkpoint. */
+    int64_t shutdown_ms;     /* task.shutdown.ms (30000): how long a stop waits for its last checkpoint. */
+    int64_t max_concurrency; /* How many of a task's messages may be in progress. */
+    int64_t drain_ms;        /* How long a reload, a stop or a rebalance waits for them. */
     int64_t batch_size, batch_bytes, batch_linger_ms;
     int64_t lua_memory_mb;
     int64_t cache_mb; /* state.cache.mb (64): the write cache of all stores and tables in a container. */

@@ -157,6 +157,7 @@ typedef enum {
     NEAP_WAIT_SCRIPT,
     NEAP_WAIT_DISK,
     NEAP_WAIT_SCHEMA_REGISTRY,
+    NEAP_WAIT_SERVICE,
     NEAP_WAIT_CAUSES
 } neap_wait_cause;
 

@@ -8,6 +8,8 @@
 void neap_bindings_open(neap_bindings *bindings, lua_State *L)
 {
     *(neap_bindings **)lua_getextraspace(L) = bindings;
+    lua_pushlightuserdata(L, bindings);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEAP_LUA_BINDINGS);
     bindings->codecs = neap_codecs_open(L);
 }
 

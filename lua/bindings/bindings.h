@@ -6,11 +6,13 @@
 #define NEAP_LUA_BINDINGS_H
 
 #include "codecs.h"
+#include "coroutines.h"
 #include "neap/container.h"
 #include "tasks.h"
 #include "trace.h"
 
 /* Names in the registry, for what is not needed on every message. */
+#define NEAP_LUA_BINDINGS "neap.bindings"
 #define NEAP_LUA_LOADER "neap.loader"
 #define NEAP_LUA_TASK_MODULE "neap.task_module"
 #define NEAP_LUA_SERDES "neap.serdes"
@@ -38,8 +40,9 @@ typedef struct {
     neap_lua_name *input_ids, *input_topics, *output_ids;
     neap_lua_serde *serdes; /* See serde.h. */
 
-    neap_lua_tasks tasks; /* tasks.c */
-    neap_site site;       /* trace.c: where the last error was raised. */
+    neap_lua_tasks tasks;       /* tasks.c */
+    neap_coroutines coroutines; /* coroutines.c */
+    neap_site site;             /* trace.c: where the last error was raised. */
     struct {
         int metatable;
         neap_buffer unwrapped_key;
@@ -229,6 +232,16 @@ int64_t neap_time_of_value(lua_State *L, int source, int task);
 void neap_lua_add_watermarks(lua_State *L);
 void neap_lua_add_placement(lua_State *L);
 
+/* Waits */
+
+/* Adds its functions to the table on top of the stack. */
+void neap_lua_add_waits(lua_State *L);
+/* For what a call that runs ahead cannot know yet. If true, the binding is to suspend the call. */
+bool neap_lua_must_await_turn(lua_State *L, neap_task *task);
+/* neap_task_repeat_value for the running call, if there is one. `bindings` is NULL in a state that is not a
+ * host's. Never raises. */
+void neap_lua_repeat_value(const neap_bindings *bindings, void *value, size_t size, bool is_time);
+
 /* Retries */
 
 typedef struct {
@@ -266,8 +279,10 @@ void neap_task_model_push(lua_State *L, const neap_task *task, neap_lua_task *ow
 void neap_store_push(lua_State *L, neap_lua_task *task, int store);
 /* For a table that is read from a topic. */
 void neap_topic_table_push(lua_State *L, neap_lua_task *task, int table);
-/* Starts those that have not started yet, and puts their handles among the task's tables. */
-void neap_remote_tables_start(lua_State *L, neap_lua_task *task);
+/* Starts those that have not started yet, and puts their handles among the task's tables. After one has
+ * waited, `again` runs in place of the caller. */
+void neap_remote_tables_start(lua_State *L, neap_lua_task *task, lua_KFunction again);
+int neap_remote_table_get(lua_State *L);
 /* Closes them all in reverse, and then raises the first error. */
 void neap_remote_tables_close(lua_State *L, const neap_lua_task *task);
 

@@ -41,6 +41,8 @@ static int coordinator_flush_state(lua_State *L)
 static int coordinator_is_caught_up(lua_State *L)
 {
     const neap_handle *handle = neap_handle_check(L, &neap_coordinator_type);
+    if (neap_lua_must_await_turn(L, handle->owner->task))
+        return neap_coroutines_suspend(&neap_bindings_of(L)->coroutines, L, coordinator_is_caught_up);
     lua_pushboolean(L, neap_task_is_caught_up(handle->owner->task));
     return 1;
 }
@@ -49,6 +51,8 @@ static int coordinator_watermark(lua_State *L)
 {
     const neap_handle *handle = neap_handle_check(L, &neap_coordinator_type);
     neap_handle_refuse_in_finalizer(L, handle);
+    if (neap_lua_must_await_turn(L, handle->owner->task))
+        return neap_coroutines_suspend(&neap_bindings_of(L)->coroutines, L, coordinator_watermark);
     int64_t watermark_ms = neap_task_watermark(handle->owner->task);
     if (watermark_ms == NEAP_NO_TIME)
         lua_pushnil(L);

@@ -3,28 +3,49 @@
 
 static const neap_handle_type remote_type;
 
-static int remote_get(lua_State *L)
+static int give_row(lua_State *L, int status, lua_KContext context)
+{
+    (void)L, (void)status, (void)context;
+    return 1;
+}
+
+int neap_remote_table_get(lua_State *L)
 {
     neap_handle_check(L, &remote_type);
     luaL_argcheck(L, !lua_isnoneornil(L, 2), 2, "a key cannot be nil");
     neap_table_options_as_of(L, 3, false);
     lua_getiuservalue(L, 1, NEAP_HANDLE_EXTRA);
     lua_pushvalue(L, 2);
-    lua_call(L, 1, 1);
+    lua_callk(L, 1, 1, 0, give_row);
     return 1;
 }
 
 static const neap_handle_type remote_type = {
     .name = "remote table",
-    .methods = (const luaL_Reg[]){{"get", remote_get}, {NULL, NULL}},
+    .methods = (const luaL_Reg[]){{"get", neap_remote_table_get}, {NULL, NULL}},
 };
 
-static void start(lua_State *L, neap_lua_task *task, const neap_table_spec *spec)
+enum { TASK = 1, SPEC, TABLES, CLOSERS, HANDLE };
+
+/* Takes the table's two functions. */
+static int finish_start(lua_State *L, int status, lua_KContext context)
 {
-    const int tables = lua_gettop(L) + 1, closers = tables + 2, handle = tables + 3;
+    (void)status, (void)context;
+    const neap_table_spec *spec = lua_touserdata(L, SPEC);
+    lua_rawseti(L, CLOSERS, (lua_Integer)lua_rawlen(L, CLOSERS) + 1);
+    lua_setiuservalue(L, HANDLE, NEAP_HANDLE_EXTRA);
+    lua_setfield(L, TABLES, spec->id);
+    return 0;
+}
+
+static int start(lua_State *L)
+{
+    neap_lua_task *task = lua_touserdata(L, TASK);
+    const neap_table_spec *spec = lua_touserdata(L, SPEC);
     neap_lua_push_slot(L, task, NEAP_SLOT_TABLES);
-    if (lua_getfield(L, tables, spec->id) != LUA_TNIL) /* It started before a retry. */
-        return;
+    if (lua_getfield(L, TABLES, spec->id) != LUA_TNIL) /* It started before a retry or a wait. */
+        return 0;
+    lua_pop(L, 1);
     neap_lua_push_slot(L, task, NEAP_SLOT_REMOTES);
     neap_handle_push(L, &remote_type, sizeof(neap_handle), task);
 
@@ -33,19 +54,21 @@ static void start(lua_State *L, neap_lua_task *task, const neap_table_spec *spec
     neap_lua_push_slot(L, task, NEAP_SLOT_CONTEXT);
     lua_pushinteger(L, spec->cache_size);
     lua_pushinteger(L, spec->cache_ttl_ms);
-    lua_call(L, 4, 2);
-
-    lua_rawseti(L, closers, (lua_Integer)lua_rawlen(L, closers) + 1);
-    lua_setiuservalue(L, handle, NEAP_HANDLE_EXTRA);
-    lua_setfield(L, tables, spec->id);
+    lua_callk(L, 4, 2, 0, finish_start);
+    return finish_start(L, LUA_OK, 0);
 }
 
-void neap_remote_tables_start(lua_State *L, neap_lua_task *task)
+void neap_remote_tables_start(lua_State *L, neap_lua_task *task, lua_KFunction again)
 {
     const neap_job *job = neap_bindings_of(L)->job;
-    for (int i = 0, top = lua_gettop(L); i < job->table_count; i++, lua_settop(L, top))
-        if (job->tables[i].kind == NEAP_TABLE_REMOTE)
-            start(L, task, &job->tables[i]);
+    for (int i = 0; i < job->table_count; i++) {
+        if (job->tables[i].kind != NEAP_TABLE_REMOTE)
+            continue;
+        lua_pushcfunction(L, start);
+        lua_pushlightuserdata(L, task);
+        lua_pushlightuserdata(L, (void *)&job->tables[i]);
+        lua_callk(L, 2, 0, 0, again);
+    }
 }
 
 void neap_remote_tables_close(lua_State *L, const neap_lua_task *task)

@@ -90,7 +90,9 @@ static bool load(run *self, neap_loaded *loaded)
 static bool can_finish_reload(const run *self)
 {
     return self->next.host && !neap_stop_asked &&
-           (now_ms() >= self->next_by_ms || !neap_container_awaits_outputs(self->container, self->next.job));
+           (now_ms() >= self->next_by_ms ||
+            !neap_container_awaits_outputs(self->container, self->next.job)) &&
+           !neap_container_drains(self->container);
 }
 
 /* The old code runs on for as long as the brokers are asked, so that is no part of the pause. */

@@ -86,7 +86,8 @@ void neap_helpers_open(lua_State *L)
     }
     static const luaL_Reg functions[] = {
         {"calendar", neap_calendar_create}, {"nearest", nearest}, {"uuid", neap_uuid_create}, {NULL, NULL}};
-    luaL_setfuncs(L, functions, 0);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_BINDINGS);
+    luaL_setfuncs(L, functions, 1);
     neap_regex_open(L);
     lua_setfield(L, -2, "re");
 

@@ -10,6 +10,7 @@ int neap_uuid_create(lua_State *L)
     unsigned char bytes[16];
     if (getentropy(bytes, sizeof bytes) != 0)
         return luaL_error(L, "neap.uuid: cannot get random bytes from the kernel: %s", strerror(errno));
+    neap_lua_repeat_value(lua_touserdata(L, lua_upvalueindex(1)), bytes, sizeof bytes, false);
     bytes[6] = (bytes[6] & 0x0F) | 0x40; /* The version. */
     bytes[8] = (bytes[8] & 0x3F) | 0x80; /* The variant. */
     char text[36], *at = text;

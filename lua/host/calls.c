@@ -43,6 +43,14 @@ int neap_lua_adopt_task(lua_State *L)
     return 1;
 }
 
+/* The functions that take a context are continuations: they run when a call that has waited returns, in place
+ * of all that was to follow. */
+static int end_call(lua_State *L, int status, lua_KContext context)
+{
+    (void)L, (void)status, (void)context;
+    return 0;
+}
+
 /* Calls the method of the value on top of the stack, which may be anything that a factory returned. */
 static void call_if_present(lua_State *L, const char *method)
 {
@@ -52,7 +60,7 @@ static void call_if_present(lua_State *L, const char *method)
                                   luaL_getmetafield(L, value, "__index") != LUA_TNIL);
     if (has_fields && lua_getfield(L, value, method) == LUA_TFUNCTION) {
         lua_pushvalue(L, value);
-        lua_call(L, 1, 0);
+        lua_callk(L, 1, 0, 0, end_call);
     }
 }
 
@@ -77,22 +85,37 @@ static void start_container(lua_State *L, const neap_job *job)
     call_if_present(L, "start");
 }
 
-static void create_task(lua_State *L, neap_lua_host *host, neap_task *core_task)
+static neap_lua_task *find_task(lua_State *L)
 {
-    neap_lua_task *task =
-        neap_lua_find_task(&host->bindings.tasks, core_task); /* A retry goes on from where it got to. */
+    const neap_call_args *call = lua_touserdata(L, 1);
+    return neap_lua_find_task(&neap_bindings_of(L)->tasks, call->task);
+}
+
+static int keep_task_context(lua_State *L, int status, lua_KContext context)
+{
+    (void)status, (void)context;
+    neap_lua_set_slot(L, find_task(L), NEAP_SLOT_APPLICATION);
+    return 0;
+}
+
+/* After a retry or a wait, it goes on from where it got to. */
+static int create_task(lua_State *L, int status, lua_KContext context)
+{
+    neap_bindings *bindings = neap_bindings_of(L);
+    const neap_call_args *call = lua_touserdata(L, 1);
+    neap_lua_task *task = find_task(L);
     if (!task)
-        task = neap_lua_add_task(&host->bindings.tasks, L, core_task, neap_bindings_fill_task);
-    neap_remote_tables_start(L, task);
-    if (host->bindings.job->task_context) {
-        push_factory(L, host->bindings.job->task_context);
-        neap_lua_push_slot(L, task, NEAP_SLOT_CONTEXT);
-        lua_getfield(L, -1, "task");
-        lua_remove(L, -2);
-        lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
-        lua_call(L, 4, 1);
-        neap_lua_set_slot(L, task, NEAP_SLOT_APPLICATION);
-    }
+        task = neap_lua_add_task(&bindings->tasks, L, call->task, neap_bindings_fill_task);
+    neap_remote_tables_start(L, task, create_task);
+    if (!bindings->job->task_context)
+        return 0;
+    push_factory(L, bindings->job->task_context);
+    neap_lua_push_slot(L, task, NEAP_SLOT_CONTEXT);
+    lua_getfield(L, -1, "task");
+    lua_remove(L, -2);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_APPLICATION);
+    lua_callk(L, 4, 1, 0, keep_task_context);
+    return keep_task_context(L, status, context);
 }
 
 static void push_handles(lua_State *L)
@@ -101,11 +124,18 @@ static void push_handles(lua_State *L)
     lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_COORDINATOR);
 }
 
-static void call_and_check(lua_State *L, int count)
+static inline int check_result(lua_State *L, int status, lua_KContext context)
 {
-    lua_call(L, count, 1);
+    (void)status, (void)context;
     if (neap_retry_test(L, -1)) /* Passing over this slip would lose the message. */
         luaL_error(L, "the task returned a retry, which must be raised: write error(neap.retry(...))");
+    return 0;
+}
+
+static void call_and_check(lua_State *L, int count)
+{
+    lua_callk(L, count, 1, 0, check_result);
+    check_result(L, LUA_OK, 0);
 }
 
 /* Calls the function below the `count` arguments on the stack, adding the collector and the coordinator. */
@@ -221,11 +251,11 @@ static void call_method(lua_State *L, neap_lua_host *host, const neap_call_args 
         break;
     case NEAP_CALL_INIT:
         lua_getiuservalue(L, TASK_INDEX, NEAP_SLOT_CONTEXT);
-        lua_call(L, 2, 0);
+        lua_callk(L, 2, 0, 0, end_call);
         break;
     case NEAP_CALL_RELOAD:
         push_saved(L, host, call->saved);
-        lua_call(L, 2, 0);
+        lua_callk(L, 2, 0, 0, end_call);
         break;
     case NEAP_CALL_PRE_COMMIT:
         neap_offsets_push(L, call->task, call->offsets);
@@ -267,7 +297,10 @@ static void call_task(lua_State *L, neap_lua_host *host, const neap_call_args *c
 
 static void find_time(lua_State *L, const neap_call_args *call)
 {
-    int64_t time_ms = neap_envelope_push_timed(L, call->records[0], 0);
+    const neap_lua_task *task = call->task ? find_task(L) : NULL;
+    if (task)
+        neap_lua_push_reference(L, task->reference);
+    int64_t time_ms = neap_envelope_push_timed(L, call->records[0], task ? TASK_INDEX : 0);
     if (time_ms != NEAP_NO_TIME || lua_getfield(L, -1, "value") == LUA_TNIL)
         call->admit(call, time_ms);
 }
@@ -291,7 +324,7 @@ static int dispatch(lua_State *L)
     } else if (call->kind > NEAP_CALL_CREATE) {
         call_task(L, host, call);
     } else if (call->kind == NEAP_CALL_CREATE) {
-        create_task(L, host, call->task);
+        create_task(L, LUA_OK, 0);
     } else if (call->kind == NEAP_CALL_CONTAINER_START) {
         start_container(L, host->bindings.job);
     } else {
@@ -301,10 +334,19 @@ static int dispatch(lua_State *L)
     return 0;
 }
 
+static bool may_wait(neap_call_kind kind)
+{
+    return kind >= NEAP_CALL_CREATE && kind < NEAP_CALL_FLUSH && kind != NEAP_CALL_DECODE &&
+           kind != NEAP_CALL_TIME;
+}
+
 neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised)
 {
     neap_lua_host *host = (neap_lua_host *)base;
-    neap_outcome outcome = neap_lua_enter(host, dispatch, call, call, raised);
+    if (call->kind == NEAP_CALL_PUT && *call->suspended)
+        neap_envelope_set_batch_task(&host->bindings, call->task);
+    neap_outcome outcome = may_wait(call->kind) ? neap_lua_enter_coroutine(host, dispatch, call, raised)
+                                                : neap_lua_enter(host, dispatch, call, call, raised);
     if (call->kind > NEAP_CALL_CREATE && call->kind != NEAP_CALL_TIME)
         neap_tallies_report(&host->bindings, call->task);
     return outcome;

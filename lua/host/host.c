@@ -80,6 +80,7 @@ static size_t memory_bytes(neap_host *base)
 static const neap_host_methods methods = {
     .attach = attach,
     .call = neap_lua_call,
+    .cancel = neap_lua_cancel,
     .end_call = end_call,
     .forget_callback = forget_callback,
     .forget_task = forget_task,

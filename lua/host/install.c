@@ -9,7 +9,9 @@ static const neap_clock machine_clock;
 
 static int now_ms(lua_State *L)
 {
-    lua_pushinteger(L, neap_clock_wall_ms(lua_touserdata(L, lua_upvalueindex(1))));
+    int64_t wall_ms = neap_clock_wall_ms(lua_touserdata(L, lua_upvalueindex(1)));
+    neap_lua_repeat_value(lua_touserdata(L, lua_upvalueindex(2)), &wall_ms, sizeof wall_ms, true);
+    lua_pushinteger(L, wall_ms);
     return 1;
 }
 
@@ -26,7 +28,9 @@ static int open_native(lua_State *L)
                                          {NULL, NULL}};
     luaL_newlibtable(L, functions);
     lua_pushvalue(L, lua_upvalueindex(1)); /* The clock. */
-    luaL_setfuncs(L, functions, 1);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_BINDINGS);
+    luaL_setfuncs(L, functions, 2);
+    neap_lua_add_waits(L);
     neap_lua_add_watermarks(L);
     neap_lua_add_placement(L);
     neap_json_open(L);

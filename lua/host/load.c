@@ -36,7 +36,7 @@ int neap_lua_load_job(lua_State *L)
     neap_lua_host *host = lua_touserdata(L, 1);
     neap_bindings_open(&host->bindings, L);
     luaL_openlibs(L);
-    neap_watchdog_track_coroutines(L);
+    neap_coroutines_open(&host->bindings.coroutines, L, &host->limit);
     neap_lua_capture_output(L);
     neap_lua_install(L, host->options.clock);
     lua_getglobal(L, "require");

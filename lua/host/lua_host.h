@@ -31,6 +31,9 @@ static inline neap_lua_host *neap_lua_host_of(lua_State *L)
  * NULL unless the runtime asked for it. Never nested. */
 neap_outcome neap_lua_enter(neap_lua_host *host, lua_CFunction body, const void *argument,
                             const neap_call_args *call, neap_raised *raised);
+/* The same in a coroutine, for a call that may wait; or resumes that. */
+neap_outcome neap_lua_enter_coroutine(neap_lua_host *host, lua_CFunction body, const neap_call_args *call,
+                                      neap_raised *raised);
 /* For a body that has served a message. True if the call now has another, whose time has begun; if false,
  * the body must return at once. */
 bool neap_lua_proceed(neap_lua_host *host);
@@ -50,6 +53,7 @@ int neap_lua_adopt_task(lua_State *L);
 void neap_lua_bind(lua_State *L);
 /* Methods of the host. */
 neap_outcome neap_lua_call(neap_host *base, const neap_call_args *call, neap_raised *raised);
+void neap_lua_cancel(neap_host *base, const neap_call_args *call);
 bool neap_lua_transcode(neap_host *base, const neap_record *record, bool is_key, neap_serde_form form,
                         neap_buffer *out, neap_error *error);
 

@@ -20,6 +20,9 @@ enum { LOOKS_PER_LIMIT = 16, LONGEST_TICK_MS = 1000, LATE_TICK_MS = 100, GRACE_M
 /* Written by the thread that runs scripts. */
 static _Atomic uint64_t serial; /* Odd during a call. */
 static _Atomic int64_t limit_ms;
+static _Atomic uint64_t resumed_serial; /* Of the last call that was resumed, which had run for so long. */
+static _Atomic int64_t resumed_ran_us;
+static int64_t resumed_at_us;
 static neap_time_limit *volatile watched;
 static sigjmp_buf *volatile escape; /* Set during work that may be abandoned. */
 static pthread_t script_thread;
@@ -27,6 +30,8 @@ static bool started;
 
 /* Written by the watchdog. */
 static _Atomic uint64_t late_serial;
+static _Atomic uint64_t seen_serial; /* Of a call that it has seen run for so long. */
+static _Atomic int64_t seen_ran_us;
 static atomic_bool sleeping = true;
 static sem_t wake;
 
@@ -54,8 +59,7 @@ static void interrupt(lua_State *L, lua_Debug *frame)
     lua_error(L);
 }
 
-/* Makes `coroutine` the one that is interrupted, at once if the call is late already. */
-static void follow(lua_State *coroutine)
+void neap_watchdog_follow(lua_State *coroutine)
 {
     watched->running = coroutine;
     if (watched->late)
@@ -88,7 +92,7 @@ static void on_late_signal(int number)
     }
     watched->late = true;
     if (watched->running)
-        follow(watched->running);
+        neap_watchdog_follow(watched->running);
     sigjmp_buf *target = escape;
     escape = NULL;
     if (target)
@@ -126,6 +130,16 @@ static int64_t wait_us(int64_t tick_ms)
     return neap_time_earlier(neap_real_us() - began_us, 2 * tick_ms * 1000);
 }
 
+static int64_t tick_of(int64_t allowed_ms)
+{
+    return neap_time_earlier(allowed_ms > 0 ? allowed_ms / LOOKS_PER_LIMIT + 1 : NEAP_NEVER, LONGEST_TICK_MS);
+}
+
+static int64_t ran_before_us(uint64_t call)
+{
+    return atomic_load(&resumed_serial) == call ? atomic_load(&resumed_ran_us) : 0;
+}
+
 static void *watch(void *unused)
 {
     (void)unused;
@@ -133,21 +147,23 @@ static void *watch(void *unused)
     int64_t running_us = 0, late_us = 0;
     for (;;) {
         int64_t allowed_ms = atomic_load(&limit_ms);
-        int64_t tick_ms = allowed_ms > 0 ? allowed_ms / LOOKS_PER_LIMIT + 1 : LONGEST_TICK_MS;
-        int64_t waited_us = wait_us(neap_time_earlier(tick_ms, late_us ? LATE_TICK_MS : LONGEST_TICK_MS));
+        int64_t waited_us =
+            wait_us(neap_time_earlier(tick_of(allowed_ms), late_us ? LATE_TICK_MS : LONGEST_TICK_MS));
 
         uint64_t current = atomic_load(&serial);
         allowed_ms = atomic_load(&limit_ms);
         if (current != seen) {
             seen = current;
-            running_us = late_us = 0;
+            running_us = ran_before_us(current);
+            late_us = 0;
         } else if (current % 2 == 0 || allowed_ms <= 0) {
             /* Sleep is announced a tick ahead, so a call that missed the news shows in the count by then,
              * and calls need no fence. */
             if (atomic_exchange(&sleeping, true))
                 sem_wait(&wake);
         } else if (running_us / 1000 < allowed_ms && (running_us += waited_us) / 1000 < allowed_ms) {
-            continue;
+            atomic_store(&seen_ran_us, running_us);
+            atomic_store(&seen_serial, current);
         } else if (late_us / 1000 < GRACE_MS) {
             late_us += late_us ? waited_us : 1;
             atomic_store(&late_serial, current);
@@ -218,6 +234,30 @@ void neap_watchdog_begin(neap_time_limit *limit, lua_State *L, const neap_call_a
         rouse(limit->timeout_ms);
 }
 
+void neap_watchdog_resume(neap_time_limit *limit, lua_State *L, const neap_call_args *call, int64_t ran_us)
+{
+    atomic_store(&resumed_ran_us, ran_us);
+    atomic_store(&resumed_serial, atomic_load(&serial) + 1);
+    resumed_at_us = neap_real_us();
+    neap_watchdog_begin(limit, L, call);
+    if (limit->timeout_ms > 0 && ran_us / 1000 >= limit->timeout_ms)
+        limit->late = true;
+    neap_watchdog_follow(L);
+}
+
+/* Only a resumed call has read the clock. The watchdog's own count, which leaves out a freeze, bounds that.
+ */
+int64_t neap_watchdog_ran_us(void)
+{
+    uint64_t call = atomic_load(&serial);
+    int64_t before_us = ran_before_us(call);
+    int64_t seen_us = atomic_load(&seen_serial) == call ? atomic_load(&seen_ran_us) : before_us;
+    if (atomic_load(&resumed_serial) != call)
+        return seen_us;
+    return neap_time_earlier(before_us + neap_real_us() - resumed_at_us,
+                             seen_us + 2 * tick_of(watched->timeout_ms) * 1000);
+}
+
 void neap_watchdog_end(void)
 {
     if (atomic_load_explicit(&serial, memory_order_relaxed) % 2 == 1)
@@ -248,55 +288,4 @@ void neap_watchdog_run_abandonable(void (*work)(void *), void *argument)
     sigemptyset(&late);
     sigaddset(&late, LATE_SIGNAL);
     pthread_sigmask(SIG_UNBLOCK, &late, NULL);
-}
-
-/* Calls upvalue 1 with all the arguments. It is protected so that `running` is put back whatever happens. */
-static int call_within(lua_State *L, lua_State *coroutine)
-{
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_rotate(L, 1, 1);
-    /* The first slot keeps the coroutine alive for as long as the limit points to it. */
-    lua_pushvalue(L, lua_isnone(L, lua_upvalueindex(2)) ? 2 : lua_upvalueindex(2));
-    lua_rotate(L, 1, 1);
-
-    lua_State *before = watched->running;
-    follow(coroutine);
-    int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
-    follow(before);
-    return status == LUA_OK ? lua_gettop(L) - 1 : lua_error(L);
-}
-
-static int resume_or_close(lua_State *L)
-{
-    luaL_checktype(L, 1, LUA_TTHREAD);
-    return call_within(L, lua_tothread(L, 1));
-}
-
-static int call_wrapped(lua_State *L)
-{
-    return call_within(L, lua_tothread(L, lua_upvalueindex(2)));
-}
-
-static int wrap(lua_State *L)
-{
-    luaL_checktype(L, 1, LUA_TFUNCTION);
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_pushvalue(L, 1);
-    lua_call(L, 1, 1);
-    lua_getupvalue(L, -1, 1); /* The library keeps the new coroutine there. */
-    lua_pushcclosure(L, call_wrapped, 2);
-    return 1;
-}
-
-void neap_watchdog_track_coroutines(lua_State *L)
-{
-    static const luaL_Reg wrappers[] = {
-        {"resume", resume_or_close}, {"close", resume_or_close}, {"wrap", wrap}};
-    lua_getglobal(L, "coroutine");
-    for (size_t i = 0; i < NEAP_COUNT(wrappers); i++) {
-        lua_getfield(L, -1, wrappers[i].name);
-        lua_pushcclosure(L, wrappers[i].func, 1);
-        lua_setfield(L, -2, wrappers[i].name);
-    }
-    lua_pop(L, 1);
 }

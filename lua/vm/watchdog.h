@@ -25,6 +25,13 @@ void neap_watchdog_configure(neap_time_limit *limit, int64_t timeout_ms, neap_si
                              const neap_job *job);
 /* A call starts in `L`, or with NULL in a state that is being closed, which takes no hook. */
 void neap_watchdog_begin(neap_time_limit *limit, lua_State *L, const neap_call_args *call);
+/* The same for one that has waited, which does not count. If it has run for too long already, it is late, and
+ * the function in which it waited must check. */
+void neap_watchdog_resume(neap_time_limit *limit, lua_State *L, const neap_call_args *call, int64_t ran_us);
+/* How long the call has run so far, in all. */
+int64_t neap_watchdog_ran_us(void);
+/* Makes `coroutine` the one that is interrupted, at once if the call is late already. */
+void neap_watchdog_follow(lua_State *coroutine);
 /* After this, `late` no longer changes until the next call begins. It may be repeated. */
 void neap_watchdog_end(void);
 /* For C code that may run long, where no hook can end the call. It polls the first, lets go of what it holds,
@@ -34,7 +41,5 @@ void neap_watchdog_check(lua_State *L);
 /* For work that cannot poll. If the call is late, the signal handler leaves it at any instruction: so it must
  * take no lock, allocate nothing and not touch Lua. Call neap_watchdog_check before using its result. */
 void neap_watchdog_run_abandonable(void (*work)(void *), void *argument);
-/* Wraps the functions of the coroutine library that run another coroutine, so that it can be interrupted. */
-void neap_watchdog_track_coroutines(lua_State *L);
 
 #endif

@@ -1,5 +1,6 @@
 -- The streams API. A graph is compiled into an ordinary task, so the core knows nothing of operators.
 local neap = require "neap"
+local native = require "neap.native"
 local analysis = require "neap.streams.analysis"
 local functions = require "neap.streams.functions"
 local graph = require "neap.streams.graph"
@@ -24,7 +25,7 @@ local streams = {}
 ---@field only_reader fun(envelope: neap.Envelope)|false # saves asking each envelope for its stream
 ---@field objects table[]
 
-local BUDGET = Run.BUDGET
+local BUDGET, runs_ahead = Run.BUDGET, native.runs_ahead
 
 local function ignore() end
 
@@ -44,6 +45,7 @@ end
 ---@param coordinator neap.Coordinator
 local function process(task, envelope, collector, coordinator)
   local run, read = task.run, task.only_reader or task.readers[envelope.stream] or ignore
+  if run.turns and runs_ahead() then return run.turns:process(read, envelope, collector, coordinator) end
   -- Every message comes here, so these are called only when they have work to do.
   if run.journal[2] ~= 0 or not run.coordinator then run:begin(collector, coordinator) end
   run.budget = BUDGET
@@ -117,6 +119,9 @@ function streams.compile(build, descriptor)
     graph.expect_same(task.nodes, planned)
     analysis.annotate(task.nodes)
     task.run = Run.new(context, plan.operator_state and State.open(context) or nil)
+    if plan.operator_state and context.job.config:get_integer "task.max.concurrency" > 1 then
+      task.run.turns = require("neap.streams.turns").new(task.run, task.nodes, next(descriptor.stores or {}) ~= nil)
+    end
     task.readers = wiring.connect(task.nodes, task.run)
     task.only_reader = task.readers[only_input] or false
     -- The last run may have left windows that only time will close.

@@ -48,6 +48,8 @@ local OPEN <const>, UNDONE <const> = 1, 2
 ---@field is_repeating boolean? # the call has asked to be made again without those
 ---@field failed_in neap.streams.Node? # where one has failed in this call
 ---@field unsaved boolean # what `keep` gave has changed since the last checkpoint
+---@field turns neap.streams.Turns? # if it has state, and messages may run ahead
+---@field ahead table<neap.Envelope, true> # see there
 ---@field journal any[]
 ---@field private wake_ms integer
 ---@field private saved table<string, table>
@@ -72,6 +74,7 @@ function Run.new(context, state)
     context = context,
     state = state,
     parts = {},
+    ahead = setmetatable({}, { __mode = "k" }),
     must_advance = true,
     is_behind = false,
     budget = Run.BUDGET,

@@ -6,17 +6,18 @@
 ---@field keyed boolean? # each key must come to one task
 ---@field sided boolean? # it has an entry for each parent
 ---@field has_rows boolean? # it keeps a table
+---@field runs_ahead boolean? # a message can pass it before its turn; see turns.lua
 ---@field sets_aside boolean? # a message can be late for it
 
 ---@type table<string, neap.streams.Traits>
 return {
-  input = { module = "input" },
-  merge = {},
-  filter = {},
-  map = {},
-  flat_map = {},
-  join_table = {},
-  sink = {},
+  input = { module = "input", runs_ahead = true },
+  merge = { runs_ahead = true },
+  filter = { runs_ahead = true },
+  map = { runs_ahead = true },
+  flat_map = { runs_ahead = true },
+  join_table = { runs_ahead = true },
+  sink = { runs_ahead = true },
   send_to = {},
   partition_by = { module = "repartition", stateful = true },
   window = { module = "window", stateful = true, keyed = true, sets_aside = true },

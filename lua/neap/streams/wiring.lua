@@ -67,7 +67,7 @@ end
 ---@return table<string, fun(envelope: neap.Envelope)> # by the id of an input or a repartition
 function wiring.connect(nodes, run)
   open_parts(nodes, run)
-  local entries, readers, counted = {}, {}, metrics.open(nodes, run)
+  local entries, readers, counted, turns = {}, {}, metrics.open(nodes, run), run.turns
   for i = #nodes, 1, -1 do
     local node, targets = nodes[i], {}
     for _, child in ipairs(node.children) do
@@ -77,10 +77,17 @@ function wiring.connect(nodes, run)
     entries[node] = part and { part.connect(push) } or { stateless[node.operator](node, run, push) }
     if node.operator == "input" or node.operator == "partition_by" then
       readers[node.id] = readers[node.id] or {}
-      table.insert(readers[node.id], 1, entries[node][#entries[node]])
+      table.insert(readers[node.id], 1, table.remove(entries[node]))
+    end
+    if turns and node.operator == "input" then turns.inputs[node.id] = part --[[@as neap.streams.Input]] end
+    for side, entry in pairs(turns and not node.traits.runs_ahead and entries[node] or {}) do
+      entries[node][side] = turns:before(entry)
     end
   end
   for id, list in pairs(readers) do
+    for i = 2, turns and #list or 0 do
+      list[i] = turns:before_reader(list[i])
+    end
     readers[id] = fan_out(list)
   end
   return readers

@@ -87,7 +87,15 @@ function input.open(node, run)
     ended = false,
     boundary = NONE,
   }
-  if #demand.idle_limits == 0 or not part.present then
+  local has_watermark = #demand.idle_limits > 0 and part.present
+
+  ---@param time integer
+  ---@return boolean # whether operators must hear of the watermark before a message with that time
+  function part.must_advance(time)
+    return has_watermark and (time >= part.boundary or run.must_advance)
+  end
+
+  if not has_watermark then
     function part.connect(push)
       local guard, take = partitioning.guard(node, run), without_watermark(node, run, push)
       return guard and function(envelope)
@@ -117,7 +125,7 @@ function input.open(node, run)
     return function(envelope)
       local time = envelope.time
       if guard then guard(envelope) end
-      if time >= part.boundary or run.must_advance then run:advance(envelope) end
+      if (time >= part.boundary or run.must_advance) and not run.ahead[envelope] then run:advance(envelope) end
       passed = passed + 1
       return push(envelope.value, envelope.key, time, envelope)
     end

@@ -131,7 +131,7 @@ end
 ---@param push neap.streams.Push
 ---@return fun(envelope: neap.Envelope)
 function Receiver:entry(push)
-  local run, HEADER = self.run, notes.HEADER
+  local run, turns, HEADER = self.run, self.run.turns, notes.HEADER
   run:start_count(self.node.id)
   self.held = Held.open(run, self.node, self.node.id, push)
   -- Entries are made once all operators follow the watermark, so this comes after them.
@@ -141,6 +141,7 @@ function Receiver:entry(push)
   return function(envelope)
     local text = envelope:header(HEADER)
     if text then
+      if turns then turns:take(envelope) end
       local note = notes.parse(self.node, text)
       if note.sender then self:heed(note) end
       if not note.message then return end
@@ -155,6 +156,7 @@ function Receiver:entry(push)
     else
       push(envelope.value, envelope.key, envelope.time, envelope)
     end
+    if turns then turns:take(envelope) end
     if run.must_advance then run:advance() end
   end
 end

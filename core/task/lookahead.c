@@ -1,0 +1,366 @@
+#include "lookahead.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <uthash.h>
+#include <utlist.h>
+
+#include "chooser.h"
+#include "hash.h"
+#include "task.h"
+
+#define SLOTS_PER_CALL 2 /* The others hold messages that wait for their keys. */
+#define MEMORY_SHARE 4   /* Of lua.memory.limit.mb, for what the core holds of calls in progress. */
+#define REMEMBERED_CALLS 1024
+
+typedef struct neap_slot {
+    neap_call *call;
+    neap_event_time time; /* NEAP_NO_TIME if it is not known, and so cannot run ahead. */
+    int64_t number;       /* In the order of adding. */
+    bool has_key, has_started;
+    uint64_t key_hash;
+    struct neap_slot *prev, *next;
+    struct neap_slot *earlier, *later; /* With the same key. */
+    UT_hash_handle hh;
+} slot;
+
+typedef struct neap_input_guess {
+    int64_t dry_until; /* The number of the last slot that was added while the input had nothing. */
+    bool knows_time;   /* Of the record at `offset`. */
+    int64_t offset;
+    neap_event_time time;
+} input_guess;
+
+static slot *last_of_key(const neap_lookahead *ahead, const slot *of)
+{
+    slot *last = NULL;
+    if (of->has_key)
+        HASH_FIND(hh, ahead->by_key, &of->key_hash, sizeof of->key_hash, last);
+    return last;
+}
+
+/* Either may be NULL. */
+static void replace_last_of_key(neap_lookahead *ahead, slot *before, slot *after)
+{
+    if (before)
+        HASH_DEL(ahead->by_key, before);
+    if (after && after->has_key)
+        HASH_ADD(hh, ahead->by_key, key_hash, sizeof after->key_hash, after);
+}
+
+static void unlink_slot(neap_lookahead *ahead, slot *gone)
+{
+    DL_DELETE(ahead->slots, gone);
+    if (gone->earlier)
+        gone->earlier->later = gone->later;
+    if (gone->later)
+        gone->later->earlier = gone->earlier;
+    else if (gone->has_key)
+        replace_last_of_key(ahead, gone, gone->earlier);
+    gone->earlier = gone->later = NULL;
+}
+
+static void link_last(neap_lookahead *ahead, slot *added)
+{
+    DL_APPEND(ahead->slots, added);
+    if ((added->earlier = last_of_key(ahead, added)))
+        added->earlier->later = added;
+    replace_last_of_key(ahead, added->earlier, added);
+}
+
+static void set_started(neap_lookahead *ahead, slot *of, bool has_started)
+{
+    ahead->started += (size_t)has_started - (size_t)of->has_started;
+    of->has_started = has_started;
+}
+
+static void stop(neap_lookahead *ahead, slot *of, bool answered_only)
+{
+    neap_call_discard_run(of->call, answered_only);
+    set_started(ahead, of, false);
+}
+
+/* For a message that was expected later, or not at all. */
+static void link_first(neap_lookahead *ahead, slot *added)
+{
+    DL_PREPEND(ahead->slots, added);
+    for (slot *same = last_of_key(ahead, added); same; same = same->earlier) {
+        stop(ahead, same, false);
+        added->later = same;
+    }
+    if (added->later)
+        added->later->earlier = added;
+    else
+        replace_last_of_key(ahead, NULL, added);
+    added->number = INT64_MAX;
+}
+
+/* Moves the call's record out of its reader, so that the next can be read. */
+static slot *create_slot(neap_call *call, int source, neap_event_time time)
+{
+    neap_task *task = call->args.task;
+    neap_lookahead *ahead = &task->lookahead;
+    const neap_stream *stream = &task->env->job->sources[source];
+    const neap_record *record = neap_inputs_read_ahead(task, source);
+    neap_call_keep(call, record);
+    if (!ahead->inputs)
+        ahead->inputs = neap_alloc((size_t)task->env->job->input_count, sizeof *ahead->inputs);
+
+    neap_buffer room = {0};
+    neap_bytes key = neap_table_keys_of_record(stream, stream->key, record, &room);
+    slot *created = neap_alloc(1, sizeof *created);
+    *created = (slot){call, time, ++ahead->added, .has_key = key.data, .key_hash = neap_hash(key, 0)};
+    neap_buffer_free(&room);
+    ahead->count++;
+    return created;
+}
+
+static neap_call *create_call(neap_task *task, neap_call_conclusion *conclude)
+{
+    return neap_call_create(
+        task->set, (neap_call_args){.kind = NEAP_CALL_PROCESS, .task = task, .record_count = 1}, conclude);
+}
+
+static void add_first(neap_call *call, int source)
+{
+    neap_lookahead *ahead = &call->args.task->lookahead;
+    link_first(ahead, create_slot(call, source, (neap_event_time){NEAP_NO_TIME, false}));
+    set_started(ahead, ahead->slots, true);
+}
+
+void neap_lookahead_adopt(neap_call *call)
+{
+    if (!call->is_kept)
+        add_first(call, call->cause->source);
+}
+
+neap_call *neap_lookahead_take(neap_task *task, const neap_record *record, neap_call_conclusion *conclude)
+{
+    neap_lookahead *ahead = &task->lookahead;
+    slot *found = task->inputs.each[record->source].ahead.count > 0 ? ahead->slots : NULL;
+    while (found && found->call->cause != record)
+        found = found->next;
+    if (!found) {
+        add_first(create_call(task, conclude), record->source);
+    } else if (found != ahead->slots) {
+        unlink_slot(ahead, found);
+        link_first(ahead, found);
+    }
+    set_started(ahead, ahead->slots, true);
+    return ahead->slots->call;
+}
+
+static void remove_first(neap_lookahead *ahead)
+{
+    slot *first = ahead->slots;
+    neap_call_keep(first->call, NULL);
+    set_started(ahead, first, false);
+    unlink_slot(ahead, first);
+    free(first);
+    ahead->count--;
+}
+
+void neap_lookahead_remove(const neap_call *call)
+{
+    neap_lookahead *ahead = &call->args.task->lookahead;
+    if (call->replies.waits >= ahead->most_waits || ++ahead->calls_since > REMEMBERED_CALLS) {
+        ahead->most_waits = call->replies.waits;
+        ahead->calls_since = 0;
+    }
+    remove_first(ahead);
+    ahead->withheld -= ahead->withheld > 0;
+    ahead->runs_alone = false;
+}
+
+neap_call *neap_lookahead_first(const neap_lookahead *ahead)
+{
+    return ahead->slots ? ahead->slots->call : NULL;
+}
+
+bool neap_lookahead_precedes(const neap_lookahead *ahead, int source)
+{
+    return ahead->slots && ahead->slots->number <= ahead->inputs[source].dry_until;
+}
+
+bool neap_lookahead_awaits_reply(const neap_lookahead *ahead)
+{
+    for (const slot *each = ahead->slots; each; each = each->next)
+        if (neap_call_awaits_reply(each->call))
+            return true;
+    return false;
+}
+
+static neap_event_time guess_time(neap_task *task, const neap_record *record)
+{
+    input_guess *guess = &task->lookahead.inputs[record->source];
+    if (!task->env->job->sources[record->source].is_timed)
+        return neap_time_of_timestamp(record);
+    if (!guess->knows_time || guess->offset != record->offset) {
+        *guess = (input_guess){guess->dry_until, true, record->offset, {NEAP_NO_TIME, false}};
+        neap_call *failed = neap_call_find_time(task->set, task, record, &guess->time);
+        if (!failed && guess->time.ms == NEAP_NO_TIME)
+            guess->time = neap_time_of_timestamp(record);
+        neap_call_free(failed);
+    }
+    return guess->time;
+}
+
+static bool is_expected_before(neap_task *task, const neap_record *a, const neap_record *b)
+{
+    int rank = neap_chooser_compare_ranks(task, a->source, b->source);
+    if (rank != 0)
+        return rank > 0;
+    neap_event_time first = guess_time(task, a), second = guess_time(task, b);
+    return (first.made_up || second.made_up) && task->env->system->replayable ? a->offset < b->offset
+                                                                              : first.ms < second.ms;
+}
+
+/* The record that the chooser is likely to pick after those that have slots; NULL if none is here yet. */
+static const neap_record *guess_next(neap_task *task)
+{
+    const neap_job *job = task->env->job;
+    const neap_record *best = NULL, *record;
+    int awaited = -1;
+    for (int source = 0; source < job->input_count; source++) {
+        const neap_input *input = &task->inputs.each[source];
+        if (!input->reader || input->ended)
+            continue;
+        neap_read read = neap_inputs_peek_ahead(task, source, &record);
+        if (read == NEAP_READ_RECORD)
+            best = !best || is_expected_before(task, record, best) ? record : best;
+        else if (!input->bootstrapping &&
+                 (read != NEAP_READ_BEHIND || job->sources[source].role == NEAP_STREAM_REPARTITION))
+            task->lookahead.inputs[source].dry_until = task->lookahead.added + 1;
+        else if (awaited < 0 || neap_chooser_compare_ranks(task, source, awaited) > 0)
+            awaited = source;
+    }
+    return best && (awaited < 0 || neap_chooser_compare_ranks(task, best->source, awaited) > 0) ? best : NULL;
+}
+
+static slot *add_next(neap_task *task)
+{
+    const neap_record *record = guess_next(task);
+    if (!record)
+        return NULL;
+    neap_event_time time = guess_time(task, record);
+    slot *added = create_slot(create_call(task, task->lookahead.slots->call->conclude), record->source, time);
+    link_last(&task->lookahead, added);
+    return added;
+}
+
+static bool runs_alone(const neap_task *task)
+{
+    return task->lookahead.runs_alone;
+}
+
+/* A call would go by rows that are about to change. */
+static bool has_table_behind(const neap_task *task)
+{
+    for (int table = 0; table < task->env->job->table_count; table++) {
+        const neap_table_copy *copy = neap_task_table_copy(task, table);
+        if (copy && (copy->is_behind || copy->phase != NEAP_COPY_FOLLOWING))
+            return true;
+    }
+    return false;
+}
+
+/* What follows a call's last wait is best left for its turn, when it cannot conflict. */
+static bool is_worth_resuming(const neap_task *task, const neap_call *call)
+{
+    return task->env->job->store_count == 0 || call->replies.waits < task->lookahead.most_waits;
+}
+
+static void run(neap_task *task, slot *of)
+{
+    set_started(&task->lookahead, of, true);
+    neap_call_run_ahead(of->call, of->time);
+    neap_env_note_call(task->env);
+    if (neap_task_has_fault(task))
+        neap_env_interrupt(task->env);
+}
+
+static void advance_slot(neap_task *task, slot *of, bool may_start)
+{
+    neap_call *call = of->call;
+    if (!neap_call_is_ready(call, false))
+        return;
+    if (call->run == NEAP_RUN_SUSPENDED ? is_worth_resuming(task, call)
+                                        : (may_start || of->has_started) && of->time.ms != NEAP_NO_TIME &&
+                                              (!of->earlier || neap_call_is_sure_to_stand(of->earlier->call)))
+        run(task, of);
+}
+
+void neap_lookahead_advance(neap_task *task)
+{
+    neap_lookahead *ahead = &task->lookahead;
+    const neap_job *job = task->env->job;
+    size_t limit = (size_t)job->max_concurrency - MIN(ahead->withheld, (size_t)job->max_concurrency - 1);
+    if (!ahead->slots || limit == 1 || neap_tasks_any(task->set, runs_alone) || has_table_behind(task))
+        return;
+    if (ahead->slots->call->replies.waits > ahead->most_waits)
+        ahead->most_waits = ahead->slots->call->replies.waits;
+
+    size_t budget = (size_t)job->lua_memory_mb * NEAP_MIB / MEMORY_SHARE / task->set->count;
+    size_t bytes = 0, started_before = 0;
+    for (slot *each = ahead->slots; each && !task->env->interrupted;) {
+        /* A drain starts only what stands before a call that is in progress. */
+        bool has_room = bytes < budget && (!neap_task_drains(task) || started_before < ahead->started);
+        if (each != ahead->slots)
+            advance_slot(task, each, has_room && ahead->started < limit);
+        started_before += each->has_started;
+        bytes += neap_call_bytes(each->call);
+        bool may_add = bytes < budget && !neap_task_drains(task) && ahead->started < limit &&
+                       ahead->count < SLOTS_PER_CALL * limit;
+        each = each->next || !may_add ? each->next : add_next(task);
+    }
+}
+
+static bool shed_runs(neap_task *task)
+{
+    neap_lookahead *ahead = &task->lookahead;
+    size_t started = ahead->started, most = (size_t)task->env->job->max_concurrency;
+    for (slot *each = ahead->slots; each; each = each->next)
+        if (each->call->is_ahead)
+            stop(ahead, each, false);
+    if (ahead->started < started)
+        ahead->withheld = most - MIN(started / 2, most);
+    return ahead->started < started;
+}
+
+bool neap_lookahead_make_room(neap_call *call)
+{
+    bool has_shed = false;
+    if (call->outcome == NEAP_RAISED && call->raised.out_of_memory)
+        NEAP_EACH_TASK (call->set, task)
+            has_shed |= shed_runs(task);
+    call->args.task->lookahead.runs_alone = has_shed && call->is_kept;
+    if (has_shed) {
+        neap_call_discard_run(call, false);
+        neap_env_interrupt(call->set->env);
+    }
+    return has_shed;
+}
+
+void neap_lookahead_discard_runs(neap_task *task)
+{
+    neap_lookahead *ahead = &task->lookahead;
+    for (slot *each = ahead->slots; each; each = each->next) {
+        stop(ahead, each, true);
+        if (task->hold.error)
+            neap_call_forget_replies(each->call);
+    }
+    for (int source = 0; ahead->inputs && source < task->env->job->input_count; source++)
+        ahead->inputs[source].knows_time = false;
+}
+
+void neap_lookahead_clear(neap_task *task)
+{
+    neap_lookahead *ahead = &task->lookahead;
+    for (neap_call *call; (call = neap_lookahead_first(ahead));) {
+        neap_call_discard_run(call, true);
+        remove_first(ahead);
+        neap_call_free(call);
+    }
+    free(ahead->inputs);
+    *ahead = (neap_lookahead){0};
+}

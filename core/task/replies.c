@@ -1,0 +1,206 @@
+#include "replies.h"
+
+#include "task.h"
+
+/* A call may page through more than fits in memory. Past this it forgets replies as it goes. */
+#define MOST_USED_BYTES (16 * NEAP_MIB)
+#define MOST_VALUE_BYTES (64 * NEAP_KIB)
+#define STALE_AFTER_MS 60000 /* A reply may be a token that expires. */
+
+static neap_future **records_of(const neap_replies *replies)
+{
+    return (neap_future **)(void *)replies->records.data;
+}
+
+static size_t count_of(const neap_replies *replies)
+{
+    return replies->records.size / sizeof(neap_future *);
+}
+
+static void forget(neap_replies *replies, size_t from, size_t count)
+{
+    if (count == 0)
+        return;
+    neap_future **records = records_of(replies);
+    for (size_t i = from; i < from + count; i++)
+        neap_future_release(records[i]);
+    memmove((void *)(records + from), (void *)(records + from + count),
+            (count_of(replies) - from - count) * sizeof *records);
+    replies->records.size -= count * sizeof *records;
+}
+
+void neap_replies_rewind(neap_replies *replies, bool answered_only)
+{
+    for (size_t i = count_of(replies); answered_only && i-- > 0;)
+        if (records_of(replies)[i]->state != NEAP_FUTURE_DONE)
+            forget(replies, i, 1);
+    replies->used = replies->used_bytes = replies->waits = replies->repeated = 0;
+    replies->awaited = NULL;
+    replies->values.size = replies->before_last_wait;
+}
+
+void neap_replies_clear(neap_replies *replies)
+{
+    forget(replies, 0, count_of(replies));
+    neap_service_release(replies->retry.service);
+    neap_buffer_free(&replies->records);
+    neap_buffer_free(&replies->values);
+    *replies = (neap_replies){0};
+}
+
+size_t neap_replies_bytes(const neap_replies *replies)
+{
+    size_t bytes = replies->used_bytes;
+    for (size_t i = replies->used; i < count_of(replies); i++)
+        bytes += records_of(replies)[i]->bytes;
+    return bytes;
+}
+
+bool neap_replies_are_left_over(const neap_replies *replies)
+{
+    return count_of(replies) > replies->used + (replies->awaited != NULL);
+}
+
+/* Moves a record to where the next to be used goes. */
+static neap_future *bring_forward(neap_replies *replies, size_t index)
+{
+    neap_future **records = records_of(replies), *future = records[index];
+    memmove((void *)(records + replies->used + 1), (void *)(records + replies->used),
+            (index - replies->used) * sizeof *records);
+    return records[replies->used] = future;
+}
+
+static neap_future *recall(neap_replies *replies, neap_digest digest)
+{
+    if (replies->used_bytes > MOST_USED_BYTES) {
+        forget(replies, 0, replies->used);
+        replies->used = replies->used_bytes = 0;
+    }
+    for (size_t i = replies->used; i < count_of(replies); i++)
+        if (memcmp(&records_of(replies)[i]->digest, &digest, sizeof digest) == 0)
+            return bring_forward(replies, i);
+    return NULL;
+}
+
+static neap_future *record(neap_replies *replies, neap_future *future)
+{
+    neap_buffer_append(&replies->records, (void *)&future, sizeof(neap_future *));
+    return bring_forward(replies, count_of(replies) - 1);
+}
+
+/* Whether it is over. */
+static bool await(neap_replies *replies, neap_future *future)
+{
+    replies->waits += future != replies->awaited;
+    replies->retry.is_owed = false;
+    if (replies->repeated > replies->before_last_wait)
+        replies->before_last_wait = replies->repeated;
+    replies->awaited = neap_future_poll(future) == NEAP_FUTURE_DONE ? NULL : future;
+    if (replies->awaited)
+        return false;
+    neap_future_note_used(future);
+    replies->used++;
+    replies->used_bytes += future->bytes;
+    return true;
+}
+
+/* A reload cannot wait to learn whether its code starts; see neap_call_end. */
+static bool may_begin_wait(const neap_task *task)
+{
+    return !task->stores.provisional;
+}
+
+bool neap_task_has_network(const neap_task *task)
+{
+    return task->env->network != NULL;
+}
+
+const neap_http_reply *neap_task_fetch(neap_task *task, const neap_fetch *fetch)
+{
+    if (!may_begin_wait(task))
+        return NULL;
+    neap_call *call = task->calls.running;
+    neap_digest digest = neap_fetch_digest(fetch);
+    neap_future *future = recall(&call->replies, digest);
+    if (!future)
+        future =
+            record(&call->replies, neap_future_fetch(&task->set->futures, fetch, digest, !call->is_ahead));
+    if (!await(&call->replies, future))
+        return NULL;
+    if (future->service == call->replies.retry.service && future->began_ms >= call->replies.retry.at_ms)
+        call->replies.retry.attempts = 0; /* A batch may meet many failures, and get past each. */
+    return &future->reply;
+}
+
+bool neap_task_sleep(neap_task *task, int64_t duration_ms)
+{
+    if (duration_ms <= 0 || !may_begin_wait(task))
+        return duration_ms <= 0;
+    neap_replies *replies = &task->calls.running->replies;
+    neap_future *future = recall(replies, neap_sleep_digest(duration_ms));
+    return await(replies,
+                 future ? future : record(replies, neap_future_sleep(&task->set->futures, duration_ms)));
+}
+
+/* Each value is stored after a byte that has its size, which tells the kinds apart. */
+void neap_task_repeat_value(neap_task *task, void *value, size_t size, bool is_time)
+{
+    neap_replies *replies = task->calls.running ? &task->calls.running->replies : NULL;
+    if (!replies || replies->repeated > MOST_VALUE_BYTES)
+        return;
+    if (replies->repeated < replies->values.size && replies->values.data[replies->repeated] == (char)size) {
+        char *stored = replies->values.data + replies->repeated + 1;
+        if (is_time && replies->retry.service)
+            memcpy(stored, value, size);
+        else
+            memcpy(value, stored, size);
+    } else {
+        replies->values.size = replies->repeated;
+        if (replies->before_last_wait > replies->repeated)
+            replies->before_last_wait = replies->repeated;
+        neap_buffer_append_byte(&replies->values, (char)size);
+        neap_buffer_append(&replies->values, value, size);
+    }
+    replies->repeated += 1 + size;
+}
+
+int64_t neap_replies_back_off(neap_replies *replies, neap_services *services)
+{
+    const neap_future *failed = replies->awaited;
+    int64_t now_ms = services->env->now_ms, delay_ms = 0;
+    if (replies->retry.attempts == 0)
+        replies->retry.since_ms = failed->began_ms;
+    replies->retry.attempts++;
+    if (failed->state == NEAP_FUTURE_FAILED)
+        delay_ms = neap_time_later(neap_services_backoff_ms(services, replies->retry.attempts),
+                                   failed->due_ms - now_ms);
+    neap_service *before = replies->retry.service;
+    replies->retry.service = neap_service_hold(services, neap_service_host(failed->service));
+    neap_service_release(before);
+    replies->retry.at_ms = now_ms + delay_ms;
+    replies->retry.is_owed = true;
+    forget(replies, replies->used, 1);
+    replies->awaited = NULL;
+    return delay_ms;
+}
+
+void neap_replies_delay(neap_replies *replies, int64_t at_ms)
+{
+    neap_replies_clear(replies);
+    replies->retry.is_owed = true;
+    replies->retry.at_ms = at_ms;
+}
+
+bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn)
+{
+    const neap_service *service = replies->retry.service;
+    if (!replies->retry.is_owed)
+        return true;
+    if (!neap_is_due(env, replies->retry.at_ms))
+        return false;
+    if (service && !(in_turn ? neap_service_admits(service, true) : neap_service_has_room(service)))
+        return false;
+    if (service && env->now_ms - replies->retry.since_ms >= STALE_AFTER_MS)
+        forget(replies, 0, count_of(replies));
+    return true;
+}

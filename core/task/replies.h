@@ -1,0 +1,48 @@
+/* What one call has waited for. When it is made again, after a conflict or a failed request, equal requests
+ * get the replies that it had, in their order, and are not sent twice. */
+#ifndef NEAP_REPLIES_H
+#define NEAP_REPLIES_H
+
+#include "future.h"
+
+/* Zeroed is none. */
+typedef struct {
+    neap_buffer records; /* Those before `used` have been given to this run. */
+    size_t used, used_bytes;
+    unsigned waits;       /* In this run. */
+    neap_future *awaited; /* NULL if the run is suspended only until its turn. */
+
+    neap_buffer values; /* See neap_task_repeat_value. */
+    size_t repeated, before_last_wait;
+
+    struct {
+        bool is_owed;          /* The call is not to run before the rest allows. */
+        neap_service *service; /* That failed last; NULL if only the script has asked. */
+        unsigned attempts;
+        int64_t since_ms, at_ms;
+    } retry;
+} neap_replies;
+
+/* For a run that has been discarded. With `answered_only`, what is still awaited is cancelled. */
+void neap_replies_rewind(neap_replies *replies, bool answered_only);
+void neap_replies_clear(neap_replies *replies);
+size_t neap_replies_bytes(const neap_replies *replies);
+/* Whether an earlier run made a request that this one has not. */
+bool neap_replies_are_left_over(const neap_replies *replies);
+
+/* For a run whose `awaited` has failed, before it is discarded. Returns the delay, or 0 if nothing was sent.
+ */
+int64_t neap_replies_back_off(neap_replies *replies, neap_services *services);
+/* For a run that has raised neap.retry, whose requests are all to be made again. */
+void neap_replies_delay(neap_replies *replies, int64_t at_ms);
+/* Whether a call with no run may begin one. */
+bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn);
+
+/* For a run of messages, none of which has waited. */
+static inline void neap_replies_begin_next(neap_replies *replies)
+{
+    if (replies->values.size > 0)
+        replies->values.size = replies->repeated = 0;
+}
+
+#endif
