@@ -55,16 +55,21 @@ static neap_outcome read_failure(neap_lua_host *host, int status, neap_raised *r
     return NEAP_RAISED;
 }
 
+/* Lua's buffers raise for want of memory without collecting first. */
+__attribute__((cold)) static void collect_garbage(neap_lua_host *host, const neap_call_args *call)
+{
+    neap_watchdog_begin(&host->limit, host->L, call);
+    lua_gc(host->L, LUA_GCCOLLECT);
+    neap_watchdog_end();
+}
+
 __attribute__((cold)) static neap_outcome recover(neap_lua_host *host, int status, neap_raised *raised)
 {
     neap_outcome outcome = read_failure(host, status, raised);
     neap_site_pin(&host->bindings.site, false);
     lua_settop(host->L, HANDLER_INDEX);
-    if (raised->out_of_memory) {
-        neap_watchdog_begin(&host->limit, host->L, host->limit.call);
-        lua_gc(host->L, LUA_GCCOLLECT);
-        neap_watchdog_end();
-    }
+    if ((host->ran_out = raised->out_of_memory))
+        collect_garbage(host, host->limit.call);
     return outcome;
 }
 
@@ -108,6 +113,10 @@ neap_outcome neap_lua_enter_coroutine(neap_lua_host *host, lua_CFunction body, c
 {
     neap_coroutines *all = &host->bindings.coroutines;
     neap_coroutine *coroutine = *call->suspended;
+    if (host->ran_out) { /* Calls may have been cancelled since, to make room. */
+        host->ran_out = false;
+        collect_garbage(host, call);
+    }
     if (!coroutine) {
         if (!all->spare && neap_lua_enter(host, add_coroutine, NULL, call, raised) != NEAP_OK)
             return NEAP_RAISED;

@@ -1,0 +1,60 @@
+local fixture = require "spec.waits.fixture"
+local script = require "spec.support.script"
+
+local function start(chain, options)
+  options = options or {}
+  options.job = { task = false, streams = "graph", stores = options.stores or {} }
+  options.modules = {
+    job = [[return { name = "spec", streams = "graph", inputs = { a = {} }, outputs = { out = {} } }]],
+    graph = [[local function enrich(value) note(value); return tonumber(neap.http.get("http://api/" .. value).json) end
+      local function sum(total, value) return total + value end
+      return function(graph) graph:input "a"]] .. chain .. ":send_to 'out' end",
+  }
+  return fixture.start(nil, options)
+end
+
+local function records()
+  local list = {}
+  for i = 1, 8 do list[i] = { key = "k" .. i, value = i, timestamp = i * 4000 } end
+  return list
+end
+
+describe("a graph whose function waits", function()
+  after_each(script.close_all)
+
+  for name, case in pairs {
+    ["with no state"] = { ":map(enrich)", fixture.upto(8) },
+    ["before a window"] = { ":map(enrich):window('w', neap.tumbling(10000)):reduce(sum):map(function(p) return p.value end)",
+      fixture.upto(7) },
+    ["after a partition_by"] = { ":partition_by('p', function(value) return 'n' .. value end):map(enrich):reduce('r', sum)",
+      fixture.upto(8) },
+  } do
+    it("has messages in progress together " .. name .. ", and calls it once for each", function()
+      local job = start(case[1])
+      job:send_all("a", records())
+      job:advance(50)
+      assert.are.same(case[2], script.sent(job))
+      assert.are.same(fixture.upto(8), script.notes(job))
+    end)
+  end
+
+  it("takes them one at a time after an operator with state", function()
+    local job = start ":reduce('r', sum):to_stream():map(enrich)"
+    job:send_all("a", records())
+    job:advance(100)
+    assert.are.same({ 1, 2 }, script.sent(job))
+  end)
+
+  it("stores nothing of a call that is half done", function()
+    local job = start(":window('w', neap.tumbling(10000)):reduce(sum):map(function(p) return enrich(p.value) end)", {
+      config = { ["job.guarantee"] = "exactly_once" },
+      answer = function(path, _, count) return { json = path, delay_ms = count == 3 and 9000 or 50 } end,
+    })
+    job:send_all("a", records())
+    job:advance(5000)
+    job:crash()
+    job:restart()
+    job:finish()
+    assert.are.same(fixture.upto(8), script.sent(job))
+  end)
+end)
