@@ -120,7 +120,7 @@ local function list_headers(given, defaults)
   local headers, seen = {}, {}
   for _, name in ipairs(sorted_names(given, "headers")) do
     local lower = name:lower()
-    if not name:find(TOKEN) then fail("%s cannot be the name of a header", native.private(checks.show(name))) end
+    if not name:find(TOKEN) then fail "a header's name must be a word, with no space, colon or control character" end
     if seen[lower] then fail("header '%s' is given twice, also as '%s'", name, seen[lower]) end
     if lower == "content-length" or lower == "transfer-encoding" then
       fail("header '%s' follows from the body, and cannot be given", name)

@@ -6,7 +6,7 @@ declare -A PACKAGES=(
              liblmdb-dev libmicrohttpd-dev libssl-dev uthash-dev libbsd-dev libmimalloc-dev libxxhash-dev zlib1g-dev
              libcctz-dev tzdata libcurl4-openssl-dev libprotobuf-dev libprotoc-dev libpcre2-dev"
     [test]="lua5.4 lua-busted libcmocka-dev lua-socket lua-luv lua-lpeg lua-sql-sqlite3 sqlite3 kcat jq
-            curl openssl chromium git python3 python3-venv"
+            curl openssl nghttp2-server chromium git python3 python3-venv"
     [kafka]="default-jre-headless maven kcat"
     [lint]="libcmocka-dev clang-format clang-tidy lua-check shellcheck python3-venv python3-clang jq git"
     [fuzz]="clang libclang-rt-dev"
