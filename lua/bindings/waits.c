@@ -92,7 +92,8 @@ static neap_fetch read_fetch(lua_State *L)
                                  .url = luaL_checkstring(L, URL),
                                  .body = neap_to_bytes(L, BODY),
                                  .timeout_ms = luaL_checkinteger(L, TIMEOUT),
-                                 .reply_limit = REPLY_LIMIT},
+                                 .reply_limit = REPLY_LIMIT,
+                                 .is_sent_once = !lua_istable(L, RETRIES)},
                         .host = luaL_checkstring(L, HOST),
                         .retries = lua_istable(L, RETRIES),
                         .is_shared = is_in_lookup(L)};

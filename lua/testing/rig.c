@@ -174,7 +174,7 @@ static int rig_drains(lua_State *L)
 {
     neap_rig *rig = neap_rig_check(L);
     neap_rig_listen(rig);
-    bool drains = false;
+    bool drains = neap_container_drains(rig->container);
     neap_rig_listen(NULL);
     lua_pushboolean(L, drains);
     return 1;
@@ -182,7 +182,7 @@ static int rig_drains(lua_State *L)
 
 static int rig_has_calls(lua_State *L)
 {
-    lua_pushboolean(L, neap_scripted_network_call_count(neap_rig_check(L)->network) > 0);
+    lua_pushboolean(L, neap_container_has_calls(neap_rig_check(L)->container));
     return 1;
 }
 

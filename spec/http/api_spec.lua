@@ -104,8 +104,8 @@ describe("neap.http", function()
     end)
 
     it("with no password, header or query, though the service repeats them", function()
-      local call = "neap.http.get('http://ann:pw@api/?key=k3y', { headers = { ['X-Key'] = 'Token s3cret' } })"
-      for _, answer in ipairs { { 400, "bad pw" }, { 400, "bad s3cret" }, { 400, "bad YW5uOnB3" },
+      local call = "neap.http.get('http://ann:pw@api/?key=k3y%2B', { headers = { ['X-Key'] = 'Token s3cret' } })"
+      for _, answer in ipairs { { 400, "bad pw" }, { 400, "bad s3cret" }, { 400, "bad YW5uOnB3" }, { 400, "k3y+" },
         { 400, ("."):rep(196) .. "s3cret" }, { 401, "bad s3c\\u0072et" } } do
         answers = { { status = answer[1], body = answer[2] } }
         local problem = script.refusal(job, call)

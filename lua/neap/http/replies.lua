@@ -40,13 +40,20 @@ function replies.new(status, list, body)
 end
 
 ---@param request neap.http.Request
----@return string[] # the password, each header's value, and its last word, which is a token without its scheme
+---@return string[] # the password, the query's values, the headers', and their last words, as a token has a scheme
 local function secrets_of(request)
   local secrets = { request.user_info and request.user_info:match ":(.+)" }
+  ---@param text string?
+  local function add(text)
+    if text and #text >= SHORTEST_SECRET then secrets[#secrets + 1] = text end
+  end
+  for value in (request.url:match "%?.*" or ""):gmatch "=([^&]*)" do
+    add(value)
+    add((value:gsub("%%%x%x", native.url.decode)))
+  end
   for _, header in ipairs(request.headers) do
-    for _, text in ipairs { header.value, header.value:match "^.* (.*)" } do
-      if #text >= SHORTEST_SECRET then secrets[#secrets + 1] = text end
-    end
+    add(header.value)
+    add(header.value:match "^.* (.*)")
   end
   return secrets
 end
