@@ -67,7 +67,7 @@ describe("a spec's stand-in", function()
   describe("fails the spec, whatever the job does about errors,", function()
     local function failure(http)
       local job = script.start { http = http, config = { ["task.on.error"] = "skip" } }
-      return script.failure(job.send, job, "commands", nil, "pcall(neap.http.get, 'http://api/a')")
+      return script.failure(function() job:send("commands", nil, "pcall(neap.http.get, 'http://api/a')") end)
     end
 
     it("if there is none", function()
