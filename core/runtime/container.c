@@ -44,8 +44,10 @@ void neap_container_destroy(neap_container *container)
     free(container);
 }
 
-void neap_container_advance_stop(neap_container *container)
+void neap_container_advance_drain(neap_container *container)
 {
+    NEAP_EACH_TASK (&container->set, task)
+        neap_drain_wake(task);
     if (container->is_asked_to_stop && !neap_drain_advance_all(&container->set))
         neap_env_stop(&container->env);
 }
@@ -53,7 +55,7 @@ void neap_container_advance_stop(neap_container *container)
 void neap_container_stop(neap_container *container)
 {
     container->is_asked_to_stop = true;
-    neap_container_advance_stop(container);
+    neap_container_advance_drain(container);
 }
 
 bool neap_container_has_calls(const neap_container *container)

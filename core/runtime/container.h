@@ -22,7 +22,7 @@ struct neap_container {
     bool is_asked_to_stop;
 };
 
-/* Stops a container that was asked to, once its tasks have drained. */
-void neap_container_advance_stop(neap_container *container);
+/* In each step. Stops a container that was asked to, once its tasks have drained. */
+void neap_container_advance_drain(neap_container *container);
 
 #endif

@@ -165,7 +165,7 @@ int64_t neap_container_step(neap_container *container)
     flush_if_due(container, supply);
     neap_checkpoint_pass_on_repartitioned(&container->checkpointer, supply);
     neap_state_manager_inspect(&container->state_manager, set);
-    neap_container_advance_stop(container);
+    neap_container_advance_drain(container);
     bool finishing = close_if_finished(set);
     if (neap_checkpoint_advance(&container->checkpointer, container->assignment.rebalancing))
         take_events(container); /* A commit that is answered at once is saved before anything can change. */

@@ -25,6 +25,12 @@ bool neap_drain_advance_all(neap_task_set *set)
     return drains;
 }
 
+void neap_drain_wake(neap_task *task)
+{
+    if (task->drain.is_on && can_finish_calls(task))
+        (void)neap_is_due(task->env, task->drain.until_ms);
+}
+
 void neap_drain_end(neap_task *task)
 {
     task->drain.is_on = false;

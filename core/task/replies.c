@@ -4,7 +4,6 @@
 
 /* A call may page through more than fits in memory. Past this it forgets replies as it goes. */
 #define MOST_USED_BYTES (16 * NEAP_MIB)
-#define MOST_VALUE_BYTES (64 * NEAP_KIB)
 #define STALE_AFTER_MS 60000 /* A reply may be a token that expires. */
 
 static neap_future **records_of(const neap_replies *replies)
@@ -34,9 +33,10 @@ void neap_replies_rewind(neap_replies *replies, bool answered_only)
     for (size_t i = count_of(replies); answered_only && i-- > 0;)
         if (records_of(replies)[i]->state != NEAP_FUTURE_DONE)
             forget(replies, i, 1);
-    replies->used = replies->used_bytes = replies->waits = replies->repeated = 0;
+    replies->used = replies->used_bytes = replies->waits = 0;
     replies->awaited = NULL;
-    replies->values.size = replies->before_last_wait;
+    neap_repeats_rewind(&replies->ids);
+    neap_repeats_rewind(&replies->times);
 }
 
 void neap_replies_clear(neap_replies *replies)
@@ -44,7 +44,8 @@ void neap_replies_clear(neap_replies *replies)
     forget(replies, 0, count_of(replies));
     neap_service_release(replies->retry.service);
     neap_buffer_free(&replies->records);
-    neap_buffer_free(&replies->values);
+    neap_repeats_free(&replies->ids);
+    neap_repeats_free(&replies->times);
     *replies = (neap_replies){0};
 }
 
@@ -93,8 +94,8 @@ static bool await(neap_replies *replies, neap_future *future)
 {
     replies->waits += future != replies->awaited;
     replies->retry.is_owed = false;
-    if (replies->repeated > replies->before_last_wait)
-        replies->before_last_wait = replies->repeated;
+    neap_repeats_note_wait(&replies->ids);
+    neap_repeats_note_wait(&replies->times);
     replies->awaited = neap_future_poll(future) == NEAP_FUTURE_DONE ? NULL : future;
     if (replies->awaited)
         return false;
@@ -142,26 +143,11 @@ bool neap_task_sleep(neap_task *task, int64_t duration_ms)
                  future ? future : record(replies, neap_future_sleep(&task->set->futures, duration_ms)));
 }
 
-/* Each value is stored after a byte that has its size, which tells the kinds apart. */
 void neap_task_repeat_value(neap_task *task, void *value, size_t size, bool is_time)
 {
-    neap_replies *replies = task->calls.running ? &task->calls.running->replies : NULL;
-    if (!replies || replies->repeated > MOST_VALUE_BYTES)
-        return;
-    if (replies->repeated < replies->values.size && replies->values.data[replies->repeated] == (char)size) {
-        char *stored = replies->values.data + replies->repeated + 1;
-        if (is_time && replies->retry.service)
-            memcpy(stored, value, size);
-        else
-            memcpy(value, stored, size);
-    } else {
-        replies->values.size = replies->repeated;
-        if (replies->before_last_wait > replies->repeated)
-            replies->before_last_wait = replies->repeated;
-        neap_buffer_append_byte(&replies->values, (char)size);
-        neap_buffer_append(&replies->values, value, size);
-    }
-    replies->repeated += 1 + size;
+    neap_call *call = task->calls.running;
+    if (call)
+        neap_repeats_draw(is_time ? &call->replies.times : &call->replies.ids, value, size);
 }
 
 int64_t neap_replies_back_off(neap_replies *replies, neap_services *services)
@@ -180,6 +166,7 @@ int64_t neap_replies_back_off(neap_replies *replies, neap_services *services)
     replies->retry.at_ms = now_ms + delay_ms;
     replies->retry.is_owed = true;
     forget(replies, replies->used, 1);
+    neap_repeats_free(&replies->times);
     replies->awaited = NULL;
     return delay_ms;
 }

@@ -4,6 +4,7 @@
 #define NEAP_REPLIES_H
 
 #include "future.h"
+#include "repeats.h"
 
 /* Zeroed is none. */
 typedef struct {
@@ -12,8 +13,7 @@ typedef struct {
     unsigned waits;       /* In this run. */
     neap_future *awaited; /* NULL if the run is suspended only until its turn. */
 
-    neap_buffer values; /* See neap_task_repeat_value. */
-    size_t repeated, before_last_wait;
+    neap_repeats ids, times;
 
     struct {
         bool is_owed;          /* The call is not to run before the rest allows. */
@@ -41,8 +41,8 @@ bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn);
 /* For a run of messages, none of which has waited. */
 static inline void neap_replies_begin_next(neap_replies *replies)
 {
-    if (replies->values.size > 0)
-        replies->values.size = replies->repeated = 0;
+    neap_repeats_forget(&replies->ids);
+    neap_repeats_forget(&replies->times);
 }
 
 #endif

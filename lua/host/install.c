@@ -7,6 +7,13 @@
 
 static const neap_clock machine_clock;
 
+/* For Neap's own modules, whose readings differ between two runs of a call. */
+static int read_wall_ms(lua_State *L)
+{
+    lua_pushinteger(L, neap_clock_wall_ms(lua_touserdata(L, lua_upvalueindex(1))));
+    return 1;
+}
+
 static int now_ms(lua_State *L)
 {
     int64_t wall_ms = neap_clock_wall_ms(lua_touserdata(L, lua_upvalueindex(1)));
@@ -18,6 +25,7 @@ static int now_ms(lua_State *L)
 static int open_native(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"now_ms", now_ms},
+                                         {"wall_ms", read_wall_ms},
                                          {"retry", neap_retry_create},
                                          {"send_dead_letter", neap_collector_send_dead_letter},
                                          {"set_journal", neap_context_set_journal},

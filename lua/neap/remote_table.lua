@@ -1,7 +1,7 @@
 -- A task's view of a remote table: the user's module, behind a cache if the job asks for one.
 
 local native = require "neap.native"
-local now_ms = native.now_ms
+local now_ms = native.wall_ms
 local array_metatable = getmetatable(native.json.array {})
 
 ---Entries form a ring, in which the cache's `ends` stands between the newest and the oldest.

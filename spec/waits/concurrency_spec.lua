@@ -34,8 +34,9 @@ describe("a task whose calls wait", function()
   end)
 
   it("lets other tasks go on", function()
-    local job = start([[function Task:process(e, collector) neap.sleep(e.value); collector:send("out", nil, e.value) end]],
-      { partitions = 2, concurrency = 1 })
+    local job = start([[function Task:process(e, collector)
+      neap.sleep(e.value); collector:send("out", nil, e.value)
+    end]], { partitions = 2, concurrency = 1 })
     job:send("a", nil, 1000, { partition = 0 })
     job:send("a", nil, 0, { partition = 1 })
     assert.are.same({ 0 }, sent(job))

@@ -3,15 +3,17 @@ local script = require "spec.support.script"
 
 local function start(chain, options)
   options = options or {}
-  options.job = { task = false, streams = "graph", stores = options.stores or {} }
   options.modules = {
-    job = [[return { name = "spec", streams = "graph", inputs = { a = {} }, outputs = { out = {} } }]],
+    job = [[return { name = "spec", streams = "graph", inputs = { a = {} }, outputs = { out = {} },
+      stores = ]] .. (options.stores or "{}") .. "}",
     graph = [[local function enrich(value) note(value); return tonumber(neap.http.get("http://api/" .. value).json) end
       local function sum(total, value) return total + value end
       return function(graph) graph:input "a"]] .. chain .. ":send_to 'out' end",
   }
   return fixture.start(nil, options)
 end
+
+local SUMS = ":window('w', neap.tumbling(10000)):reduce(sum):map(function(pane) return pane.value end)"
 
 local function records()
   local list = {}
@@ -24,10 +26,8 @@ describe("a graph whose function waits", function()
 
   for name, case in pairs {
     ["with no state"] = { ":map(enrich)", fixture.upto(8) },
-    ["before a window"] = { ":map(enrich):window('w', neap.tumbling(10000)):reduce(sum):map(function(p) return p.value end)",
-      fixture.upto(7) },
-    ["after a partition_by"] = { ":partition_by('p', function(value) return 'n' .. value end):map(enrich):reduce('r', sum)",
-      fixture.upto(8) },
+    ["before a window"] = { ":map(enrich)" .. SUMS, fixture.upto(7) },
+    ["after a partition_by"] = { ":partition_by('p', tostring):map(enrich):reduce('r', sum)", fixture.upto(8) },
   } do
     it("has messages in progress together " .. name .. ", and calls it once for each", function()
       local job = start(case[1])
@@ -45,8 +45,18 @@ describe("a graph whose function waits", function()
     assert.are.same({ 1, 2 }, script.sent(job))
   end)
 
+  it("repeats no request when it must close windows before a function that may use a store", function()
+    local job = start(":map(function(value) enrich(value .. neap.uuid() .. neap.now_ms()); return value end)" .. SUMS,
+      { stores = "{ s = {} }" })
+    job:send_all("a", records())
+    job:advance(50)
+    assert.are.same(fixture.upto(7), script.sent(job))
+    assert.is_true(job:metric "neap_call_conflicts_total" > 0)
+    assert.are.equal(8, #job.requests)
+  end)
+
   it("stores nothing of a call that is half done", function()
-    local job = start(":window('w', neap.tumbling(10000)):reduce(sum):map(function(p) return enrich(p.value) end)", {
+    local job = start(SUMS .. ":map(enrich)", {
       config = { ["job.guarantee"] = "exactly_once" },
       answer = function(path, _, count) return { json = path, delay_ms = count == 3 and 9000 or 50 } end,
     })

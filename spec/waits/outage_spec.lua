@@ -20,7 +20,8 @@ describe("a service that is away", function()
   before_each(function() away = true end)
 
   it("gets one probe at a time from all tasks, with growing pauses, and loses nothing", function()
-    local job = start(ECHO, { concurrency = 100, partitions = 3, answer = refuse, config = { ["task.on.error"] = "skip" } })
+    local job = start(ECHO, { concurrency = 100, partitions = 3, answer = refuse,
+      config = { ["task.on.error"] = "skip" } })
     job:send_all("a", distinct(600))
     job:advance(120000)
     assert.is_true(count_between(job.times, 1, 120000) < 30)

@@ -37,7 +37,9 @@ describe("a remote table that waits", function()
   end)
 
   it("has all its callers retry when the request that they share fails", function()
-    local job = start({}, { answer = function(_, _, count) return count == 1 and { status = 503, delay_ms = 5 } or nil end })
+    local job = start({}, { answer = function(_, _, count)
+      return count == 1 and { status = 503, delay_ms = 5 } or nil
+    end })
     job:send_all("a", script.records { "ann", "ann", "ann" })
     job:advance(300)
     assert.are.same({ "ann", "ann", "ann" }, script.sent(job))

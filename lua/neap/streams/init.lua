@@ -125,7 +125,7 @@ function streams.compile(build, descriptor)
     task.readers = wiring.connect(task.nodes, task.run)
     task.only_reader = task.readers[only_input] or false
     -- The last run may have left windows that only time will close.
-    if plan.operator_state then task.run:wake(neap.now_ms()) end
+    if plan.operator_state then task.run:wake(native.wall_ms()) end
     task.objects = functions.init(task.nodes, function(node)
       return task.run.parts[node] and task.run.parts[node].context or context
     end)

@@ -265,7 +265,7 @@ end
 ---@param delay_ms integer
 function Run:advance_soon(delay_ms)
   self.must_advance = true
-  self:wake(neap.now_ms() + (self.is_behind and Run.POLL_MS or delay_ms))
+  self:wake(native.wall_ms() + (self.is_behind and Run.POLL_MS or delay_ms))
 end
 
 ---Makes a function that counts an event in a metric and logs it, but not more than once in ten seconds.
@@ -277,7 +277,7 @@ function Run:reporter(node, metric)
   local quiet_until_ms, unlogged = math.mininteger, 0
   return function(format, ...)
     counter:inc()
-    local now_ms = neap.now_ms()
+    local now_ms = native.wall_ms()
     if now_ms < quiet_until_ms then
       unlogged = unlogged + 1
       return

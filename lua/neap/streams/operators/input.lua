@@ -1,6 +1,5 @@
 -- Where one of the job's inputs enters the graph. The core has moved its watermark by then, and the operators hear of
 -- that before they get the message.
-local neap = require "neap"
 local native = require "neap.native"
 local functions = require "neap.streams.functions"
 local partitioning = require "neap.streams.partitioning"
@@ -66,8 +65,8 @@ end
 ---@param caught_up boolean
 local function await_silence(run, idle_limits, silent_ms, caught_up)
   for _, idle_ms in ipairs(idle_limits) do
-    if silent_ms < idle_ms then return run:wake(neap.now_ms() + idle_ms - silent_ms) end
-    if not caught_up then return run:wake(neap.now_ms() + run.POLL_MS) end
+    if silent_ms < idle_ms then return run:wake(native.wall_ms() + idle_ms - silent_ms) end
+    if not caught_up then return run:wake(native.wall_ms() + run.POLL_MS) end
   end
 end
 

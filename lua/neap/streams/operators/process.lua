@@ -56,7 +56,7 @@ function Process:fire(agenda)
   local effects = self.has_ended and timers.others_set + native.count_writes(run.context)
   local time, name = timers:pop(agenda)
   if agenda == timers.by_clock then
-    run:at(neap.now_ms(), self.guard, self.on_timer, time, name, neap.now_ms())
+    run:at(native.wall_ms(), self.guard, self.on_timer, time, name, native.wall_ms())
   else
     run:at(time, self.guard, self.on_timer, time, name, time)
   end
@@ -98,7 +98,7 @@ function Process:advance()
   self:catch_up(is_silent or highest == ENDED)
 
   -- These take turns with messages, as one may always be due.
-  local now_ms = by_clock.due ~= NEVER and neap.now_ms() or NONE
+  local now_ms = by_clock.due ~= NEVER and native.wall_ms() or NONE
   while by_clock.due <= now_ms and run.budget > 0 and run:spend() do self:fire(by_clock) end
   if self.timers.by_event.due <= mark or self.held.agenda.due ~= NEVER then self:catch_up(false) end
   self:set_alarms()

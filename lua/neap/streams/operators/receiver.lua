@@ -2,7 +2,6 @@
 --
 -- A sender that has ended says how far into the inputs it reached. That counts only if it is as far as this run
 -- goes, so the notes of an earlier run are ignored, and those from before a crash or a move still hold.
-local neap = require "neap"
 local native = require "neap.native"
 local Held = require "neap.streams.held"
 local letters = require "neap.streams.letters"
@@ -49,7 +48,7 @@ function Receiver.open(node, run)
     node = node,
     run = run,
     senders = run:keep(State.prefix(node.id, letters.RECEIVER), {}),
-    started_ms = neap.now_ms(),
+    started_ms = native.wall_ms(),
     horizons = horizons_of(node, run.context.container.model),
     ended = false,
   }, Receiver)
@@ -119,7 +118,7 @@ function Receiver:heed(note)
   if not sender then return end
   -- A note with no reach means that the sender is at work again.
   if not note.reach or not sender.reach or note.reach > sender.reach or note.reach == sender.reach and note.final then
-    if note.reach ~= sender.reach then run:set(sender, "ended_ms", note.reach and neap.now_ms()) end
+    if note.reach ~= sender.reach then run:set(sender, "ended_ms", note.reach and native.wall_ms()) end
     run:set(sender, "reach", note.reach)
     run:set(sender, "final", note.final)
   end

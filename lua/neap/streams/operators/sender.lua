@@ -4,6 +4,7 @@
 -- which something downstream can close. Under a backlog even that waits for every so many messages; meanwhile a
 -- message that is behind the watermark carries it along, so that it is late exactly when it would be in a live run.
 local neap = require "neap"
+local native = require "neap.native"
 local functions = require "neap.streams.functions"
 local letters = require "neap.streams.letters"
 local notes = require "neap.streams.notes"
@@ -70,7 +71,7 @@ end
 
 ---Tells every receiver all that is saved.
 function Sender:announce()
-  local run, saved, now_ms = self.run, self.saved, neap.now_ms()
+  local run, saved, now_ms = self.run, self.saved, native.wall_ms()
   local note = self:progress(saved.marks)
   if saved.idle_ms then note.idle_ms, note.sent_ms = saved.idle_ms, now_ms end
   note.reach, note.final = saved.reach, saved.final
@@ -124,7 +125,7 @@ function Sender:may_announce(follows_others)
   if run.envelope and run.envelope.offset % (MESSAGES_PER_RECORD * self.partitions + 1) == 0 then return true end
   -- A silent task's backlog is what the others sent it, which brings no such offset.
   if not follows_others and not run.coordinator:is_caught_up() then return false end
-  local now_ms = neap.now_ms()
+  local now_ms = native.wall_ms()
   if self.rested_ms > now_ms + BURST_MS then return false end
   run:set(self, "rested_ms", math.max(self.rested_ms, now_ms) + MS_PER_RECORD * self.partitions)
   return true
@@ -171,7 +172,7 @@ function Sender:advance()
     run:set(saved, "idle_ms", idle_ms)
     self:announce()
     is_news = false
-  elseif idle_ms and neap.now_ms() >= self.repeat_ms then
+  elseif idle_ms and native.wall_ms() >= self.repeat_ms then
     self:announce()
   end
 

@@ -106,7 +106,7 @@ function stateless.send_to(node, run)
   end
   return function(value, key, timestamp, headers)
     -- The pane of a long window that closed early has the time of the window's end, which is yet to come.
-    local now_ms = neap.now_ms()
+    local now_ms = native.wall_ms()
     local ahead_ms = timestamp - now_ms - FUTURE_LIMIT_MS
     options.timestamp, options.headers = nil, headers
     if ahead_ms > 0 and ahead_ms <= lead_ms then

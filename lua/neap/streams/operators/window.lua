@@ -100,7 +100,7 @@ end
 ---@return integer
 function Window:limit(highest, mark)
   local spec = self.node.settings
-  if spec.time == "processing" then return neap.now_ms() - (spec.grace_ms or 0) end
+  if spec.time == "processing" then return native.wall_ms() - (spec.grace_ms or 0) end
   return spec.grace_ms and highest ~= NONE and highest - spec.grace_ms or mark
 end
 
@@ -155,7 +155,7 @@ function Window:entry(push)
     if value == nil then return end
     if key == nil then node:refuse(keyless) end
     local at, closed = time, saved.closed
-    if by_clock then at, closed = neap.now_ms(), NONE end
+    if by_clock then at, closed = native.wall_ms(), NONE end
     local missed = add(value, key, at, headers, closed)
     if update and missed ~= "all" then update(key, at, closed) end
     if missed == "all" then
