@@ -119,6 +119,8 @@ void neap_call_free(neap_call *call)
     assert(call->effects.sends.bytes.size == 0 && call->effects.timers.changes.size == 0);
     assert(call->run == NEAP_RUN_NONE && !call->suspended);
     neap_replies_clear(&call->replies);
+    if (call->set->calls.spare) /* It may have the outbox's old buffer, and there may be thousands. */
+        neap_effects_free(&call->effects);
     call->next_spare = call->set->calls.spare;
     call->set->calls.spare = call;
 }
@@ -273,7 +275,8 @@ void neap_calls_cancel_waiting(neap_task *task)
 
 static void discard_for_conflict(neap_call *call)
 {
-    neap_env_count(call->set->env, "neap_call_conflicts_total", NULL, NULL);
+    if (call->is_ahead)
+        neap_env_count(call->set->env, "neap_call_conflicts_total", NULL, NULL);
     neap_call_discard_run(call, false);
 }
 
@@ -319,6 +322,7 @@ neap_outcome neap_call_run(neap_call *call)
     if (task->calls.waiting == call)
         task->calls.waiting = NULL;
     if (call->run == NEAP_RUN_NONE || !resume(call)) {
+        neap_replies_begin_run(&call->replies);
         neap_call_begin(call, call->cause);
         neap_call_end(call, neap_call_enter_host(call));
     }
@@ -344,6 +348,7 @@ static bool enter_ahead(neap_call *call, neap_event_time time)
         discard_for_conflict(call);
     }
     call->is_ahead = true;
+    neap_replies_begin_run(&call->replies);
     neap_call_give_time(call, time, neap_time_earlier(time.ms, call->set->env->real_ms));
     neap_call_begin(call, call->cause);
     return true;
@@ -382,6 +387,8 @@ bool neap_call_is_ready(neap_call *call, bool in_turn)
 {
     if (call->run == NEAP_RUN_ENDED && call->returned == NEAP_RETRY)
         review_retry(call, in_turn);
+    if (call->has_conflict && call->args.kind != NEAP_CALL_PROCESS)
+        neap_call_discard_run(call, false); /* Its caller stages some of its effects. */
     neap_future *awaited = call->replies.awaited;
     neap_future_state state = awaited ? neap_future_poll(awaited) : NEAP_FUTURE_DONE;
     if (state == NEAP_FUTURE_FAILED || state == NEAP_FUTURE_WITHHELD) {

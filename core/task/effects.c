@@ -10,6 +10,7 @@ void neap_effects_free(neap_effects *effects)
     free(effects->timers.changes.data);
     free(effects->timers.deferred.data);
     free(effects->ended_inputs.data);
+    *effects = (neap_effects){0};
 }
 
 void neap_task_request(neap_task *task, neap_request request)

@@ -93,7 +93,6 @@ static neap_future *record(neap_replies *replies, neap_future *future)
 static bool await(neap_replies *replies, neap_future *future)
 {
     replies->waits += future != replies->awaited;
-    replies->retry.is_owed = false;
     neap_repeats_note_wait(&replies->ids);
     neap_repeats_note_wait(&replies->times);
     replies->awaited = neap_future_poll(future) == NEAP_FUTURE_DONE ? NULL : future;
@@ -190,4 +189,9 @@ bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn)
     if (service && env->now_ms - replies->retry.since_ms >= STALE_AFTER_MS)
         forget(replies, 0, count_of(replies));
     return true;
+}
+
+void neap_replies_begin_run(neap_replies *replies)
+{
+    replies->retry.is_owed = false;
 }

@@ -37,6 +37,7 @@ int64_t neap_replies_back_off(neap_replies *replies, neap_services *services);
 void neap_replies_delay(neap_replies *replies, int64_t at_ms);
 /* Whether a call with no run may begin one. */
 bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn);
+void neap_replies_begin_run(neap_replies *replies);
 
 /* For a run of messages, none of which has waited. */
 static inline void neap_replies_begin_next(neap_replies *replies)

@@ -29,8 +29,8 @@ bool neap_task_sleep(neap_task *task, int64_t duration_ms);
 /* Whether the call runs ahead of its turn, while earlier messages are in progress. If the host then suspends
  * it for nothing else, it is resumed in its turn. */
 bool neap_task_runs_ahead(const neap_task *task);
-/* For a call that ran ahead, and has gone by something that cannot be checked. Once it has ended or is
- * suspended, it is made again in its turn. */
+/* Has the call undone, and made again in its turn with the replies that it has. One whose turn it is must
+ * then be suspended. */
 void neap_task_note_conflict(neap_task *task);
 
 /* So that a call which is made again makes the same requests, this replaces a random id, or a reading of the

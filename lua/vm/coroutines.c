@@ -7,7 +7,12 @@
 #define ORIGINAL lua_upvalueindex(2)
 #define WRAPPED lua_upvalueindex(3)
 
-#define WAITERS "neap.waiters" /* In the registry: from each script's coroutine that waits to its call's. */
+#define HOOK_SIZE 4
+
+/* In the registry. */
+#define WAITERS "neap.waiters" /* From each script's coroutine that waits to its call's. */
+#define POOL "neap.pool"       /* The set of the calls' coroutines, and the main one. */
+#define HOOK "neap.hook"       /* debug.sethook, and its three arguments for those. */
 
 static void push_coroutine(lua_State *L, lua_State *coroutine)
 {
@@ -149,33 +154,94 @@ static int status_of(lua_State *L)
     return lua_tocfunction(L, ORIGINAL)(L);
 }
 
-void neap_coroutines_open(neap_coroutines *all, lua_State *L, neap_time_limit *limit)
+/* For the coroutine on top of the stack. */
+static void apply_hook(lua_State *L)
 {
-    static const luaL_Reg wrappers[] = {
-        {"resume", resume_or_close},   {"close", resume_or_close}, {"wrap", wrap},       {"yield", yield},
-        {"isyieldable", is_yieldable}, {"running", running},       {"status", status_of}};
-    all->limit = limit;
+    int coroutine = lua_gettop(L);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, HOOK) != LUA_TNIL) {
+        for (int i = 1; i <= HOOK_SIZE; i++)
+            lua_rawgeti(L, coroutine + 1, i);
+        lua_pushvalue(L, coroutine);
+        lua_insert(L, -HOOK_SIZE);
+        lua_call(L, HOOK_SIZE, 0);
+    }
+    lua_settop(L, coroutine);
+}
+
+/* A debugger's hook for the main coroutine is meant for all calls. */
+static int set_hook(lua_State *L)
+{
+    bool is_main = lua_pushthread(L) || is_root(L, L);
+    lua_pop(L, 1);
+    if (lua_isthread(L, 1) || !is_main)
+        return lua_tocfunction(L, ORIGINAL)(L);
+    lua_settop(L, HOOK_SIZE - 1);
+    lua_tocfunction(L, ORIGINAL)(L);
+    lua_createtable(L, HOOK_SIZE, 0);
+    for (int i = 1; i <= HOOK_SIZE; i++) {
+        lua_pushvalue(L, i == 1 ? ORIGINAL : i - 1);
+        lua_rawseti(L, -2, i);
+    }
+    lua_setfield(L, LUA_REGISTRYINDEX, HOOK);
+    lua_getfield(L, LUA_REGISTRYINDEX, POOL);
+    for (lua_pushnil(L); lua_next(L, -2); apply_hook(L))
+        lua_pop(L, 1);
+    return 0;
+}
+
+static void add_weak_table(lua_State *L, const char *name)
+{
     lua_newtable(L);
     lua_createtable(L, 0, 1);
     lua_pushliteral(L, "kv");
     lua_setfield(L, -2, "__mode");
     lua_setmetatable(L, -2);
-    lua_setfield(L, LUA_REGISTRYINDEX, WAITERS);
+    lua_setfield(L, LUA_REGISTRYINDEX, name);
+}
 
-    lua_getglobal(L, "coroutine");
-    for (size_t i = 0; i < NEAP_COUNT(wrappers); i++) {
+static void wrap_library(neap_coroutines *all, lua_State *L, const char *name, const luaL_Reg *wrappers)
+{
+    lua_getglobal(L, name);
+    for (; wrappers->name; wrappers++) {
         lua_pushlightuserdata(L, all);
-        lua_getfield(L, -2, wrappers[i].name);
-        lua_pushcclosure(L, wrappers[i].func, 2);
-        lua_setfield(L, -2, wrappers[i].name);
+        lua_getfield(L, -2, wrappers->name);
+        lua_pushcclosure(L, wrappers->func, 2);
+        lua_setfield(L, -2, wrappers->name);
     }
     lua_pop(L, 1);
+}
+
+/* Takes the coroutine on top of the stack. */
+static void join_pool(lua_State *L)
+{
+    apply_hook(L);
+    lua_getfield(L, LUA_REGISTRYINDEX, POOL);
+    lua_insert(L, -2);
+    lua_pushboolean(L, true);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+void neap_coroutines_open(neap_coroutines *all, lua_State *L, neap_time_limit *limit)
+{
+    static const luaL_Reg wrappers[] = {
+        {"resume", resume_or_close},   {"close", resume_or_close}, {"wrap", wrap},        {"yield", yield},
+        {"isyieldable", is_yieldable}, {"running", running},       {"status", status_of}, {NULL, NULL}};
+    all->limit = limit;
+    add_weak_table(L, WAITERS);
+    add_weak_table(L, POOL);
+    lua_pushthread(L);
+    join_pool(L);
+    wrap_library(all, L, "coroutine", wrappers);
+    wrap_library(all, L, "debug", (const luaL_Reg[]){{"sethook", set_hook}, {NULL, NULL}});
 }
 
 void neap_coroutines_add(neap_coroutines *all, lua_State *L)
 {
     neap_coroutine *added = lua_newuserdatauv(L, sizeof *added, 1);
     *added = (neap_coroutine){.L = lua_newthread(L), .next_spare = all->spare};
+    lua_pushvalue(L, -1);
+    join_pool(L);
     lua_setiuservalue(L, -2, 1);
     added->reference = luaL_ref(L, LUA_REGISTRYINDEX);
     all->spare = added;

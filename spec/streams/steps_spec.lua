@@ -19,7 +19,7 @@ local PROBE = [[:map {
 -- Each call has a function of its own at the bottom of the stack, or else an envelope of its own.
 local PRELUDE = [[local function this_call()
   local level = 1
-  while debug.getinfo(level + 2, "") do level = level + 1 end
+  while debug.getinfo(level + 3, "") do level = level + 1 end
   local name, value = debug.getlocal(level, 2)
   return name == "envelope" and value or debug.getinfo(level, "f").func
 end; local a, b = graph:input "a", graph:input "b"; ]]

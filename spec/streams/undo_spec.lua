@@ -15,9 +15,10 @@ end
 -- then takes the place of this one.
 local function stall_next_call(job)
   job:eval [[
-    local sleep = require("luv").sleep
+    local sleep, has_stalled = require("luv").sleep, false
     local function stall()
-      if debug.getinfo(2, "S").what ~= "Lua" or debug.getinfo(4, "") then return end
+      if has_stalled or debug.getinfo(2, "S").what ~= "Lua" or debug.getinfo(5, "") then return end
+      has_stalled = true
       while debug.gethook() == stall do sleep(10) end
     end
     debug.sethook(stall, "r")

@@ -70,6 +70,21 @@ describe("a script's own coroutine", function()
   end)
 end)
 
+describe("a debugger's hook", function()
+  after_each(script.close_all)
+
+  it("that a module sets sees every call", function()
+    local job = start([[function Task:process(e) get "x"
+      return e end
+      LINES = 0; debug.sethook(function(_, line)
+        if line == 2 and debug.getinfo(2, "S").short_src:find "task.lua$" then LINES = LINES + 1 end
+      end, "l")]])
+    job:send_all("a", distinct(5))
+    job:advance(50)
+    assert.are.equal(5, job:eval "LINES")
+  end)
+end)
+
 describe("a wait where Lua cannot yield", function()
   after_each(script.close_all)
 

@@ -51,9 +51,25 @@ describe("a graph whose function waits", function()
     job:send_all("a", records())
     job:advance(50)
     assert.are.same(fixture.upto(7), script.sent(job))
-    assert.is_true(job:metric "neap_call_conflicts_total" > 0)
+    assert.is_true(#script.notes(job) > 8)
     assert.are.equal(8, #job.requests)
   end)
+
+  for ending, close in pairs {
+    ["a message"] = function(job) job:send("a", "k1", 0, { timestamp = 20000 }) end,
+    ["the end of the stream"] = function(job) job:finish() end,
+  } do
+    it("repeats no request when it leaves out a bad pane at " .. ending, function()
+      local job = start(SUMS .. ":map(function(sum) return assert(enrich(sum) ~= 2) and sum end)",
+        { config = { ["task.on.error"] = "skip" } })
+      job:send_all("a", { { key = "k1", value = 1, timestamp = 1 }, { key = "k2", value = 2, timestamp = 2 },
+        { key = "k3", value = 3, timestamp = 3 } })
+      close(job)
+      job:advance(150)
+      assert.are.same({ 1, 3 }, script.sent(job))
+      assert.are.same({ "1", "2", "3" }, job.requests)
+    end)
+  end
 
   it("stores nothing of a call that is half done", function()
     local job = start(SUMS .. ":map(enrich)", {

@@ -132,7 +132,7 @@ end
 function Run:repeat_if_failed()
   if not self.failed_in then return end
   self.is_repeating = true
-  error(neap.retry(0, self.failed_in:say "a result failed, so the call is made again without it"), 0)
+  native.begin_again()
 end
 
 ---Ends a call, which the runtime may yet undo.
