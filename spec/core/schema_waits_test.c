@@ -6,11 +6,11 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "fakes/fake_registry.h"
+#include "fakes/folders.h"
 #include "host.h"
 #include "neap/container.h"
 #include "neap/systems.h"
@@ -221,14 +221,6 @@ static int begin(void **state)
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 static int end(void **state)
 {
     (void)state;
@@ -237,7 +229,7 @@ static int end(void **state)
     fake_registry_free(&world.registry);
     neap_log_redirect(NULL, NULL);
     neap_buffer_free(&world.log);
-    return nftw(world.folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    return folder_remove(world.folder);
 }
 
 static void start_with_one_done(void)

@@ -1,12 +1,13 @@
 /* Containers, their folders, the clock and the log. */
 #include "simulation.h"
 
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "folders.h"
 
 #define LOG_TAIL_BYTES 6000
 #define STEP_LIMIT 20000
@@ -87,14 +88,6 @@ void sim_begin(uint64_t seed, sim_setup setup)
     neap_log_redirect(capture_log, NULL);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 static char *folder_path(int folder)
 {
     return neap_format("%s/%d", world.root, folder);
@@ -104,13 +97,13 @@ void sim_wipe_folder(int folder)
 {
     char *path = folder_path(folder);
     sim_note("folder %d is wiped", folder);
-    (void)nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    (void)folder_remove(path);
     free(path);
 }
 
 void sim_end(void)
 {
-    assert_int_equal(nftw(world.root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    assert_int_equal(folder_remove(world.root), 0);
     /* A failed check may have jumped out of the middle of a step, and such a container cannot be touched. */
     for (int i = 0; i < SIM_MEMBERS && !stepping; i++)
         if (world.members[i].container)

@@ -1,8 +1,9 @@
 #include "fixture.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "folders.h"
 
 static void keep_log(void *log, neap_log_level level, neap_bytes message)
 {
@@ -26,17 +27,11 @@ int fixture_set_up(void **shared)
     return 0;
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 int fixture_tear_down(void **shared)
 {
     fixture *self = *shared;
     close_state(self);
-    int failed = nftw(self->folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+    int failed = folder_remove(self->folder);
     neap_log_redirect(NULL, NULL);
     neap_buffer_free(&self->log);
     free(self->folder);
