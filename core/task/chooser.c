@@ -80,7 +80,8 @@ static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t 
  * Otherwise a burst on one input would run one by one, while another's messages took all the room. */
 static const neap_record *prefer_in_progress(neap_task *task, const neap_record *chosen, int64_t timer_ms)
 {
-    if (task->env->system->replayable || !neap_lookahead_precedes(&task->lookahead, chosen->source))
+    if (task->env->system->replayable || task->inputs.each[chosen->source].ahead.count > 0 ||
+        !neap_lookahead_precedes(&task->lookahead, chosen->source))
         return chosen;
     const neap_record *first = neap_lookahead_first(&task->lookahead)->cause, *front;
     bool is_next = !task->inputs.each[first->source].ended &&

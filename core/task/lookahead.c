@@ -182,10 +182,18 @@ bool neap_lookahead_precedes(const neap_lookahead *ahead, int source)
     return ahead->slots && ahead->slots->number <= ahead->inputs[source].dry_until;
 }
 
+bool neap_lookahead_key_is_busy(const neap_lookahead *ahead)
+{
+    for (const slot *same = ahead->slots->later; same; same = same->later)
+        if (!same->has_started && neap_replies_are_in_flight(&same->call->replies))
+            return true;
+    return false;
+}
+
 bool neap_lookahead_awaits_reply(const neap_lookahead *ahead)
 {
     for (const slot *each = ahead->slots; each; each = each->next)
-        if (neap_call_awaits_reply(each->call))
+        if (neap_call_awaits_reply(each->call) || neap_replies_are_in_flight(&each->call->replies))
             return true;
     return false;
 }
@@ -205,12 +213,20 @@ static neap_event_time guess_time(neap_task *task, const neap_record *record)
     return guess->time;
 }
 
+/* A tombstone has no time in its value, and so takes the place of the record before it. */
+static bool follows_at_once(const neap_task *task, const neap_record *record)
+{
+    return !record->value.data && task->env->job->sources[record->source].is_timed;
+}
+
 static bool is_expected_before(neap_task *task, const neap_record *a, const neap_record *b)
 {
     int rank = neap_chooser_compare_ranks(task, a->source, b->source);
     if (rank != 0)
         return rank > 0;
     neap_event_time first = guess_time(task, a), second = guess_time(task, b);
+    if (follows_at_once(task, a) || follows_at_once(task, b))
+        return !follows_at_once(task, b);
     return (first.made_up || second.made_up) && task->env->system->replayable ? a->offset < b->offset
                                                                               : first.ms < second.ms;
 }

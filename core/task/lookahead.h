@@ -37,6 +37,9 @@ neap_call *neap_lookahead_first(const neap_lookahead *ahead);
 void neap_lookahead_advance(neap_task *task);
 /* Whether the first message was read ahead while `source` had nothing, and so goes before what came since. */
 bool neap_lookahead_precedes(const neap_lookahead *ahead, int source);
+/* Whether a message of another input, which was expected before the first and has its key, has a request in
+ * flight. */
+bool neap_lookahead_key_is_busy(const neap_lookahead *ahead);
 bool neap_lookahead_awaits_reply(const neap_lookahead *ahead);
 
 /* For a call that has failed in its turn. True if it ran out of memory while others ran ahead, in any task:

@@ -57,6 +57,14 @@ size_t neap_replies_bytes(const neap_replies *replies)
     return bytes;
 }
 
+bool neap_replies_are_in_flight(const neap_replies *replies)
+{
+    for (size_t i = replies->used; i < count_of(replies); i++)
+        if (records_of(replies)[i]->service && records_of(replies)[i]->state == NEAP_FUTURE_PENDING)
+            return true;
+    return false;
+}
+
 bool neap_replies_are_left_over(const neap_replies *replies)
 {
     return count_of(replies) > replies->used + (replies->awaited != NULL);

@@ -27,6 +27,7 @@ typedef struct {
 void neap_replies_rewind(neap_replies *replies, bool answered_only);
 void neap_replies_clear(neap_replies *replies);
 size_t neap_replies_bytes(const neap_replies *replies);
+bool neap_replies_are_in_flight(const neap_replies *replies);
 /* Whether an earlier run made a request that this one has not. */
 bool neap_replies_are_left_over(const neap_replies *replies);
 

@@ -13,6 +13,7 @@
 #include "inputs.h"
 #include "lifecycle.h"
 #include "lookahead.h"
+#include "messages.h"
 #include "neap/task.h"
 #include "outbox.h"
 #include "parking.h"
@@ -61,6 +62,7 @@ struct neap_task {
     neap_batch batch;
     neap_lifecycle code;
     neap_turn turn;
+    neap_message_run messages;
     neap_calls calls;
     neap_lookahead lookahead;
     neap_drain drain;
@@ -148,6 +150,11 @@ static inline size_t neap_task_calls_in_progress(const neap_task *task)
 static inline bool neap_task_drains(const neap_task *task)
 {
     return task->drain.is_on;
+}
+
+static inline bool neap_task_has_drained(const neap_task *task)
+{
+    return task->drain.is_on && task->lookahead.started == 0;
 }
 
 static inline bool neap_task_is_parked(const neap_task *task)

@@ -5,6 +5,7 @@
 
 #include "chooser.h"
 #include "closing.h"
+#include "dispatch.h"
 #include "table_wait.h"
 
 #define TURN_TIMERS 512
@@ -21,71 +22,11 @@ void neap_turn_start(neap_task *task)
     neap_lifecycle_run(task);
 }
 
-/* Returns whether the task is to move past a call that has not succeeded. */
-__attribute__((noinline)) static bool judge_failure(neap_call *call)
-{
-    bool is_message = call->args.kind == NEAP_CALL_PROCESS;
-    if (call->outcome == NEAP_WAITS) {
-        if (is_message)
-            neap_lookahead_adopt(call);
-        return false;
-    }
-    if (is_message && !call->args.admit)
-        neap_watermarks_put_back(call->args.task, call->cause);
-    if (neap_lookahead_make_room(call))
-        return false;
-    neap_call_forget_replies(call);
-    return neap_policy_apply(call);
-}
-
-/* Returns whether the task has moved past a call that has ended. */
-static inline bool judge(neap_call *call, neap_call_conclusion *conclude)
-{
-    neap_env_note_call(call->set->env);
-    bool moves_on = call->outcome == NEAP_OK ? !call->args.task->calls.parked : judge_failure(call);
-    if (moves_on)
-        conclude(call);
-    return moves_on;
-}
-
-/* A call for a timer uses it up, unless the call is undone. */
-static void run_call(neap_call *call)
-{
-    neap_task *task = call->args.task;
-    neap_error error; /* The state keeps it as its fault. */
-    if (call->args.key.data && call->run == NEAP_RUN_NONE &&
-        !neap_timers_cancel(task->code.timers, &call->effects.timers, call->args.key, &error)) {
-        neap_effects_undo(&call->effects, task);
-        neap_env_interrupt(task->env);
-        return;
-    }
-    neap_call_run(call);
-    judge(call, call->conclude);
-}
-
 static void make_call(neap_call_args args, neap_call_conclusion *conclude)
 {
     neap_call *call = neap_call_create(args.task->set, args, conclude);
-    run_call(call);
+    neap_dispatch(call);
     neap_call_free(call);
-}
-
-static void run_again(neap_call *call)
-{
-    (call->args.kind == NEAP_CALL_PUT ? neap_batch_offer : run_call)(call);
-}
-
-/* What a task has while its next call waits. Only a backlog behind that holds its output back, to fill
- * batches; and not in a spec, where nothing lingers. */
-static neap_supply wait_for_next(neap_task *task)
-{
-    const neap_call *waiting = task->calls.waiting;
-    if (!waiting || waiting->is_kept)
-        neap_lookahead_advance(task);
-    for (int source = 0; source < task->env->job->input_count && !task->env->clock->manual; source++)
-        if (task->inputs.each[source].reader && task->env->io->lag(task->inputs.each[source].reader) > 0)
-            return NEAP_SUPPLY_COMING;
-    return NEAP_SUPPLY_EMPTY;
 }
 
 static bool may_run(neap_task *task)
@@ -111,11 +52,11 @@ static bool serve_waiting_call(neap_task *task, neap_supply *supply)
         return false;
     }
     if (neap_call_is_ready(call, true) && task->calls.waiting) {
-        run_again(call);
+        neap_dispatch(call);
         neap_call_free(call);
     }
     if (task->calls.waiting)
-        *supply = wait_for_next(task);
+        *supply = neap_messages_await_next(task);
     return !task->calls.waiting && may_run(task);
 }
 
@@ -136,7 +77,7 @@ bool neap_turn_begin(neap_task *task, neap_supply *supply)
 bool neap_turn_repeat_parked_call(neap_task *task)
 {
     neap_call *call = neap_calls_take_parked(task);
-    run_again(call);
+    neap_dispatch(call);
     bool refused = !call->refusal_is_owed || call->outcome == NEAP_WAITS;
     neap_call_free(call);
     return refused;
@@ -203,7 +144,7 @@ static int fire_event_timers(neap_task *task, int limit)
                                            conclude_event_timer);
         neap_call_give_time(call, time, time.ms);
         neap_event_timers_note_firing(task);
-        run_call(call);
+        neap_dispatch(call);
         neap_call_free(call);
     }
     return fired;
@@ -274,17 +215,12 @@ static void announce_ends(neap_task *task)
     neap_wake_at_once(env);
 }
 
-static bool has_drained(const neap_task *task)
-{
-    return neap_task_drains(task) && task->lookahead.started == 0;
-}
-
 /* A timer or a window that is always due, and ends each turn by being slow or by asking for a commit, now and
  * then sits one out. A continuation never does, and ends the turn if it asks for another. */
 void neap_turn_serve_events(neap_task *task)
 {
     neap_env *env = task->env;
-    if (has_drained(task))
+    if (neap_task_has_drained(task))
         return;
     neap_bad_rows_send(task);
     neap_watermarks_begin_turn(task);
@@ -310,155 +246,6 @@ void neap_turn_note_messages_next(neap_task *task)
     neap_wake_at_once(task->env);
 }
 
-static inline void take_message(neap_call *call, const neap_record *record)
-{
-    int64_t plausible_ms;
-    neap_event_time time = neap_watermarks_take(call->args.task, record, &plausible_ms);
-    neap_call_give_time(call, time, plausible_ms);
-    neap_inputs_note_given(call->args.task);
-}
-
-__attribute__((flatten)) static bool admit(const neap_call_args *args, int64_t time_ms)
-{
-    neap_call *call = (neap_call *)args;
-    neap_task *task = args->task;
-    neap_watermarks_note_time(task, call->cause, time_ms);
-    if ((task->env->job->input_count > 1 && neap_chooser_peek(task, &task->turn.supply) != call->cause) ||
-        neap_chooser_clear(task, call->cause) != NEAP_CLEARED) {
-        task->turn.quota++;
-        return false;
-    }
-    take_message(call, call->cause);
-    return true;
-}
-
-__attribute__((noinline)) static bool prepare_message(neap_call *call, const neap_record *record)
-{
-    neap_clearance clearance = neap_chooser_clear(call->args.task, record);
-    if (clearance == NEAP_CLEARED)
-        take_message(call, record);
-    else if (clearance == NEAP_NEEDS_TIME)
-        neap_call_ask_time(call, admit);
-    else
-        call->args.task->turn.supply = NEAP_SUPPLY_COMING;
-    return clearance == NEAP_CLEARED || clearance == NEAP_NEEDS_TIME;
-}
-
-static inline const neap_record *next_record(neap_task *task)
-{
-    if (task->turn.quota <= 0 || task->env->interrupted)
-        return NULL;
-    const neap_record *record = neap_chooser_peek(task, &task->turn.supply);
-    return task->env->interrupted ? NULL : record;
-}
-
-static inline bool give_record(neap_call *call, const neap_record *record)
-{
-    neap_task *task = call->args.task;
-    if (task->watermarks.is_plain) {
-        neap_watermarks_take_plain(task, record);
-        neap_inputs_note_given(task);
-    } else if (!prepare_message(call, record)) {
-        return false;
-    }
-    task->turn.quota--;
-    return true;
-}
-
-static inline bool begin_message(neap_call *call)
-{
-    const neap_record *record = next_record(call->args.task);
-    if (!record || !give_record(call, record))
-        return false;
-    neap_replies_begin_next(&call->replies);
-    neap_call_begin(call, record);
-    return true;
-}
-
-static inline void conclude_message(const neap_call *call)
-{
-    if (call->args.admit && call->outcome == NEAP_OK)
-        return;
-    neap_inputs_pass(call->args.task, call->cause);
-    neap_inputs_pop(call->args.task, call->cause);
-    if (call->is_kept)
-        neap_lookahead_remove(call);
-}
-
-static inline bool end_message(neap_call *call, neap_outcome returned)
-{
-    neap_call_end(call, returned);
-    return judge(call, conclude_message);
-}
-
-/* The usual way from one message to the next is this one function. A fault is left for after the host has
- * returned, since the error policy may call it again. */
-__attribute__((flatten)) static bool proceed(const neap_call_args *args)
-{
-    neap_call *call = (neap_call *)args;
-    return !neap_task_has_fault(args->task) && end_message(call, NEAP_OK) && begin_message(call);
-}
-
-/* The time is found apart from the call, which may have run already. If it is bad, the call is to meet that.
- */
-static bool note_time(neap_task *task, const neap_record *record)
-{
-    neap_event_time time = {NEAP_NO_TIME, false};
-    neap_call *failed = neap_call_find_time(task->set, task, record, &time);
-    if (!failed)
-        neap_watermarks_note_time(task, record, time.ms);
-    neap_call_free(failed);
-    return !failed;
-}
-
-/* False if the call has to wait. */
-static bool serve_in_turn(neap_call *call)
-{
-    if (!neap_call_is_ready(call, true))
-        return false;
-    neap_event_time guessed = call->args.time;
-    if (!give_record(call, call->cause))
-        return false;
-    if (call->args.time.ms != guessed.ms || call->args.time.made_up != guessed.made_up)
-        neap_call_discard_run(call, false);
-    run_call(call);
-    neap_call_free(call);
-    return true;
-}
-
-__attribute__((noinline)) static void finish_messages_in_progress(neap_task *task)
-{
-    for (const neap_record *record; task->lookahead.count > 0 && (record = next_record(task));) {
-        neap_clearance clearance = neap_chooser_clear(task, record);
-        if (clearance == NEAP_NEEDS_TIME && note_time(task, record))
-            continue;
-        bool is_held_up = has_drained(task) || clearance == NEAP_AFTER_TIMER || clearance == NEAP_AFTER_TABLE;
-        if (is_held_up || !serve_in_turn(neap_lookahead_take(task, record, conclude_message))) {
-            task->turn.supply = is_held_up ? NEAP_SUPPLY_COMING : wait_for_next(task);
-            return;
-        }
-    }
-}
-
-static neap_supply process_messages(neap_task *task)
-{
-    task->turn.supply = NEAP_SUPPLY_READY;
-    if (task->lookahead.count > 0) {
-        finish_messages_in_progress(task);
-        return task->turn.supply;
-    }
-    neap_call_args args = {.kind = NEAP_CALL_PROCESS, .task = task, .record_count = 1, .proceed = proceed};
-    neap_call *call = neap_call_create(task->set, args, conclude_message);
-    while (begin_message(call)) {
-        neap_outcome returned = neap_call_enter_host(call);
-        bool ran_out = !task->calls.running; /* `proceed` has ended the last message. */
-        if (ran_out || !end_message(call, returned))
-            break;
-    }
-    neap_call_free(call);
-    return task->turn.supply;
-}
-
 static bool takes_batches(const neap_task *task)
 {
     return task->env->job->methods & NEAP_HAS_PUT;
@@ -475,12 +262,12 @@ bool neap_turn_has_messages(neap_task *task, neap_supply *supply)
     return *supply == NEAP_SUPPLY_READY || has_event_timer(task);
 }
 
-static neap_supply put_batch(neap_task *task)
+static neap_supply put_batch(neap_task *task, int64_t *quota)
 {
     neap_supply supply = NEAP_SUPPLY_READY;
     if (task->env->interrupted || !neap_batch_gather(task, &supply))
         return supply;
-    task->turn.quota = 0;
+    *quota = 0;
     neap_batch_deliver(task);
     neap_env_note_call(task->env);
     return NEAP_SUPPLY_READY;
@@ -488,13 +275,14 @@ static neap_supply put_batch(neap_task *task)
 
 neap_supply neap_turn_serve_messages(neap_task *task, int64_t quota)
 {
-    assert(task->env->interrupted || has_drained(task) || !neap_timers_has_continuation(task->code.timers));
-    if (has_drained(task))
+    assert(task->env->interrupted || neap_task_has_drained(task) ||
+           !neap_timers_has_continuation(task->code.timers));
+    if (neap_task_has_drained(task))
         return NEAP_SUPPLY_COMING;
-    task->turn.quota = quota;
-    for (int timers = TURN_TIMERS; timers > 0 && task->turn.quota > 0 && !task->env->interrupted;) {
+    for (int timers = TURN_TIMERS; timers > 0 && quota > 0 && !task->env->interrupted;) {
         timers -= fire_event_timers(task, timers);
-        neap_supply supply = takes_batches(task) ? put_batch(task) : process_messages(task);
+        neap_supply supply =
+            takes_batches(task) ? put_batch(task, &quota) : neap_messages_process(task, &quota);
         if (task->env->interrupted || !has_event_timer(task))
             return supply;
     }

@@ -1,5 +1,5 @@
-/* What a running task does with its turn: timers, its window, the ends of its inputs, and messages. Each call
- * is made, and then concluded or handed to the error policy. A turn ends once the environment is interrupted.
+/* What a running task does with its turn: timers, its window, the ends of its inputs, and messages. A turn
+ * ends once the environment is interrupted.
  */
 #ifndef NEAP_TURN_H
 #define NEAP_TURN_H
@@ -12,8 +12,6 @@
 typedef struct {
     int64_t window_at_ms;
     int cut_turns; /* In a row, that a timer or the window ended before any message. */
-    int64_t quota; /* Of the run of messages under way, like the next. */
-    neap_supply supply;
 } neap_turn;
 
 /* Lets a task whose code has started run. After a reload, its window comes no later than it would have. */

@@ -179,6 +179,17 @@ describe("a task whose calls wait", function()
     assert.are.same({ 10, 20, 30 }, sent(job))
   end)
 
+  it("merges two backlogs as a serial run does, also once it has read one to its end", function()
+    local job = start([[function Task:process(e, collector, coordinator)
+      get "x"; collector:send("out", nil, { e.stream, coordinator:watermark() })
+    end]], {
+      job = { inputs = { a = { time = "at", time_unit = "ms" }, b = { time = "at", time_unit = "ms" } } },
+      records = { a = { { value = { at = 200 } } }, b = { { value = { at = 100 } }, { value = { at = 350 } } } },
+    })
+    job:advance(50)
+    assert.are.same({ { "b", 100 }, { "a", 200 }, { "b", 200 } }, sent(job))
+  end)
+
   it("does not take a burst on a more urgent input one by one", function()
     local job = start(ECHO, { job = { inputs = { a = {}, urgent = { priority = 1 } } } })
     job:send_all("a", distinct(40))
