@@ -5,6 +5,7 @@ if not package.preload["neap.native"] then
 end
 local native = require "neap.native"
 
+---@type table<string, any>
 local neap = {
   base64 = native.base64,
   decimal = native.decimal,

@@ -17,7 +17,9 @@ describe("fraud-scores", function()
 
   local function verdicts()
     local values = {}
-    for i, record in ipairs(job:output "decisions") do values[i] = record.value.payment .. " " .. record.value.verdict end
+    for i, record in ipairs(job:output "decisions") do
+      values[i] = record.value.payment .. " " .. record.value.verdict
+    end
     return values
   end
 

@@ -38,8 +38,8 @@ describe("neap.http", function()
       assert.are.same({ "POST", '{"a":[1],"b":false}', { ["content-type"] = "application/json" } },
         { request.method, request.body, request.headers })
       assert.are.equal("false", sent("post('http://api/', { json = false })").body)
-      assert.are.same({ ["content-type"] = "application/merge-patch+json" },
-        sent("post('http://api/', { json = {}, headers = { ['CONTENT-TYPE'] = 'application/merge-patch+json' } })").headers)
+      assert.are.same({ ["content-type"] = "application/geo+json" },
+        sent("post('http://api/', { json = {}, headers = { ['CONTENT-TYPE'] = 'application/geo+json' } })").headers)
 
       request = sent [[request { method = "put", url = "http://api/", body = "a\0b", timeout_ms = 0.5 }]]
       assert.are.same({ "PUT", "a\0b", {}, 1 }, { request.method, request.body, request.headers, request.timeout_ms })
@@ -48,7 +48,8 @@ describe("neap.http", function()
     it("a query in order of name, with each value whole", function()
       local request = sent [[get("http://api/p?own=1#part", { query = { z = "a&b=c\nd", ["a b"] = { 2, true },
         none = {}, f = 0.1 + 0.2, d = neap.decimal "1.50" } })]]
-      assert.are.equal("http://api/p?own=1&a%20b=2&a%20b=true&d=1.50&f=0.30000000000000004&z=a%26b%3Dc%0Ad", request.url)
+      assert.are.equal("http://api/p?own=1&a%20b=2&a%20b=true&d=1.50&f=0.30000000000000004&z=a%26b%3Dc%0Ad",
+        request.url)
       assert.are.same({ own = "1", ["a b"] = { "2", "true" }, d = "1.50", f = "0.30000000000000004", z = "a&b=c\nd" },
         request.query)
       assert.are.equal("http://api/?a=1", sent("get('http://api?', { query = { a = 1 } })").url)
@@ -74,8 +75,9 @@ describe("neap.http", function()
 
   describe("gives a reply", function()
     it("with its status, its body, and its headers in any case", function()
-      assert.are.same({ 302, "moved", "/there", "/there" }, given({ status = 302, body = "moved",
-        headers = { Location = "/there" } }, "{ reply.status, reply.body, reply.headers.location, reply.headers.LOCATION }"))
+      assert.are.same({ 302, "moved", "/there", "/there" }, given(
+        { status = 302, body = "moved", headers = { Location = "/there" } },
+        "{ reply.status, reply.body, reply.headers.location, reply.headers.LOCATION }"))
       assert.are.equal(1, #requests)
     end)
 
@@ -90,7 +92,8 @@ describe("neap.http", function()
     it("whose json raises if it should parse and does not", function()
       local answer = { body = "{", headers = { ["Content-Type"] = "application/problem+JSON; charset=utf-8" } }
       assert.are.equal("{", given(answer, "reply.body"))
-      script.mentions(given(answer, "select(2, pcall(function() return reply.json end))"), "command.lua:1:", "not the JSON")
+      script.mentions(given(answer, "select(2, pcall(function() return reply.json end))"),
+        "command.lua:1:", "not the JSON")
     end)
   end)
 
@@ -116,7 +119,7 @@ describe("neap.http", function()
 
     it("for a reply past 64 MiB, without a retry", function()
       answers = { { body = ("x"):rep(64 * 1024 * 1024 + 1) } }
-      script.mentions(script.refusal(job, "neap.http.get 'http://api/'"), "command.lua:1:", "longer than 67108864 bytes")
+      script.mentions(script.refusal(job, "neap.http.get 'http://api/'"), "command.lua:1:", "longer than 67108864")
     end)
 
     it("for a wrong request, and sends nothing", function()

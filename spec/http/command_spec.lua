@@ -48,7 +48,8 @@ describe("neap.http, with a real service,", function()
 
   it("sends a value with a line break or an & as one value", function()
     local echo = result_of(http_service.start().url, [[
-      return http.get(url .. "/a b", { query = { q = "1&admin=2\r\n" }, headers = { A = "b\r\nAdmin: 1", E = "" } }).json
+      local options = { query = { q = "1&admin=2\r\n" }, headers = { A = "b\r\nAdmin: 1", E = "" } }
+      return http.get(url .. "/a b", options).json
     ]])
     assert.are.same({ "/a%20b", { { "q", "1&admin=2\r\n" } } }, { echo.path, echo.query })
     local headers = map_of(echo.headers)
@@ -117,7 +118,8 @@ describe("neap.http, with a real service,", function()
     local folder = job("http://ann:hunter2@" .. service.host .. "/p", [[
       return http.get(url, { query = { key = "hunter3" }, headers = { ["X-Key"] = "hunter4" } })
     ]])
-    local process = fixture.start(folder, { "--admin", "0", "--set", "log.level=debug", "--set", "task.on.error=hold" }, ENV)
+    local flags = { "--admin", "0", "--set", "log.level=debug", "--set", "task.on.error=hold" }
+    local process = fixture.start(folder, flags, ENV)
     local admin = process:wait_until(function() return process:stderr():match "http://127%.0%.0%.1:%d+" end)
     local seen = {}
     local function wait_for(path, text)
@@ -179,7 +181,8 @@ describe("neap.http, with a real service,", function()
   it("runs the example job on its samples", function()
     local url = http_service.start().url .. '/score?body={"risk":0.9}'
     local result = command.run({ "run", "scripts/fraud-scores", "--set", "app.scorer.url=" .. url, "--input-format",
-      "records", "--input", "payments=scripts/fraud-scores/payments.jsonl", "--output-format", "values" }, { env = ENV })
+      "records", "--input", "payments=scripts/fraud-scores/payments.jsonl", "--output-format", "values" },
+      { env = ENV })
     assert.are.same({ payment = "p-3", verdict = "declined" }, command.records(fixture.expect(result, 0).stdout)[3])
   end)
 end)

@@ -114,7 +114,7 @@ local function as_one_line(text)
 end
 
 ---@param given table
----@param defaults table<string, string> # by lower-case name
+---@param defaults table<string, string?> # by lower-case name
 ---@return { name: string, value: string }[]
 local function list_headers(given, defaults)
   local headers, seen = {}, {}
