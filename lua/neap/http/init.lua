@@ -19,9 +19,9 @@ local function perform(name, method, url, options)
   local status, headers, body = native.fetch(request.host, request.method, request.url, request.headers, request.body,
     request.timeout_ms, request.retries, request.tls)
   if not status then
-    local reason, is_refused = headers --[[@as string]], body
+    local reason, is_refused = headers, body
     if is_refused then error(("%s failed: %s"):format(requests.describe(request), reason), 2) end
-    return nil, reason
+    return nil, reason --[[@as string]]
   end
   if status >= 400 and not request.accepted[status] then error(replies.explain(request, status, body), 2) end
   return replies.new(status, headers, body)
