@@ -128,7 +128,8 @@ int neap_lua_private_path(lua_State *L)
 {
     neap_error error;
     neap_error_set(&error, "%s", luaL_tolstring(L, 1, NULL));
-    neap_lua_mark_path(neap_bindings_of(L), &error);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_BINDINGS) != LUA_TNIL) /* A spec's own state has none. */
+        neap_lua_mark_path(neap_bindings_of(L), &error);
     lua_pushstring(L, error.message);
     return 1;
 }

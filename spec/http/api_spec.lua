@@ -187,6 +187,20 @@ describe("neap.http", function()
     end)
   end)
 
+  it("does not take a reply that is too large to decode for one that is not JSON", function()
+    local small = script.start {
+      config = { ["lua.memory.limit.mb"] = 8 },
+      http = function() return { body = "[" .. ("{},"):rep(400000) .. "{}]" } end,
+    }
+    script.mentions(script.failure(script.run, small, "neap.http.get 'http://api/'.json"), "lua.memory.limit.mb")
+  end)
+
+  it("raises outside a job", function()
+    local post = require("neap").http.post
+    script.mentions(script.failure(post, "http://api/"), "cannot wait outside")
+    script.mentions(script.failure(post, "http://api/", { json = { f = print } }), "not plain data")
+  end)
+
   it("is not loaded by a job that makes no request", function()
     assert.is_nil(job:eval "package.loaded['neap.http']")
   end)

@@ -13,7 +13,7 @@ local http = {}
 ---@return neap.HttpReply?
 ---@return string? reason
 local function perform(name, method, url, options)
-  local is_valid, request = pcall(requests.build, method, url, options)
+  local is_valid, request = requests.try(requests.build, method, url, options)
   if not is_valid then error(("neap.http.%s: %s"):format(name, request), 2) end
 
   local status, headers, body = native.fetch(request.host, request.method, request.url, request.headers, request.body,
@@ -21,10 +21,10 @@ local function perform(name, method, url, options)
   if not status then
     local reason, is_refused = headers, body
     if is_refused then error(("%s failed: %s"):format(requests.describe(request), reason), 2) end
-    return nil, reason --[[@as string]]
+    return nil, reason
   end
   if status >= 400 and not request.accepted[status] then error(replies.explain(request, status, body), 2) end
-  return replies.new(status, headers, body)
+  return (replies.new(status, headers, body))
 end
 
 function http.get(url, options) return perform("get", "GET", url, options) end

@@ -16,7 +16,7 @@ local ANY_CASE = {
 local JSON_ON_FIRST_USE = {
   __index = function(reply, field)
     if field ~= "json" or reply.body == "" then return nil end
-    local is_json, value = pcall(native.json.decode, reply.body)
+    local is_json, value = requests.try(native.json.decode, reply.body)
     if is_json then
       reply.json = value
       return value

@@ -37,6 +37,17 @@ local function fail(format, ...)
   error(format:format(...), 0)
 end
 
+---Like pcall for one result, but a lack of memory stays one: a task then runs fewer calls at once.
+---@param action function
+---@param ... any
+---@return boolean succeeded
+---@return any result
+function requests.try(action, ...)
+  local succeeded, result = pcall(action, ...)
+  if not succeeded and result == "not enough memory" then error(result, 0) end
+  return succeeded, result
+end
+
 ---@param options table
 ---@param known table<string, string>
 ---@param prefix string
@@ -86,7 +97,7 @@ local function text_of(value, what, name)
   if kind == "string" then return value end
   -- JSON has all of a float's digits, which tostring has not. Decimals are the only userdata with a number's text.
   if kind == "number" or kind == "boolean" or kind == "userdata" and value ~= native.json.null then
-    local is_plain, text = pcall(native.json.encode, value)
+    local is_plain, text = requests.try(native.json.encode, value)
     if is_plain then return text end
   end
   error(("%s %s must be a string, a finite number or a boolean, not %s")
@@ -139,7 +150,7 @@ end
 local function body_of(options)
   if options.json == nil then return options.body end
   if options.body then fail "give either body or json, not both" end
-  local is_plain, text = pcall(native.json.encode, options.json)
+  local is_plain, text = requests.try(native.json.encode, options.json)
   if not is_plain then fail("json: %s", native.private_path(text)) end
   return text
 end
