@@ -60,6 +60,12 @@ static inline bool neap_stores_have_fault(const neap_stores *stores)
     return stores->lost_read || (stores->state && neap_state_fault(stores->state, &damage));
 }
 
+/* A call that is parked or waits has those writes in place. */
+static inline size_t neap_stores_undoable_bytes(const neap_stores *stores)
+{
+    return stores->state ? neap_state_undoable_bytes(stores->state) : 0;
+}
+
 static inline size_t neap_stores_changed_bytes(const neap_stores *stores)
 {
     return stores->state ? neap_state_changed_bytes(stores->state) : 0;

@@ -43,7 +43,7 @@ static bool has_news(const neap_task *task)
 
 static bool is_mid_call(const neap_task *task)
 {
-    return task->calls.waiting && task->calls.waiting->run != NEAP_RUN_NONE;
+    return task->waiting.call && task->waiting.call->run.state != NEAP_RUN_NONE;
 }
 
 /* Its flush would find in Lua what that call has half done. */
@@ -60,16 +60,17 @@ bool neap_checkpoint_awaits_call(const neap_task *task)
 
 /* The task then stops after its call. Under exactly_once the open transaction cannot wait for long, and the
  * call is made again after the checkpoint, with the replies that it has. */
-static bool awaits_call(neap_task *task)
+static bool hold_for_call(neap_task *task)
 {
     neap_env *env = task->env;
+    neap_waiting_set_aside(task); /* Its own writes are no news. */
     if (!must_end_call(task))
         return false;
     neap_snapshot_request(task);
     if (!env->job->exactly_once || env->system->replayable ||
         !neap_is_due(env, task->snapshots.requested_ms + CALL_PATIENCE_MS))
         return true;
-    neap_call_discard_run(task->calls.waiting, false);
+    neap_run_discard(task->waiting.call);
     return false;
 }
 
@@ -177,12 +178,12 @@ bool neap_checkpoint_stops_tasks(const neap_task_set *set)
 /* False if the task must try again later, or is abandoned. */
 static bool prepare(neap_task *task)
 {
-    if (neap_task_is_parked(task) || awaits_call(task))
+    if (neap_task_is_parked(task) || hold_for_call(task))
         return false;
     if (task->phase != TASK_RUNNING || !has_news(task))
         return true;
     neap_supply ignored;
-    if (!task->calls.waiting)
+    if (!task->waiting.call)
         neap_chooser_peek(task, &ignored); /* Moves its positions past transaction markers. */
     return neap_step_succeeded(neap_lifecycle_prepare_checkpoint(task)) && !neap_task_is_parked(task);
 }
@@ -221,7 +222,7 @@ static bool take_together(neap_task_set *set, bool rebalancing)
         return true;
     bool is_held_up = neap_tasks_any(set, holds_up_commit);
     NEAP_EACH_TASK (set, task)
-        is_held_up |= awaits_call(task);
+        is_held_up |= hold_for_call(task);
     if (is_held_up)
         return false;
     NEAP_EACH_TASK (set, task) {

@@ -61,7 +61,7 @@ void neap_container_stop(neap_container *container)
 bool neap_container_has_calls(const neap_container *container)
 {
     NEAP_EACH_TASK (&container->set, task)
-        if ((task->calls.waiting && neap_call_awaits_reply(task->calls.waiting)) ||
+        if ((task->waiting.call && neap_run_awaits_reply(task->waiting.call)) ||
             neap_lookahead_awaits_reply(&task->lookahead))
             return true;
     return false;

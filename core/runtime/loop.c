@@ -90,7 +90,7 @@ static void flush_if_due(neap_container *container, neap_supply supply)
 
 static bool has_ended(const neap_task *task)
 {
-    bool call_is_owed = task->hold.error || task->calls.waiting ||
+    bool call_is_owed = task->hold.error || task->waiting.call ||
                         (task->backoff.until_ms && !task->backoff.blocks_checkpoint);
     return task->inputs.ended && task->inputs.positioned && !task->restarting && !call_is_owed;
 }

@@ -21,7 +21,7 @@ static neap_task *choose_laggard(neap_task_set *set, int64_t turn_messages, neap
 {
     neap_task *laggard = NULL;
     NEAP_EACH_TASK (set, task) /* No other call may overtake one that waits. */
-        if (task->calls.waiting && !task->hold.error && !neap_turn_begin(task, supply))
+        if (task->waiting.call && !task->hold.error && !neap_turn_begin(task, supply))
             return NULL;
     *supply = NEAP_SUPPLY_EMPTY;
     NEAP_EACH_TASK (set, task) {
@@ -57,6 +57,8 @@ neap_supply neap_position_order_run(neap_task_set *set)
         neap_task *task = choose_laggard(set, turn_messages, &supply);
         if (!task)
             return supply;
+        if (neap_task_has_drained(task))
+            neap_drain_give_up(set);
         supply = neap_turn_serve_messages(task, turn_messages - neap_inputs_progress(task) % turn_messages);
         if (supply != NEAP_SUPPLY_READY && (task->lookahead.count > 0 || neap_task_drains(task)))
             return supply;

@@ -154,7 +154,7 @@ static double pause_since_ms(int64_t began_us)
     return (double)(neap_real_us() - began_us) / 1000;
 }
 
-bool neap_container_drains(neap_container *container)
+bool neap_container_drain(neap_container *container)
 {
     return neap_drain_advance_all(&container->set);
 }

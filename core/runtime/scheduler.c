@@ -19,7 +19,7 @@ static neap_supply take_turns(neap_scheduler *scheduler, neap_task_set *set)
     return supply;
 }
 
-/* Only a checkpoint makes room. */
+/* For tasks that have no room for more until a checkpoint, which may be waiting for their calls. */
 static neap_supply end_awaited_calls(neap_task_set *set)
 {
     neap_supply ignored;

@@ -133,7 +133,7 @@ static void expire_entries(neap_state_manager *manager, neap_task_set *set)
     bool more = false;
     NEAP_EACH_TASK (set, task) {
         if (task->phase == TASK_RUNNING && task->stores.save == NEAP_SAVE_UNWANTED &&
-            !task->snapshots.pending && !task->calls.parked)
+            !task->snapshots.pending && neap_stores_undoable_bytes(&task->stores) == 0)
             more |= neap_state_expire(task->stores.state, EXPIRY_SLICE);
     }
     int64_t interval_ms =
@@ -180,6 +180,7 @@ static bool may_save(const neap_task *task)
 
 static void save(neap_task *task, size_t *budget)
 {
+    neap_waiting_set_aside(task);
     neap_stores_save(&task->stores, task->snapshots.sequence, budget);
     handle_fault(task);
     neap_wake_at_once(task->env);
@@ -224,7 +225,8 @@ void neap_state_manager_flush(const neap_state_manager *manager, neap_task_set *
     size_t budget = ENTRIES_PER_STEP;
     NEAP_EACH_TASK (set, task) {
         neap_error error;
-        if (task->stores.state && task->phase == TASK_RUNNING && !task->calls.parked &&
+        if (task->stores.state && task->phase == TASK_RUNNING &&
+            neap_stores_undoable_bytes(&task->stores) == 0 &&
             !neap_state_flush(task->stores.state, &budget, &error))
             handle_fault(task);
     }

@@ -182,6 +182,11 @@ void neap_state_undo(neap_state *state)
     neap_undo_log_end_call(&state->undo, false);
 }
 
+size_t neap_state_undoable_bytes(const neap_state *state)
+{
+    return state->undo.records.size;
+}
+
 void neap_state_set_aside(neap_state *state, neap_access_log *writes)
 {
     neap_undo_log_list_writes(&state->undo, writes);

@@ -44,6 +44,7 @@ const char *neap_state_fault(const neap_state *state, bool *damage);
 /* Accepts, or undoes, every write since the last of these two. Both are trivial when there was none. */
 void neap_state_accept(neap_state *state);
 void neap_state_undo(neap_state *state);
+size_t neap_state_undoable_bytes(const neap_state *state);
 /* Undoes them, and adds them to `writes`. */
 void neap_state_set_aside(neap_state *state, neap_access_log *writes);
 /* Adds each read and write from now on to `accesses`, until this is called with NULL. */

@@ -212,7 +212,7 @@ void neap_batch_offer(neap_call *put)
 {
     neap_task *task = put->args.task;
     neap_batch *batch = &task->batch;
-    if (put->run == NEAP_RUN_NONE && !stage_letters(put, batch->entries + batch->first, batch->span)) {
+    if (put->run.state == NEAP_RUN_NONE && !stage_letters(put, batch->entries + batch->first, batch->span)) {
         neap_effects_undo(&put->effects, task);
         return;
     }

@@ -10,7 +10,7 @@ neap_call *neap_call_create(neap_task_set *set, neap_call_args args, neap_call_c
     neap_call *call = set->calls.spare ? set->calls.spare : neap_alloc(1, sizeof *call);
     set->calls.spare = call->next_spare;
     call->args = args;
-    call->args.suspended = &call->suspended;
+    call->args.suspended = neap_run_host_slot(&call->run);
     call->set = set;
     call->conclude = conclude;
     call->cause = NULL;
@@ -114,10 +114,10 @@ int64_t neap_task_set_time(neap_task *task, int64_t time_ms, bool is_of_message)
 void neap_call_free(neap_call *call)
 {
     const neap_task *task = call ? call->args.task : NULL;
-    if (!call || call->is_kept || (task && (task->calls.parked == call || task->calls.waiting == call)))
+    if (!call || call->is_kept || (task && (task->calls.parked == call || task->waiting.call == call)))
         return;
     assert(call->effects.sends.bytes.size == 0 && call->effects.timers.changes.size == 0);
-    assert(call->run == NEAP_RUN_NONE && !call->suspended);
+    assert(call->run.state == NEAP_RUN_NONE && !call->run.suspended);
     neap_replies_clear(&call->replies);
     if (call->set->calls.spare) /* It may have the outbox's old buffer, and there may be thousands. */
         neap_effects_free(&call->effects);
@@ -134,7 +134,7 @@ void neap_call_free_pool(neap_call_pool *pool)
     }
 }
 
-static inline void enter(neap_call *call)
+void neap_call_enter(neap_call *call)
 {
     neap_task *task = call->args.task;
     assert(!task->calls.running && !task->calls.parked);
@@ -144,7 +144,7 @@ static inline void enter(neap_call *call)
     neap_timing_begin_call(&call->set->timing);
 }
 
-static inline void leave(neap_call *call)
+void neap_call_leave(neap_call *call)
 {
     neap_task *task = call->args.task;
     assert(task->calls.running == call);
@@ -159,7 +159,7 @@ void neap_call_begin(neap_call *call, const neap_record *cause)
     if ((call->cause = cause))
         call->args.records = &call->cause;
     call->set_ms = NEAP_NO_TIME;
-    enter(call);
+    neap_call_enter(call);
 }
 
 neap_outcome neap_call_enter_host(neap_call *call)
@@ -186,44 +186,25 @@ static void finish(neap_call *call, bool accepted)
     host->methods->end_call(host, &call->args, accepted);
 }
 
-static void end_run(neap_call *call)
+void neap_call_undo(neap_call *call)
 {
-    call->run = NEAP_RUN_NONE;
-    call->is_ahead = call->has_conflict = false;
-    neap_access_log_clear(&call->accesses);
-    neap_lookup_log_clear(&call->lookups);
+    finish(call, false);
 }
 
-static void cancel_in_host(neap_call *call)
-{
-    if (call->suspended)
-        call->set->env->host->methods->cancel(call->set->env->host, &call->args);
-}
-
-/* The new code of a reload is judged at once. So its start steps do not wait, but are put off as by a retry.
- */
+/* A start step that cannot wait is put off, as by a retry. */
 __attribute__((noinline)) static void suspend(neap_call *call)
 {
-    neap_task *task = call->args.task;
-    fail_with(call, task->stores.provisional ? NEAP_RETRY : NEAP_WAITS, "");
-    if (call->outcome == NEAP_RETRY) {
-        cancel_in_host(call);
-        finish(call, false);
-        return;
-    }
-    call->run = NEAP_RUN_SUSPENDED;
     call->args.proceed = NULL;
-    task->calls.waiting = call;
-    if (task->stores.state)
-        neap_state_set_aside(task->stores.state, &call->accesses);
-    neap_env_interrupt(task->env);
-    neap_wake_at_once(task->env);
+    call->refusal_is_owed = false;
+    fail_with(call, neap_run_suspend(call) ? NEAP_WAITS : NEAP_RETRY, "");
+    if (call->outcome == NEAP_RETRY)
+        finish(call, false);
 }
 
 void neap_call_end(neap_call *call, neap_outcome returned)
 {
     neap_task *task = call->args.task;
-    leave(call);
+    neap_call_leave(call);
     if (returned == NEAP_WAITS) {
         suspend(call);
         return;
@@ -242,87 +223,11 @@ void neap_call_end(neap_call *call, neap_outcome returned)
         finish(call, call->outcome == NEAP_OK);
 }
 
-void neap_call_discard_run(neap_call *call, bool answered_only)
-{
-    neap_task *task = call->args.task;
-    cancel_in_host(call);
-    if (call->is_ahead)
-        neap_effects_undo(&call->effects, task);
-    else if (call->run != NEAP_RUN_NONE)
-        finish(call, false);
-    if (task->calls.waiting == call && call->args.kind == NEAP_CALL_PROCESS) {
-        task->calls.waiting = NULL;
-        neap_watermarks_put_back(task, call->cause);
-    }
-    end_run(call);
-    neap_replies_rewind(&call->replies, answered_only);
-}
-
-void neap_call_forget_replies(neap_call *call)
-{
-    neap_replies_clear(&call->replies);
-}
-
-void neap_calls_cancel_waiting(neap_task *task)
-{
-    neap_call *call = task->calls.waiting;
-    if (!call)
-        return;
-    neap_call_discard_run(call, true);
-    task->calls.waiting = NULL;
-    neap_call_free(call);
-}
-
-static void discard_for_conflict(neap_call *call)
-{
-    if (call->is_ahead)
-        neap_env_count(call->set->env, "neap_call_conflicts_total", NULL, NULL);
-    neap_call_discard_run(call, false);
-}
-
-static void step_back(neap_call *call)
-{
-    if (call->args.task->stores.state)
-        neap_state_undo(call->args.task->stores.state);
-    leave(call);
-}
-
-/* Enters a call that has a run, with its store writes back in place. False, and not entered, on a conflict.
- */
-static bool reenter(neap_call *call)
-{
-    neap_task *task = call->args.task;
-    enter(call);
-    if (!call->has_conflict && neap_access_log_replay(&call->accesses) &&
-        neap_lookup_log_holds(&call->lookups, task))
-        return true;
-    step_back(call);
-    return false;
-}
-
-static bool resume(neap_call *call)
-{
-    neap_task *task = call->args.task;
-    if (!reenter(call)) {
-        discard_for_conflict(call);
-        return false;
-    }
-    bool has_ended = call->run == NEAP_RUN_ENDED;
-    end_run(call);
-    neap_timers_resume(task, &call->effects.timers);
-    neap_call_end(call, has_ended ? call->returned : neap_call_enter_host(call));
-    return true;
-}
-
 neap_outcome neap_call_run(neap_call *call)
 {
-    neap_task *task = call->args.task;
-    if (!task)
+    if (!call->args.task)
         return call->outcome = neap_call_enter_host(call);
-    if (task->calls.waiting == call)
-        task->calls.waiting = NULL;
-    if (call->run == NEAP_RUN_NONE || !resume(call)) {
-        neap_replies_begin_run(&call->replies);
+    if (!neap_run_resume(call)) {
         neap_call_begin(call, call->cause);
         neap_call_end(call, neap_call_enter_host(call));
     }
@@ -334,102 +239,6 @@ void neap_call_keep(neap_call *call, const neap_record *record)
     call->is_kept = record != NULL;
     call->cause = record ? record : call->cause;
     call->args.records = &call->cause;
-}
-
-/* A run that has gone stale begins again at once, unless that has cost a request before. */
-static bool enter_ahead(neap_call *call, neap_event_time time)
-{
-    if (call->run != NEAP_RUN_NONE) {
-        if (reenter(call))
-            return true;
-        if ((call->has_conflict =
-                 call->accesses.has_overflowed || neap_replies_are_left_over(&call->replies)))
-            return false;
-        discard_for_conflict(call);
-    }
-    call->is_ahead = true;
-    neap_replies_begin_run(&call->replies);
-    neap_call_give_time(call, time, neap_time_earlier(time.ms, call->set->env->real_ms));
-    neap_call_begin(call, call->cause);
-    return true;
-}
-
-void neap_call_run_ahead(neap_call *call, neap_event_time time)
-{
-    neap_state *state = call->args.task->stores.state;
-    if (!enter_ahead(call, time))
-        return;
-    if (state)
-        neap_state_log_accesses(state, &call->accesses);
-    call->returned = neap_call_enter_host(call);
-    if (state)
-        neap_state_log_accesses(state, NULL);
-    step_back(call);
-    call->run = call->returned == NEAP_WAITS ? NEAP_RUN_SUSPENDED : NEAP_RUN_ENDED;
-    call->has_conflict |= call->returned == NEAP_RAISED && call->raised.out_of_memory;
-    if (call->returned == NEAP_RETRY)
-        neap_replies_delay(&call->replies, neap_retry_report_ahead(call));
-}
-
-/* A delay that a script asked for ahead of its turn runs from then, unless what it went by has changed. */
-static void review_retry(neap_call *call, bool in_turn)
-{
-    if (!in_turn && !neap_replies_allow_run(&call->replies, call->set->env, false))
-        return;
-    if (in_turn && call->raised.retry_ms > 0 && reenter(call))
-        step_back(call);
-    else if (in_turn)
-        neap_replies_clear(&call->replies);
-    neap_call_discard_run(call, false);
-}
-
-bool neap_call_is_ready(neap_call *call, bool in_turn)
-{
-    if (call->run == NEAP_RUN_ENDED && call->returned == NEAP_RETRY)
-        review_retry(call, in_turn);
-    if (call->has_conflict && call->args.kind != NEAP_CALL_PROCESS)
-        neap_call_discard_run(call, false); /* Its caller stages some of its effects. */
-    neap_future *awaited = call->replies.awaited;
-    neap_future_state state = awaited ? neap_future_poll(awaited) : NEAP_FUTURE_DONE;
-    if (state == NEAP_FUTURE_FAILED || state == NEAP_FUTURE_WITHHELD) {
-        int64_t delay_ms = neap_replies_back_off(&call->replies, &call->set->futures.services);
-        neap_call_discard_run(call, false);
-        if (state == NEAP_FUTURE_FAILED) {
-            fail_with(call, NEAP_WAITS, "");
-            neap_retry_report_failure(call, delay_ms);
-        }
-    }
-    if (call->run == NEAP_RUN_NONE)
-        return neap_replies_allow_run(&call->replies, call->set->env, in_turn);
-    return in_turn ? state == NEAP_FUTURE_DONE || call->has_conflict
-                   : state == NEAP_FUTURE_DONE && awaited && !call->has_conflict;
-}
-
-bool neap_call_awaits_reply(const neap_call *call)
-{
-    return call->replies.awaited && call->replies.awaited->state == NEAP_FUTURE_PENDING;
-}
-
-bool neap_call_is_sure_to_stand(const neap_call *call)
-{
-    return call->run == NEAP_RUN_ENDED && call->returned == NEAP_OK && !call->has_conflict &&
-           call->accesses.entries.size == 0 && call->lookups.entries.size == 0;
-}
-
-size_t neap_call_bytes(const neap_call *call)
-{
-    return neap_record_size(call->cause) + call->effects.sends.bytes.size + call->accesses.entries.size +
-           call->lookups.entries.size + neap_replies_bytes(&call->replies);
-}
-
-bool neap_task_runs_ahead(const neap_task *task)
-{
-    return task->calls.running && task->calls.running->is_ahead;
-}
-
-void neap_task_note_conflict(neap_task *task)
-{
-    task->calls.running->has_conflict = true;
 }
 
 static neap_call *unpark(neap_task *task, bool accepted)
@@ -456,12 +265,12 @@ void neap_calls_undo_parked(neap_task *task)
     neap_call_free(unpark(task, false));
 }
 
-neap_call *neap_calls_take_parked(neap_task *task)
+neap_call *neap_calls_take_parked(neap_task *task, bool for_refusal)
 {
     neap_call *call = unpark(task, false);
     call->args.proceed = NULL;
-    call->refusal_is_owed = true;
-    neap_replies_rewind(&call->replies, false);
+    call->refusal_is_owed = for_refusal;
+    neap_replies_rewind(&call->replies);
     return call;
 }
 

@@ -4,28 +4,20 @@
  * A call that has a `conclude`, and succeeds but parks its task, is parked with it: its effects stay staged,
  * and the task keeps it until it is accepted or undone.
  *
- * A call that waits is suspended, and its store writes are set aside, so that checkpoints and other calls see
- * only what has been accepted. A call for a later message may meanwhile run *ahead* of its turn. What it
- * reads is logged. In its turn that log is checked, and its effects are made again; on a *conflict* the run
- * is discarded, and the call begins another with the replies that it has.
+ * One that waits may take several runs; see run.h.
  *
  * A call keeps its address, and has its own sends, requests and error. */
 #ifndef NEAP_CALL_H
 #define NEAP_CALL_H
 
-#include "access_log.h"
 #include "effects.h"
 #include "replies.h"
-#include "table_lookup.h"
+#include "run.h"
 
 typedef struct neap_task_set neap_task_set;
-typedef struct neap_call neap_call;
 
 /* Moves the task past a call for a message, a timer or the like. */
 typedef void neap_call_conclusion(const neap_call *call);
-
-/* Of a call that is not running. Only one that ran ahead has ENDED before it is judged. */
-typedef enum { NEAP_RUN_NONE, NEAP_RUN_SUSPENDED, NEAP_RUN_ENDED } neap_run;
 
 struct neap_call {
     neap_call_args args; /* First, so that `proceed` can find the call. The container's have no task. */
@@ -39,22 +31,15 @@ struct neap_call {
     bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
     neap_outcome returned, outcome; /* What the host said, and what counts. */
     neap_raised raised;             /* Set only if the outcome is not NEAP_OK. */
-
     neap_run run;
-    void *suspended; /* The host's. */
-    bool is_ahead;
-    bool has_conflict; /* It runs no further until its turn, and then begins again. */
-    bool is_kept;      /* By the task's lookahead. */
     neap_replies replies;
-    neap_access_log accesses;
-    neap_lookup_log lookups;
+    bool is_kept; /* By the task's lookahead. */
     neap_call *next_spare;
 };
 
 /* A task's calls in progress. */
 typedef struct {
     neap_call *running, *parked;
-    neap_call *waiting; /* In its turn. One for a message is so only while it has a run. */
 } neap_calls;
 
 /* Calls that have ended, kept for their memory. */
@@ -91,23 +76,16 @@ void neap_call_note_refusal(neap_call *call);
 
 /* Keeps a call for a message, whose record now has this address. NULL lets it go. */
 void neap_call_keep(neap_call *call, const neap_record *record);
-/* Begins or resumes a run before its turn, with that time in hand. */
-void neap_call_run_ahead(neap_call *call, neap_event_time time);
-/* Whether a call that has waited can go on, or begin again. A run whose request has failed is discarded. */
-bool neap_call_is_ready(neap_call *call, bool in_turn);
-bool neap_call_awaits_reply(const neap_call *call);
-/* It has ended ahead of its turn, with nothing that an earlier call could change. */
-bool neap_call_is_sure_to_stand(const neap_call *call);
-size_t neap_call_bytes(const neap_call *call);
-/* Undoes its run, if it has one. With `answered_only`, what it still waits for is cancelled. */
-void neap_call_discard_run(neap_call *call, bool answered_only);
-void neap_call_forget_replies(neap_call *call);
-void neap_calls_cancel_waiting(neap_task *task);
+/* For run.c: makes it the running call and the reverse, and undoes one that is suspended. */
+void neap_call_enter(neap_call *call);
+void neap_call_leave(neap_call *call);
+void neap_call_undo(neap_call *call);
 
 /* These do nothing if no call is parked. The first concludes it too; the second drops the parked sends. */
 void neap_calls_accept_parked(neap_task *task);
 void neap_calls_undo_parked(neap_task *task);
-/* Undoes the parked call, and gives it to the caller to run again. It then stands only if a send fails. */
-neap_call *neap_calls_take_parked(neap_task *task);
+/* Undoes the parked call, and gives it to the caller to run again. `for_refusal`, it then stands only if a
+ * send fails. */
+neap_call *neap_calls_take_parked(neap_task *task, bool for_refusal);
 
 #endif

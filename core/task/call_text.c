@@ -60,7 +60,7 @@ static void append_private_preview(neap_buffer *text, neap_bytes part)
     neap_buffer_free(&preview);
 }
 
-neap_buffer neap_call_describe(const neap_call *call, const char *verb)
+neap_buffer neap_call_describe_place(const neap_call *call, const char *verb)
 {
     neap_buffer text = {0};
     if (call->args.task)
@@ -72,6 +72,12 @@ neap_buffer neap_call_describe(const neap_call *call, const char *verb)
         neap_buffer_printf(&text, " for key ");
         append_private_preview(&text, call->args.key);
     }
+    return text;
+}
+
+neap_buffer neap_call_describe(const neap_call *call, const char *verb)
+{
+    neap_buffer text = neap_call_describe_place(call, verb);
     if (call->raised.error.message[0])
         neap_buffer_printf(&text, ": %s", call->raised.error.message);
     return text;

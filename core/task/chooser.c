@@ -76,19 +76,6 @@ static bool waits_for_timer(neap_task *task, const neap_record *record, int64_t 
     return wait != NEAP_NO_WAIT;
 }
 
-/* A task that ran one message at a time, and faster, would have been done with that one before `chosen` came.
- * Otherwise a burst on one input would run one by one, while another's messages took all the room. */
-static const neap_record *prefer_in_progress(neap_task *task, const neap_record *chosen, int64_t timer_ms)
-{
-    if (task->env->system->replayable || task->inputs.each[chosen->source].ahead.count > 0 ||
-        !neap_lookahead_precedes(&task->lookahead, chosen->source))
-        return chosen;
-    const neap_record *first = neap_lookahead_first(&task->lookahead)->cause, *front;
-    bool is_next = !task->inputs.each[first->source].ended &&
-                   neap_inputs_peek(task, first->source, &front) == NEAP_READ_RECORD;
-    return is_next && !waits_for_timer(task, front, timer_ms) ? front : chosen;
-}
-
 __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap_supply *supply)
 {
     const neap_job *job = task->env->job;
@@ -128,7 +115,7 @@ __attribute__((noinline)) static const neap_record *choose(neap_task *task, neap
     if (must_wait || !chosen)
         return NULL;
     *supply = NEAP_SUPPLY_READY;
-    return prefer_in_progress(task, chosen, timer_ms);
+    return chosen;
 }
 
 const neap_record *neap_chooser_peek(neap_task *task, neap_supply *supply)

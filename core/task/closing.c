@@ -3,7 +3,7 @@
 static void release(neap_task *task)
 {
     neap_calls_undo_parked(task);
-    neap_calls_cancel_waiting(task);
+    neap_waiting_cancel(task);
     neap_lookahead_clear(task);
     neap_drain_end(task);
     neap_lifecycle_release(task);

@@ -12,7 +12,7 @@ __attribute__((noinline)) bool neap_dispatch_judge_failure(neap_call *call)
         neap_watermarks_put_back(call->args.task, call->cause);
     if (neap_lookahead_make_room(call))
         return false;
-    neap_call_forget_replies(call);
+    neap_replies_clear(&call->replies);
     return neap_policy_apply(call);
 }
 
@@ -25,7 +25,7 @@ void neap_dispatch(neap_call *call)
         return;
     }
     neap_error error; /* The state keeps it as its fault. */
-    if (call->args.key.data && call->run == NEAP_RUN_NONE &&
+    if (call->args.key.data && call->run.state == NEAP_RUN_NONE &&
         !neap_timers_cancel(task->code.timers, &call->effects.timers, call->args.key, &error)) {
         neap_effects_undo(&call->effects, task);
         neap_env_interrupt(task->env);

@@ -25,6 +25,12 @@ bool neap_drain_advance_all(neap_task_set *set)
     return drains;
 }
 
+void neap_drain_give_up(neap_task_set *set)
+{
+    NEAP_EACH_TASK (set, task)
+        task->drain.until_ms = set->env->now_ms;
+}
+
 void neap_drain_wake(neap_task *task)
 {
     if (task->drain.is_on && can_finish_calls(task))
@@ -38,6 +44,6 @@ void neap_drain_end(neap_task *task)
 
 void neap_drain_cancel_calls(neap_task *task)
 {
-    neap_calls_cancel_waiting(task);
+    neap_waiting_cancel(task);
     neap_lookahead_discard_runs(task);
 }

@@ -14,6 +14,8 @@ typedef struct {
 /* Begins the drain, or goes on with it. True while it is worth waiting. */
 bool neap_drain_advance(neap_task *task);
 bool neap_drain_advance_all(neap_task_set *set);
+/* For calls that cannot end, since others would have to come first. */
+void neap_drain_give_up(neap_task_set *set);
 /* Has the loop wake at its deadline, for a driver that is waiting for that. */
 void neap_drain_wake(neap_task *task);
 void neap_drain_end(neap_task *task);

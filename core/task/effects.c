@@ -74,6 +74,11 @@ void neap_effects_undo(neap_effects *effects, neap_task *task)
 {
     if (task->stores.state)
         neap_state_undo(task->stores.state);
+    neap_effects_drop(effects, task);
+}
+
+void neap_effects_drop(neap_effects *effects, neap_task *task)
+{
     neap_timers_undo(task->code.timers, &effects->timers);
     neap_send_buffer_clear(&effects->sends);
     effects->ended_inputs.size = effects->requests = 0;

@@ -18,6 +18,8 @@ typedef struct {
 /* Either leaves none. `is_work` makes the next empty poll flush. */
 void neap_effects_accept(neap_effects *effects, neap_task *task, bool is_work);
 void neap_effects_undo(neap_effects *effects, neap_task *task);
+/* Undoes those of a call that has no store writes in place. Another call may have. */
+void neap_effects_drop(neap_effects *effects, neap_task *task);
 /* Accepts sends that belong to no call in progress. */
 void neap_effects_accept_sends(neap_task *task, neap_send_buffer *sends, bool is_work);
 void neap_effects_free(neap_effects *effects);

@@ -10,6 +10,7 @@
 #include "neap/text.h"
 
 #define LONGEST_PAUSE_S 3600
+#define SHARED_FOR_MS 1000 /* After its reply, while the call that asked waits for its turn. */
 
 typedef struct neap_future_parts {
     neap_future future;
@@ -137,6 +138,7 @@ static void keep_reply(parts *self, const neap_http_reply *reply)
                                            .headers = {headers, reply->headers.size},
                                            .is_refused = reply->is_refused};
     self->future.bytes += size;
+    self->future.due_ms = env_of(self)->now_ms;
     self->future.state = NEAP_FUTURE_DONE;
 }
 
@@ -161,11 +163,14 @@ neap_future *neap_future_fetch(neap_futures *futures, const neap_fetch *fetch, n
     parts *self = NULL;
     if (fetch->is_shared)
         HASH_FIND(hh, futures->shared, &digest, sizeof digest, self);
-    if (self) {
+    if (self && !self->call && env_of(self)->now_ms > self->future.due_ms + SHARED_FOR_MS) {
+        stop_sharing(self);
+    } else if (self) {
         self->holders++;
         return &self->future;
     }
     self = create(futures, digest);
+    self->future.is_read = strcmp(fetch->http.method, "GET") == 0 || strcmp(fetch->http.method, "HEAD") == 0;
     neap_service *service = self->future.service = neap_service_hold(&futures->services, fetch->host);
     if (fetch->retries && !neap_service_admits(service, may_probe)) {
         self->future.state = NEAP_FUTURE_WITHHELD;

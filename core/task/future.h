@@ -22,8 +22,9 @@ typedef struct {
     neap_digest digest;
     neap_future_state state;
     neap_service *service; /* NULL for a sleep. */
+    bool is_read;          /* A GET or a HEAD. */
     int64_t began_ms;
-    int64_t due_ms; /* The end of a sleep, or of the pause that a failure asked for. */
+    int64_t due_ms; /* The end of a sleep, of a request, or of the pause that its failure asked for. */
     neap_http_reply reply;
     size_t bytes; /* That it holds. */
 } neap_future;

@@ -7,8 +7,9 @@
 /* Returns the call if it did not succeed. */
 static neap_call *run(neap_call *call)
 {
-    if (neap_call_run(call) != NEAP_OK)
-        return call;
+    while (neap_call_run(call) != NEAP_OK)
+        if (!call->args.task || !neap_lookahead_make_room(call))
+            return call;
     neap_call_free(call);
     return NULL;
 }
@@ -20,9 +21,9 @@ static neap_call *attempt(neap_task_set *set, neap_call_args args)
 
 static neap_call *start_step(neap_task *task, neap_call_args args)
 {
-    neap_call *waiting = task->calls.waiting;
+    neap_call *waiting = task->waiting.call;
     if (waiting)
-        return neap_call_is_ready(waiting, true) ? run(waiting) : waiting;
+        return neap_run_poll(waiting, true) ? run(waiting) : waiting;
     return args.kind != NEAP_CALL_RELOAD || task->code.reloading ? attempt(task->set, args) : NULL;
 }
 

@@ -16,7 +16,6 @@
 typedef struct neap_slot {
     neap_call *call;
     neap_event_time time; /* NEAP_NO_TIME if it is not known, and so cannot run ahead. */
-    int64_t number;       /* In the order of adding. */
     bool has_key, has_started;
     uint64_t key_hash;
     struct neap_slot *prev, *next;
@@ -25,11 +24,15 @@ typedef struct neap_slot {
 } slot;
 
 typedef struct neap_input_guess {
-    int64_t dry_until; /* The number of the last slot that was added while the input had nothing. */
-    bool knows_time;   /* Of the record at `offset`. */
+    bool knows_time; /* Of the record at `offset`. */
     int64_t offset;
     neap_event_time time;
 } input_guess;
+
+typedef struct {
+    const neap_record *record; /* NULL for none. */
+    neap_event_time time;
+} candidate;
 
 static slot *last_of_key(const neap_lookahead *ahead, const slot *of)
 {
@@ -74,9 +77,9 @@ static void set_started(neap_lookahead *ahead, slot *of, bool has_started)
     of->has_started = has_started;
 }
 
-static void stop(neap_lookahead *ahead, slot *of, bool answered_only)
+static void stop(neap_lookahead *ahead, slot *of)
 {
-    neap_call_discard_run(of->call, answered_only);
+    neap_run_discard(of->call);
     set_started(ahead, of, false);
 }
 
@@ -85,14 +88,13 @@ static void link_first(neap_lookahead *ahead, slot *added)
 {
     DL_PREPEND(ahead->slots, added);
     for (slot *same = last_of_key(ahead, added); same; same = same->earlier) {
-        stop(ahead, same, false);
+        stop(ahead, same);
         added->later = same;
     }
     if (added->later)
         added->later->earlier = added;
     else
         replace_last_of_key(ahead, NULL, added);
-    added->number = INT64_MAX;
 }
 
 /* Moves the call's record out of its reader, so that the next can be read. */
@@ -109,7 +111,7 @@ static slot *create_slot(neap_call *call, int source, neap_event_time time)
     neap_buffer room = {0};
     neap_bytes key = neap_table_keys_of_record(stream, stream->key, record, &room);
     slot *created = neap_alloc(1, sizeof *created);
-    *created = (slot){call, time, ++ahead->added, .has_key = key.data, .key_hash = neap_hash(key, 0)};
+    *created = (slot){call, time, .has_key = key.data, .key_hash = neap_hash(key, 0)};
     neap_buffer_free(&room);
     ahead->count++;
     return created;
@@ -168,7 +170,7 @@ void neap_lookahead_remove(const neap_call *call)
         ahead->calls_since = 0;
     }
     remove_first(ahead);
-    ahead->withheld -= ahead->withheld > 0;
+    ahead->cut -= ahead->cut > 0;
     ahead->runs_alone = false;
 }
 
@@ -177,23 +179,23 @@ neap_call *neap_lookahead_first(const neap_lookahead *ahead)
     return ahead->slots ? ahead->slots->call : NULL;
 }
 
-bool neap_lookahead_precedes(const neap_lookahead *ahead, int source)
+static bool key_is_busy(const slot *of)
 {
-    return ahead->slots && ahead->slots->number <= ahead->inputs[source].dry_until;
-}
-
-bool neap_lookahead_key_is_busy(const neap_lookahead *ahead)
-{
-    for (const slot *same = ahead->slots->later; same; same = same->later)
+    for (const slot *same = of->later; same; same = same->later)
         if (!same->has_started && neap_replies_are_in_flight(&same->call->replies))
             return true;
     return false;
 }
 
+bool neap_lookahead_key_is_busy(const neap_lookahead *ahead)
+{
+    return key_is_busy(ahead->slots);
+}
+
 bool neap_lookahead_awaits_reply(const neap_lookahead *ahead)
 {
     for (const slot *each = ahead->slots; each; each = each->next)
-        if (neap_call_awaits_reply(each->call) || neap_replies_are_in_flight(&each->call->replies))
+        if (neap_run_awaits_reply(each->call))
             return true;
     return false;
 }
@@ -204,7 +206,7 @@ static neap_event_time guess_time(neap_task *task, const neap_record *record)
     if (!task->env->job->sources[record->source].is_timed)
         return neap_time_of_timestamp(record);
     if (!guess->knows_time || guess->offset != record->offset) {
-        *guess = (input_guess){guess->dry_until, true, record->offset, {NEAP_NO_TIME, false}};
+        *guess = (input_guess){true, record->offset, {NEAP_NO_TIME, false}};
         neap_call *failed = neap_call_find_time(task->set, task, record, &guess->time);
         if (!failed && guess->time.ms == NEAP_NO_TIME)
             guess->time = neap_time_of_timestamp(record);
@@ -219,49 +221,85 @@ static bool follows_at_once(const neap_task *task, const neap_record *record)
     return !record->value.data && task->env->job->sources[record->source].is_timed;
 }
 
-static bool is_expected_before(neap_task *task, const neap_record *a, const neap_record *b)
+/* Of two inputs' records. */
+static bool is_expected_before(const neap_task *task, candidate a, candidate b)
 {
-    int rank = neap_chooser_compare_ranks(task, a->source, b->source);
+    int rank = neap_chooser_compare_ranks(task, a.record->source, b.record->source);
     if (rank != 0)
         return rank > 0;
-    neap_event_time first = guess_time(task, a), second = guess_time(task, b);
-    if (follows_at_once(task, a) || follows_at_once(task, b))
-        return !follows_at_once(task, b);
-    return (first.made_up || second.made_up) && task->env->system->replayable ? a->offset < b->offset
-                                                                              : first.ms < second.ms;
+    if (follows_at_once(task, a.record) || follows_at_once(task, b.record))
+        return !follows_at_once(task, b.record);
+    bool by_offset = (a.time.made_up || b.time.made_up) && task->env->system->replayable;
+    int64_t first = by_offset ? a.record->offset : a.time.ms,
+            second = by_offset ? b.record->offset : b.time.ms;
+    return first < second || (first == second && a.record->source < b.record->source);
 }
 
-/* The record that the chooser is likely to pick after those that have slots; NULL if none is here yet. */
-static const neap_record *guess_next(neap_task *task)
+/* Of the records that have no slots, the one that the chooser is likely to pick first, if it is here yet. */
+static candidate guess_next(neap_task *task)
 {
     const neap_job *job = task->env->job;
-    const neap_record *best = NULL, *record;
+    candidate best = {0}, next;
     int awaited = -1;
     for (int source = 0; source < job->input_count; source++) {
         const neap_input *input = &task->inputs.each[source];
         if (!input->reader || input->ended)
             continue;
-        neap_read read = neap_inputs_peek_ahead(task, source, &record);
-        if (read == NEAP_READ_RECORD)
-            best = !best || is_expected_before(task, record, best) ? record : best;
-        else if (!input->bootstrapping &&
-                 (read != NEAP_READ_BEHIND || job->sources[source].role == NEAP_STREAM_REPARTITION))
-            task->lookahead.inputs[source].dry_until = task->lookahead.added + 1;
-        else if (awaited < 0 || neap_chooser_compare_ranks(task, source, awaited) > 0)
+        neap_read read = neap_inputs_peek_ahead(task, source, &next.record);
+        bool is_coming = input->bootstrapping ||
+                         (read == NEAP_READ_BEHIND && job->sources[source].role != NEAP_STREAM_REPARTITION);
+        if (read == NEAP_READ_RECORD) {
+            next.time = guess_time(task, next.record);
+            best = !best.record || is_expected_before(task, next, best) ? next : best;
+        } else if (is_coming && (awaited < 0 || neap_chooser_compare_ranks(task, source, awaited) > 0)) {
             awaited = source;
+        }
     }
-    return best && (awaited < 0 || neap_chooser_compare_ranks(task, best->source, awaited) > 0) ? best : NULL;
+    if (best.record && awaited >= 0 && neap_chooser_compare_ranks(task, best.record->source, awaited) <= 0)
+        best.record = NULL;
+    return best;
 }
 
-static slot *add_next(neap_task *task)
+static slot *append(neap_task *task, candidate next)
 {
-    const neap_record *record = guess_next(task);
-    if (!record)
+    if (!next.record)
         return NULL;
-    neap_event_time time = guess_time(task, record);
-    slot *added = create_slot(create_call(task, task->lookahead.slots->call->conclude), record->source, time);
+    neap_call *call = create_call(task, task->lookahead.slots->call->conclude);
+    slot *added = create_slot(call, next.record->source, next.time);
     link_last(&task->lookahead, added);
     return added;
+}
+
+/* A record that has come late, as on a more urgent input, goes before others and takes the room of one whose
+ * requests have landed. Or such records would run one by one, for as long as they kept coming. */
+static bool insert_latecomer(neap_task *task, size_t limit, size_t inserted)
+{
+    neap_lookahead *ahead = &task->lookahead;
+    candidate next = guess_next(task);
+    slot *passed = NULL, *displaced = NULL;
+    size_t place = ahead->count;
+    for (slot *each = ahead->slots->prev;
+         next.record && each != ahead->slots && each->call->cause->source != next.record->source &&
+         is_expected_before(task, next, (candidate){each->call->cause, each->time});
+         each = each->prev, place--) {
+        passed = each;
+        if (!displaced && each->has_started && !neap_replies_are_in_flight(&each->call->replies))
+            displaced = each;
+    }
+    bool has_room = ahead->started + inserted < limit;
+    if (!passed || place >= limit || !(has_room || displaced))
+        return false;
+    if (!has_room)
+        stop(ahead, displaced);
+    const slot *added = append(task, next);
+    for (slot *after; passed != added; passed = after) {
+        after = passed->next;
+        if (passed->has_key && added->has_key && passed->key_hash == added->key_hash)
+            stop(ahead, passed);
+        unlink_slot(ahead, passed);
+        link_last(ahead, passed);
+    }
+    return true;
 }
 
 static bool runs_alone(const neap_task *task)
@@ -289,20 +327,25 @@ static bool is_worth_resuming(const neap_task *task, const neap_call *call)
 static void run(neap_task *task, slot *of)
 {
     set_started(&task->lookahead, of, true);
-    neap_call_run_ahead(of->call, of->time);
+    neap_run_ahead(of->call, of->time);
     neap_env_note_call(task->env);
     if (neap_task_has_fault(task))
         neap_env_interrupt(task->env);
 }
 
+static bool has_its_key(const slot *of)
+{
+    return (!of->earlier || neap_run_is_sure_to_stand(&of->earlier->call->run)) && !key_is_busy(of);
+}
+
 static void advance_slot(neap_task *task, slot *of, bool may_start)
 {
     neap_call *call = of->call;
-    if (!neap_call_is_ready(call, false))
+    if (!neap_run_poll(call, false))
         return;
-    if (call->run == NEAP_RUN_SUSPENDED ? is_worth_resuming(task, call)
-                                        : (may_start || of->has_started) && of->time.ms != NEAP_NO_TIME &&
-                                              (!of->earlier || neap_call_is_sure_to_stand(of->earlier->call)))
+    if (call->run.state == NEAP_RUN_SUSPENDED
+            ? is_worth_resuming(task, call)
+            : (may_start || of->has_started) && of->time.ms != NEAP_NO_TIME && has_its_key(of))
         run(task, of);
 }
 
@@ -310,11 +353,15 @@ void neap_lookahead_advance(neap_task *task)
 {
     neap_lookahead *ahead = &task->lookahead;
     const neap_job *job = task->env->job;
-    size_t limit = (size_t)job->max_concurrency - MIN(ahead->withheld, (size_t)job->max_concurrency - 1);
+    size_t limit = (size_t)job->max_concurrency - MIN(ahead->cut, (size_t)job->max_concurrency - 1);
     if (!ahead->slots || limit == 1 || neap_tasks_any(task->set, runs_alone) || has_table_behind(task))
         return;
     if (ahead->slots->call->replies.waits > ahead->most_waits)
         ahead->most_waits = ahead->slots->call->replies.waits;
+
+    for (size_t inserted = 0;
+         job->input_count > 1 && !neap_task_drains(task) && insert_latecomer(task, limit, inserted);)
+        inserted++;
 
     size_t budget = (size_t)job->lua_memory_mb * NEAP_MIB / MEMORY_SHARE / task->set->count;
     size_t bytes = 0, started_before = 0;
@@ -324,10 +371,10 @@ void neap_lookahead_advance(neap_task *task)
         if (each != ahead->slots)
             advance_slot(task, each, has_room && ahead->started < limit);
         started_before += each->has_started;
-        bytes += neap_call_bytes(each->call);
+        bytes += neap_record_size(each->call->cause) + neap_run_bytes(each->call);
         bool may_add = bytes < budget && !neap_task_drains(task) && ahead->started < limit &&
                        ahead->count < SLOTS_PER_CALL * limit;
-        each = each->next || !may_add ? each->next : add_next(task);
+        each = each->next || !may_add ? each->next : append(task, guess_next(task));
     }
 }
 
@@ -336,10 +383,10 @@ static bool shed_runs(neap_task *task)
     neap_lookahead *ahead = &task->lookahead;
     size_t started = ahead->started, most = (size_t)task->env->job->max_concurrency;
     for (slot *each = ahead->slots; each; each = each->next)
-        if (each->call->is_ahead)
-            stop(ahead, each, false);
+        if (each->call->run.is_ahead)
+            stop(ahead, each);
     if (ahead->started < started)
-        ahead->withheld = most - MIN(started / 2, most);
+        ahead->cut = most - MIN(started / 2, most);
     return ahead->started < started;
 }
 
@@ -349,9 +396,10 @@ bool neap_lookahead_make_room(neap_call *call)
     if (call->outcome == NEAP_RAISED && call->raised.out_of_memory)
         NEAP_EACH_TASK (call->set, task)
             has_shed |= shed_runs(task);
-    call->args.task->lookahead.runs_alone = has_shed && call->is_kept;
+    if (call->is_kept)
+        call->args.task->lookahead.runs_alone = has_shed;
     if (has_shed) {
-        neap_call_discard_run(call, false);
+        neap_run_discard(call);
         neap_env_interrupt(call->set->env);
     }
     return has_shed;
@@ -361,9 +409,10 @@ void neap_lookahead_discard_runs(neap_task *task)
 {
     neap_lookahead *ahead = &task->lookahead;
     for (slot *each = ahead->slots; each; each = each->next) {
-        stop(ahead, each, true);
+        stop(ahead, each);
         if (task->hold.error)
-            neap_call_forget_replies(each->call);
+            neap_replies_clear(&each->call->replies);
+        neap_replies_keep_answered(&each->call->replies);
     }
     for (int source = 0; ahead->inputs && source < task->env->job->input_count; source++)
         ahead->inputs[source].knows_time = false;
@@ -373,7 +422,7 @@ void neap_lookahead_clear(neap_task *task)
 {
     neap_lookahead *ahead = &task->lookahead;
     for (neap_call *call; (call = neap_lookahead_first(ahead));) {
-        neap_call_discard_run(call, true);
+        neap_run_discard(call);
         remove_first(ahead);
         neap_call_free(call);
     }

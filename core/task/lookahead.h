@@ -2,7 +2,7 @@
  *
  * The chooser, the watermarks, timers and checkpoints know nothing of this: they still take one message at a
  * time, in the order of a serial run. When a message's turn comes, its call is resumed if what it has read
- * still holds, and is otherwise made again; see call.h. So a wrong guess here costs time, and never an
+ * still holds, and is otherwise made again; see run.h. So a wrong guess here costs time, and never an
  * answer.
  *
  * A message does not start before an earlier one with its key is done, or is sure to stand. */
@@ -17,8 +17,7 @@ typedef struct {
     struct neap_slot *by_key; /* The last of each key. */
     struct neap_input_guess *inputs;
     size_t count, started;
-    int64_t added;        /* So far. */
-    size_t withheld;      /* Of task.max.concurrency, since memory ran out. */
+    size_t cut;           /* Of task.max.concurrency, since memory ran out. */
     bool runs_alone;      /* Its next call is to show whether it runs out by itself. */
     unsigned most_waits;  /* Of a recent call. */
     unsigned calls_since; /* That one. */
@@ -35,8 +34,6 @@ neap_call *neap_lookahead_first(const neap_lookahead *ahead);
 
 /* While the next message waits: runs the later ones as far as they can go. */
 void neap_lookahead_advance(neap_task *task);
-/* Whether the first message was read ahead while `source` had nothing, and so goes before what came since. */
-bool neap_lookahead_precedes(const neap_lookahead *ahead, int source);
 /* Whether a message of another input, which was expected before the first and has its key, has a request in
  * flight. */
 bool neap_lookahead_key_is_busy(const neap_lookahead *ahead);

@@ -6,7 +6,7 @@
 /* Only a backlog holds output back, to fill batches; and not in a spec, where nothing lingers. */
 neap_supply neap_messages_await_next(neap_task *task)
 {
-    const neap_call *waiting = task->calls.waiting;
+    const neap_call *waiting = task->waiting.call;
     if (!waiting || waiting->is_kept)
         neap_lookahead_advance(task);
     for (int source = 0; source < task->env->job->input_count && !task->env->clock->manual; source++)
@@ -119,14 +119,14 @@ static bool note_time(neap_task *task, const neap_record *record)
 /* False if the call has to wait. */
 static bool serve_in_turn(neap_call *call)
 {
-    if (!neap_call_is_ready(call, true) ||
-        (call->run == NEAP_RUN_NONE && neap_lookahead_key_is_busy(&call->args.task->lookahead)))
+    if (!neap_run_poll(call, true) ||
+        (call->run.state == NEAP_RUN_NONE && neap_lookahead_key_is_busy(&call->args.task->lookahead)))
         return false;
     neap_event_time guessed = call->args.time;
     if (!give_record(call, call->cause))
         return false;
     if (call->args.time.ms != guessed.ms || call->args.time.made_up != guessed.made_up)
-        neap_call_discard_run(call, false);
+        neap_run_discard(call);
     neap_dispatch(call);
     neap_call_free(call);
     return true;

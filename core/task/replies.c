@@ -28,25 +28,41 @@ static void forget(neap_replies *replies, size_t from, size_t count)
     replies->records.size -= count * sizeof *records;
 }
 
-void neap_replies_rewind(neap_replies *replies, bool answered_only)
+void neap_replies_rewind(neap_replies *replies)
 {
-    for (size_t i = count_of(replies); answered_only && i-- > 0;)
-        if (records_of(replies)[i]->state != NEAP_FUTURE_DONE)
-            forget(replies, i, 1);
     replies->used = replies->used_bytes = replies->waits = 0;
     replies->awaited = NULL;
     neap_repeats_rewind(&replies->ids);
     neap_repeats_rewind(&replies->times);
 }
 
-void neap_replies_clear(neap_replies *replies)
+void neap_replies_forget(neap_replies *replies)
 {
     forget(replies, 0, count_of(replies));
-    neap_service_release(replies->retry.service);
     neap_buffer_free(&replies->records);
     neap_repeats_free(&replies->ids);
     neap_repeats_free(&replies->times);
-    *replies = (neap_replies){0};
+    neap_replies_rewind(replies);
+}
+
+void neap_replies_end_retry(neap_replies *replies)
+{
+    neap_service_release(replies->retry.service);
+    memset(&replies->retry, 0, sizeof replies->retry);
+}
+
+void neap_replies_clear(neap_replies *replies)
+{
+    neap_replies_forget(replies);
+    neap_replies_end_retry(replies);
+}
+
+void neap_replies_keep_answered(neap_replies *replies)
+{
+    for (size_t i = count_of(replies); i-- > 0;)
+        if (records_of(replies)[i]->state != NEAP_FUTURE_DONE || replies->retry.is_owed)
+            forget(replies, i, 1);
+    neap_replies_end_retry(replies);
 }
 
 size_t neap_replies_bytes(const neap_replies *replies)
@@ -93,6 +109,10 @@ static neap_future *recall(neap_replies *replies, neap_digest digest)
 
 static neap_future *record(neap_replies *replies, neap_future *future)
 {
+    /* An earlier run did not make this change, so what it read afterwards does not show it. */
+    for (size_t i = count_of(replies); future->service && !future->is_read && i-- > replies->used;)
+        if (records_of(replies)[i]->is_read)
+            forget(replies, i, 1);
     neap_buffer_append(&replies->records, (void *)&future, sizeof(neap_future *));
     return bring_forward(replies, count_of(replies) - 1);
 }
@@ -112,15 +132,10 @@ static bool await(neap_replies *replies, neap_future *future)
     return true;
 }
 
-/* A reload cannot wait to learn whether its code starts; see neap_call_end. */
+/* A reload cannot wait to learn whether its code starts; see neap_run_suspend. */
 static bool may_begin_wait(const neap_task *task)
 {
     return !task->stores.provisional;
-}
-
-bool neap_task_has_network(const neap_task *task)
-{
-    return task->env->network != NULL;
 }
 
 const neap_http_reply *neap_task_fetch(neap_task *task, const neap_fetch *fetch)
@@ -131,8 +146,8 @@ const neap_http_reply *neap_task_fetch(neap_task *task, const neap_fetch *fetch)
     neap_digest digest = neap_fetch_digest(fetch);
     neap_future *future = recall(&call->replies, digest);
     if (!future)
-        future =
-            record(&call->replies, neap_future_fetch(&task->set->futures, fetch, digest, !call->is_ahead));
+        future = record(&call->replies,
+                        neap_future_fetch(&task->set->futures, fetch, digest, !call->run.is_ahead));
     if (!await(&call->replies, future))
         return NULL;
     if (future->service == call->replies.retry.service && future->began_ms >= call->replies.retry.at_ms)
@@ -180,26 +195,23 @@ int64_t neap_replies_back_off(neap_replies *replies, neap_services *services)
 
 void neap_replies_delay(neap_replies *replies, int64_t at_ms)
 {
-    neap_replies_clear(replies);
+    neap_replies_end_retry(replies);
     replies->retry.is_owed = true;
     replies->retry.at_ms = at_ms;
 }
 
-bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn)
+bool neap_replies_allow_run(const neap_replies *replies, neap_env *env, bool in_turn)
 {
     const neap_service *service = replies->retry.service;
-    if (!replies->retry.is_owed)
-        return true;
-    if (!neap_is_due(env, replies->retry.at_ms))
-        return false;
-    if (service && !(in_turn ? neap_service_admits(service, true) : neap_service_has_room(service)))
-        return false;
-    if (service && env->now_ms - replies->retry.since_ms >= STALE_AFTER_MS)
-        forget(replies, 0, count_of(replies));
-    return true;
+    return !replies->retry.is_owed ||
+           (neap_is_due(env, replies->retry.at_ms) &&
+            (!service || (in_turn ? neap_service_admits(service, true) : neap_service_has_room(service))));
 }
 
-void neap_replies_begin_run(neap_replies *replies)
+void neap_replies_begin_run(neap_replies *replies, const neap_env *env)
 {
+    if (replies->retry.is_owed && replies->retry.service &&
+        env->now_ms - replies->retry.since_ms >= STALE_AFTER_MS)
+        forget(replies, 0, count_of(replies));
     replies->retry.is_owed = false;
 }

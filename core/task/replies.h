@@ -23,9 +23,14 @@ typedef struct {
     } retry;
 } neap_replies;
 
-/* For a run that has been discarded. With `answered_only`, what is still awaited is cancelled. */
-void neap_replies_rewind(neap_replies *replies, bool answered_only);
+/* For a run that has been discarded. */
+void neap_replies_rewind(neap_replies *replies);
+/* The first drops all replies, the second the retry, and the third both. */
+void neap_replies_forget(neap_replies *replies);
+void neap_replies_end_retry(neap_replies *replies);
 void neap_replies_clear(neap_replies *replies);
+/* For a reload: cancels what is in flight, and drops what a call that was to retry has had. */
+void neap_replies_keep_answered(neap_replies *replies);
 size_t neap_replies_bytes(const neap_replies *replies);
 bool neap_replies_are_in_flight(const neap_replies *replies);
 /* Whether an earlier run made a request that this one has not. */
@@ -34,11 +39,11 @@ bool neap_replies_are_left_over(const neap_replies *replies);
 /* For a run whose `awaited` has failed, before it is discarded. Returns the delay, or 0 if nothing was sent.
  */
 int64_t neap_replies_back_off(neap_replies *replies, neap_services *services);
-/* For a run that has raised neap.retry, whose requests are all to be made again. */
+/* For a run that has raised neap.retry ahead of its turn. */
 void neap_replies_delay(neap_replies *replies, int64_t at_ms);
 /* Whether a call with no run may begin one. */
-bool neap_replies_allow_run(neap_replies *replies, neap_env *env, bool in_turn);
-void neap_replies_begin_run(neap_replies *replies);
+bool neap_replies_allow_run(const neap_replies *replies, neap_env *env, bool in_turn);
+void neap_replies_begin_run(neap_replies *replies, const neap_env *env);
 
 /* For a run of messages, none of which has waited. */
 static inline void neap_replies_begin_next(neap_replies *replies)

@@ -14,7 +14,7 @@ static void report(const neap_call *call, const char *verb, const neap_service *
 {
     neap_env *env = call->set->env;
     neap_env_count(env, "neap_retries_total", NULL, NULL);
-    neap_buffer text = neap_call_describe(call, verb);
+    neap_buffer text = service ? neap_call_describe_place(call, verb) : neap_call_describe(call, verb);
     if (service)
         neap_buffer_printf(&text, ": %s: %s", neap_service_host(service), neap_service_last_failure(service));
     neap_log_limited(&call->set->retries.log, env->now_ms, NEAP_LOG_WARN,
@@ -22,17 +22,11 @@ static void report(const neap_call *call, const char *verb, const neap_service *
     neap_buffer_free(&text);
 }
 
-/* Returns the time of the retry. */
-static int64_t report_script_retry(const neap_call *call)
+int64_t neap_retry_report(const neap_call *call)
 {
     int64_t delay_ms = neap_time_later(call->raised.retry_ms, 1);
     report(call, "asked for a retry", NULL, delay_ms);
     return neap_time_after(neap_clock_monotonic_ms(call->set->env->clock), delay_ms);
-}
-
-int64_t neap_retry_report_ahead(const neap_call *call)
-{
-    return call->raised.retry_ms > 0 ? report_script_retry(call) : NEAP_NEVER;
 }
 
 void neap_retry_report_failure(const neap_call *call, int64_t delay_ms)
@@ -54,7 +48,7 @@ void neap_retry_schedule(const neap_call *call)
         backoff->retried = call->args.kind;
         return;
     }
-    backoff->until_ms = report_script_retry(call);
+    backoff->until_ms = neap_retry_report(call);
 }
 
 bool neap_backoff_is_over(neap_backoff *backoff, neap_env *env)

@@ -20,9 +20,9 @@ typedef struct {
 
 /* Makes the call's task, or with none the container, wait as long as the script asked. */
 void neap_retry_schedule(const neap_call *call);
-/* These count and log a retry that only its own call waits for: one that a script asked for ahead of its
- * turn, whose time the first gives, and one for a request that failed. */
-int64_t neap_retry_report_ahead(const neap_call *call);
+/* These only count and log: the retry that a script has asked for, whose time the first gives, and one for a
+ * request that has failed. */
+int64_t neap_retry_report(const neap_call *call);
 void neap_retry_report_failure(const neap_call *call, int64_t delay_ms);
 /* Whether the wait is over, if there was one. */
 bool neap_backoff_is_over(neap_backoff *backoff, neap_env *env);

@@ -139,7 +139,7 @@ static bool waits_for_watermark(const neap_task *task, neap_obstacle *obstacle)
 static bool waits_in_call(const neap_task *task, neap_obstacle *obstacle)
 {
     const neap_call *call = neap_task_oldest_call(task);
-    if (!call || !(call->replies.retry.is_owed || neap_call_awaits_reply(call)))
+    if (!call || !(call->replies.retry.is_owed || (call->replies.awaited && neap_run_awaits_reply(call))))
         return false;
     const neap_replies *replies = &call->replies;
     const neap_future *awaited = replies->awaited;

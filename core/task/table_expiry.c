@@ -48,6 +48,7 @@ void neap_table_expiry_advance(neap_task_set *set)
     int64_t lowest_ms = set->count == 0 ? set->global_tables.horizon_ms : NEAP_NEVER;
     NEAP_EACH_TASK (set, task) {
         if (task->phase == TASK_RUNNING && task->batch.count == 0 && !task->calls.parked &&
+            neap_stores_undoable_bytes(&task->stores) == 0 &&
             /* On files, what was dropped before a first message could not be had again. */
             (!set->env->system->replayable || neap_task_watermark(task) != NEAP_NO_TIME))
             neap_tables_note_time(&task->tables, earliest_pending(task));

@@ -76,7 +76,7 @@ static bool seek(neap_task *task, int table, neap_bytes from, bool after, neap_b
 static bool note(neap_task *task, bool succeeded, lookup what, const neap_bytes asked[2], neap_bytes key,
                  neap_bytes value)
 {
-    neap_buffer *log = &task->calls.running->lookups.entries;
+    neap_buffer *log = &task->calls.running->run.lookups.entries;
     if (!succeeded || log->size > MOST_LOGGED_BYTES) {
         neap_task_note_conflict(task);
         return succeeded;

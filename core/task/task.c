@@ -21,7 +21,7 @@ static bool may_follow(neap_task_phase phase, neap_task_phase next)
 void neap_task_transition(neap_task *task, neap_task_phase next)
 {
     assert(may_follow(task->phase, next));
-    assert(!task->calls.running && !task->calls.parked && !task->calls.waiting);
+    assert(!task->calls.running && !task->calls.parked && !task->waiting.call);
     assert(!task->restore.active && !(task->leaving && next == TASK_CREATED));
     assert(task->code.step == (next == TASK_RUNNING ? NEAP_STEP_STARTED : NEAP_STEP_NONE));
     assert(next != TASK_RUNNING || task->inputs.positioned);

@@ -64,6 +64,7 @@ struct neap_task {
     neap_turn turn;
     neap_message_run messages;
     neap_calls calls;
+    neap_waiting waiting;
     neap_lookahead lookahead;
     neap_drain drain;
     neap_backoff backoff;
@@ -133,7 +134,7 @@ static inline bool neap_task_is_suspended(const neap_task *task)
 /* The call in progress that is to end first, or NULL. */
 static inline neap_call *neap_task_oldest_call(const neap_task *task)
 {
-    return task->calls.waiting ? task->calls.waiting : neap_lookahead_first(&task->lookahead);
+    return task->waiting.call ? task->waiting.call : neap_lookahead_first(&task->lookahead);
 }
 
 static inline bool neap_task_awaits_retry(const neap_task *task)
@@ -144,7 +145,7 @@ static inline bool neap_task_awaits_retry(const neap_task *task)
 
 static inline size_t neap_task_calls_in_progress(const neap_task *task)
 {
-    return task->lookahead.started + (task->calls.waiting && !task->calls.waiting->is_kept);
+    return task->lookahead.started + (task->waiting.call && !task->waiting.call->is_kept);
 }
 
 static inline bool neap_task_drains(const neap_task *task)

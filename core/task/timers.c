@@ -244,7 +244,7 @@ static bool stage(neap_task *task, timer_order order, neap_bytes key, neap_error
                          "a timer without a callback arrives at on_timer, and the task has no such method");
     if (key.size > NEAP_KEY_LIMIT)
         return neap_fail(error, "a timer's key may have %d bytes, not %zu", NEAP_KEY_LIMIT, key.size);
-    if (!call->is_ahead)
+    if (!call->run.is_ahead)
         return carry_out(task, order, key, error);
     neap_pairs_append(&call->effects.timers.deferred, (neap_bytes){(const char *)&order, sizeof order}, key);
     return true;

@@ -46,24 +46,24 @@ static bool stands_still(const neap_task *task)
 /* Returns whether the task is between calls, and may make another. */
 static bool serve_waiting_call(neap_task *task, neap_supply *supply)
 {
-    neap_call *call = task->calls.waiting;
-    if (stands_still(task) || (call->run == NEAP_RUN_NONE && task->snapshots.requested)) {
+    neap_call *call = task->waiting.call;
+    if (stands_still(task) || (call->run.state == NEAP_RUN_NONE && task->snapshots.requested)) {
         *supply = NEAP_SUPPLY_COMING;
         return false;
     }
-    if (neap_call_is_ready(call, true) && task->calls.waiting) {
+    if (neap_run_poll(call, true) && task->waiting.call) {
         neap_dispatch(call);
         neap_call_free(call);
     }
-    if (task->calls.waiting)
+    if (task->waiting.call)
         *supply = neap_messages_await_next(task);
-    return !task->calls.waiting && may_run(task);
+    return !task->waiting.call && may_run(task);
 }
 
 bool neap_turn_begin(neap_task *task, neap_supply *supply)
 {
     *supply = NEAP_SUPPLY_EMPTY;
-    if (!may_run(task) || (task->calls.waiting && !serve_waiting_call(task, supply)))
+    if (!may_run(task) || (task->waiting.call && !serve_waiting_call(task, supply)))
         return false;
     if (task->inputs.lost_place || (task->inputs.repositioning && !neap_inputs_open(task))) {
         neap_task_restart(task); /* Locating it again applies on_offset_gap. */
@@ -76,16 +76,16 @@ bool neap_turn_begin(neap_task *task, neap_supply *supply)
 
 bool neap_turn_repeat_parked_call(neap_task *task)
 {
-    neap_call *call = neap_calls_take_parked(task);
+    neap_call *call = neap_calls_take_parked(task, true);
     neap_dispatch(call);
-    bool refused = !call->refusal_is_owed || call->outcome == NEAP_WAITS;
+    bool refused = !call->refusal_is_owed;
     neap_call_free(call);
     return refused;
 }
 
 void neap_turn_postpone_parked_call(neap_task *task)
 {
-    neap_call *call = neap_calls_take_parked(task);
+    neap_call *call = neap_calls_take_parked(task, false);
     if (call->args.kind == NEAP_CALL_PROCESS)
         neap_watermarks_put_back(task, call->cause);
     neap_call_free(call);

@@ -17,7 +17,7 @@ typedef struct {
     neap_job *job; /* The container takes over these four. */
     neap_host *host;
     neap_system *system;
-    neap_network *network; /* With NULL there is no registry, and a script's requests raise. */
+    neap_network *network; /* May be NULL if the job makes no request. */
     const neap_clock *clock;
     const char *processor_id;
     const char *state_folder; /* NULL keeps local copies in unnamed temporary files. */
@@ -55,7 +55,7 @@ bool neap_container_awaits_outputs(neap_container *container, const neap_job *jo
 bool neap_container_needs_step(const neap_container *container);
 /* Before a reload: has tasks finish their calls in progress, and start no others, until the reload or its
  * refusal. While this is true the driver steps on, and asks again. */
-bool neap_container_drains(neap_container *container);
+bool neap_container_drain(neap_container *container);
 /* Swaps in code that the driver has loaded, taking over `job` and `host` either way. On failure the old code
  * runs on, perhaps in a respawned host. Logs the result. `began_us` is neap_real_us before the loading. */
 bool neap_container_reload(neap_container *container, neap_job *job, neap_host *host, int64_t began_us,

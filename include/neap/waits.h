@@ -20,7 +20,6 @@ typedef struct {
     bool is_shared; /* An equal request of another call may serve for it. */
 } neap_fetch;
 
-bool neap_task_has_network(const neap_task *task);
 /* NULL to suspend. The reply holds until the call's next wait. */
 const neap_http_reply *neap_task_fetch(neap_task *task, const neap_fetch *fetch);
 /* False to suspend. */

@@ -35,20 +35,34 @@ static const char *place_without_waits(const neap_call_args *call)
     }
 }
 
+/* With the script's line, and not that of neap.http, for a script that catches it. */
+static void refuse(lua_State *L, const char *problem)
+{
+    neap_site site = {0};
+    neap_error located;
+    neap_site_capture(&site, L, 1);
+    neap_site_locate(&site, problem, &located);
+    lua_pushstring(L, located.message);
+    lua_error(L);
+}
+
 /* Raises even if the answer is at hand, so that this does not depend on timing. */
 static neap_task *check_can_wait(lua_State *L, const char *name)
 {
     const neap_bindings *bindings = bindings_of(L);
     neap_task *task = running_task(bindings);
     if (!task)
-        luaL_error(L, "%s cannot wait %s; it can in init, process, put, window, timers and a remote table",
-                   name, place_without_waits(bindings ? bindings->coroutines.limit->call : NULL));
+        refuse(L, lua_pushfstring(
+                      L, "%s cannot wait %s; it can in init, process, put, window, timers and a remote table",
+                      name, place_without_waits(bindings ? bindings->coroutines.limit->call : NULL)));
     if (!neap_coroutines_can_suspend(&bindings->coroutines, L))
-        luaL_error(
-            L,
-            "%s cannot wait here, since Lua cannot yield inside a function that C has called, as for "
-            "table.sort, gsub, require, tostring, __gc, a serde or a timestamp function; wait before that",
-            name);
+        refuse(L,
+               lua_pushfstring(
+                   L,
+                   "%s cannot wait here, since Lua cannot yield inside a function that C has called, as for "
+                   "table.sort, gsub, require, tostring, __gc, a serde or a timestamp function; wait before "
+                   "that",
+                   name));
     neap_watchdog_check(L);
     return task;
 }
@@ -114,10 +128,6 @@ static neap_fetch read_fetch(lua_State *L)
 static int fetch(lua_State *L)
 {
     neap_task *task = check_can_wait(L, "neap.http");
-    if (!neap_task_has_network(task))
-        return luaL_error(L,
-                          "the job makes a request, and its spec has no stand-in to answer; give one, as in "
-                          "testing.start(job, { http = function(request) return { json = ... } end })");
     lua_settop(L, TLS);
     neap_fetch request = read_fetch(L);
     const neap_http_reply *reply = neap_task_fetch(task, &request);

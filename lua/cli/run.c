@@ -92,7 +92,7 @@ static bool can_finish_reload(const run *self)
     return self->next.host && !neap_stop_asked &&
            (now_ms() >= self->next_by_ms ||
             !neap_container_awaits_outputs(self->container, self->next.job)) &&
-           !neap_container_drains(self->container);
+           !neap_container_drain(self->container);
 }
 
 /* The old code runs on for as long as the brokers are asked, so that is no part of the pause. */
@@ -151,7 +151,7 @@ static void sleep_until(run *self, int64_t deadline_ms)
 static int64_t code_deadline_ms(const run *self)
 {
     return neap_time_earlier(neap_watch_quiet_ms(self->watch),
-                             self->next.host ? self->next_by_ms : NEAP_NEVER);
+                             self->next.host && self->next_by_ms > now_ms() ? self->next_by_ms : NEAP_NEVER);
 }
 
 /* Reloads if that is asked for or due. */

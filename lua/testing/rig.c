@@ -174,7 +174,7 @@ static int rig_drains(lua_State *L)
 {
     neap_rig *rig = neap_rig_check(L);
     neap_rig_listen(rig);
-    bool drains = neap_container_drains(rig->container);
+    bool drains = neap_container_drain(rig->container);
     neap_rig_listen(NULL);
     lua_pushboolean(L, drains);
     return 1;

@@ -162,7 +162,7 @@ static void send_number(void)
 
 static void reload(void)
 {
-    while (neap_container_drains(world.container))
+    while (neap_container_drain(world.container))
         run_for(50);
     neap_loaded next = load();
     neap_error error;

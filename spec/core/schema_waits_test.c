@@ -512,6 +512,52 @@ static void a_held_message_is_shown_decoded(void **state)
     free(status.json);
 }
 
+static void a_call_that_has_waited_is_made_again_once_the_registry_is_back(void **state)
+{
+    (void)state;
+    const char *rest = strstr(task_source, "    assert(envelope.key");
+    char *task =
+        neap_format("%.*s require('neap').sleep(5) %s", (int)(rest - task_source), task_source, rest);
+    world.task = task;
+    start_with_one_done();
+    world.registry.is_away = true;
+    for (int i = 0; i < 8; i++)
+        send_order(0, 0);
+    run_for(40000);
+    assert_in_range(count_done(), 1, 8);
+    world.registry.is_away = false;
+    run_for(20000);
+    assert_int_equal(count_done(), 9);
+    free(task);
+}
+
+static void a_parked_call_keeps_its_writes_when_later_ones_are_discarded(void **state)
+{
+    (void)state;
+    world.job = "local neap = require 'neap'\n"
+                "return neap.application { name = 'shed', task = 'task', stores = { s = {} },\n"
+                "  inputs = { orders = { value = 'string' } }, outputs = { routed = { topic = false,\n"
+                "    value = neap.avro { schema = 'long.avsc', register = true } } },\n"
+                "  config = { ['schema.registry.url'] = 'http://registry.test', ['task.on.error'] = 'skip',\n"
+                "    ['task.max.concurrency'] = 4, ['lua.memory.limit.mb'] = 16 } }";
+    world.task = "return { init = function(self, context) self.s = context.task:store 's' end,\n"
+                 "  process = function(self, envelope, collector)\n"
+                 "    if envelope.value == 'grow' then return ('x'):rep(64 << 20) end\n"
+                 "    require('neap').sleep(5)\n"
+                 "    if envelope.value == 'read' then return print('x is ' .. self.s:get 'x') end\n"
+                 "    self.s:put('x', 1); collector:send('routed', nil, 1, { topic = 'new' })\n"
+                 "  end }";
+    start();
+    run_for(2000);
+    world.registry.delay_ms = 300;
+    append("orders", (neap_record){.value = neap_bytes_of("park")});
+    append("orders", (neap_record){.value = neap_bytes_of("read")});
+    run_for(50);
+    append("orders", (neap_record){.value = neap_bytes_of("grow"), .partition = 1});
+    run_for(5000);
+    assert_logged("x is 1");
+}
+
 static void play(unsigned short seed)
 {
     unsigned short random[3] = {seed, 1, 2};
@@ -572,6 +618,8 @@ int main(void)
         IN_WORLD(bytes_with_no_known_schema_are_bad_records),
         UNDER_HOLD(errors_name_fields_and_keep_keys_and_numbers_private),
         UNDER_HOLD(a_held_message_is_shown_decoded),
+        IN_WORLD(a_call_that_has_waited_is_made_again_once_the_registry_is_back),
+        IN_WORLD(a_parked_call_keeps_its_writes_when_later_ones_are_discarded),
         cmocka_unit_test(each_message_counts_once_through_outages_crashes_and_reloads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -198,7 +198,34 @@ describe("a task whose calls wait", function()
     for i = 1, 16 do urgent[i] = { key = "u" .. i, value = 100 + i } end
     job:send_all("urgent", urgent)
     job:advance(140)
-    assert.are.equal(116, sent(job)[24])
+    local values = sent(job)
+    assert.are.same({ 1, 101, 116, 2, 8 }, { values[1], values[2], values[17], values[18], values[24] })
+    job:advance(200)
+    assert.are.equal(56, #job.requests)
+  end)
+
+  it("does not overlap a key's requests when a more urgent input has that key too", function()
+    local job = start([[function Task:process(e) get(e.value) end]],
+      { job = { inputs = { a = {}, urgent = { priority = 1 } } } })
+    job:send_all("a", { { key = "x", value = "first" }, { key = "k", value = "slow?ms=1000" } })
+    job:send("urgent", "k", "urgent")
+    job:advance(2000)
+    assert.are.same({ { "first", "slow", "urgent" }, { 0, 0, 1000 } }, { job.requests, job.times })
+  end)
+
+  it("reads afresh after a change that it did not make before a conflict", function()
+    local held = {}
+    local job = start([[function Task:process(e, collector)
+      local n = (self.store:get "n" or 0) + 1
+      neap.http.post("http://api/" .. e.key, { json = n }); collector:send("out", nil, get(e.key))
+      neap.sleep(1); self.store:put("n", n)
+    end]], { answer = function(path, request)
+      held[path] = request.json or held[path]
+      return { json = held[path], delay_ms = 50 }
+    end })
+    job:send_all("a", distinct(3))
+    job:advance(1000)
+    assert.are.same(upto(3), sent(job))
   end)
 
   it("flushes what is done while the next message waits", function()
@@ -227,6 +254,23 @@ describe("a checkpoint while a call waits", function()
       assert.are.equal(1, job:checkpoint "a")
       assert.are.same({ 1 }, sent(job))
       assert.are.same({ true }, { job:store "s":get "k1", job:store "s":get "k2", job:store "s":get "k3" })
+    end)
+  end
+
+  for name, methods in pairs { ["no flush"] = "", ["a flush"] = "function Task:flush() end" } do
+    it("leaves out the many writes of a long call, which keeps them all, with " .. name, function()
+      local job = start(methods .. [[ function Task:process(e, collector)
+        for i = 1, e.value do self.store:put(e.key .. i, i); neap.sleep(5) end
+        local count = 0; for _ in self.store:all() do count = count + 1 end
+        collector:send("out", nil, count)
+      end]], { config = { ["job.guarantee"] = "exactly_once" } })
+      job:send_all("a", { { key = "a", value = 1 }, { key = "b", value = 3000 }, { key = "c", value = 2 } })
+      job:advance(14000)
+      job:crash()
+      assert.are.same({ 1 }, { job:store "s":get "a1", job:store "s":get "b1", (job:store "s":get "b2000") })
+      job:restart()
+      job:finish()
+      assert.are.same({ 1, 3001, 3003 }, sent(job))
     end)
   end
 

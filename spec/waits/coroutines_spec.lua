@@ -102,6 +102,12 @@ describe("a wait where Lua cannot yield", function()
     end)
   end
 
+  it("names the script's line to a script that catches it", function()
+    local job = start(process "note(select(2, pcall(table.sort, { 1, 2 }, function() get 'x' end)))")
+    job:send("a", nil, 1)
+    assert.matches("^[^ ]*task.lua:1: neap.http cannot wait", notes(job)[1])
+  end)
+
   it("says which of the task's methods cannot", function()
     for method, place in pairs { flush = "in flush or pre_commit", close = "while a task stops" } do
       local job = start(process "" .. ("function Task:%s() neap.sleep(1) end"):format(method))

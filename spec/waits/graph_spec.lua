@@ -8,6 +8,8 @@ local function start(chain, options)
       stores = ]] .. (options.stores or "{}") .. "}",
     graph = [[local function enrich(value) note(value); return tonumber(neap.http.get("http://api/" .. value).json) end
       local function sum(total, value) return total + value end
+      local function Stored(fn) return { init = function(self, context) self.store = context.task:store "s" end,
+        apply = function(self, value) return fn(self.store, value) end } end
       return function(graph) graph:input "a"]] .. chain .. ":send_to 'out' end",
   }
   return fixture.start(nil, options)
@@ -53,6 +55,16 @@ describe("a graph whose function waits", function()
     assert.are.same(fixture.upto(7), script.sent(job))
     assert.is_true(#script.notes(job) > 8)
     assert.are.equal(8, #job.requests)
+  end)
+
+  it("does not judge an error whose cause the pane before its message takes away", function()
+    local job = start([[:map(Stored(function(store, value)
+        if value == 3 then assert(store:get "closed") end; return enrich(value) end))]]
+      .. SUMS .. [[:map(Stored(function(store, sum) store:put("closed", true); return sum end))]],
+      { stores = "{ s = {} }", config = { ["task.on.error"] = "skip" } })
+    job:send_all("a", records())
+    job:advance(200)
+    assert.are.same(fixture.upto(7), script.sent(job))
   end)
 
   for ending, close in pairs {

@@ -57,6 +57,30 @@ describe("calls in progress", function()
     assert.are.same(upto(6), sent(job))
   end)
 
+  it("go on after a reload, though one had asked for a retry at once", function()
+    local methods = [[function Task:process(e, collector)
+      if e.value == 2 and not self.store:get "ready" then error(neap.retry(0)) end
+      get(e.value); self.store:put("ready", true); collector:send("out", nil, e.value)
+    end]]
+    local job = start(methods, { answer = function(_, _, count) return count == 1 and { delay_ms = 9000 } or nil end })
+    job:send_all("a", distinct(3))
+    assert(job:reload(script.modules(fixture.modules(methods))))
+    job:advance(100)
+    assert.are.same(upto(3), sent(job))
+  end)
+
+  it("stop waiting for a host that a reload has replaced", function()
+    local job = start(ECHO, { answer = function(_, request)
+      return request.host == "api" and { status = 503, headers = { ["Retry-After"] = "600" } } or nil
+    end })
+    job:send_all("a", distinct(8))
+    assert(job:reload(script.modules(fixture.modules [[function Task:process(e, collector)
+      neap.http.get "http://other/"; collector:send("out", nil, e.value)
+    end]])))
+    job:advance(50)
+    assert.are.same(upto(8), sent(job))
+  end)
+
   it("are read again by code that takes batches", function()
     local job = start([[function Task:process() neap.sleep(60000) end]])
     job:send_all("a", distinct(3))

@@ -66,6 +66,18 @@ describe("the memory limit, with calls in progress", function()
     end)
   end
 
+  it("makes room for flush", function()
+    local job = limited([[function Task:process(e, collector)
+      local held = ("x"):rep(1024):rep(400); get(e.value .. "?ms=" .. 200 * e.value)
+      collector:send("out", nil, #held)
+    end
+    function Task:flush() note(#("y"):rep(1024):rep(3 << 10)) end]])
+    job:send_all("a", distinct(45))
+    job:advance(60000)
+    assert.are.equal(45, #sent(job))
+    assert.is_true(#script.notes(job) > 1)
+  end)
+
   it("starts no more calls while the replies that wait take a quarter of it", function()
     local job = limited([[function Task:process(e) neap.http.get("http://api/" .. e.value) end]], {
       answer = function(path) return { body = ("x"):rep(1024):rep(1024), delay_ms = path == "1" and 1000 or 0 } end,

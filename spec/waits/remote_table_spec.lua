@@ -36,6 +36,16 @@ describe("a remote table that waits", function()
     assert.are.same({ "slow", "ann" }, job.requests)
   end)
 
+  it("does not share a reply that has grown old", function()
+    local job = start({}, { answer = function(path)
+      return { json = path, delay_ms = path == "slow" and 9000 or 0 }
+    end })
+    job:send_all("a", script.records { "slow", "ann" })
+    job:advance(5000)
+    job:send("a", nil, "ann")
+    assert.are.same({ "slow", "ann", "ann" }, job.requests)
+  end)
+
   it("has all its callers retry when the request that they share fails", function()
     local job = start({}, { answer = function(_, _, count)
       return count == 1 and { status = 503, delay_ms = 5 } or nil

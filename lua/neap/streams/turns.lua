@@ -69,6 +69,12 @@ end
 function Turns:process(read, envelope, collector, coordinator)
   local run = self.run
   run.collector, run.coordinator, self.ahead[envelope] = collector, coordinator, true
+  -- What a serial run does before the message may take away the cause of an error.
+  local _ <close> = self.has_early_effects and setmetatable({}, {
+    __close = function(_, problem)
+      if problem ~= nil and self.ahead[envelope] then native.begin_again() end
+    end,
+  })
   read(envelope)
   self:take(envelope)
   if run.failed then run:finish() end
