@@ -88,7 +88,7 @@ static void link_first(neap_lookahead *ahead, slot *added)
 {
     DL_PREPEND(ahead->slots, added);
     for (slot *same = last_of_key(ahead, added); same; same = same->earlier) {
-        stop(ahead, same);
+        neap_run_discard(same->call);
         added->later = same;
     }
     if (added->later)
@@ -182,14 +182,19 @@ neap_call *neap_lookahead_first(const neap_lookahead *ahead)
 static bool key_is_busy(const slot *of)
 {
     for (const slot *same = of->later; same; same = same->later)
-        if (!same->has_started && neap_replies_are_in_flight(&same->call->replies))
+        if (neap_replies_are_in_flight(&same->call->replies))
             return true;
     return false;
 }
 
-bool neap_lookahead_key_is_busy(const neap_lookahead *ahead)
+bool neap_lookahead_is_in_the_way(const neap_task *task)
 {
-    return key_is_busy(ahead->slots);
+    const neap_lookahead *ahead = &task->lookahead;
+    int64_t room = task->env->job->max_concurrency;
+    for (const slot *each = (int64_t)ahead->started > room ? ahead->slots->next : NULL; each;
+         each = each->next)
+        room -= neap_replies_are_in_flight(&each->call->replies);
+    return room <= 0 || key_is_busy(ahead->slots);
 }
 
 bool neap_lookahead_awaits_reply(const neap_lookahead *ahead)
@@ -295,7 +300,7 @@ static bool insert_latecomer(neap_task *task, size_t limit, size_t inserted)
     for (slot *after; passed != added; passed = after) {
         after = passed->next;
         if (passed->has_key && added->has_key && passed->key_hash == added->key_hash)
-            stop(ahead, passed);
+            neap_run_discard(passed->call);
         unlink_slot(ahead, passed);
         link_last(ahead, passed);
     }

@@ -34,9 +34,9 @@ neap_call *neap_lookahead_first(const neap_lookahead *ahead);
 
 /* While the next message waits: runs the later ones as far as they can go. */
 void neap_lookahead_advance(neap_task *task);
-/* Whether a message of another input, which was expected before the first and has its key, has a request in
- * flight. */
-bool neap_lookahead_key_is_busy(const neap_lookahead *ahead);
+/* Whether the first message must wait for the requests of others, which were expected before it: they have
+ * its key, or take all of task.max.concurrency. */
+bool neap_lookahead_is_in_the_way(const neap_task *task);
 bool neap_lookahead_awaits_reply(const neap_lookahead *ahead);
 
 /* For a call that has failed in its turn. True if it ran out of memory while others ran ahead, in any task:

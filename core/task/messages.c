@@ -120,7 +120,7 @@ static bool note_time(neap_task *task, const neap_record *record)
 static bool serve_in_turn(neap_call *call)
 {
     if (!neap_run_poll(call, true) ||
-        (call->run.state == NEAP_RUN_NONE && neap_lookahead_key_is_busy(&call->args.task->lookahead)))
+        (call->run.state == NEAP_RUN_NONE && neap_lookahead_is_in_the_way(call->args.task)))
         return false;
     neap_event_time guessed = call->args.time;
     if (!give_record(call, call->cause))

@@ -123,8 +123,9 @@ static bool await(neap_replies *replies, neap_future *future)
     replies->waits += future != replies->awaited;
     neap_repeats_note_wait(&replies->ids);
     neap_repeats_note_wait(&replies->times);
-    replies->awaited = neap_future_poll(future) == NEAP_FUTURE_DONE ? NULL : future;
-    if (replies->awaited)
+    bool is_over = neap_future_poll(future) == NEAP_FUTURE_DONE;
+    replies->awaited = is_over ? NULL : future;
+    if (!is_over)
         return false;
     neap_future_note_used(future);
     replies->used++;

@@ -59,7 +59,7 @@ static inline bool neap_bytes_equal(neap_bytes a, neap_bytes b)
 /* Unlike that, tells nil from empty. */
 static inline bool neap_bytes_same(neap_bytes a, neap_bytes b)
 {
-    return !a.data == !b.data && neap_bytes_equal(a, b);
+    return a.data && b.data ? neap_bytes_equal(a, b) : a.data == b.data;
 }
 
 /* All but the first `size` bytes. */

@@ -17,7 +17,7 @@ typedef struct {
     neap_heap heap;                     /* heap.c */
     neap_time_limit limit;              /* watchdog.c: the entry in progress, and whether it is late. */
     int methods[NEAP_CALL_DISPOSE + 1]; /* calls.c: references to the task's functions, or LUA_REFNIL. */
-    bool ran_out; /* enter.c: the last call to fail did so for want of memory. */
+    bool ran_out;                       /* enter.c: the last call to fail did so for want of memory. */
     neap_buffer descriptor;             /* load.c */
     neap_buffer warning;                /* output.c */
 } neap_lua_host;

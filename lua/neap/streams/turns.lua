@@ -42,23 +42,29 @@ function Turns:take(envelope)
   run:advance(envelope)
 end
 
----Until a message takes its turn, its headers are its envelope.
----@param push neap.streams.Push
----@return neap.streams.Push
-function Turns:before(push)
+---For each node, from the last to the first. Until a message takes its turn, its headers are its envelope.
+---@param node neap.streams.Node
+---@param entries neap.streams.Push[]
+function Turns:guard_entries(node, entries)
   local ahead = self.ahead
-  return function(value, key, time, headers, existed)
-    if ahead[headers] then self:take(headers --[[@as neap.Envelope]]) end
-    return push(value, key, time, headers, existed)
+  if node.operator == "input" then self.inputs[node.id] = self.run.parts[node] --[[@as neap.streams.Input]] end
+  for side, push in pairs(node.traits.runs_ahead and {} or entries) do
+    entries[side] = function(value, key, time, headers, existed)
+      if ahead[headers] then self:take(headers --[[@as neap.Envelope]]) end
+      return push(value, key, time, headers, existed)
+    end
   end
 end
 
----@param read fun(envelope: neap.Envelope)
----@return fun(envelope: neap.Envelope)
-function Turns:before_reader(read)
-  return function(envelope)
-    self:take(envelope)
-    return read(envelope)
+---Of a graph's several readings of one input, only the first runs ahead.
+---@param readers fun(envelope: neap.Envelope)[]
+function Turns:guard_readers(readers)
+  for i = 2, #readers do
+    local read = readers[i]
+    readers[i] = function(envelope)
+      self:take(envelope)
+      return read(envelope)
+    end
   end
 end
 

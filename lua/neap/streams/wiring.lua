@@ -79,15 +79,10 @@ function wiring.connect(nodes, run)
       readers[node.id] = readers[node.id] or {}
       table.insert(readers[node.id], 1, table.remove(entries[node]))
     end
-    if turns and node.operator == "input" then turns.inputs[node.id] = part --[[@as neap.streams.Input]] end
-    for side, entry in pairs(turns and not node.traits.runs_ahead and entries[node] or {}) do
-      entries[node][side] = turns:before(entry)
-    end
+    if turns then turns:guard_entries(node, entries[node]) end
   end
   for id, list in pairs(readers) do
-    for i = 2, turns and #list or 0 do
-      list[i] = turns:before_reader(list[i])
-    end
+    if turns then turns:guard_readers(list) end
     readers[id] = fan_out(list)
   end
   return readers
