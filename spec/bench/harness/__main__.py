@@ -14,7 +14,7 @@ from pathlib import Path
 
 from . import page, report
 from .broker import Broker
-from .contenders import NAMES, WITH_SCHEMAS, Contender, jar_version, prepare_neap, prepare_peer, supports
+from .contenders import NAMES, Contender, jar_version, prepare_neap, prepare_peer, supports
 from .plan import PROFILES, WORKLOADS
 from .process import BenchError
 from .results import Results
@@ -53,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     profiles = parser.add_mutually_exclusive_group()
     for profile, meaning in (
         ("smoke", "tiny sizes, Neap and the C loop only: shows that the benchmark works"),
-        ("quick", "one smaller run of each, without Samza, ten million keys and schemas"),
+        ("quick", "one smaller run of each, without Samza, the parallel consumer, ten million keys and schemas"),
         ("long", "larger runs, five of each; takes hours"),
     ):
         profiles.add_argument(f"--{profile}", dest="profile", action="store_const", const=profile, help=meaning)
@@ -78,8 +78,6 @@ def parse_arguments() -> argparse.Namespace:
         possible = SECTIONS if "neap" in arguments.contenders else SECTIONS_WITH_PEERS
         wanted = [name for name in possible if arguments.profile != "quick" or name != "schemas"]
         arguments.sections = ["throughput"] if arguments.workloads else wanted
-    if arguments.sections == ["schemas"]:
-        arguments.contenders = [name for name in arguments.contenders if name in WITH_SCHEMAS]
     if "neap" not in arguments.contenders and set(arguments.sections) - set(SECTIONS_WITH_PEERS):
         parser.error(f"without neap there are only the sections {', '.join(SECTIONS_WITH_PEERS)}")
     usual = [name for name, workload in WORKLOADS.items() if arguments.profile != "quick" or not workload.is_wide]
@@ -87,8 +85,10 @@ def parse_arguments() -> argparse.Namespace:
     pairs = [(name, workload) for name in arguments.contenders for workload in arguments.workloads]
     if arguments.sections == ["throughput"] and not any(supports(*pair) for pair in pairs):
         parser.error("none of these contenders can run any of these workloads")
-    if not set(arguments.sections) & set(SECTIONS_WITH_PEERS):
-        arguments.contenders = ["neap"]
+    needed = {name for section in arguments.sections for name in SECTIONS_WITH_PEERS.get(section, ["neap"])}
+    arguments.contenders = [name for name in arguments.contenders if name in needed]
+    if not arguments.contenders:
+        parser.error("none of these contenders runs in any of these sections")
     return arguments
 
 

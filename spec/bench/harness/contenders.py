@@ -12,8 +12,18 @@ from .plan import COMMIT_MS, LINGER_MS, PARTITIONS, Workload
 from .process import Process, output_of
 from .tools import SOURCES, WORK, compile_c, compile_java, shell
 
-NAMES = {"neap": "Neap", "floor": "C loop", "kafka-streams": "Kafka Streams", "samza": "Samza", "quix": "Quix Streams"}
+NAMES = {
+    "neap": "Neap",
+    "floor": "C loop",
+    "kafka-streams": "Kafka Streams",
+    "samza": "Samza",
+    "quix": "Quix Streams",
+    "parallel-consumer": "Parallel consumer",
+}
 WITH_SCHEMAS = ("neap", "kafka-streams")
+WITH_CALLS = ("neap", "parallel-consumer")
+WITH_WORKLOADS = ("neap", "floor", "kafka-streams", "samza", "quix")
+MAIN_JARS = {"kafka-streams": "kafka-streams", "samza": "samza-api", "parallel-consumer": "parallel-consumer-core"}
 
 # The compiler's threads must last, for their CPU time to be known and left out.
 JAVA_OPTIONS = ["-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads"]
@@ -39,7 +49,7 @@ class Contender:
 def supports(contender: str, workload: Workload) -> bool:
     if contender == "samza":  # It has neither transactions nor windows of event time. Wide runs take too long.
         return workload.guarantee == "at_least_once" and workload.rule != "window" and not workload.is_wide
-    return contender != "floor" or workload.rule == "forward"
+    return workload.rule == "forward" if contender == "floor" else contender in WITH_WORKLOADS
 
 
 def prepare_neap(program: Path, overrides: Sequence[str]) -> Contender:
@@ -77,7 +87,7 @@ def prepare_peer(name: str) -> Contender:
     else:
         jars, class_path = compile_java(name)
         command = [*JAVA_OPTIONS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", class_path, "Job"]
-        version = jar_version(jars, "samza-api" if name == "samza" else name)
+        version = jar_version(jars, MAIN_JARS[name])
         version += f" with Jackson {jar_version(jars, 'jackson-databind')}"
         if name in WITH_SCHEMAS:
             command = [*AVRO_OPTIONS, *command]

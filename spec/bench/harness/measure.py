@@ -58,6 +58,23 @@ def measured_span(workload: Workload, data: Dataset, outputs: int) -> tuple[int,
     return outputs // data.keys // 3 * data.keys + data.keys // 2, outputs - data.keys + data.keys // 2
 
 
+def left_together(start: Reading, end: Reading) -> bool:
+    """With so few messages, the span begins at the process's start instead."""
+    return start.outputs == end.outputs or start.cpu == end.cpu
+
+
+def cost(start: Reading, end: Reading, messages: float) -> Figures:
+    compiler = end.compiler - start.compiler
+    cpu = end.cpu - start.cpu - compiler
+    return {
+        "cpu_us": cpu / messages * 1e6,
+        "per_cpu_second": messages / cpu,
+        "per_second": messages / (end.at - start.at),
+        "measured_s": end.at - start.at,
+        "compiler_s": compiler,
+    }
+
+
 def throughput(broker: Broker, contender: Contender, workload: Workload, data: Dataset) -> Figures:
     outputs = int(broker.probe("expect", workload.rule, data.messages, data.keys))
     low, high = measured_span(workload, data, outputs)
@@ -69,24 +86,17 @@ def throughput(broker: Broker, contender: Contender, workload: Workload, data: D
         process.sample()
         memory_mb = process.peak_memory_mb()
 
-    if start.outputs == end.outputs or start.cpu == end.cpu:  # So few messages that they left together.
+    if left_together(start, end):
         start, low = Reading(0, process.started, 0, 0), 0
     if workload.rule == "window":
         messages = float((high - low) * ROUNDS_PER_WINDOW)
     else:
         messages = (end.outputs - start.outputs) * data.messages / outputs
-    compiler = end.compiler - start.compiler
-    cpu = end.cpu - start.cpu - compiler
-    return {
-        "cpu_us": cpu / messages * 1e6,
-        "per_cpu_second": messages / cpu,
-        "per_second": messages / (end.at - start.at),
+    return cost(start, end, messages) | {
         "memory_mb": memory_mb,
         "anonymous_mb": process.peak_anonymous_mb,
         "first_output_s": first.at - process.started,
         "whole_run_cpu_us": last.cpu / data.messages * 1e6,
-        "measured_s": end.at - start.at,
-        "compiler_s": compiler,
     }
 
 

@@ -37,7 +37,7 @@ def merge(old: Tables, results: Results) -> Tables:
 
     setup = {part: description for part, description in old.get(SETUP, [])}
     if "throughput" in kept:
-        parts = ("Machine", "Neap", "Kafka Streams")
+        parts = ("Machine", "Neap", "Kafka Streams", "Parallel consumer")
         summary = "; ".join(results.setup[part] for part in parts if part in results.setup)
         setup |= {heading: summary for heading, _, _ in TABLES.values() if heading not in kept_headings}
     else:

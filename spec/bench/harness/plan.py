@@ -78,6 +78,8 @@ class Sizes:
     quix_divisor: int  # Quix Streams gets this many times fewer messages.
     schema_divisor: int  # Likewise each format in a comparison of them.
     scaling_messages: int  # The smaller side of each comparison.
+    call_messages: int
+    serial_call_messages: int
     state_keys: int  # The larger side.
     reload_keys: int
     table_rows: int
@@ -109,6 +111,7 @@ class Sizes:
             quix_divisor=1,
             scaling_messages=messages,
             schema_divisor=1,
+            call_messages=messages,
             state_keys=messages,
             reload_keys=messages,
             table_rows=messages,
@@ -126,6 +129,8 @@ STANDARD = Sizes(
     quix_divisor=15,
     scaling_messages=600_000,
     schema_divisor=3,
+    call_messages=100_000,
+    serial_call_messages=150,
     state_keys=10_000_000,
     reload_keys=1_000_000,
     table_rows=5_000_000,
@@ -142,6 +147,8 @@ STANDARD = Sizes(
 PROFILES = {
     "smoke": replace(
         STANDARD.with_messages(20_000).with_runs(1),
+        call_messages=1000,
+        serial_call_messages=10,
         operator_rows=5000,
         awaits_saves=False,
         many_tasks=20,
@@ -156,6 +163,8 @@ PROFILES = {
         stateful_messages=600_000,
         wide_messages=600_000,
         scaling_messages=200_000,
+        call_messages=10_000,
+        serial_call_messages=40,
         state_keys=1_000_000,
         table_rows=500_000,
         operator_rows=100_000,
@@ -174,6 +183,7 @@ PROFILES = {
         wide_messages=20_000_000,
         scaling_messages=1_500_000,
         schema_divisor=1,
+        call_messages=500_000,
         latency_seconds=30,
         warm_up_seconds=30,
     ),

@@ -28,6 +28,11 @@ TABLES = {
     "schemas": ("Avro and Protobuf", ("Workload", "Contender", "Messages", "Keys"), COST),
     "formats": ("The three formats at the same time", ("Workload", "Messages", "Keys"), {"cpu_us": "CPU µs each"}),
     "latency": ("Latency, in milliseconds", ("Contender",), percentiles(LATENCY_RATES)),
+    "calls": (
+        "Calls to a service that takes 50 ms",
+        ("Workload", "Contender", "Messages"),
+        {figure: COST[figure] for figure in ("per_second", "cpu_us", "memory_mb")},
+    ),
     "repartition": ("Latency through partition_by, in milliseconds", ("Partitions",), percentiles(QUIET_RATES)),
     "idle": ("An idle container", ("Workload", "Partitions"), {"core_percent": "% of a core"}),
     "scaling": ("Scaling", ("Workload", "Messages", "Partitions"), COST),
@@ -69,6 +74,9 @@ CONTESTS = {
     ("throughput", "memory_mb"): "peak memory",
     ("throughput", "first_output_s"): "time to first output",
     ("schemas", "cpu_us"): "CPU µs each",
+    ("calls", "per_second"): "calls a second",
+    ("calls", "cpu_us"): "CPU µs a call",
+    ("calls", "memory_mb"): "peak MB",
     **{("latency", figure): title for figure, title in TABLES["latency"][2].items()},
 }
 
@@ -105,7 +113,7 @@ def case_row(case: Case) -> list[str]:
 
 def target_row(target: Target) -> list[str]:
     bounds = (("at least", target.at_least), ("at most", target.at_most))
-    aim = ", ".join(f"{word} {bound:g}{target.unit}" for word, bound in bounds if bound is not None)
+    aim = ", ".join(f"{word} {bound:,g}{target.unit}" for word, bound in bounds if bound is not None)
     return [target.claim, rounded(target.value) + target.unit, aim, "met" if target.met else "short"]
 
 

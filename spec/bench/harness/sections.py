@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
-from . import measure, operators, scenarios
+from . import calls, measure, operators, scenarios
 from .broker import Broker
-from .contenders import WITH_SCHEMAS, Contender, supports
+from .contenders import WITH_CALLS, WITH_SCHEMAS, WITH_WORKLOADS, Contender, supports
 from .measure import Figures
 from .plan import FORMATS, LARGE_RECORD_BYTES, PARTITIONS, WORKLOADS, Dataset, Sizes, Workload
 from .process import BenchError
@@ -102,8 +102,21 @@ class Bench:
         record_together(cases, measure.side_by_side(self.broker, jobs, self.sizes.runs * self.sizes.close_repeats))
 
     def latency(self) -> None:
-        cases = [self._case("latency", "forward", name, Dataset(0, 0, PARTITIONS)) for name in self.contenders]
-        record_together(cases, measure.latency(self.broker, self.contenders.values(), self.sizes))
+        contenders = [each for name, each in self.contenders.items() if name in WITH_WORKLOADS]
+        cases = [self._case("latency", "forward", each.name, Dataset(0, 0, PARTITIONS)) for each in contenders]
+        record_together(cases, measure.latency(self.broker, contenders, self.sizes))
+
+    def calls(self) -> None:
+        def trial(workload: str, name: str, data: Dataset, concurrency: int) -> Trial:
+            run = partial(calls.throughput, self.broker, self.contenders[name], data, concurrency)
+            return self._case("calls", workload, name, data), run
+
+        many = Dataset(self.sizes.call_messages, 1_000_000, partitions=1)
+        serial = replace(many, messages=self.sizes.serial_call_messages)
+        trials = [trial("serial", "neap", serial, 1)] if "neap" in self.contenders else []
+        for workload, data in {"a million keys": many, "a thousand keys": replace(many, keys=1000)}.items():
+            trials += [trial(workload, name, data, calls.CONCURRENCY) for name in self.contenders if name in WITH_CALLS]
+        self._interleave(trials)
 
     def repartition(self) -> None:
         case = self._case("repartition", measure.REPARTITION.name, "neap", Dataset(0, 0, PARTITIONS))
@@ -219,6 +232,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "throughput": Bench.throughput,
     "schemas": Bench.schemas,
     "latency": Bench.latency,
+    "calls": Bench.calls,
     "repartition": Bench.repartition,
     "idle": Bench.idle,
     "scaling": Bench.scaling,
@@ -232,4 +246,10 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "memory": Bench.memory,
     "checksums": Bench.checksums,
 }
-SECTIONS_WITH_PEERS = ("throughput", "schemas", "latency")
+# The contenders of each. Only Neap runs in the others.
+SECTIONS_WITH_PEERS = {
+    "throughput": WITH_WORKLOADS,
+    "schemas": WITH_SCHEMAS,
+    "latency": WITH_WORKLOADS,
+    "calls": WITH_CALLS,
+}

@@ -84,6 +84,14 @@ class Judge:
         self.limit("A quiet stream through partition_by: median latency", (quiet, "p50_ms_at_10"), " ms", 100)
         self.limit("CPU of an idle container, of one core", (self.find("idle", "count"), "core_percent"), "%", 1)
 
+    def calls(self) -> None:
+        serial = self.find("calls", "serial"), "per_second"
+        for workload in ("a million keys", "a thousand keys"):
+            if case := self.find("calls", workload):
+                claim = f"Calls, {workload}: messages a second"
+                self.targets.append(Target(claim, case.median("per_second"), "", at_least=4000))
+                self.ratio(f"{claim}, to a serial run's", (case, "per_second"), serial, low=200)
+
     def scaling(self) -> None:
         base = self.find("scaling", "count")
         for what in ("messages", "partitions"):
@@ -152,6 +160,7 @@ def judge(results: Results) -> list[Target]:
     verdicts.throughput()
     verdicts.schemas()
     verdicts.latency()
+    verdicts.calls()
     verdicts.scaling()
     verdicts.streams()
     verdicts.operators()

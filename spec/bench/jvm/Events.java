@@ -5,7 +5,7 @@ import com.fasterxml.jackson.databind.ObjectWriter;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 
-/** The benchmark's records and their Jackson binding, for both peers on the JVM. */
+/** The benchmark's records and their Jackson binding, for the peers on the JVM. */
 final class Events {
     /** Only the fields that a workload reads are bound; Jackson skips the others. */
     @JsonIgnoreProperties(ignoreUnknown = true)

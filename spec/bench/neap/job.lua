@@ -3,7 +3,7 @@ local neap = require "neap"
 
 local module = os.getenv "BENCH_TASK" or "forward"
 local is_graph = module == "window" or module == "filter_graph" or module == "repartition"
-local has_store = module == "count" or module == "count_audited" or module == "one_entry"
+local has_store = module == "count" or module == "count_audited" or module == "one_entry" or module == "enrich"
 local value = (module == "repartition" or module == "lookup") and "string" or nil
 local format = os.getenv "BENCH_FORMAT" or "json"
 local input, output = value, value
@@ -15,6 +15,7 @@ if format ~= "json" then
 end
 -- An audit reads all state in `close`, perhaps from a cold disk.
 config["task.shutdown.ms"] = os.getenv "BENCH_AUDIT" and 300000
+config["task.max.concurrency"] = os.getenv "BENCH_CONCURRENCY"
 
 return neap.application {
   name = os.getenv "BENCH_NAME" or "bench",
