@@ -1,0 +1,1 @@
+return require "methods" (require "plan", require("world").new)
