@@ -367,6 +367,8 @@ void neap_lookahead_advance(neap_task *task)
     for (size_t inserted = 0;
          job->input_count > 1 && !neap_task_drains(task) && insert_latecomer(task, limit, inserted);)
         inserted++;
+    if (ahead->started > (size_t)job->max_concurrency) /* The first was not expected. */
+        return;
 
     size_t budget = (size_t)job->lua_memory_mb * NEAP_MIB / MEMORY_SHARE / task->set->count;
     size_t bytes = 0, started_before = 0;

@@ -107,12 +107,30 @@ static neap_future *recall(neap_replies *replies, neap_digest digest)
     return NULL;
 }
 
+static bool is_change(const neap_future *future)
+{
+    return future->service && !future->is_read;
+}
+
+/* An earlier run sent that service another change, so what it read there afterwards does not show this one.
+ */
+static void forget_reads_after_change(neap_replies *replies, const neap_service *service)
+{
+    bool has_changed = false;
+    for (size_t i = replies->used; i < count_of(replies);) {
+        const neap_future *earlier = records_of(replies)[i];
+        has_changed |= earlier->service == service && is_change(earlier);
+        if (has_changed && earlier->service == service && earlier->is_read)
+            forget(replies, i, 1);
+        else
+            i++;
+    }
+}
+
 static neap_future *record(neap_replies *replies, neap_future *future)
 {
-    /* An earlier run did not make this change, so what it read afterwards does not show it. */
-    for (size_t i = count_of(replies); future->service && !future->is_read && i-- > replies->used;)
-        if (records_of(replies)[i]->is_read)
-            forget(replies, i, 1);
+    if (is_change(future))
+        forget_reads_after_change(replies, future->service);
     neap_buffer_append(&replies->records, (void *)&future, sizeof(neap_future *));
     return bring_forward(replies, count_of(replies) - 1);
 }
