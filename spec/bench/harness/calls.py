@@ -18,7 +18,7 @@ from .tools import ROOT, WORK
 ENRICH = Workload("calls", "enrich", "")
 DELAY_MS = 50
 CONCURRENCY = 256
-PEER_LINGER_MS = 2
+PEER_LINGER_MS = 2  # Each of its threads waits for its record's acknowledgement.
 
 View = tuple[str, int]  # Its user and its id.
 

@@ -55,7 +55,6 @@ public final class Job {
         System.setProperty("http.maxConnections", concurrency);
         Map<String, Object> reading = Map.of("bootstrap.servers", brokers, "group.id", Events.setting("NAME"),
                 "enable.auto.commit", false, "auto.offset.reset", "earliest", "check.crcs", false);
-        // A worker waits for its record's acknowledgement, so a long linger would hold it up.
         Map<String, Object> writing = Map.of("bootstrap.servers", brokers, "linger.ms", Events.setting("LINGER_MS"));
         ParallelStreamProcessor<String, byte[]> processor = ParallelStreamProcessor.createEosStreamProcessor(
                 ParallelConsumerOptions.<String, byte[]>builder()
