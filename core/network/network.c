@@ -67,6 +67,12 @@ static int set_timer(CURLM *multi, long delay_ms, void *argument)
     return 0;
 }
 
+/* The other descriptors are for the stores and for Kafka. */
+static long most_connections(void)
+{
+    return sysconf(_SC_OPEN_MAX) / 2;
+}
+
 static bool load(machine *self, neap_error *error)
 {
     if (!self->curl && !(self->curl = neap_library_load("curl", error)))
@@ -79,6 +85,7 @@ static bool load(machine *self, neap_error *error)
     (void)self->curl->multi_setopt(self->multi, CURLMOPT_SOCKETDATA, self);
     (void)self->curl->multi_setopt(self->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     (void)self->curl->multi_setopt(self->multi, CURLMOPT_TIMERDATA, self);
+    (void)self->curl->multi_setopt(self->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, most_connections());
 #if CURL_AT_LEAST_VERSION(8, 20, 0)
     /* The lookups' threads are now the multi handle's, and its clean-up would wait for them. */
     (void)self->curl->multi_setopt(self->multi, CURLMOPT_QUICK_EXIT, 1L);
@@ -91,9 +98,8 @@ static void count_running(machine *self)
     if (++self->running_count <= self->most_running)
         return;
     self->most_running = self->running_count;
-    /* Idle connections must leave descriptors for the stores and for Kafka. */
-    long size = CONNECTIONS_PER_REQUEST * self->most_running, room = sysconf(_SC_OPEN_MAX) / 2;
-    (void)self->curl->multi_setopt(self->multi, CURLMOPT_MAXCONNECTS, size < room ? size : room);
+    (void)self->curl->multi_setopt(self->multi, CURLMOPT_MAXCONNECTS,
+                                   CONNECTIONS_PER_REQUEST * self->most_running);
 }
 
 static bool begin(machine *self, neap_http_call *call, const neap_http_request *request)

@@ -55,6 +55,9 @@ static void set_tls(options *to, const neap_tls *tls)
         SET(to, CURLOPT_CAINFO, is_folder ? NULL : tls->ca_location);
         SET(to, CURLOPT_CAPATH, is_folder ? tls->ca_location : NULL);
         set_blob(to, CURLOPT_CAINFO_BLOB, tls->ca_pem);
+    } else if (getenv("SSL_CERT_FILE") || getenv("SSL_CERT_DIR")) { /* As for other users of OpenSSL. */
+        set_text(to, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
+        SET(to, CURLOPT_CAPATH, getenv("SSL_CERT_DIR"));
     } else {
         use_bundle_alone(to);
     }
@@ -246,8 +249,13 @@ void neap_transfer_end(neap_transfer *transfer, CURLcode result)
         return;
     }
     transfer->is_refused |= is_final(transfer, result);
-    neap_transfer_fail(transfer,
-                       *transfer->detail ? transfer->detail : transfer->curl->easy_strerror(result));
+    /* Not final, since such a file may be missing for a moment while it is replaced. */
+    bool is_of_file = result == CURLE_SSL_CACERT_BADFILE || result == CURLE_SSL_CERTPROBLEM;
+    char *failure =
+        neap_format("%s%s", is_of_file ? "a TLS file on this machine is missing or unusable: " : "",
+                    *transfer->detail ? transfer->detail : transfer->curl->easy_strerror(result));
+    neap_transfer_fail(transfer, failure);
+    free(failure);
 }
 
 neap_http_reply neap_transfer_reply(const neap_transfer *transfer)

@@ -140,6 +140,7 @@ static bool swap_in(neap_container *container, neap_code next, neap_error *error
     if (next.job->commit_ms != previous.job->commit_ms)
         neap_checkpoint_begin_interval(&container->checkpointer, neap_clock_monotonic_ms(set->env->clock));
     neap_policy_begin_probation(set);
+    neap_services_probe_again(&set->futures.services);
     destroy_code(set->env, previous);
     neap_hold_lift(&set->errors.hold);
     NEAP_EACH_TASK (set, task) {

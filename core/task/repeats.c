@@ -20,10 +20,20 @@ void neap_repeats_note_wait(neap_repeats *repeats)
     repeats->before_last_wait = MAX(repeats->before_last_wait, repeats->given);
 }
 
+void neap_repeats_note_answer(neap_repeats *repeats)
+{
+    repeats->before_last_answer = repeats->given;
+}
+
+void neap_repeats_keep_answered(neap_repeats *repeats)
+{
+    repeats->before_last_wait = repeats->before_last_answer;
+}
+
 void neap_repeats_rewind(neap_repeats *repeats)
 {
     repeats->values.size = repeats->before_last_wait;
-    repeats->given = 0;
+    repeats->given = repeats->before_last_answer = 0;
 }
 
 void neap_repeats_free(neap_repeats *repeats)

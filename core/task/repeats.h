@@ -9,11 +9,15 @@ typedef struct {
     neap_buffer values;
     size_t given;            /* To this run, in bytes like the next. */
     size_t before_last_wait; /* Later ones are in no request. */
+    size_t before_last_answer;
 } neap_repeats;
 
 /* Replaces `value` with the next that is kept, or else keeps it. */
 void neap_repeats_draw(neap_repeats *repeats, void *value, size_t size);
 void neap_repeats_note_wait(neap_repeats *repeats);
+void neap_repeats_note_answer(neap_repeats *repeats);
+/* Has the next run draw afresh those that are in no request which was answered. */
+void neap_repeats_keep_answered(neap_repeats *repeats);
 void neap_repeats_rewind(neap_repeats *repeats);
 void neap_repeats_free(neap_repeats *repeats);
 

@@ -4,7 +4,6 @@
 
 /* A call may page through more than fits in memory. Past this it forgets replies as it goes. */
 #define MOST_USED_BYTES (16 * NEAP_MIB)
-#define STALE_AFTER_MS 60000 /* A reply may be a token that expires. */
 
 static neap_future **records_of(const neap_replies *replies)
 {
@@ -42,6 +41,7 @@ void neap_replies_forget(neap_replies *replies)
     neap_buffer_free(&replies->records);
     neap_repeats_free(&replies->ids);
     neap_repeats_free(&replies->times);
+    replies->are_from_before_retry = false;
     neap_replies_rewind(replies);
 }
 
@@ -146,6 +146,7 @@ static bool await(neap_replies *replies, neap_future *future)
     if (!is_over)
         return false;
     neap_future_note_used(future);
+    neap_repeats_note_answer(&replies->times);
     replies->used++;
     replies->used_bytes += future->bytes;
     return true;
@@ -207,7 +208,8 @@ int64_t neap_replies_back_off(neap_replies *replies, neap_services *services)
     replies->retry.at_ms = now_ms + delay_ms;
     replies->retry.is_owed = true;
     forget(replies, replies->used, 1);
-    neap_repeats_free(&replies->times);
+    neap_repeats_keep_answered(&replies->times);
+    replies->are_from_before_retry = count_of(replies) > 0;
     replies->awaited = NULL;
     return delay_ms;
 }
@@ -227,10 +229,18 @@ bool neap_replies_allow_run(const neap_replies *replies, neap_env *env, bool in_
             (!service || (in_turn ? neap_service_admits(service, true) : neap_service_has_room(service))));
 }
 
-void neap_replies_begin_run(neap_replies *replies, const neap_env *env)
+bool neap_replies_drop_if_expired(neap_replies *replies)
 {
-    if (replies->retry.is_owed && replies->retry.service &&
-        env->now_ms - replies->retry.since_ms >= STALE_AFTER_MS)
-        forget(replies, 0, count_of(replies));
+    int status = replies->awaited ? replies->awaited->reply.status : 0;
+    if (!replies->are_from_before_retry || (status != 401 && status != 403))
+        return false;
+    forget(replies, 0, count_of(replies));
+    neap_repeats_free(&replies->times);
+    replies->are_from_before_retry = false;
+    return true;
+}
+
+void neap_replies_begin_run(neap_replies *replies)
+{
     replies->retry.is_owed = false;
 }

@@ -14,6 +14,7 @@ typedef struct {
     neap_future *awaited; /* NULL if the run is suspended only until its turn. */
 
     neap_repeats ids, times;
+    bool are_from_before_retry;
 
     struct {
         bool is_owed;          /* The call is not to run before the rest allows. */
@@ -39,11 +40,14 @@ bool neap_replies_are_left_over(const neap_replies *replies);
 /* For a run whose `awaited` has failed, before it is discarded. Returns the delay, or 0 if nothing was sent.
  */
 int64_t neap_replies_back_off(neap_replies *replies, neap_services *services);
+/* One from before an outage may be a token that has expired since. So if the awaited reply refuses the call's
+ * credentials, this drops them all, once, and the run must be discarded. */
+bool neap_replies_drop_if_expired(neap_replies *replies);
 /* For a run that has raised neap.retry ahead of its turn. */
 void neap_replies_delay(neap_replies *replies, int64_t at_ms);
 /* Whether a call with no run may begin one. */
 bool neap_replies_allow_run(const neap_replies *replies, neap_env *env, bool in_turn);
-void neap_replies_begin_run(neap_replies *replies, const neap_env *env);
+void neap_replies_begin_run(neap_replies *replies);
 
 /* For a run of messages, none of which has waited. */
 static inline void neap_replies_begin_next(neap_replies *replies)

@@ -31,7 +31,7 @@ int64_t neap_retry_report(const neap_call *call)
 
 void neap_retry_report_failure(const neap_call *call, int64_t delay_ms)
 {
-    report(call, "had a request fail", call->replies.retry.service, delay_ms);
+    report(call, "got no answer", call->replies.retry.service, delay_ms);
 }
 
 void neap_retry_schedule(const neap_call *call)

@@ -109,7 +109,7 @@ bool neap_run_resume(neap_call *call)
     if (call->run.state != NEAP_RUN_NONE && !reenter(call))
         discard_for_conflict(call);
     if (call->run.state == NEAP_RUN_NONE) {
-        neap_replies_begin_run(&call->replies, task->env);
+        neap_replies_begin_run(&call->replies);
         return false;
     }
     bool has_ended = call->run.state == NEAP_RUN_ENDED;
@@ -131,7 +131,7 @@ static bool enter_ahead(neap_call *call, neap_event_time time)
         discard_for_conflict(call);
     }
     run->is_ahead = true;
-    neap_replies_begin_run(&call->replies, call->set->env);
+    neap_replies_begin_run(&call->replies);
     neap_call_give_time(call, time, neap_time_earlier(time.ms, call->set->env->real_ms));
     neap_call_begin(call, call->cause);
     return true;
@@ -193,6 +193,8 @@ bool neap_run_poll(neap_call *call, bool in_turn)
     neap_future_state state = awaited ? neap_future_poll(awaited) : NEAP_FUTURE_DONE;
     if (state == NEAP_FUTURE_FAILED || state == NEAP_FUTURE_WITHHELD)
         back_off(call);
+    else if (neap_replies_drop_if_expired(&call->replies))
+        neap_run_discard(call);
     if (run->state == NEAP_RUN_NONE)
         return neap_replies_allow_run(&call->replies, call->set->env, in_turn);
     return in_turn ? state == NEAP_FUTURE_DONE || run->has_conflict

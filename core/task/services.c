@@ -16,7 +16,7 @@ struct neap_service {
     unsigned failures; /* In a row. */
     unsigned rounds;   /* Of backoff; 0 unless it is away. */
     bool is_probed, is_named;
-    int64_t probe_at_ms, paused_until_ms;
+    int64_t away_since_ms, probe_at_ms, paused_until_ms;
     char last_failure[256];
     UT_hash_handle hh;
     char host[];
@@ -41,6 +41,12 @@ void neap_services_free(neap_services *services)
         next = service->hh.next;
         free(service);
     }
+}
+
+void neap_services_probe_again(neap_services *services)
+{
+    for (neap_service *service = services->by_host; service; service = service->hh.next)
+        service->probe_at_ms = service->paused_until_ms = NEAP_AT_ONCE;
 }
 
 int64_t neap_services_backoff_ms(neap_services *services, unsigned attempt)
@@ -77,6 +83,11 @@ const char *neap_service_host(const neap_service *service)
 const char *neap_service_last_failure(const neap_service *service)
 {
     return service->last_failure;
+}
+
+int64_t neap_service_away_since(const neap_service *service)
+{
+    return service->rounds ? service->away_since_ms : NEAP_NEVER;
 }
 
 bool neap_service_admits(const neap_service *service, bool may_probe)
@@ -123,6 +134,7 @@ void neap_service_note_failure(neap_service *service, bool is_probe, const char 
     /* The requests that were in flight when it went away say nothing new. */
     if (service->rounds ? !is_probe : service->failures < FAILURES_TO_BE_AWAY && pause_ms <= 0)
         return;
+    service->away_since_ms = service->rounds ? service->away_since_ms : now_ms;
     service->probe_at_ms = now_ms + neap_services_backoff_ms(service->services, ++service->rounds);
     service->allowance = 1;
 }

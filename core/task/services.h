@@ -18,6 +18,8 @@ typedef struct {
 void neap_services_init(neap_services *services, neap_env *env);
 /* Once all are released. */
 void neap_services_free(neap_services *services);
+/* For a reload: a host that is away may be probed at once, whatever pause it has asked for. */
+void neap_services_probe_again(neap_services *services);
 /* The delay before the nth retry, with jitter. */
 int64_t neap_services_backoff_ms(neap_services *services, unsigned attempt);
 
@@ -26,6 +28,8 @@ neap_service *neap_service_hold(neap_services *services, const char *host);
 void neap_service_release(neap_service *service);
 const char *neap_service_host(const neap_service *service);
 const char *neap_service_last_failure(const neap_service *service);
+/* Since when it has been away, or NEAP_NEVER. */
+int64_t neap_service_away_since(const neap_service *service);
 
 /* Whether a request may go now; if only time stands in the way, the loop wakes for it. */
 bool neap_service_admits(const neap_service *service, bool may_probe);

@@ -136,9 +136,8 @@ static bool waits_for_watermark(const neap_task *task, neap_obstacle *obstacle)
     return true;
 }
 
-static bool waits_in_call(const neap_task *task, neap_obstacle *obstacle)
+static bool waits_in_call(const neap_call *call, neap_obstacle *obstacle)
 {
-    const neap_call *call = neap_task_oldest_call(task);
     if (!call || !(call->replies.retry.is_owed || (call->replies.awaited && neap_run_awaits_reply(call))))
         return false;
     const neap_replies *replies = &call->replies;
@@ -146,9 +145,11 @@ static bool waits_in_call(const neap_task *task, neap_obstacle *obstacle)
     const neap_service *service = awaited ? awaited->service : replies->retry.service;
     if (!service && !awaited)
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
-    bool has_failed = service && replies->retry.attempts > 0;
-    int64_t since_ms = has_failed || !awaited ? replies->retry.since_ms : awaited->began_ms;
-    *obstacle = (neap_obstacle){service ? NEAP_WAIT_SERVICE : NEAP_WAIT_SCRIPT, task->env->now_ms - since_ms,
+    int64_t since_ms = replies->retry.attempts > 0 || !awaited ? replies->retry.since_ms : awaited->began_ms;
+    int64_t away_since_ms = service ? neap_service_away_since(service) : NEAP_NEVER;
+    bool has_failed = service && (replies->retry.attempts > 0 || away_since_ms != NEAP_NEVER);
+    *obstacle = (neap_obstacle){service ? NEAP_WAIT_SERVICE : NEAP_WAIT_SCRIPT,
+                                call->set->env->now_ms - neap_time_earlier(since_ms, away_since_ms),
                                 "the end of a neap.sleep"};
     if (service)
         (void)snprintf(obstacle->detail, sizeof obstacle->detail, "the service at %s (%s)",
@@ -170,7 +171,8 @@ static bool find_obstacle(neap_task *task, const neap_obstacle *writing, neap_ob
     }
     if (task->set->retries.backoff.until_ms || (task->backoff.until_ms && task->phase >= TASK_RESTORING))
         return blame(obstacle, NEAP_WAIT_RETRY, "the retry that its script asked for");
-    if (waits_in_call(task, obstacle))
+    if (waits_in_call(task->waiting.call, obstacle) ||
+        waits_in_call(neap_lookahead_first(&task->lookahead), obstacle))
         return true;
     if (neap_task_is_parked(task) && ask(env, NEAP_WORK_DESTINATION, 0, 0, SHORTEST_MS, obstacle))
         return true;

@@ -33,7 +33,8 @@ bool neap_task_runs_ahead(const neap_task *task);
 void neap_task_note_conflict(neap_task *task);
 
 /* So that a call which is made again makes the same requests, this replaces a random id, or a reading of the
- * clock, with the one that the call had here before. After a retry the clock is read afresh. */
+ * clock, with the one that the call had here before. For a request that has failed, the clock is read afresh.
+ */
 void neap_task_repeat_value(neap_task *task, void *value, size_t size, bool is_time);
 
 #endif

@@ -54,6 +54,9 @@ typedef struct {
         bool was_fatal; /* The last error that no script caught was one of them. */
     } decode_failures;  /* errors.c */
     struct {
+        neap_error plain, marked;
+    } disclosed; /* errors.c: the last error with private parts that a script was given. */
+    struct {
         neap_buffer key, value;
     } encoded;           /* The serdes: of the record or entry that is being written. */
     neap_buffer headers; /* headers.c: likewise. */
@@ -100,6 +103,8 @@ void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error);
 /* For the streams API. The first marks all of a text as private, and the second a codec's path in it. */
 int neap_lua_private(lua_State *L);
 int neap_lua_private_path(lua_State *L);
+/* Takes the marks off an error that a script may catch. They are put back if it does not. */
+int neap_lua_disclose(lua_State *L);
 
 /* Handles */
 

@@ -1,4 +1,6 @@
 /* What a script's errors are given on their way out: a place, a kind, and marks on their private parts. */
+#include <stdlib.h>
+
 #include "neap/log.h"
 #include "serde.h"
 
@@ -105,6 +107,13 @@ static void mark(neap_error *error, const char *before, const char *text, size_t
 
 void neap_lua_mark_path(const neap_bindings *bindings, neap_error *error)
 {
+    const char *plain = bindings->disclosed.plain.message;
+    const char *found = *plain ? strstr(error->message, plain) : NULL;
+    if (found) {
+        neap_error_set(error, "%.*s%s%s", (int)(found - error->message), error->message,
+                       bindings->disclosed.marked.message, found + strlen(plain));
+        return;
+    }
     size_t public_size;
     const char *path = neap_codecs_last_path(bindings->codecs, &public_size);
     mark(error, " value", path, public_size);
@@ -131,5 +140,20 @@ int neap_lua_private_path(lua_State *L)
     if (lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_BINDINGS) != LUA_TNIL) /* A spec's own state has none. */
         neap_lua_mark_path(neap_bindings_of(L), &error);
     lua_pushstring(L, error.message);
+    return 1;
+}
+
+int neap_lua_disclose(lua_State *L)
+{
+    neap_error plain, marked;
+    neap_error_set(&marked, "%s", luaL_checkstring(L, 1));
+    char *text = neap_log_disclose(marked.message, true);
+    neap_error_set(&plain, "%s", text);
+    free(text);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, NEAP_LUA_BINDINGS) != LUA_TNIL) {
+        neap_bindings_of(L)->disclosed.plain = plain;
+        neap_bindings_of(L)->disclosed.marked = marked;
+    }
+    lua_pushstring(L, plain.message);
     return 1;
 }

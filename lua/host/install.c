@@ -32,6 +32,7 @@ static int open_native(lua_State *L)
                                          {"set_tallies", neap_tallies_set},
                                          {"continue", neap_scheduler_continue},
                                          {"private", neap_lua_private},
+                                         {"disclose", neap_lua_disclose},
                                          {"private_path", neap_lua_private_path},
                                          {NULL, NULL}};
     luaL_newlibtable(L, functions);

@@ -95,13 +95,22 @@ describe("neap.http", function()
       script.mentions(given(answer, "select(2, pcall(function() return reply.json end))"),
         "command.lua:1:", "not the JSON")
     end)
+
+    it("that raises rather than give a nil for a redirect, a page or a wrong field", function()
+      local function refusal(answer, field)
+        return given(answer, "select(2, pcall(function() return reply." .. field .. " end))")
+      end
+      script.mentions(refusal({ status = 302, headers = { Location = "/there" } }, "json"), "redirect (302)")
+      script.mentions(refusal({ body = "<p>", headers = { ["Content-Type"] = "text/html" } }, "json"), "HTML")
+      script.mentions(refusal({}, "status_code"), "command.lua:1:", "did you mean 'status'?")
+    end)
   end)
 
   describe("raises, at the script's line,", function()
     it("for a status from 400 that is not accepted", function()
       answers = { { status = 404, body = "no such\nuser" }, { status = 404 }, { status = 500 } }
-      script.mentions(script.refusal(job, "\nneap.http.get 'http://api/users/7'"), "command.lua:2:", "GET http://api",
-        "/users/7", "status 404", "no such user", "accept")
+      script.mentions(script.refusal(job, "\nneap.http.get 'http://api/users/7'"), "command.lua:2:",
+        "GET http://api/users/7 gave status 404", "no such user", "accept")
       assert.are.equal(404, script.run(job, "neap.http.get('http://api/', { accept = { 404 } }).status"))
       script.mentions(script.refusal(job, "neap.http.get('http://api/', { accept = { 404 }, retry = false })"), "500")
     end)
@@ -128,6 +137,9 @@ describe("neap.http", function()
         ["get 'file:///x'"] = "must start with http:// or https://",
         ["get 'http://ann:hunter/2@api/'"] = "no valid host and port",
         ["get 'http://api:65536/'"] = "no valid host and port",
+        ["get 'http://api/users/../orders'"] = "segment '.' or '..'",
+        ["get(neap.http, 'http://api/')"] = "with '.', not ':'",
+        ["get('http://api/', { params = {} })"] = "did you mean 'query'?",
         ["get 'http:///x'"] = "no valid host and port",
         ["get('http://api/', 5)"] = "the options must be a table",
         ["get('http://api/', { timeout = 5 })"] = "unknown option 'timeout'; did you mean 'timeout_ms'?",

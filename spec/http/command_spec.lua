@@ -46,6 +46,17 @@ describe("neap.http, with a real service,", function()
     assert.is_true(counts.most_at_once > 1 and counts.connections <= 100, counts.connections)
   end)
 
+  it("leaves half of the open files to the rest of the job", function()
+    local service = http_service.start()
+    local folder = job(service.url, "return http.get(url, { query = { delay_ms = 50 } }).status", 300)
+    local result = command.shell(
+      'ulimit -n 128; "$NEAP" run . --input events=events --set task.max.concurrency=300 --state-dir state',
+      { cwd = folder, env = ENV })
+    assert.are.equal(300, #command.records(fixture.expect(result, 0).stdout))
+    assert.is_nil(result.stderr:find "trying again")
+    assert.is_true(service:counts().connections <= 64)
+  end)
+
   it("sends a value with a line break or an & as one value", function()
     local echo = result_of(http_service.start().url, [[
       local options = { query = { q = "1&admin=2\r\n" }, headers = { A = "b\r\nAdmin: 1", E = "" } }
@@ -133,6 +144,8 @@ describe("neap.http, with a real service,", function()
     service:set "status=400" -- Its body is the echo of the request.
     wait_for("/status", "gave status 400")
     wait_for("/metrics", ('host="%s",status="400"'):format(service.host))
+    local public = command.run({ "-s", "-H", "Host: example.test", admin .. "/status" }, { program = "curl", env = ENV })
+    assert.is_truthy(public.stdout:find(service.host .. "[private] gave status 400", 1, true), public.stdout)
 
     local all = table.concat(seen) .. process:stop().stderr
     for _, secret in ipairs { "hunter", require("neap").base64.encode "ann:hunter2" } do
@@ -159,6 +172,13 @@ describe("neap.http, with a real service,", function()
     assert.matches("name 'localhost'", outcomes[3])
     assert.is_string(outcomes[4])
     assert.are.equal(1, service:counts().requests)
+  end)
+
+  it("trusts the authorities in SSL_CERT_FILE", function()
+    local folder = certificates.make()
+    local result = fixture.run(job(http_service.start { tls = folder }.url, "return http.get(url).status"), {},
+      { no_proxy = "*", SSL_CERT_FILE = folder .. "/server.crt" })
+    assert.are.same({ 200 }, command.records(fixture.expect(result, 0).stdout))
   end)
 
   it("multiplexes HTTP/2 on one connection, also with replies that overfill libcurl's buffers", function()

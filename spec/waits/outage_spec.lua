@@ -63,6 +63,15 @@ describe("a service that is away", function()
     assert.are.same({ "up/" }, sent(job))
   end)
 
+  it("is probed at once after a reload, and is still a stall", function()
+    local job = start(ECHO, { answer = function() return { status = 429, headers = { ["Retry-After"] = "3600" } } end })
+    job:send("a", nil, 1)
+    job:advance(40000)
+    assert(job:reload())
+    assert.are.same({ 0, 40000 }, job.times)
+    assert.are.equal(40, job:status().waiting_for.seconds)
+  end)
+
   it("cannot be taken for an error by pcall", function()
     local job = start([[function Task:process(e, collector) collector:send("out", nil, (pcall(get, "x"))) end]],
       { answer = refuse })
@@ -117,13 +126,38 @@ describe("a call whose request has failed", function()
     mentions(script.log(job), "offset 0", "api:80: it answered 502; trying again in")
   end)
 
-  it("asks for those again after a minute", function()
-    local job = start(TWO, { answer = function(path) return path ~= "token" and { status = 502 } or nil end })
+  it("repeats no answered request however long the outage, even one with the time in it", function()
+    local job = start([[function Task:process()
+      neap.http.post("http://api/pay", { json = neap.now_ms() }); note(neap.now_ms()); neap.http.get "http://crm/"
+    end]], { answer = function(_, request) return request.host == "crm" and { status = 502 } or nil end })
     job:send("a", nil, 1)
-    job:advance(59000)
-    assert.are.equal(1, job:metric("neap_http_requests_total", { status = 200 }))
-    job:advance(12000)
-    assert.is_true(job:metric("neap_http_requests_total", { status = 200 }) > 1)
+    job:advance(600000)
+    assert.are.equal(1, job:metric("neap_http_requests_total", { host = "api:80" }))
+    assert.is_true(table.remove(script.notes(job)) > 580000)
+  end)
+
+  for name, statuses in pairs { ["which has expired"] = { 401, 200 }, ["but only once"] = { 401, 401 } } do
+    it("asks again for a token from before the outage if it is refused, " .. name, function()
+      local answers = { 200, 503, statuses[1], 200, statuses[2] }
+      local job = start(TWO, { config = { ["task.on.error"] = "skip" },
+        answer = function(_, _, count) return { status = answers[count], json = count } end })
+      job:send("a", nil, 1)
+      job:advance(1000)
+      assert.are.same({ 5, "token" }, { #job.requests, job.requests[4] })
+      assert.are.same({ statuses[2] == 200 and 4 or nil }, sent(job))
+    end)
+  end
+
+  it("gets through a batch that is larger than a minute's quota", function()
+    local job = start([[function Task:put(records, collector)
+      for _, e in ipairs(records) do collector:send("out", nil, tonumber(get(e.value .. "?ms=1"))) end
+    end]], { answer = function(_, _, count)
+      return count % 21 == 0 and { status = 429, headers = { ["Retry-After"] = "60" } } or nil
+    end })
+    job:send_all("a", distinct(50))
+    job:advance(121000)
+    assert.are.same(upto(50), sent(job))
+    assert.are.equal(52, #job.requests)
   end)
 
   it("gets through a batch in which many do, at the first backoff each time", function()

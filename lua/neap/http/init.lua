@@ -1,4 +1,5 @@
 -- neap.http: requests that suspend the call, and not the container. meta/http.lua describes it.
+local neap = require "neap"
 local native = require "neap.native"
 local replies = require "neap.http.replies"
 local requests = require "neap.http.requests"
@@ -13,17 +14,20 @@ local http = {}
 ---@return neap.HttpReply?
 ---@return string? reason
 local function perform(name, method, url, options)
+  if (url or options) == neap.http then error(("call neap.http.%s with '.', not ':'"):format(name), 2) end
   local is_valid, request = requests.try(requests.build, method, url, options)
-  if not is_valid then error(("neap.http.%s: %s"):format(name, request), 2) end
+  if not is_valid then error(native.disclose(("neap.http.%s: %s"):format(name, request)), 2) end
 
   local status, headers, body = native.fetch(request.host, request.method, request.url, request.headers, request.body,
     request.timeout_ms, request.retries, request.tls)
   if not status then
     local reason, is_refused = headers, body
-    if is_refused then error(("%s failed: %s"):format(requests.describe(request), reason), 2) end
+    if is_refused then error(native.disclose(("%s failed: %s"):format(requests.describe(request), reason)), 2) end
     return nil, reason
   end
-  if status >= 400 and not request.accepted[status] then error(replies.explain(request, status, body), 2) end
+  if status >= 400 and not request.accepted[status] then
+    error(native.disclose(replies.explain(request, status, body)), 2)
+  end
   return (replies.new(status, headers, body))
 end
 

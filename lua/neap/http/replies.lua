@@ -13,16 +13,38 @@ local ANY_CASE = {
   __index = function(headers, name) return type(name) == "string" and rawget(headers, name:lower()) or nil end,
 }
 
+local FIELDS = { status = true, headers = true, body = true, json = true }
+
+---A nil would become a tombstone, so a reply that cannot be what the script expects raises.
+---@param reply neap.HttpReply
+---@param problem string # the decoder's
+---@return string?
+local function explain_json(reply, problem)
+  local content_type = (reply.headers["content-type"] or ""):lower()
+  if reply.status // 100 == 3 and reply.headers.location then
+    return ("the reply is a redirect (%d), which is not followed, and has no JSON"):format(reply.status)
+  elseif reply.body == "" then
+    return nil
+  elseif content_type:find "^text/html" then
+    return ("the reply (%d) is an HTML page, and not JSON"):format(reply.status)
+  elseif content_type:find "^[^;]*[/+]json%f[; \0]" then
+    return "the reply is not the JSON that its Content-Type says: " .. problem
+  end
+end
+
 local JSON_ON_FIRST_USE = {
   __index = function(reply, field)
-    if field ~= "json" or reply.body == "" then return nil end
+    if type(field) == "string" and not FIELDS[field] then
+      error(("a reply has no field '%s'; did you mean '%s'?"):format(field, native.nearest(field, FIELDS)), 2)
+    end
+    if field ~= "json" then return nil end
     local is_json, value = requests.try(native.json.decode, reply.body)
     if is_json then
       reply.json = value
       return value
-    elseif (reply.headers["content-type"] or ""):lower():find "^[^;]*[/+]json%f[; \0]" then
-      error("the reply is not the JSON that its Content-Type says: " .. native.private_path(value), 2)
     end
+    local problem = explain_json(reply, value)
+    if problem then error(problem, 2) end
   end,
 }
 

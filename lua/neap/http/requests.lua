@@ -30,6 +30,9 @@ for name, kind in pairs(OPTIONS) do
   REQUEST_OPTIONS[name] = kind
 end
 local TLS_OPTIONS = { ca_file = "string", certificate_file = "string", key_file = "string", key_password = "string" }
+-- What other clients' users write.
+local HINTS = { params = "did you mean 'query'?", data = "did you mean 'body' or 'json'?",
+  ["tls.verify"] = "certificates are always verified, so name your CA in tls.ca_file" }
 
 ---@param format string
 ---@param ... any
@@ -54,11 +57,14 @@ end
 local function check_options(options, known, prefix)
   for name, value in pairs(options) do
     local kind = known[name]
-    if not kind then
+    if not kind and HINTS[prefix .. tostring(name)] then
+      fail("unknown option '%s%s'; %s", prefix, name, HINTS[prefix .. name])
+    elseif not kind then
       fail("unknown option '%s%s'; did you mean '%s%s'?", prefix, tostring(name), prefix,
         native.nearest(tostring(name), known))
     elseif kind ~= "any" and type(value) ~= kind then
-      fail("%s%s must be a %s, not a %s", prefix, name, kind, type(value))
+      fail("%s%s must be a %s, not a %s%s", prefix, name, kind, type(value),
+        name == "body" and "; to send it as JSON, use json" or "")
     end
   end
 end
@@ -95,6 +101,7 @@ end
 local function text_of(value, what, name)
   local kind = type(value)
   if kind == "string" then return value end
+  if kind == "number" then value = math.tointeger(value) or value end
   -- JSON has all of a float's digits, which tostring has not. Decimals are the only userdata with a number's text.
   if kind == "number" or kind == "boolean" or kind == "userdata" and value ~= native.json.null then
     local is_plain, text = requests.try(native.json.encode, value)

@@ -37,6 +37,9 @@ function urls.prepare(url, query)
 
   path = path:gsub("[\0- \127-\255]+", native.url.encode)
   if not path:find "^/" then path = "/" .. path end
+  if (path:match "^[^?]*" .. "/"):find "/%.%.?/" then -- As from a message's id, which no escape makes safe.
+    error("the URL's path has a segment '.' or '..', which would name another resource", 0)
+  end
   if query ~= "" then
     local separator = not path:find("?", 1, true) and "?" or path:find("[?&]", -1) and "" or "&"
     path = path .. separator .. query
