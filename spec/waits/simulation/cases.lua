@@ -23,7 +23,7 @@ local function draw_key(case)
 end
 
 local function draw_records(case, stream, count, partitioner)
-  local records, offsets, time = {}, {}, START_MS
+  local records, offsets, has_value, time = {}, {}, {}, START_MS
   for i = 1, count do
     local key = draw_key(case)
     local partition = key and partitioner:partition(key, case.tasks) or random(0, case.tasks - 1)
@@ -32,9 +32,12 @@ local function draw_records(case, stream, count, partitioner)
     local at = time - (one_in(3) and random(0, case.disorder_ms) or 0)
     local record = { key = key, partition = partition, timestamp = at + (case.has_time and 17 or 0),
       headers = { { name = "task", value = tostring(partition) } } }
+    -- A tombstone before any value has no time at all, so what it writes expires by the clock.
+    local is_tombstone = case.has_tombstones and one_in(12) and has_value[partition]
     if case.has_bad_records and one_in(12) then
       record.raw_value = pick { "{", case.has_time and "{}" or "[" }
-    elseif not (case.has_tombstones and one_in(12)) then
+    elseif not is_tombstone then
+      has_value[partition] = true
       local id = ("%s%d.%d"):format(stream, partition, offset)
       record.value = { id = id, offset = offset, at = at, program = random(PROGRAMS) }
     end

@@ -40,7 +40,7 @@ function Service:start_of(caller)
   local start, order = self.starts[caller.task], caller.life * 1000000 + caller.start
   if start and order < start.order then self:object("task %d asks from code that has stopped", caller.task) end
   if not start or order > start.order then
-    start = { order = order, life = caller.life, flying = {}, last_in_lane = {}, passed = {}, posts = 0,
+    start = { order = order, life = caller.life, flying = {}, last_in_lane = {}, passed = {}, posts = {},
       posts_before = {} }
     self.starts[caller.task] = start
   end
@@ -108,14 +108,14 @@ function Service:watch(caller, name, delay_ms)
   self:check_checkpoints(caller.task, start)
 end
 
--- A call that runs again may read again what a POST could have changed since.
-function Service:note_repeat(caller, name, method)
+-- A GET that followed a POST is made again if its call runs again, and sends another POST to that host.
+function Service:note_repeat(caller, name, request)
   local start = self:start_of(caller)
-  local before = start.posts_before[name]
-  if before and (method == "POST" or before == start.posts) then
+  local before, posts = start.posts_before[name], start.posts[request.host] or 0
+  if before and not (request.method == "GET" and before > 0 and posts > before) then
     table.insert(self.repeats, { name = name, is_of_message = caller.message ~= nil })
   end
-  start.posts_before[name], start.posts = start.posts, start.posts + (method == "POST" and 1 or 0)
+  start.posts_before[name], start.posts[request.host] = posts, posts + (request.method == "POST" and 1 or 0)
 end
 
 local FAILURES = { "no connection", "time-out", 429, 502, 503, 504 }
@@ -142,7 +142,7 @@ function Service:serve(request)
   -- A remote table's requests are nobody's, since calls share them.
   if request.headers.caller then
     local caller = json.decode(request.headers.caller)
-    self:note_repeat(caller, name, request.method)
+    self:note_repeat(caller, name, request)
     self:watch(caller, name, is_unreachable and 0 or delay_ms)
   end
 
