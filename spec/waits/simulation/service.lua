@@ -88,23 +88,28 @@ local function land(start, now_ms)
   return flying, messages
 end
 
+local function parse_message(text)
+  local id, stream, offset, key = text:match "(%S+) (%S+) (%S+) (%S*)"
+  return { id = id, stream = stream, offset = tonumber(offset), key = key }
+end
+
 function Service:watch(caller, name, delay_ms)
-  local start, now_ms, message = self:start_of(caller), self.clock(), nil
+  local start, now_ms = self:start_of(caller), self.clock()
+  local message = caller.message and parse_message(caller.message)
+  local id, until_ms = message and message.id or name, now_ms + math.min(delay_ms, self.weather.timeout_ms)
+  -- A message counts once, though a request of its discarded run may still be in flight.
+  if message and start.flying[id] then
+    until_ms, start.flying[id] = math.max(until_ms, start.flying[id].until_ms), nil
+  end
+
   local limit, flying, messages = self.concurrency[caller.life], land(start, now_ms)
   -- A timer is no message, and may fire while as many as are allowed run ahead.
-  if flying >= (limit > 1 and limit + 1 or 1) or caller.message and messages >= limit then
+  if flying >= (limit > 1 and limit + 1 or 1) or message and messages >= limit then
     self:object("%s is request %d in flight for task %d", name, flying + 1, caller.task)
   end
   if flying > 0 then self.count "requests in flight together" end
-
-  if caller.message then
-    local id, stream, offset, key = caller.message:match "(%S+) (%S+) (%S+) (%S*)"
-    message = { id = id, stream = stream, offset = tonumber(offset), key = key }
-    if start.flying[id] then self:object("%s has two requests in flight", id) end
-    if key ~= "" then self:check_key(start, message) end
-  end
-  local until_ms = now_ms + math.min(delay_ms, self.weather.timeout_ms)
-  start.flying[message and message.id or name] = { until_ms = until_ms, message = message }
+  if message and message.key ~= "" then self:check_key(start, message) end
+  start.flying[id] = { until_ms = until_ms, message = message }
   self:check_checkpoints(caller.task, start)
 end
 
