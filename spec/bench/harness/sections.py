@@ -112,11 +112,16 @@ class Bench:
             return self._case("calls", workload, name, data), run
 
         many = Dataset(self.sizes.call_messages, 1_000_000, partitions=1)
-        serial = replace(many, messages=self.sizes.serial_call_messages)
-        trials = [trial("serial", "neap", serial, 1)] if "neap" in self.contenders else []
-        for workload, data in {"a million keys": many, "a thousand keys": replace(many, keys=1000)}.items():
-            trials += [trial(workload, name, data, calls.CONCURRENCY) for name in self.contenders if name in WITH_CALLS]
-        self._interleave(trials)
+        few = replace(many, keys=1000)
+        rows = [
+            ("serial", "neap", replace(many, messages=self.sizes.serial_call_messages), 1),
+            ("a million keys", "neap", many, calls.CONCURRENCY),
+            ("a million keys", "parallel-consumer", many, calls.CONCURRENCY),
+            # Neap is slower here, and has no compiler to warm up.
+            ("a thousand keys", "neap", replace(few, messages=few.messages // 5), calls.CONCURRENCY),
+            ("a thousand keys", "parallel-consumer", few, calls.CONCURRENCY),
+        ]
+        self._interleave([trial(*row) for row in rows if row[1] in self.contenders])
 
     def repartition(self) -> None:
         case = self._case("repartition", measure.REPARTITION.name, "neap", Dataset(0, 0, PARTITIONS))
