@@ -144,7 +144,8 @@ describe("neap.http, with a real service,", function()
     service:set "status=400" -- Its body is the echo of the request.
     wait_for("/status", "gave status 400")
     wait_for("/metrics", ('host="%s",status="400"'):format(service.host))
-    local public = command.run({ "-s", "-H", "Host: example.test", admin .. "/status" }, { program = "curl", env = ENV })
+    local public = command.run({ "-s", "-H", "Host: example.test", admin .. "/status" },
+      { program = "curl", env = ENV })
     assert.is_truthy(public.stdout:find(service.host .. "[private] gave status 400", 1, true), public.stdout)
 
     local all = table.concat(seen) .. process:stop().stderr

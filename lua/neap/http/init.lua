@@ -14,7 +14,9 @@ local http = {}
 ---@return neap.HttpReply?
 ---@return string? reason
 local function perform(name, method, url, options)
-  if (url or options) == neap.http then error(("call neap.http.%s with '.', not ':'"):format(name), 2) end
+  if (url or options) == neap.http then
+    error(("neap.http.%s: call it with '.', not ':'"):format(name), 2)
+  end
   local is_valid, request = requests.try(requests.build, method, url, options)
   if not is_valid then error(native.disclose(("neap.http.%s: %s"):format(name, request)), 2) end
 
