@@ -70,7 +70,7 @@ static bool hold_for_call(neap_task *task)
     if (!env->job->exactly_once || env->system->replayable ||
         !neap_is_due(env, task->snapshots.requested_ms + CALL_PATIENCE_MS))
         return true;
-    neap_run_discard(task->waiting.call);
+    neap_waiting_undo(task);
     return false;
 }
 

@@ -50,20 +50,30 @@ bool neap_run_suspend(neap_call *call)
     return true;
 }
 
+static void undo_run(neap_call *call)
+{
+    cancel_in_host(call);
+    if (call->run.is_ahead)
+        neap_effects_drop(&call->effects, call->args.task);
+    else if (call->run.state != NEAP_RUN_NONE)
+        neap_call_undo(call);
+    end_run(&call->run);
+    neap_replies_rewind(&call->replies);
+}
+
+void neap_waiting_undo(neap_task *task)
+{
+    undo_run(task->waiting.call);
+}
+
 void neap_run_discard(neap_call *call)
 {
     neap_task *task = call->args.task;
-    cancel_in_host(call);
-    if (call->run.is_ahead)
-        neap_effects_drop(&call->effects, task);
-    else if (call->run.state != NEAP_RUN_NONE)
-        neap_call_undo(call);
+    undo_run(call);
     if (task->waiting.call == call && call->args.kind == NEAP_CALL_PROCESS) {
         task->waiting.call = NULL;
         neap_watermarks_put_back(task, call->cause);
     }
-    end_run(&call->run);
-    neap_replies_rewind(&call->replies);
 }
 
 void neap_waiting_cancel(neap_task *task)

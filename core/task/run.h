@@ -28,7 +28,8 @@ typedef struct {
     neap_lookup_log lookups;
 } neap_run;
 
-/* A task's call that has begun in its turn. One for a message is here only while it has a run. */
+/* A task's call that has begun in its turn. One for a message leaves when it is to retry, so that timers can
+ * run. */
 typedef struct {
     neap_call *call;
 } neap_waiting;
@@ -54,6 +55,8 @@ size_t neap_run_bytes(const neap_call *call);
 /* A call that has written much keeps that in place while it waits, until this is called for the state's sake.
  */
 void neap_waiting_set_aside(neap_task *task);
+/* Discards its run, and keeps its turn: it begins again before any other call but a checkpoint's. */
+void neap_waiting_undo(neap_task *task);
 void neap_waiting_cancel(neap_task *task);
 
 #endif

@@ -103,11 +103,14 @@ void neap_watermarks_restore(neap_task *task)
 void neap_watermarks_describe(neap_task *task, json_t *metadata)
 {
     const neap_watermarks *marks = &task->watermarks;
+    const neap_call *waiting = task->waiting.call;
     neap_watermarks_update(task);
     json_t *inputs = json_object();
     for (int i = 0; i < task->env->job->input_count; i++) {
         const neap_input_time *input = &marks->inputs[i];
-        const neap_progress *own = task->batch.count ? &input->reading.before : &input->reading.taken;
+        bool is_in_hand = task->batch.count ||
+                          (marks->has_operators && waiting && waiting->cause && waiting->cause->source == i);
+        const neap_progress *own = is_in_hand ? &input->reading.before : &input->reading.taken;
         if (input->sender_count == 0 && own->highest_ms == NEAP_NO_TIME && !own->real)
             continue;
         json_t *saved = input->sender_count ? json_array() : neap_progress_pack(own);

@@ -83,6 +83,17 @@ describe("a graph whose function waits", function()
     end)
   end
 
+  it("repeats no request of a call that a checkpoint could not wait for", function()
+    local job = start(":partition_by('p', function() return 'k' end)" .. SUMS .. ":map(enrich)", {
+      config = { ["job.guarantee"] = "exactly_once" },
+      answer = function(path) return { json = path, delay_ms = 3000 } end,
+    })
+    job:send_all("a", records())
+    job:finish()
+    assert.are.same({ 3, 7, 18, 8 }, script.sent(job))
+    assert.are.equal(4, #job.requests)
+  end)
+
   it("stores nothing of a call that is half done", function()
     local job = start(SUMS .. ":map(enrich)", {
       config = { ["job.guarantee"] = "exactly_once" },
