@@ -139,7 +139,7 @@ describe("a function that raises", function()
 
     assert.are.same({ "before good", "good 0-10 1", "before good", "good 10-20 2" }, values(job))
     local letters = job:output "dead"
-    assert.are.equal(1, #letters)
+    assert.are.same({ 1, "bad" }, { #letters, letters[1].key })
     assert.matches("pane from 0 to 10 of key bad: .*oops", letters[1].headers[2].value)
     assert.are.equal(1, job:metric "neap_streams_failed_panes_total")
   end)

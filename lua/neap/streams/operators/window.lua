@@ -180,8 +180,9 @@ function Window.open(node, run)
     saved = saved,
     time = OperatorTime.open(run, node),
     guard = failures.guard(run, node, function(time, name)
+      local key = State.unpack_key(name, 9)
       return ("the pane from %d to %d of key %s"):format(State.unpack_time(name, 1),
-        spec.kind == "sliding" and time or time + 1, native.private(State.unpack_key(name, 9)))
+        spec.kind == "sliding" and time or time + 1, native.private(key)), key
     end),
   }, Window)
   self.alarm = spec.time == "processing" and function(time) run:wake(time) end or self.time.alarm
