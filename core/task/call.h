@@ -30,11 +30,11 @@ struct neap_call {
     neap_effects effects;
     bool refusal_is_owed;           /* It is being made again for a send to fail, and none has yet. */
     neap_outcome returned, outcome; /* What the host said, and what counts. */
-    neap_raised raised;             /* Set only if the outcome is not NEAP_OK. */
-    neap_run run;
+    bool is_kept;                   /* By the task's lookahead. */
     neap_replies replies;
-    bool is_kept; /* By the task's lookahead. */
+    neap_run run;
     neap_call *next_spare;
+    neap_raised raised; /* Set only if the outcome is not NEAP_OK. Last, since it is large. */
 };
 
 /* A task's calls in progress. */

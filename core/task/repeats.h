@@ -24,7 +24,8 @@ void neap_repeats_free(neap_repeats *repeats);
 /* For a call that has not waited. */
 static inline void neap_repeats_forget(neap_repeats *repeats)
 {
-    repeats->values.size = repeats->given = 0;
+    if (repeats->given > 0)
+        repeats->values.size = repeats->given = 0;
 }
 
 #endif
