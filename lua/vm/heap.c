@@ -12,7 +12,7 @@
 #endif
 /* A cycle starts when the heap has doubled. Without this, a small job would mark its code every few hundred
  * messages. It is never touched, and so takes no real memory. */
-#define BALLAST_BYTES (256 * NEAP_KIB)
+#define BALLAST_BYTES (512 * NEAP_KIB)
 
 /* Lua calls no message handler for want of memory, so this is the last chance to see where the script is. */
 __attribute__((cold)) static void *refuse(neap_heap *heap, const void *block)
@@ -125,6 +125,8 @@ void neap_heap_configure(neap_heap *heap, int64_t limit_mb, const neap_time_limi
 void neap_heap_add_ballast(neap_heap *heap, lua_State *L)
 {
     size_t used = heap->used_bytes;
+    if (heap->limit_bytes < used + 2 * BALLAST_BYTES) /* It has to fit, for a moment. */
+        return;
     lua_newuserdatauv(L, BALLAST_BYTES, 0);
     luaL_ref(L, LUA_REGISTRYINDEX);
     if (heap->used_bytes >= used + BALLAST_BYTES)
