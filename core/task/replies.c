@@ -1,5 +1,7 @@
 #include "replies.h"
 
+#include <assert.h>
+
 #include "task.h"
 
 /* A call may page through more than fits in memory. Past this it forgets replies as it goes. */
@@ -90,6 +92,7 @@ bool neap_replies_are_left_over(const neap_replies *replies)
 static neap_future *bring_forward(neap_replies *replies, size_t index)
 {
     neap_future **records = records_of(replies), *future = records[index];
+    assert(future);
     memmove((void *)(records + replies->used + 1), (void *)(records + replies->used),
             (index - replies->used) * sizeof *records);
     return records[replies->used] = future;
